@@ -1,0 +1,1 @@
+"""Not shipped: lets tools that read the three folders in place resolve their relative imports."""

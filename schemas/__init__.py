@@ -1,0 +1,1 @@
+"""What things are: issues, patches, policies, contract types, outcomes and events."""

@@ -1,0 +1,99 @@
+"""A contract under repair: the message that travels between the stages."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+
+from .issue import Issue
+from .outcome import Reason
+from .patch import Attempt, Repair, Tier, Usage
+from .stored import build, read_versioned
+from .submission import StoredSubmission
+from .values import dumps
+
+VERSION = 1
+
+
+class Stage(StrEnum):
+    VALIDATOR = "validator"
+    ROUTER = "router"
+    DETERMINISTIC = "deterministic"
+    MICRO_PATCH = "micro-patch"
+    ESCALATION = "escalation"
+    APPLIER = "applier"
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """What a tier wants changed. `text` is framing's reading of an input that was not JSON."""
+
+    tier: Tier
+    repairs: tuple[Repair, ...]
+    codes: tuple[str, ...] = ()
+    usage: Usage = field(default_factory=Usage)
+    text: bytes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Why a tier will not be tried again."""
+
+    tier: Tier
+    reason: Reason
+    detail: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    """All that is known about one repair, so that any worker can take the next step.
+
+    `stage` is the one that must see it next. `repaired` is the contract as changed so far.
+    `issues` are what is wrong with it now, and `found` all that ever were. `shaped` says that it
+    fits its schema, so the rules have run. `escalated` says why it was last sent to tier 3.
+    """
+
+    stage: Stage
+    type: str
+    schema_hash: str
+    policy_hash: str
+    input: StoredSubmission
+    readable: bool = True
+    shaped: bool = False
+    repaired: bytes | None = None
+    issues: tuple[Issue, ...] = ()
+    found: tuple[Issue, ...] = ()
+    proposal: Proposal | None = None
+    repairs: tuple[Repair, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    stops: tuple[Stop, ...] = ()
+    escalated: str | None = None
+    seconds: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return self.input.id
+
+    @property
+    def text(self) -> bytes:
+        """The contract as it stands. It is strict JSON whenever `readable` is true."""
+        return self.repaired or self.input.raw or b""
+
+    @property
+    def usage(self) -> Usage:
+        pending = self.proposal.usage if self.proposal else Usage()
+        return sum((attempt.usage for attempt in self.attempts), pending)
+
+    def tries(self, tier: Tier) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.tier is tier]
+
+    def stop(self, tier: Tier) -> Stop | None:
+        return next((stop for stop in self.stops if stop.tier is tier), None)
+
+    def to_json(self) -> bytes:
+        own = {f.name: getattr(self, f.name) for f in fields(self)}
+        return dumps({"version": VERSION, "id": self.id, **own})
+
+    @classmethod
+    def from_json(cls, data: bytes | str) -> "Case":
+        """Read what `to_json` wrote. Raises FormatError for anything else."""
+        return build(cls, read_versioned(data, "a repair message", VERSION), "a repair message")

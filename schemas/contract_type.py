@@ -1,0 +1,69 @@
+"""A contract type, loaded and ready: its shape, its rules and its policy."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol, TypeAlias
+
+from .identity import Resolver
+from .issue import Issue
+from .outline import Outline
+from .policy import RepairPolicy, TypeSpec
+from .values import Context, Json, digest
+
+Rule: TypeAlias = Callable[[Json, Context], Iterable[Issue] | Issue | None]
+"""Takes a contract that fits its schema, and the context."""
+
+Derive: TypeAlias = Callable[[Json, Context], Json]
+"""Takes the object that holds a derived field, and the context; returns the field's value."""
+
+
+class Shape(Protocol):
+    """A JSON Schema or a pydantic model."""
+
+    @property
+    def schema(self) -> Json:
+        """A self-contained JSON Schema for the shape."""
+
+    def check(self, text: bytes, value: Json, /) -> list[Issue]:
+        """What is wrong with strict JSON `text`, whose `values.parse` is `value`.
+
+        Each issue points at the offending value: a missing property at the path that it would
+        have, with the code `required`. Stops soon after `limits.MAX_ISSUES`.
+        """
+
+
+@dataclass(frozen=True)
+class ContractType:
+    """`rules` is keyed by the name in the file; `derived` and `resolvers`, by pattern."""
+
+    spec: TypeSpec
+    shape: Shape
+    rules: Mapping[str, Rule] = field(default_factory=dict)
+    derived: Mapping[str, Derive] = field(default_factory=dict)
+    resolvers: Mapping[str, Resolver] = field(default_factory=dict)
+
+    @cached_property
+    def name(self) -> str:
+        return self.spec.name
+
+    @cached_property
+    def policy(self) -> RepairPolicy:
+        return self.spec.repair
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.shape.schema)
+
+    @cached_property
+    def schema_hash(self) -> str:
+        return digest(self.shape.schema)
+
+    @cached_property
+    def policy_hash(self) -> str:
+        """Covers what the file declares, but not the code or the tables that it names.
+
+        Defaults are left out, so a release that adds a key does not change anyone's hash.
+        """
+        unhashed = {"description", "schema_file", "model"}
+        return digest(self.spec.model_dump(exclude_defaults=True, exclude=unhashed))

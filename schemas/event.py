@@ -1,0 +1,38 @@
+"""What happened on the way to a verdict. Events hold paths and counts, never contract values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from .stored import build, read_versioned
+from .values import Json, dumps
+
+VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """`id` is the submission's, or None for an event that sums several."""
+
+    name: str
+    id: str | None
+    type: str | None
+    data: Mapping[str, Json]
+
+    def to_json(self) -> bytes:
+        head = {"version": VERSION, "event": self.name, "id": self.id, "type": self.type}
+        return dumps({**head, **self.data})
+
+    @classmethod
+    def from_json(cls, data: bytes | str) -> "Event":
+        """Read what `to_json` wrote. Raises FormatError for anything else."""
+        rest = read_versioned(data, "an event", VERSION)
+        del rest["version"]
+        head = {key: rest.pop(key, None) for key in ("id", "type")}
+        return build(cls, {"name": rest.pop("event", None), **head, "data": rest}, "an event")
+
+
+class EventSink(Protocol):
+    """Any callable that takes an event, such as a list's `append`."""
+
+    def __call__(self, event: Event, /) -> object: ...

@@ -1,0 +1,60 @@
+"""Authorities that turn a name into an identity."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from .values import Context
+
+
+@dataclass(frozen=True, slots=True)
+class Matches:
+    """`exact` are the identities that a name stands for. `near` ones are only ever candidates."""
+
+    exact: Sequence[str] = ()
+    near: Sequence[str] = ()
+
+
+class Resolver(Protocol):
+    """Looks a name up. An identity must resolve to itself. A plain list means exact matches."""
+
+    def __call__(self, name: str, context: Context, /) -> Matches | Sequence[str]: ...
+
+
+def fold(name: str) -> str:
+    """A name without its letter case and spacing: "In Progress" and "in_progress" fold alike.
+
+    A hyphen is spacing only between two letters; elsewhere it may be a sign, a range or a grade.
+    """
+    text = name.casefold()
+    spaced = (
+        " " if c == "_" or (c == "-" and _between_letters(text, i)) else c
+        for i, c in enumerate(text)
+    )
+    return " ".join("".join(spaced).split())
+
+
+def _between_letters(text: str, index: int) -> bool:
+    return index > 0 and text[index - 1].isalpha() and text[index + 1 : index + 2].isalpha()
+
+
+class Table:
+    """A resolver over identities and their aliases."""
+
+    def __init__(self, aliases: Mapping[str, Iterable[str]]) -> None:
+        self.identities = tuple(aliases)
+        self._known = frozenset(aliases)
+        self._by_name: dict[str, list[str]] = {}
+        for identity, others in aliases.items():
+            for name in dict.fromkeys(map(fold, (identity, *others))):
+                self._by_name.setdefault(name, []).append(identity)
+
+    def __call__(self, name: str, context: Context, /) -> Matches:
+        if name in self._known:
+            return Matches((name,))
+        folded = fold(name)
+        if exact := self._by_name.get(folded):
+            return Matches(tuple(exact))
+        close = difflib.get_close_matches(folded, self._by_name, n=5)
+        return Matches(near=tuple(dict.fromkeys(i for n in close for i in self._by_name[n])))

@@ -1,0 +1,52 @@
+"""One thing that is wrong with a contract."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .values import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Issue:
+    """What the validator found, or what a rule reports.
+
+    `path` is the JSON Pointer of the symptom. A rule may also give:
+
+    - `cause`: the pointer of the value that should change, where that is not `path`.
+    - `kind`: `local` for one value; `semantic` where a patch would hide a wrong decision, which
+      goes straight to tier 3; `identity` for what only a person can settle.
+    - `evidence`: labelled facts that a model or a person needs, such as the user's own words.
+    - `question`: what to ask the model or the person.
+    - `candidates`: the values that the constraints leave for the cause.
+    """
+
+    code: str
+    path: str
+    message: str
+    cause: str | None = field(default=None, kw_only=True)
+    kind: Literal["local", "semantic", "identity"] = field(default="local", kw_only=True)
+    evidence: Mapping[str, Json] = field(default_factory=dict, kw_only=True)
+    question: str | None = field(default=None, kw_only=True)
+    candidates: Sequence[Json] = field(default=(), kw_only=True)
+
+    @property
+    def target(self) -> str:
+        """Where a repair belongs."""
+        return self.path if self.cause is None else self.cause
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What makes two issues the same failure, whatever value each message quotes."""
+        return self.code, self.path
+
+    def to_dict(self) -> dict[str, Json]:
+        optional = {
+            "cause": self.cause,
+            "kind": None if self.kind == "local" else self.kind,
+            "evidence": self.evidence or None,
+            "question": self.question,
+            "candidates": self.candidates or None,
+        }
+        given = {name: value for name, value in optional.items() if value is not None}
+        return {"code": self.code, "path": self.path, "message": self.message, **given}

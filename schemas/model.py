@@ -1,0 +1,58 @@
+"""What the gate asks of a language model, whoever serves it."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from .values import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1_000_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelRequest:
+    """`schema` is the JSON Schema of the reply. `timeout` is all the time left, retries too."""
+
+    system: str
+    prompt: str
+    schema: Json = None
+    max_tokens: int = 256
+    timeout: float = 60.0
+    logprobs: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReply:
+    """`input_tokens` counts cached tokens too. Without `cost_usd`, the model's price applies.
+
+    `logprobs` has each token of `text` with its log-probability, where the provider gives them.
+    """
+
+    text: str
+    finish: Literal["stop", "length", "refusal"] = "stop"
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    logprobs: tuple[tuple[str, float], ...] | None = None
+
+
+class Model(Protocol):
+    """A language model. `name` is recorded as the author of its repairs."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def price(self) -> Price | None:
+        """The most that a token can cost, or None where that is unknown."""
+
+    async def complete(self, request: ModelRequest, /) -> ModelReply:
+        """Answer once. Retry the transport inside, and raise ModelUnavailable on giving up."""

@@ -1,0 +1,78 @@
+"""Patches, who made them, and what became of each try."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TypeAlias
+
+from .issue import Issue
+from .values import Json
+
+Operation: TypeAlias = dict[str, Json]
+"""One RFC 6902 operation."""
+
+
+class Tier(StrEnum):
+    """From the cheapest to the dearest."""
+
+    NONE = "none"
+    DETERMINISTIC = "deterministic"
+    MICRO_PATCH = "micro_patch"
+    RECONSIDERATION = "reconsideration"
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    """A change, with the fix or model that made it.
+
+    Framing turns text into a document, so its patch is empty and `notes` names what it read past.
+    """
+
+    tier: Tier
+    by: str
+    patch: list[Operation]
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Json]:
+        notes = {"notes": self.notes} if self.notes else {}
+        return {"tier": self.tier, "by": self.by, "patch": self.patch, **notes}
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What model calls consumed. `cost_usd` is None once any price is unknown."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        mine, theirs = self.cost_usd, other.cost_usd
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            None if mine is None or theirs is None else round(mine + theirs, 12),
+        )
+
+
+class Result(StrEnum):
+    """What became of one attempt."""
+
+    APPLIED = "applied"
+    REFUSED = "refused"  # malformed, or outside its authority
+    STILL_INVALID = "still_invalid"  # applied, failed revalidation, and was undone
+    ABSTAINED = "abstained"
+    INTERRUPTED = "interrupted"  # the budget or the provider ended it before there was an answer
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One try by one tier. `codes` are the issues that it took on; `faults`, why it failed."""
+
+    tier: Tier
+    by: str
+    result: Result
+    codes: tuple[str, ...] = ()
+    faults: tuple[Issue, ...] = ()
+    usage: Usage = field(default_factory=Usage)

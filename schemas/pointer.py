@@ -1,0 +1,122 @@
+"""JSON Pointers, and the patterns that policies write with them.
+
+A pattern covers the value that it names and everything below it. `*` is any one key or index.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from .values import MISSING, Json
+
+_POINTER = re.compile(r"(?:/(?:[^/~]|~[01])*+)*+")
+_INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
+
+
+def is_pointer(text: str) -> bool:
+    return _POINTER.fullmatch(text) is not None
+
+
+def split(pointer: str) -> tuple[str, ...]:
+    return tuple(part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:])
+
+
+def join(parts: Iterable[str | int]) -> str:
+    return "".join(child("", part) for part in parts)
+
+
+def child(pointer: str, key: str | int) -> str:
+    return f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}"
+
+
+def parent(pointer: str) -> str:
+    return pointer.rpartition("/")[0]
+
+
+def label(pointer: str) -> str:
+    """A pointer as it may stand in a message, where the empty one would be invisible."""
+    return pointer or "the root"
+
+
+def within(pointer: str, ancestor: str) -> bool:
+    """Whether `pointer` is `ancestor` or below it. Both are plain pointers, so `*` is a key."""
+    return pointer == ancestor or pointer.startswith(ancestor + "/")
+
+
+def related(a: str, b: str) -> bool:
+    return within(a, b) or within(b, a)
+
+
+def overlaps(pattern: str, pointer: str) -> bool:
+    """Whether the pattern names `pointer`, something above it or something below it."""
+    pairs = zip(pattern.split("/"), pointer.split("/"), strict=False)
+    return all(wanted in ("*", part) for wanted, part in pairs)
+
+
+def covers(pattern: str, pointer: str) -> bool:
+    return pattern.count("/") <= pointer.count("/") and overlaps(pattern, pointer)
+
+
+def names(pattern: str, pointer: str) -> bool:
+    return pattern.count("/") == pointer.count("/") and overlaps(pattern, pointer)
+
+
+def covered(patterns: Iterable[str], pointer: str) -> bool:
+    return any(covers(pattern, pointer) for pattern in patterns)
+
+
+def _member(value: Json, key: str) -> Json:
+    if isinstance(value, dict):
+        return value.get(key, MISSING)
+    if isinstance(value, list) and _INDEX.fullmatch(key) and int(key) < len(value):
+        return value[int(key)]
+    return MISSING
+
+
+def get(document: Json, pointer: str) -> Json:
+    """The value at `pointer`, or MISSING."""
+    for key in split(pointer):
+        document = _member(document, key)
+    return document
+
+
+def members(value: Json) -> Iterable[tuple[str | int, Json]]:
+    """The keys or indexes of a container with their values; nothing for a scalar."""
+    if isinstance(value, dict):
+        return value.items()
+    return enumerate(value) if isinstance(value, list) else ()
+
+
+def find(document: Json, pattern: str) -> Iterator[tuple[str, Json]]:
+    """Each pointer that the pattern names in the document, with its value."""
+    return _find(document, split(pattern), "")
+
+
+def _find(value: Json, keys: Sequence[str], here: str) -> Iterator[tuple[str, Json]]:
+    if not keys:
+        yield here, value
+    elif keys[0] == "*":
+        for key, item in members(value):
+            yield from _find(item, keys[1:], child(here, key))
+    elif (item := _member(value, keys[0])) is not MISSING:
+        yield from _find(item, keys[1:], child(here, keys[0]))
+
+
+def slots(document: Json, pattern: str) -> Iterator[tuple[str, Json]]:
+    """Like `find`, and also each object that lacks the pattern's last key, as MISSING."""
+    if not pattern or pattern.endswith("/*"):
+        yield from find(document, pattern)
+        return
+    key = split(pattern)[-1]
+    for here, holder in find(document, parent(pattern)):
+        value = _member(holder, key)
+        if value is not MISSING or isinstance(holder, dict):
+            yield child(here, key), value
+
+
+def leaves(value: Json, here: str = "") -> Iterator[tuple[str, Json]]:
+    """Each scalar and each empty container in a value, with its pointer."""
+    if isinstance(value, dict | list) and value:
+        for key, item in members(value):
+            yield from leaves(item, child(here, key))
+    else:
+        yield here, value

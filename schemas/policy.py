@@ -1,0 +1,101 @@
+"""A contract type's file, as data: what is valid, and who may repair what."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    model_validator,
+)
+
+from .calendar import Calendar
+from .pointer import is_pointer
+from .values import Json
+
+
+def _pattern(text: str) -> str:
+    if not is_pointer(text):
+        raise ValueError(f"expected a path such as /lines/*/unit, got {text!r}")
+    return text
+
+
+Pattern: TypeAlias = Annotated[str, AfterValidator(_pattern)]
+Count: TypeAlias = Annotated[StrictInt, Field(ge=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ModelTier(Section):
+    """A model's authority. `locked` adds to the type's own; `remove` permits losing content."""
+
+    allow: tuple[Pattern, ...]
+    locked: tuple[Pattern, ...] = ()
+    remove: tuple[Pattern, ...] = ()
+
+
+class MicroPatch(ModelTier):
+    max_operations: Count = 4
+    max_attempts: Count = 2
+
+
+class Reconsider(ModelTier):
+    """With `failing_only`, the answer may differ only where an issue points."""
+
+    max_attempts: Count = 1
+    failing_only: StrictBool = False
+
+
+class Budget(Section):
+    usd: Annotated[float, Field(ge=0, strict=True)] | None = None
+    calls: Annotated[StrictInt, Field(ge=0)] = 12
+    seconds: Annotated[float, Field(gt=0, strict=True)] = 120
+
+
+class TimeWindow(Section):
+    """The keys of an object that holds a canonical time scope and its two dates."""
+
+    scope: str = "canonical_scope"
+    start: str = "start_date"
+    end: str = "end_date"
+
+
+class RepairPolicy(Section):
+    enabled: StrictBool = True
+    framing: StrictBool = False
+    enums: tuple[Pattern, ...] = ()
+    aliases: dict[Pattern, dict[str, Json]] = {}
+    defaults: dict[Pattern, Json] = {}
+    casts: tuple[Pattern, ...] = ()
+    derived: dict[Pattern, str] = {}
+    time_windows: dict[Pattern, TimeWindow] = {}
+    resolvers: dict[Pattern, str] = {}
+    forced: tuple[Pattern, ...] = ()
+    micro_patch: MicroPatch | None = None
+    reconsider: Reconsider | None = None
+    budget: Budget = Budget()
+
+
+class TypeSpec(Section):
+    version: Literal[1] = 1
+    name: Annotated[str, Field(min_length=1)]
+    description: str = ""
+    schema_file: str | None = Field(default=None, alias="schema")
+    model: str | None = None
+    rules: tuple[str, ...] = ()
+    locked: tuple[Pattern, ...] = ()
+    calendar: Calendar = Calendar()
+    repair: RepairPolicy = RepairPolicy(enabled=False)
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> Self:
+        if (self.schema_file is None) == (self.model is None):
+            raise ValueError(
+                "expected exactly one of `schema` (a JSON Schema file) and `model` (module:Class)"
+            )
+        return self

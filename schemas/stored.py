@@ -1,0 +1,43 @@
+"""Reading our own formats back: each carries a version, checked before anything else."""
+
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from .errors import FormatError, VersionError
+from .values import Json, parse_checked, show
+
+T = TypeVar("T")
+
+
+def read_versioned(data: bytes | str, what: str, version: int) -> dict[str, Json]:
+    """The fields of one stored record. `what` names the format, as in "an outcome"."""
+    try:
+        fields = parse_checked(data)
+    except ValueError as error:
+        raise FormatError(f"not {what}: not JSON ({error})") from None
+    if not isinstance(fields, dict) or "version" not in fields:
+        raise FormatError(f"not {what}: expected a JSON object with a `version`")
+    if type(fields["version"]) is not int or fields["version"] != version:
+        raise VersionError(
+            f"{what} of format version {show(fields['version'])}, but this release reads "
+            f"version {version}; upgrade micropatch"
+        )
+    return fields
+
+
+def build(kind: type[T], fields: Json, what: str) -> T:
+    """Check stored fields against a dataclass and make one."""
+    try:
+        built: T = _adapter(kind).validate_python(fields)  # type: ignore[arg-type]
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = ".".join(map(str, first["loc"]))
+        raise FormatError(f"not {what}: {place + ': ' if place else ''}{first['msg']}") from None
+    return built
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -1,0 +1,49 @@
+"""What a producer handed in."""
+
+import base64
+from dataclasses import dataclass, field
+from typing import Annotated, TypeAlias
+
+from pydantic import BeforeValidator
+
+from .values import Json
+
+
+@dataclass(slots=True)
+class Submission:
+    """A model's text as it came, with what the producer knew about it.
+
+    `raw` is None for a tombstone, and where the text is too large to keep. `source` says where
+    the original is: a file and line, or a topic, partition and offset.
+    """
+
+    raw: bytes | None
+    id: str = ""
+    type: str | None = None
+    context: dict[str, Json] = field(default_factory=dict)
+    finish_reason: str | None = None
+    source: str | None = None
+
+    def to_dict(self) -> dict[str, Json]:
+        raw: dict[str, str | None]
+        try:
+            raw = {"raw": None if self.raw is None else self.raw.decode()}
+        except UnicodeDecodeError:
+            raw = {"raw": None, "raw_base64": base64.b64encode(self.raw or b"").decode()}
+        known = {
+            "id": self.id,
+            "type": self.type,
+            "context": self.context,
+            "finish_reason": self.finish_reason,
+            "source": self.source,
+        }
+        return {**raw, **{name: value for name, value in known.items() if value}}
+
+
+def _decode_raw(fields: Json) -> Json:
+    if isinstance(fields, dict) and isinstance(fields.get("raw_base64"), str):
+        return {**fields, "raw": base64.b64decode(fields["raw_base64"], validate=True)}
+    return fields
+
+
+StoredSubmission: TypeAlias = Annotated[Submission, BeforeValidator(_decode_raw)]

@@ -1,0 +1,165 @@
+"""JSON values: read strictly, compared exactly, and written without loss."""
+
+import dataclasses
+import datetime
+import enum
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, Self, TypeAlias
+
+import jiter
+import orjson
+
+Json: TypeAlias = Any
+Context: TypeAlias = Mapping[str, Json]
+
+
+class Missing(enum.Enum):
+    """No value at all, which JSON's null is not."""
+
+    MISSING = enum.auto()
+
+
+MISSING = Missing.MISSING
+
+
+class Number(float):
+    """A float that remembers how it was written, so that no digit is lost on the way out."""
+
+    __slots__ = ("text",)
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (self.text,)
+
+
+def parse(text: bytes) -> Json:
+    """Read strict JSON quickly, with plain floats. For looking at a document, not for editing it.
+
+    Raises ValueError on bad syntax, duplicate keys, NaN, lone surrogates and deep nesting.
+    """
+    return jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True)
+
+
+def parse_exact(text: bytes) -> Json:
+    """Read as strictly as `parse`, keeping every number as it was written."""
+    parse(text)
+    return parse_checked(text)
+
+
+def parse_checked(text: bytes | str) -> Json:
+    """Read text that `parse` has passed or that we wrote, keeping every number as written."""
+    try:
+        return _DECODER.decode(text if isinstance(text, str) else text.decode())
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _integer(text: str) -> int | Number:
+    return Number(text) if text == "-0" else int(text)
+
+
+_DECODER = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=_refuse)
+
+
+def dumps(value: Json) -> bytes:
+    """Write compact JSON. Raises ValueError for what JSON cannot hold, such as NaN or a set.
+
+    A dataclass is written as its fields, or as what its `to_dict` returns.
+    """
+    try:
+        return orjson.dumps(_writable(value))
+    except (orjson.JSONEncodeError, RecursionError) as error:
+        raise ValueError(f"cannot be written as JSON: {error}") from None
+
+
+def _writable(value: Json) -> Json:
+    if value is None or isinstance(value, str | bool):
+        return value
+    if isinstance(value, int):
+        return value if value.bit_length() < 64 else orjson.Fragment(str(value))
+    if isinstance(value, dict):
+        return {key: _writable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_writable(item) for item in value]
+    if isinstance(value, Number):
+        return orjson.Fragment(value.text)
+    if isinstance(value, float | Decimal):
+        if not math.isfinite(value):
+            raise ValueError(f"{value} is not JSON")
+        return float(value) if isinstance(value, float) else orjson.Fragment(str(value))
+    if isinstance(value, orjson.Fragment | datetime.date | datetime.time):
+        return value
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, Mapping):
+        return _writable(dict(value))
+    if dataclasses.is_dataclass(value):
+        if hasattr(value, "to_dict"):
+            return _writable(value.to_dict())
+        return {f.name: _writable(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    raise ValueError(f"a {type(value).__name__} is not JSON")
+
+
+def as_json(value: Json) -> Json:
+    """A private copy of a Python value as JSON would hold it: dates as text, tuples as lists."""
+    return parse_exact(dumps(value))
+
+
+def is_number(value: Json) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def exactly(number: float) -> Decimal:
+    """The number that was written, not the nearest float."""
+    return Decimal(number.text if isinstance(number, Number) else repr(number))
+
+
+def same(a: Json, b: Json, *, loose_numbers: bool = False) -> bool:
+    """Equality that Python's is not: true is never 1, and 1 is 1.0 only with `loose_numbers`."""
+    if isinstance(a, dict):
+        return (
+            isinstance(b, dict)
+            and a.keys() == b.keys()
+            and all(same(item, b[key], loose_numbers=loose_numbers) for key, item in a.items())
+        )
+    if isinstance(a, list):
+        return (
+            isinstance(b, list)
+            and len(a) == len(b)
+            and all(same(x, y, loose_numbers=loose_numbers) for x, y in zip(a, b, strict=True))
+        )
+    if is_number(a) and is_number(b):
+        if not loose_numbers and isinstance(a, int) != isinstance(b, int):
+            return False
+        try:
+            return exactly(a) == exactly(b)
+        except ArithmeticError:  # an exponent beyond Decimal's range
+            return dumps(a) == dumps(b)
+    return type(a) is type(b) and bool(a == b)
+
+
+def show(value: Json, limit: int = 80) -> str:
+    """A value as it may stand in a message: JSON, cut to `limit` characters."""
+    if value is MISSING:
+        return "nothing"
+    text = dumps(value).decode()
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def digest(value: Json) -> str:
+    """A hash of a value that does not depend on key order or white space."""
+    canonical = json.dumps(parse_checked(dumps(value)), sort_keys=True, separators=(",", ":"))
+    return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""A governed repair gate for JSON that language models write."""

@@ -1,0 +1,1 @@
+"""How contracts move: files, the library, Kafka, model clients and the command line."""

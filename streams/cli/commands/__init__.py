@@ -1,0 +1,1 @@
+"""One module a command, each exposing `command`. Import heavy libraries inside it."""
