@@ -1,0 +1,10 @@
+"""Lossless framing: the one JSON document in a model's reply, or the reason that there is none.
+
+`reply` walks the text, `document` reads each bracket, `choice` decides which is the answer, and
+`edges` checks that it is whole. Each raises a `Fault` where a second reading is possible.
+"""
+
+from .finish import is_cut_off
+from .framed import Framed, frame
+
+__all__ = ["Framed", "frame", "is_cut_off"]

@@ -1,0 +1,101 @@
+"""Whether a document is whole: what stands beside it may show that it is only a part."""
+
+import re
+
+from ...schemas.outline import Outline
+from ...schemas.pointer import label
+from ...schemas.values import Json
+from .comments import COMMENT_START, read_comment
+from .document import Reading
+from .fault import Fault, excerpt
+from .reply import Passage, Reply
+
+_NEAR = 120
+_JSON_LABELS = frozenset({"json", "jsonc", "json5", "jsonl"})
+_TEXT_LABELS = _JSON_LABELS | {"", "text", "txt", "plaintext", "markdown", "md"}
+
+_KEY = r"""(?:"[^"\n]*+"|'[^'\n]*+')[ \t]*+:"""
+_VALUE = r"""(?:[-"'{\[0-9]|(?:true|false|null|True|False|None)\b)"""
+_CONTINUES = re.compile(
+    rf"""
+      ["']                                  # a string that was not over
+    | [ \t]*+[*+][ \t]*+[\w(]               # arithmetic on a list
+    | \s*+(?:
+          {_KEY}
+        | ,\s*+(?:{_VALUE}|[\w$]++[ \t]*+:|[\w$]*+\s*+(?:\Z|```))
+        | ,?\s*+(?:\.\.\.|\u2026)
+      )
+    """,
+    re.VERBOSE,
+)
+_CONTINUED = re.compile(rf"""(?:[,\n][ \t]*+{_KEY}|["'0-9\]}}][ \t]*+,)\s*+\Z""")
+_COMMENT_NEXT = re.compile(rf"[\s,;]*+(?={COMMENT_START})")
+_FILLER = re.compile(r"[\s;)]*+")
+
+
+def check_neighbours(text: str, passage: Passage) -> None:
+    """Refuse a document that is a member of something larger, or that more members follow."""
+    start, fence = passage.start, passage.fence
+    before = "\n" * (start <= _NEAR) + text[max(start - _NEAR, 0) : start]
+    if before.rstrip().endswith((":", ",")) and _CONTINUED.search(before):
+        raise Fault("fragment", "the text before it may belong to the document that starts", start)
+    end = _after_comments(text, passage)
+    if _CONTINUES.match(text, end):
+        raise Fault("fragment", f"the document may go on with {excerpt(text, end)}", end)
+    if fence is None:
+        return
+    is_code = fence.label not in _TEXT_LABELS
+    if is_code and not _FILLER.fullmatch(text, fence.start, start):
+        raise Fault("fragment", f"the value is part of some {fence.label[:20]} code", start)
+    if fence.end is not None or is_code:
+        limit = len(text) if fence.end is None else fence.end
+        filler = _FILLER.match(text, end, limit)
+        rest = filler.end() if filler else end
+        if rest < limit and not text.startswith(text[start : passage.end], rest):
+            raise Fault("fragment", f"its fence goes on with {excerpt(text, rest)}", rest)
+
+
+def _after_comments(text: str, passage: Passage) -> int:
+    end = passage.end
+    while comment := _COMMENT_NEXT.match(text, end):
+        # Outside a fence, a hash starts a heading.
+        if passage.fence is None and text[comment.end()] == "#":
+            break
+        end = read_comment(text, comment.end())
+    return end
+
+
+def check_ending(text: str, reply: Reply, last: Passage, *, stopped: bool) -> None:
+    """Refuse a reply that holds, or was about to give, another document that we could not read."""
+    for fence in reply.fences:
+        if fence.has_value or fence.label not in _JSON_LABELS:
+            continue
+        if fence.end is None:
+            raise Fault("cut_off", "the text ends inside the JSON fence that opens", fence.start)
+        if text.startswith(("\n", "\r"), fence.start):
+            raise Fault("several_documents", "another JSON fence cannot be read", fence.start)
+    if stopped:
+        return
+    ending = text[last.end :].rstrip()
+    if ending.rstrip("`\r\n *").endswith(":"):
+        raise Fault("cut_off", "the text announces more and then ends", last.end + len(ending))
+    wrapped = reply.reasoned or reply.fences
+    if wrapped and not ending and text[last.end - 1].isdigit():
+        raise Fault("cut_off", "the text ends in a number that may have had more digits", last.end)
+
+
+def check_unclosed(
+    text: str, reading: Reading, value: Json, outline: Outline, *, stopped: bool
+) -> None:
+    """Allow the brackets that the reader added only where nothing can be missing before them."""
+    end = reading.end
+    # A line break alone proves nothing: whatever saved the cut text may have added it.
+    finished = bool(text[end:].strip()) or (stopped and end < len(text))
+    if text[end - 1].isdigit() and not finished:
+        raise Fault("cut_off", "the text ends in a number that may have had more digits", end)
+    if stopped:
+        return
+    for pointer in reversed(reading.unclosed):
+        if outline.has_room(pointer, value):
+            cause = f"{label(pointer)[:_NEAR]} may have held more, but the document stops"
+            raise Fault("cut_off", cause, end, path=pointer)

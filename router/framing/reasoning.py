@@ -1,0 +1,49 @@
+"""Reasoning blocks. What stands in one is a draft, and never the answer."""
+
+import re
+
+from .fault import Fault, excerpt
+
+_NAMES = "(?:seed:)?think|thinking|thoughts?|reasoning|reflection|scratchpad|scratch_pad"
+_SPECIAL = {
+    "[think]": "[/think]",
+    "\u25c1think\u25b7": "\u25c1/think\u25b7",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|start_thinking|>": "<|end_thinking|>",
+}
+_CHANNEL = {"<|channel|>analysis": "<|end|>", "<|channel>thought": "<channel|>"}
+_CLOSERS = _SPECIAL | _CHANNEL
+
+OPEN = rf"(?i:<(?:{_NAMES})(?:\s[^<>]{{0,200}}+)?>|{'|'.join(map(re.escape, _CLOSERS))})"
+CLOSE = rf"(?i:</(?:{_NAMES})>|{'|'.join(map(re.escape, _SPECIAL.values()))})"
+
+_TAG = re.compile(f"(?P<open>{OPEN})|{CLOSE}")
+_QUOTES = ("`", "'", '"')
+
+
+def skip_block(text: str, start: int, end: int) -> int:
+    """The offset after the block whose opening tag is `text[start:end]`."""
+    tag = text[start:end].lower()
+    closer = _CLOSERS.get(tag) or f"</{tag[1:-1].split()[0]}>"
+    closing = re.compile(re.escape(closer), re.IGNORECASE).search(text, end)
+    if closing is None:
+        cause = f"the text ends inside the reasoning block {excerpt(text, start)}"
+        raise Fault("cut_off", cause, start, reach=len(text))
+    return closing.end()
+
+
+def is_mention(text: str, start: int, end: int) -> bool:
+    """Whether a closing tag is talked about: in quotes, or in the middle of a sentence."""
+    before, after = text[max(start - 1, 0) : start], text[end : end + 2]
+    return before in _QUOTES or (before == " " and after.lstrip(" ")[:1].isalpha())
+
+
+def end_of_unopened(text: str, start: int) -> int | None:
+    """The offset after the next tag, if that is a closing one at the start of a line.
+
+    After unreadable text we cannot tell what is inside a string, so the tag must be that plain.
+    """
+    tag = _TAG.search(text, start)
+    if tag is None or tag["open"] or text[tag.start() - 1 : tag.start()] != "\n":
+        return None
+    return tag.end()
