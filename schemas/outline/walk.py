@@ -1,0 +1,166 @@
+"""Following a pointer down a schema, through its references, unions and conditions."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import jsonschema_rs as rs
+
+from .. import pointer as pointers
+from ..dialect import DEFS, Schema, for_engine, formats, normalize, subschemas
+from ..values import MISSING, Json
+from . import forms
+from .forms import ANY_OTHER, Flat, Form
+
+F = TypeVar("F", Form, Flat)
+
+# Unions inside allOf multiply. Past this many forms a union is left unread, which allows more.
+MAX_FORMS = 512
+
+
+class Walker:
+    """Caches by `id`, which is safe because it holds every schema that it hands out."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.root = normalize(schema)
+        self._defs: dict[str, Schema] = self.root.pop("$defs", {})
+        self._flat: dict[int, list[Flat]] = {}
+        self._validators: dict[tuple[int, ...], rs.Validator] = {}
+
+    def target(self, reference: str) -> Schema:
+        return self._defs[reference.removeprefix(DEFS)]
+
+    def accepts(self, form: Form, value: Json) -> bool:
+        return self.validator(form).is_valid(for_engine(value))
+
+    def validator(self, form: Form) -> rs.Validator:
+        key = tuple(map(id, form))
+        if key not in self._validators:
+            self._validators[key] = rs.validator_for(
+                for_engine({"allOf": [True, *form], "$defs": self._defs}),
+                formats=formats(),
+                validate_formats=True,
+                offline=True,
+            )
+        return self._validators[key]
+
+    def flatten(self, alternatives: Iterable[Form]) -> list[Flat]:
+        return _distinct(flat for form in alternatives for flat in self._all_of(form))
+
+    def _all_of(self, form: Iterable[Schema]) -> list[Flat]:
+        product: list[Flat] = [()]
+        for node in form:
+            product = _both(product, self._spell_out(node))
+        return product
+
+    def _spell_out(self, node: Schema) -> list[Flat]:
+        if isinstance(node, bool):
+            return [()] if node else []
+        if id(node) not in self._flat:
+            self._flat[id(node)] = [()]  # what a reference to itself adds
+            referred = [self.target(node["$ref"])] if "$ref" in node else []
+            product = _both([(node,)], self._all_of([*referred, *node.get("allOf", ())]))
+            for keyword in ("anyOf", "oneOf"):
+                if keyword in node:
+                    product = _both(product, self.flatten((inner,) for inner in node[keyword]))
+            self._flat[id(node)] = product
+        return self._flat[id(node)]
+
+    def reach(self, pointer: str, document: Json, *, certain: bool = False) -> list[Form]:
+        """The forms of the value at `pointer`.
+
+        A branch that is silent about a key yields to one that declares it, and conditions are
+        read from the document as it stands. `certain` forbids both of these judgements.
+        """
+        here: list[Form] = [(self.root,)]
+        for key in pointers.split(pointer):
+            flat = self.by_tag(self.flatten(here), document, but=key)
+            if not certain:
+                flat = [new for form in flat for new in self._conditioned(form, document, key)]
+            here = _distinct(inner for form in flat for inner in members(form, key, document))
+            here = [form for form in here if False not in form]
+            if not certain:
+                here = [form for form in here if form] or here
+            document = pointers.get(document, pointers.child("", key))
+        return here
+
+    def by_tag(self, alternatives: list[Flat], value: Json, but: str | None = None) -> list[Flat]:
+        """The alternatives that an object's tags leave. A tag is a key that all enumerate."""
+        if len(alternatives) < 2 or not isinstance(value, dict):
+            return alternatives
+        left = [form for form in alternatives if "object" in forms.types(form)]
+        for key in forms.declared_keys(left[0]) if len(left) > 1 else ():
+            if key == but or key not in value:
+                continue
+            tags = [self.listed([forms.of_property(form, key)]) for form in left]
+            if all(tags):
+                pairs = zip(left, tags, strict=True)
+                left = [form for form, own in pairs if forms.among(value[key], own)] or left
+        return left or alternatives
+
+    def listed(self, alternatives: Iterable[Form]) -> list[Json]:
+        """Every value that the alternatives allow; nothing unless they all list theirs."""
+        found: list[Json] = []
+        for form in self.flatten(alternatives):
+            allowed = forms.types(form)
+            own = [None] if allowed == {"null"} else forms.values(form)
+            if own is None and allowed:
+                return []
+            own = [value for value in own or () if forms.type_of(value) in allowed]
+            found += [value for value in own if not forms.among(value, found)]
+        return found
+
+    def _conditioned(self, form: Flat, value: Json, key: str) -> list[Flat]:
+        """A form with the consequences of its conditions, each on its own where undecided."""
+        sure: list[Schema] = []
+        possible: list[Schema] = []
+        for node in form:
+            for trigger, inner in node.get("dependentSchemas", {}).items():
+                if value is MISSING:
+                    possible.append(inner)
+                elif isinstance(value, dict) and trigger in value:
+                    sure.append(inner)
+            if "if" not in node:
+                continue
+            if value is MISSING or self._reads(node["if"], key):
+                possible += [node[side] for side in ("then", "else") if side in node]
+            else:
+                holds = self.accepts((node["if"],), value)
+                sure.append(node.get("then" if holds else "else", True))
+        if not (sure or possible):
+            return [form]
+        added = self.flatten([tuple(sure), *((*sure, inner) for inner in possible)])
+        return [form + more for more in added]
+
+    def _reads(self, condition: Schema, key: str) -> bool:
+        return any(
+            "$ref" in node or key in node.get("properties", ()) or key in node.get("required", ())
+            for node in subschemas(condition)
+        )
+
+    def possible(self, alternatives: Iterable[Form]) -> list[Flat]:
+        """The flat forms, with whatever any of their conditions could add."""
+        flat = self.flatten(alternatives)
+        return [new for form in flat for new in self._conditioned(form, MISSING, ANY_OTHER)]
+
+
+def members(form: Flat, key: str, container: Json = MISSING) -> Iterator[Form]:
+    """The forms of one member. With no document to look at, `*` is any that has no name."""
+    allowed = forms.types(form)
+    if "object" in allowed and not isinstance(container, list):
+        if key == ANY_OTHER and container is MISSING:
+            yield from forms.of_other_properties(form)
+        else:
+            yield forms.of_property(form, key)
+    if "array" in allowed and not isinstance(container, dict) and forms.is_index(key):
+        yield forms.of_item(form, key)
+
+
+def _both(left: list[Flat], right: list[Flat]) -> list[Flat]:
+    if min(len(left), len(right)) > 1 and len(left) * len(right) > MAX_FORMS:
+        return left
+    return [a + b for a in left for b in right]
+
+
+def _distinct(alternatives: Iterable[F]) -> list[F]:
+    nodes = (tuple({id(node): node for node in form}.values()) for form in alternatives)
+    return list({tuple(map(id, form)): form for form in nodes}.values())  # type: ignore[misc]
