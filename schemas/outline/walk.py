@@ -163,4 +163,4 @@ def _both(left: list[Flat], right: list[Flat]) -> list[Flat]:
 
 def _distinct(alternatives: Iterable[F]) -> list[F]:
     nodes = (tuple({id(node): node for node in form}.values()) for form in alternatives)
-    return list({tuple(map(id, form)): form for form in nodes}.values())  # type: ignore[misc]
+    return list({tuple(map(id, form)): form for form in nodes}.values())

@@ -1,0 +1,129 @@
+"""The fields that a schema declares, and which of them a policy's pattern names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .. import pointer as pointers
+from ..spelling import nearest
+from ..values import MISSING
+from . import Outline, forms
+from .forms import ANY_OTHER, Flat, Form
+from .walk import Walker, members
+
+_ABOUT_KEYS = ("properties", "patternProperties", "additionalProperties", "unevaluatedProperties")
+_ABOUT_ITEMS = ("items", "prefixItems", "unevaluatedItems")
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """Where a pattern left the schema: `holder` has only `keys`. `nearest` is a valid pattern."""
+
+    holder: str
+    keys: list[str]
+    nearest: str | None
+
+
+def matching(outline: Outline, pattern: str) -> list[str] | Unknown:
+    """The places that a pattern names. In them, `*` is left for items and for unnamed keys.
+
+    An object that lists properties is taken to have just those, though JSON Schema lets others in:
+    otherwise no misspelling could ever be caught.
+    """
+    walker, keys = outline.walker, pointers.split(pattern)
+    places = {"": walker.possible([(walker.root,)])}
+    for depth, key in enumerate(keys):
+        below = {
+            pointers.child(place, name): inner
+            for place, flat in places.items()
+            for name in ([*_names(flat), key] if key == ANY_OTHER else [key])
+            if (inner := _declared(walker, flat, name))
+        }
+        if not below:
+            known = list(dict.fromkeys(n for flat in places.values() for n in _names(flat)))
+            near = _mended(outline, keys, depth, known)
+            return Unknown(pointers.join(keys[:depth]), known, near)
+        places = below
+    return list(places)
+
+
+def fields(outline: Outline, place: str = "") -> Iterator[tuple[str, bool]]:
+    """Each declared place at or below `place`, and whether it is a leaf. Recursion ends as one."""
+    walker = outline.walker
+
+    def visit(here: str, flat: list[Flat], trail: frozenset[object]) -> Iterator[tuple[str, bool]]:
+        shape = frozenset(
+            id(n) for form in flat for n in form if _has(n, _ABOUT_KEYS + _ABOUT_ITEMS)
+        )
+        names = [] if shape in trail else _names(flat)
+        below = {name: inner for name in names if (inner := _declared(walker, flat, name))}
+        yield here, not below
+        for name, inner in below.items():
+            yield from visit(pointers.child(here, name), inner, trail | {shape})
+
+    return visit(place, walker.possible(walker.reach(place, MISSING)), frozenset())
+
+
+def has_enum(outline: Outline, place: str) -> bool:
+    """Whether any branch lists values at or below `place`."""
+    walker, seen = outline.walker, set()
+    pending = walker.possible(walker.reach(place, MISSING))
+    while pending:
+        form = pending.pop()
+        if forms.values(form):
+            return True
+        if (key := frozenset(map(id, form))) not in seen:
+            seen.add(key)
+            pending += [new for name in _names([form]) for new in _declared(walker, [form], name)]
+    return False
+
+
+def _has(node: dict[str, object], keywords: tuple[str, ...]) -> bool:
+    return any(keyword in node for keyword in keywords)
+
+
+def _names(flat: list[Flat]) -> list[str]:
+    """The members that the forms describe."""
+    names: list[str] = []
+    for form in flat:
+        names += forms.declared_keys(form)
+        names += [key for node in form for key in node.get("required", ())]
+        names += map(str, range(forms.fixed_items(form)))
+        others = [*forms.of_other_properties(form), forms.of_item(form, ANY_OTHER)]
+        if any(isinstance(node, dict) and node for other in others for node in other):
+            names.append(ANY_OTHER)
+    return list(dict.fromkeys(names))
+
+
+def _declared(walker: Walker, flat: list[Flat], key: str) -> list[Flat]:
+    found: list[Form] = []
+    listed = [name for name in _names(flat) if name != ANY_OTHER]
+    misspelled = key not in listed and nearest(key, listed, cutoff=0.8) is not None
+    for form in flat:
+        of_keys = any(_has(node, _ABOUT_KEYS) for node in form)
+        of_items = any(_has(node, _ABOUT_ITEMS) for node in form)
+        # A schema without a `type` still shows which container it has in mind.
+        meant: object = MISSING if of_keys == of_items else {} if of_keys else []
+        for member in members(form, key, MISSING if key == ANY_OTHER else meant):
+            open_to_all = all(node in (True, {}) for node in member)
+            if key in listed or not (misspelled and open_to_all):
+                silent = not member and key not in listed and (listed or meant == [])
+                if not silent or (forms.is_index(key) and "array" in forms.types(form)):
+                    found.append(member)
+    return walker.possible(found)
+
+
+def _mended(outline: Outline, keys: tuple[str, ...], depth: int, known: list[str]) -> str | None:
+    """The pattern with one key respelled, or a forgotten `*` put in, if that makes it valid."""
+    head, key, tail = keys[:depth], keys[depth], keys[depth + 1 :]
+    tries = [(*head, close, *tail)] if (close := nearest(key, known)) else []
+    if ANY_OTHER in known and key != ANY_OTHER and head[-3:] != (ANY_OTHER,) * 3:
+        tries.append((*head, ANY_OTHER, key, *tail))
+    if not key and not tail and head:
+        tries.append(head)
+    for pattern in map(pointers.join, tries):
+        found = matching(outline, pattern)
+        if not isinstance(found, Unknown):
+            return pattern
+        if found.nearest is not None:
+            return found.nearest
+    return None

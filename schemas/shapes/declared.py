@@ -1,0 +1,121 @@
+"""What a pydantic model declares about the text, as a JSON Schema.
+
+pydantic asks whether it can make a value out of the input. We publish the input, so we also ask
+whether it already is one.
+"""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema as core
+
+from ..dialect import Schema, map_subschemas
+from ..values import Json, as_json
+
+# Draft 4 is the last in which 1.0 is not an integer, which it is not for a strict `int` either.
+WHOLE_URI = "urn:micropatch:whole-number"
+WHOLE = {"$schema": "http://json-schema.org/draft-04/schema#", "type": "integer"}
+
+_OUR_FORMATS = ("date", "iso-date-time", "iso-time")
+
+
+def declared_schema(model: type[BaseModel]) -> dict[str, Json]:
+    schema: dict[str, Json] = as_json(model.model_json_schema(schema_generator=_Declared))
+    return schema
+
+
+def enforced(node: Schema) -> Schema:
+    """The declared schema, without what pydantic itself judges by rules of its own."""
+    if isinstance(node, bool):
+        return node
+    new = map_subschemas(node, enforced)
+    new.pop("pattern", None)
+    if new.get("format") not in _OUR_FORMATS:
+        new.pop("format", None)
+    if "oneOf" in new and "anyOf" not in new:  # a discriminator function may tell overlaps apart
+        new["anyOf"] = new.pop("oneOf")
+    if new.get("type") == "integer":
+        del new["type"]
+        new["allOf"] = [*new.get("allOf", ()), {"$ref": WHOLE_URI}]
+    return new
+
+
+class _Declared(GenerateJsonSchema):
+    """pydantic's schema, corrected where it differs from what the model takes."""
+
+    ignored_warning_kinds = {"skipped-choice", "skipped-discriminator", "non-serializable-default"}  # noqa: RUF012
+
+    def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
+        return value
+
+    def default_schema(self, schema: core.WithDefaultSchema) -> JsonSchemaValue:
+        result = super().default_schema(schema)
+        try:
+            as_json(result.get("default"))
+        except ValueError:  # such as infinity
+            del result["default"]
+        return result
+
+    def handle_invalid_for_json_schema(self, schema: Json, error_info: str) -> JsonSchemaValue:
+        return {}
+
+    def datetime_schema(self, schema: core.DatetimeSchema) -> JsonSchemaValue:
+        # JSON Schema's `date-time` needs a UTC offset, and pydantic's does not.
+        return {"type": "string", "format": "iso-date-time"}
+
+    def time_schema(self, schema: core.TimeSchema) -> JsonSchemaValue:
+        return {"type": "string", "format": "iso-time"}
+
+    def decimal_schema(self, schema: core.DecimalSchema) -> JsonSchemaValue:
+        # pydantic reads a JSON number as a float first, so it never sees the later digits.
+        number: dict[str, Json] = {"type": "number"}
+        self.update_with_validations(number, schema, self.ValidationsMapping.numeric)
+        if (places := schema.get("decimal_places")) is not None:
+            number.setdefault("multipleOf", Decimal(1).scaleb(-places))
+        return {"anyOf": [number, {"type": "string"}]}
+
+    def model_fields_schema(self, schema: core.ModelFieldsSchema) -> JsonSchemaValue:
+        return self._with_other_names(super().model_fields_schema(schema), schema["fields"])
+
+    def typed_dict_schema(self, schema: core.TypedDictSchema) -> JsonSchemaValue:
+        return self._with_other_names(super().typed_dict_schema(schema), schema["fields"])
+
+    def dataclass_args_schema(self, schema: core.DataclassArgsSchema) -> JsonSchemaValue:
+        fields = {field["name"]: field for field in schema["fields"]}
+        return self._with_other_names(super().dataclass_args_schema(schema), fields)
+
+    def _with_other_names(self, result: JsonSchemaValue, fields: Json) -> JsonSchemaValue:
+        """Declare each field under every name that the model reads it by."""
+        by_name = self._config.validate_by_name or self._config.populate_by_name
+        properties = result["properties"]
+        for name, field in fields.items():
+            alias = field.get("validation_alias")
+            if alias is None or self._config.validate_by_alias is False:
+                continue
+            paths = [[alias]] if isinstance(alias, str) else alias
+            paths = paths if isinstance(paths[0], list) else [paths]
+            paths = [*paths, [name]] if by_name and [name] not in paths else paths
+            listed = next((path[0] for path in paths if len(path) == 1), name)
+            if paths == [[listed]] or listed not in properties:
+                continue
+            own = properties[listed] if [listed] in paths else properties.pop(listed)
+            for first, *below in paths:
+                inner = _nested(below, own)
+                if properties.setdefault(first, inner) != inner:
+                    properties[first] = {"allOf": [properties[first], inner]}
+            if listed in result.get("required", ()):
+                result["required"].remove(listed)
+                either = {"anyOf": [{"required": [path[0]]} for path in paths]}
+                result.setdefault("allOf", []).append(either)
+        return result
+
+
+def _nested(path: Sequence[str | int], schema: Json) -> Json:
+    for key in reversed(path):
+        if isinstance(key, str):
+            schema = {"properties": {key: schema}}
+        else:
+            schema = {"prefixItems": [*[{}] * key, schema]} if key >= 0 else {}
+    return schema

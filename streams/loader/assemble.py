@@ -1,0 +1,98 @@
+"""A type file's data, with all that it names, as a checked ContractType."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from ...schemas.contract_type import ContractType, Shape
+from ...schemas.errors import ContractTypeError
+from ...schemas.identity import Resolver
+from ...schemas.policy import TypeSpec
+from ...schemas.shapes import JsonSchemaShape, ModelShape
+from ...schemas.type_check import find_faults
+from ...schemas.values import Json, as_json
+from . import code, tables
+from .files import inside
+from .schema_files import read_schema
+from .spec import faults, read_spec
+
+T = TypeVar("T")
+
+
+def make_type(
+    spec: Mapping[str, Json],
+    schema: Json = None,
+    *,
+    folder: str | PathLike[str] = ".",
+    functions: Mapping[str, Callable[..., Json]] | None = None,
+) -> ContractType:
+    """A contract type from what its file would hold, checked in the same way.
+
+    `schema` is a JSON Schema or a pydantic model, and stands in for the key of that name. A rule,
+    derived field or resolver is looked up in `functions` by its text, and otherwise in `folder`.
+    """
+    data = as_json(spec)
+    if schema is None:
+        return assemble(read_spec(data), None, Path(folder), functions or {})
+    is_model = isinstance(schema, type)
+    stand_in = {} if data.keys() & {"schema", "model"} else {"model" if is_model else "schema": ""}
+    shape = _model_shape(schema) if is_model else JsonSchemaShape(schema)
+    named = read_spec({"name": "contract", **stand_in, **data})
+    return assemble(named, shape, Path(folder), functions or {})
+
+
+def assemble(
+    spec: TypeSpec, shape: Shape | None, folder: Path, given: Mapping[str, Callable[..., Json]]
+) -> ContractType:
+    def function(reference: str) -> Callable[..., Json]:
+        found = given[reference] if reference in given else code.find(reference, folder)
+        return code.with_context(found, reference)
+
+    def resolver(reference: str) -> Resolver:
+        if tables.names_table(reference):
+            return tables.read_table(reference, folder)
+        if ":" not in reference and reference not in given:
+            raise ContractTypeError(
+                "expected table.csv, table.yaml, ontology.yaml#section or module:function, "
+                f"got {reference}"
+            )
+        return function(reference)
+
+    contract_type = ContractType(
+        spec,
+        shape or read_shape(spec, folder),
+        rules=_each("rules", {name: name for name in spec.rules}, function),
+        derived=_each("repair.derived", spec.repair.derived, function),
+        resolvers=_each("repair.resolvers", spec.repair.resolvers, resolver),
+    )
+    if found := find_faults(contract_type):
+        raise faults(found)
+    return contract_type
+
+
+def read_shape(spec: TypeSpec, folder: Path) -> Shape:
+    if spec.model is not None:
+        with inside("model"):
+            return _model_shape(code.find(spec.model, folder))
+    with inside(f"schema: {spec.schema_file}"):
+        return read_schema(folder / str(spec.schema_file))
+
+
+def _model_shape(model: object) -> ModelShape:
+    if not (isinstance(model, type) and issubclass(model, BaseModel)) or model is BaseModel:
+        raise ContractTypeError(
+            f"expected a pydantic model, got {model!r:.80}; wrap any other type in a RootModel"
+        )
+    return ModelShape(model)
+
+
+def _each(key: str, references: Mapping[str, str], load: Callable[[str], T]) -> dict[str, T]:
+    loaded: dict[str, T] = {}
+    for name, reference in references.items():
+        with inside(f"{key}[{name}]"):
+            if reference not in loaded:
+                loaded[reference] = load(reference)
+    return {name: loaded[reference] for name, reference in references.items()}

@@ -1,0 +1,57 @@
+"""A JSON Schema file, and the files beside it that it refers to."""
+
+import posixpath
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
+
+from ...schemas.errors import ContractTypeError
+from ...schemas.shapes import JsonSchemaShape
+from ...schemas.values import Json
+from .files import YAML_SUFFIXES, inside, read_data
+
+_SUFFIXES = (".json", *YAML_SUFFIXES)
+
+
+def read_schema(path: Path) -> JsonSchemaShape:
+    schema = read_data(path)
+    home = path.resolve()
+    failures: list[ContractTypeError] = []
+
+    def retrieve(uri: str) -> Json:
+        try:
+            with inside(f"$ref to {uri.removeprefix(home.parent.as_uri() + '/')}"):
+                return read_data(_file_for(uri, home.parent, _id_of(schema)))
+        except ContractTypeError as error:
+            failures.append(error)
+            raise
+
+    try:
+        return JsonSchemaShape(schema, home.as_uri(), retrieve)
+    except ContractTypeError as error:
+        # The engine wraps what `retrieve` raised in words of its own.
+        raise (failures[0] if failures else error) from None
+
+
+def _id_of(schema: Json) -> str:
+    own = schema.get("$id") if isinstance(schema, dict) else None
+    return own.rstrip("#") if isinstance(own, str) else ""
+
+
+def _file_for(uri: str, folder: Path, root_id: str) -> Path:
+    """The local file for a URI: by its path, by its place beside the root's `$id`, or by `$id`."""
+    wanted, base = urlsplit(uri), urlsplit(root_id)
+    if wanted.scheme == "file" and not wanted.netloc:
+        return Path(url2pathname(wanted.path))
+    if wanted[:2] == base[:2] and wanted.path.startswith("/"):
+        start = posixpath.dirname(base.path) or "/"
+        if (beside := folder / unquote(posixpath.relpath(wanted.path, start))).is_file():
+            return beside
+    for other in sorted(folder.iterdir()):
+        with suppress(ContractTypeError):
+            if other.suffix.lower() in _SUFFIXES and _id_of(read_data(other)) == uri:
+                return other
+    raise ContractTypeError(
+        "nothing is fetched from the network; save that schema beside this one, with that `$id`"
+    )

@@ -1,0 +1,115 @@
+"""Tables of identities and their aliases, from YAML and CSV files."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+from ...schemas.errors import ContractTypeError
+from ...schemas.identity import Table, fold
+from ...schemas.spelling import listing, suggestion
+from ...schemas.values import Json, show
+from .files import YAML_SUFFIXES, inside, read_text, read_yaml
+
+_SUFFIXES = (*YAML_SUFFIXES, ".csv", ".tsv")
+_SEPARATORS = ",;\t|"
+_ALIAS_COLUMN = re.compile(r"alias(es)? ?[0-9]*")
+
+
+def names_table(reference: str) -> bool:
+    return reference.partition("#")[0].lower().endswith(_SUFFIXES)
+
+
+def read_table(reference: str, folder: Path) -> Table:
+    name, _, section = reference.partition("#")
+    path = folder / name
+    with inside(reference):
+        if path.suffix.lower() in YAML_SUFFIXES:
+            aliases = _from_yaml(_section(read_yaml(path, all_text=True), section))
+        elif section:
+            raise ContractTypeError("only a YAML file has sections; leave out the # part")
+        else:
+            aliases = _from_csv(read_text(path))
+        if not aliases:
+            raise ContractTypeError("expected at least one identity, but the table is empty")
+    return Table(aliases)
+
+
+def _section(data: Json, section: str) -> Json:
+    if not section:
+        return data
+    known = list(data) if isinstance(data, dict) else []
+    if section not in known:
+        hint = suggestion(section, known) or f"; the file has {listing(known) or 'none'}"
+        raise ContractTypeError(f"no section {section}{hint}")
+    return data[section]
+
+
+def _from_yaml(data: Json) -> dict[str, list[str]]:
+    if isinstance(data, list):
+        return {identity: [] for identity in _names(data, "the list")}
+    if not isinstance(data, dict | None):
+        raise ContractTypeError(
+            f"expected a list of identities, or each with its list of aliases, got {show(data)}"
+        )
+    return {key: _names(others or [], key) for key, others in (data or {}).items()}
+
+
+def _names(data: Json, place: str) -> list[str]:
+    if isinstance(data, list) and all(isinstance(name, str) and name.strip() for name in data):
+        return data
+    hint = "; if this is a section, name it as FILE#SECTION" if isinstance(data, dict) else ""
+    raise ContractTypeError(f"{place}: expected a list of names, got {show(data)}{hint}")
+
+
+def _from_csv(text: str) -> dict[str, list[str]]:
+    lines = text.split("\n")
+    start, separator, header = _header(lines)
+    identity = header.index("identity")
+    columns = [index for index, name in enumerate(header) if _ALIAS_COLUMN.fullmatch(name)]
+    if header.count("identity") > 1:
+        raise ContractTypeError(f"line {start + 1}: expected one `identity` column, got several")
+    if not columns and any(name not in ("", "identity") for name in header):
+        raise ContractTypeError(
+            f"line {start + 1}: expected an `aliases` column beside `identity`, "
+            f"got {listing(filter(None, header))}"
+        )
+    body = io.StringIO("\n".join(lines[start + 1 :]))
+    reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
+    aliases: dict[str, list[str]] = {}
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row] + [""] * (len(header) - len(row))
+            if not any(cells) or [fold(cell) for cell in cells] == header:
+                continue
+            with inside(f"line {start + 1 + reader.line_num}"):
+                _check_row(cells, header)
+            names = (name.strip() for index in columns for name in re.split("[|\n]", cells[index]))
+            aliases.setdefault(cells[identity], []).extend(filter(None, names))
+    except csv.Error as error:
+        raise ContractTypeError(f"line {start + 1 + reader.line_num}: not CSV: {error}") from None
+    return aliases
+
+
+def _check_row(cells: list[str], header: list[str]) -> None:
+    if any(cells[len(header) :]):
+        raise ContractTypeError(
+            f"expected {len(header)} cell(s) as in the header, got {len(cells)}; put | between "
+            "aliases, and quotes around a name that has the separator in it"
+        )
+    if not cells[header.index("identity")]:
+        raise ContractTypeError("expected an identity, but that cell is empty")
+
+
+def _header(lines: list[str]) -> tuple[int, str, list[str]]:
+    """The line that names the `identity` column. It also shows which separator the file uses."""
+    for number, line in enumerate(lines[:50]):
+        for separator in _SEPARATORS:
+            row = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
+            if "identity" in (header := [fold(cell) for cell in row]):
+                return number, separator, header
+    first = next((line for line in lines if line.strip()), "")
+    raise ContractTypeError(
+        "expected a header row such as `identity,aliases`, with commas, semicolons or tabs "
+        f"between the columns, but the file starts with {show(first)}"
+    )
