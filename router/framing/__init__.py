@@ -1,7 +1,8 @@
 """Lossless framing: the one JSON document in a model's reply, or the reason that there is none.
 
 `reply` walks the text, `document` reads each bracket, `choice` decides which is the answer, and
-`edges` checks that it is whole. Each raises a `Fault` where a second reading is possible.
+`edges` and `closing` check that it is whole. Each raises a `Fault` where a second reading is
+possible. `framed` calls them in order.
 """
 
 from .finish import is_cut_off

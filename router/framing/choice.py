@@ -21,7 +21,10 @@ _BULLET = re.compile(r"[ \t]*+(?:[-*+\u2022]|[0-9]++[.)])[ \t]")
 _FIELD = re.compile(r"[^:]{1,40}+:[ \t*]++\S")
 _CITATION = re.compile(r"\[[0-9]{1,3}\]")
 _SHORT = re.compile(r"[{\[][^,\"\[]*+(?:,[^,\"\[]*+)?")
-_DATA = re.compile(r"""[{\[][ \t]*+[-0-9"'\[]|[^,=]*+[,=]""")
+_DATA = re.compile(r"""\[[ \t]*+[-0-9"'\[]|\[[^,]*+,|\{[^=]*+=""")
+_STAND_IN = re.compile(
+    r"[,\u2026]|\.\.\.|\b(?:omit|truncat|continu|remaining|more\b)", re.IGNORECASE
+)
 
 
 def choose(text: str, reply: Reply, roots: frozenset[str]) -> tuple[Reading, list[Passage]]:
@@ -37,7 +40,7 @@ def choose(text: str, reply: Reply, roots: frozenset[str]) -> tuple[Reading, lis
     chosen, reading = documents[0]
     copies = []
     for one in seen:
-        if one is chosen or (one.is_document and one.canonical == chosen.canonical):
+        if one is chosen or one.repeats(chosen):
             copies.append(one.passage)
         elif _is_rival(one, chosen, roots):
             first, second = sorted((chosen.passage.start, one.passage.start))
@@ -93,6 +96,11 @@ class _Seen:
     def _has_key(self) -> bool:
         return '"' in self.json if self.kind == "object" else _holds_object(self.value)
 
+    def repeats(self, other: "_Seen") -> bool:
+        """A copy without its closing brackets may have been about to differ."""
+        whole = self.passage.reading is not None and self.passage.reading.unclosed is None
+        return whole and self.is_document and self.canonical == other.canonical
+
     @property
     def could_be_document(self) -> bool:
         """A list within a line is the answer only if it is presented as one."""
@@ -114,7 +122,7 @@ class _Seen:
         """Unreadable, but with the marks of data: unlike `{name}` or `[see above]`."""
         if self.json or self.attached:
             return False
-        return _DATA.match(self.written) is not None
+        return bool(_DATA.match(self.written) or (self.alone and _STAND_IN.search(self.written)))
 
 
 def _is_rival(other: _Seen, chosen: _Seen, roots: frozenset[str]) -> bool:

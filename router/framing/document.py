@@ -45,14 +45,14 @@ _VALUE, _ITEM, _KEY, _COLON, _COMMA = _Want
 class Reading:
     """A value as strict JSON, and where it stood.
 
-    `unclosed` has the pointer of each container whose bracket the text lacks and `json` supplies.
+    `unclosed` points at the innermost container whose bracket the text lacks and `json` supplies.
     """
 
     json: str
     start: int
     end: int
     notes: set[str] = field(default_factory=set)
-    unclosed: tuple[str, ...] = ()
+    unclosed: str | None = None
 
 
 @dataclass(slots=True)
@@ -205,7 +205,7 @@ class _Reader:
         swallowed = last == "quote" and "raw_newline" in self.notes and "\\n" in self.out[-1]
         if last in ("", "comment") or swallowed:
             raise Fault("cut_off", "the document stops unfinished", end, reach=at)
-        unclosed = tuple(self._pointer(depth) for depth in range(len(self.stack)))
+        unclosed = self._pointer(len(self.stack) - 1)
         while self.stack:
             self.out.append(self.stack.pop().closer)
             if self.stack:

@@ -2,13 +2,9 @@
 
 import re
 
-from ...schemas.outline import Outline
-from ...schemas.pointer import label
-from ...schemas.values import Json
 from .comments import COMMENT_START, read_comment
-from .document import Reading
 from .fault import Fault, excerpt
-from .reply import Passage, Reply
+from .reply import Fence, Passage, Reply
 
 _NEAR = 120
 _JSON_LABELS = frozenset({"json", "jsonc", "json5", "jsonl"})
@@ -24,26 +20,38 @@ _CONTINUES = re.compile(
           {_KEY}
         | ,\s*+(?:{_VALUE}|[\w$]++[ \t]*+:|[\w$]*+\s*+(?:\Z|```))
         | ,?\s*+(?:\.\.\.|\u2026)
+        | (?:"[^"\n]*+"?|'[^'\n]*+'?|-?[0-9][0-9.]*+|true|false|null)\s*+\Z
       )
     """,
     re.VERBOSE,
 )
-_CONTINUED = re.compile(rf"""(?:[,\n][ \t]*+{_KEY}|["'0-9\]}}][ \t]*+,)\s*+\Z""")
+_CONTINUED = re.compile(rf"""(?:[,\n][ \t]*+{_KEY}|["'0-9\]}}][ \t]*+,)\s*+\Z|["']\Z""")
 _COMMENT_NEXT = re.compile(rf"[\s,;]*+(?={COMMENT_START})")
 _FILLER = re.compile(r"[\s;)]*+")
 
 
-def check_neighbours(text: str, passage: Passage) -> None:
+def check_neighbours(text: str, copies: list[Passage]) -> None:
     """Refuse a document that is a member of something larger, or that more members follow."""
-    start, fence = passage.start, passage.fence
+    end = 0
+    for passage in copies:
+        if passage.start >= end:  # or it is in a comment that was read already
+            _check_before(text, passage.start)
+            end = _after_comments(text, passage)
+            if _CONTINUES.match(text, end):
+                raise Fault("fragment", f"the document may go on with {excerpt(text, end)}", end)
+            if passage.fence:
+                _check_fence(text, passage.fence, passage, end)
+
+
+def _check_before(text: str, start: int) -> None:
     before = "\n" * (start <= _NEAR) + text[max(start - _NEAR, 0) : start]
-    if before.rstrip().endswith((":", ",")) and _CONTINUED.search(before):
+    if before.rstrip().endswith((":", ",", '"', "'")) and _CONTINUED.search(before):
         raise Fault("fragment", "the text before it may belong to the document that starts", start)
-    end = _after_comments(text, passage)
-    if _CONTINUES.match(text, end):
-        raise Fault("fragment", f"the document may go on with {excerpt(text, end)}", end)
-    if fence is None:
-        return
+
+
+def _check_fence(text: str, fence: Fence, passage: Passage, end: int) -> None:
+    """Code may change a value after writing it, or hold it as one field among others."""
+    start = passage.start
     is_code = fence.label not in _TEXT_LABELS
     if is_code and not _FILLER.fullmatch(text, fence.start, start):
         raise Fault("fragment", f"the value is part of some {fence.label[:20]} code", start)
@@ -82,20 +90,3 @@ def check_ending(text: str, reply: Reply, last: Passage, *, stopped: bool) -> No
     wrapped = reply.reasoned or reply.fences
     if wrapped and not ending and text[last.end - 1].isdigit():
         raise Fault("cut_off", "the text ends in a number that may have had more digits", last.end)
-
-
-def check_unclosed(
-    text: str, reading: Reading, value: Json, outline: Outline, *, stopped: bool
-) -> None:
-    """Allow the brackets that the reader added only where nothing can be missing before them."""
-    end = reading.end
-    # A line break alone proves nothing: whatever saved the cut text may have added it.
-    finished = bool(text[end:].strip()) or (stopped and end < len(text))
-    if text[end - 1].isdigit() and not finished:
-        raise Fault("cut_off", "the text ends in a number that may have had more digits", end)
-    if stopped:
-        return
-    for pointer in reversed(reading.unclosed):
-        if outline.has_room(pointer, value):
-            cause = f"{label(pointer)[:_NEAR]} may have held more, but the document stops"
-            raise Fault("cut_off", cause, end, path=pointer)

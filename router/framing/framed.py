@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from ...schemas.issue import Issue
 from ...schemas.limits import MAX_BYTES
 from ...schemas.outline import Outline
-from ...schemas.values import parse, show
+from ...schemas.values import show
 from .choice import choose
-from .edges import check_ending, check_neighbours, check_unclosed
+from .closing import check_closing
+from .edges import check_ending, check_neighbours
 from .fault import Fault
 from .finish import is_cut_off, stopped_by_itself
 from .reply import scan
@@ -48,13 +49,11 @@ def _read(text: str, outline: Outline, finish_reason: str | None) -> tuple[bytes
     reply = scan(text, scalars=bool(roots - {"object", "array"}))
     reading, copies = choose(text, reply, roots)
     document = _encode(reading.json)
-    for passage in copies:
-        check_neighbours(text, passage)
-        if passage.reading and passage.reading.unclosed:
-            check_unclosed(text, passage.reading, parse(document), outline, stopped=stopped)
+    check_neighbours(text, copies)
+    check_closing(text, reading, outline, stopped=stopped)
     check_ending(text, reply, copies[-1], stopped=stopped)
     found = {
-        "closed_brackets": bool(reading.unclosed),
+        "closed_brackets": reading.unclosed is not None,
         "fence": bool(reply.fences),
         "prose": reply.prose or len(reply.passages) > len(copies),
         "reasoning": reply.reasoned,

@@ -2,7 +2,7 @@
 
 import re
 
-from .fault import Fault, excerpt
+from .fault import Fault
 
 _NAMES = "(?:seed:)?think|thinking|thoughts?|reasoning|reflection|scratchpad|scratch_pad"
 _SPECIAL = {
@@ -18,6 +18,7 @@ OPEN = rf"(?i:<(?:{_NAMES})(?:\s[^<>]{{0,200}}+)?>|{'|'.join(map(re.escape, _CLO
 CLOSE = rf"(?i:</(?:{_NAMES})>|{'|'.join(map(re.escape, _SPECIAL.values()))})"
 
 _TAG = re.compile(f"(?P<open>{OPEN})|{CLOSE}")
+_SENTENCE_GOES_ON = re.compile(r"""[.,;:)"'`]\s| [a-z]""")
 _QUOTES = ("`", "'", '"')
 
 
@@ -25,17 +26,19 @@ def skip_block(text: str, start: int, end: int) -> int:
     """The offset after the block whose opening tag is `text[start:end]`."""
     tag = text[start:end].lower()
     closer = _CLOSERS.get(tag) or f"</{tag[1:-1].split()[0]}>"
-    closing = re.compile(re.escape(closer), re.IGNORECASE).search(text, end)
-    if closing is None:
-        cause = f"the text ends inside the reasoning block {excerpt(text, start)}"
-        raise Fault("cut_off", cause, start, reach=len(text))
-    return closing.end()
+    for closing in re.compile(re.escape(closer), re.IGNORECASE).finditer(text, end):
+        if not is_mention(text, *closing.span()):
+            return closing.end()
+    cause = "the text ends inside the reasoning block that opens"
+    raise Fault("cut_off", cause, start, reach=len(text))
 
 
 def is_mention(text: str, start: int, end: int) -> bool:
     """Whether a closing tag is talked about: in quotes, or in the middle of a sentence."""
-    before, after = text[max(start - 1, 0) : start], text[end : end + 2]
-    return before in _QUOTES or (before == " " and after.lstrip(" ")[:1].isalpha())
+    before = text[max(start - 1, 0) : start]
+    if before in _QUOTES and text.startswith(before, end) and not text.startswith("```", end):
+        return True
+    return before == " " and _SENTENCE_GOES_ON.match(text, end) is not None
 
 
 def end_of_unopened(text: str, start: int) -> int | None:
