@@ -1,0 +1,170 @@
+"""A user's JSON Schema, cut down to what a provider can hold a model to.
+
+Every step only widens: a value that the schema allows is never ruled out, so a model is never
+forced to invent a field or drop one. The gate checks the reply against the whole schema anyway.
+Keys and enum values keep their order, which callers choose on purpose.
+"""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+from urllib.parse import unquote
+
+from ...schemas.values import Json, dumps
+
+Schema: TypeAlias = dict[str, Json]
+
+# References that fan out can make a small schema enormous once they are written in place.
+_MAX_NODES = 5000
+_MAX_DEPTH = 64
+_SHAPE = ("enum", "const", "properties", "items")
+_HINTS = (
+    *("format", "pattern", "minLength", "maxLength", "minItems", "maxItems", "multipleOf"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+)
+_TYPES = {str: "string", bool: "boolean", int: "integer", type(None): "null"}
+
+
+def for_local(schema: Json) -> Schema | None:
+    """Without the references, patterns and bounds that grammar compilers crash on or ignore."""
+    return _Simplifier(hints=False).run(schema) or None
+
+
+def for_anthropic(schema: Json) -> Schema | None:
+    """None unless every value has a type and every object is closed."""
+    simple = _Simplifier(hints=True).run(schema)
+    return simple if simple.get("type") == "object" and all(map(_closed, _nodes(simple))) else None
+
+
+def for_openai(schema: Json) -> Schema | None:
+    """As for Anthropic, and None too if a field is optional: strict mode would require it."""
+    simple = for_anthropic(schema)
+    if simple is None:
+        return None
+    for node in _nodes(simple):
+        if set(node.get("properties", ())) != set(node.get("required", ())):
+            return None
+        if "enum" in node:
+            types = list(dict.fromkeys(_TYPES.get(type(each), "number") for each in node["enum"]))
+            node["type"] = types[0] if len(types) == 1 else types
+        elif "object" in _types(node):
+            node.setdefault("required", [])
+    return simple
+
+
+def is_object(schema: Json) -> bool:
+    """Whether only an object can meet the schema."""
+    if isinstance(schema, dict) and "type" in schema:
+        return bool(schema["type"] == "object")
+    simple = for_local(schema) or {}
+    return all(each.get("type") == "object" for each in simple.get("anyOf", [simple]))
+
+
+def _types(node: Schema) -> list[str]:
+    declared = node.get("type", [])
+    return declared if isinstance(declared, list) else [declared]
+
+
+def _nodes(node: Schema) -> Iterator[Schema]:
+    yield node
+    children = [*node.get("properties", {}).values(), *node.get("anyOf", ())]
+    for child in children + ([node["items"]] if "items" in node else []):
+        yield from _nodes(child)
+
+
+def _closed(node: Schema) -> bool:
+    if "enum" in node:
+        return not any(isinstance(each, dict | list) for each in node["enum"])
+    types = _types(node)
+    if "object" in types and (node.get("additionalProperties") is not False):
+        return False
+    if "array" in types and "items" not in node:
+        return False
+    return bool(types) or "anyOf" in node
+
+
+class _TooLarge(Exception):
+    pass
+
+
+class _Simplifier:
+    """Keeps types, enums, properties, items and alternatives. `{}` stands for any value."""
+
+    def __init__(self, *, hints: bool) -> None:
+        self._hints = hints
+        self._nodes = 0
+
+    def run(self, schema: Json) -> Schema:
+        try:
+            return self._simplify(schema, schema, ())
+        except _TooLarge:
+            return {}
+
+    def _simplify(self, node: Json, root: Json, above: tuple[int, ...]) -> Schema:
+        self._nodes += 1
+        if self._nodes > _MAX_NODES or len(above) > _MAX_DEPTH:
+            raise _TooLarge
+        if not isinstance(node, dict) or id(node) in above:  # the second is recursion
+            return {}
+        simple = self._shape(node, node if "$id" in node else root, (*above, id(node)))
+        notes = [node["description"]] if isinstance(node.get("description"), str) else []
+        if self._hints:  # hosted models read descriptions
+            notes += [f"{key}: {dumps(node[key]).decode()}" for key in _HINTS if key in node]
+        if notes and simple:
+            simple["description"] = "; ".join(notes)
+        return simple
+
+    def _shape(self, node: Schema, root: Json, above: tuple[int, ...]) -> Schema:
+        # A value must meet all of a schema's parts, so following any one of them is safe.
+        if "$ref" in node:
+            return self._simplify(_resolve(node["$ref"], root), root, above)
+        if "const" in node:
+            return {"enum": [node["const"]]}
+        if node.get("enum"):
+            return {"enum": list(node["enum"])}
+        if not any(key in node for key in _SHAPE):
+            if options := node.get("anyOf") or node.get("oneOf"):
+                simple = [self._simplify(each, root, above) for each in options]
+                if all("type" in each or "enum" in each or "anyOf" in each for each in simple):
+                    return {"anyOf": simple}
+            # One part of several may lack fields, and local grammars allow only those they see.
+            elif len(node.get("allOf", ())) == 1 and "type" not in node:
+                return self._simplify(node["allOf"][0], root, above)
+        shape: Schema = {"type": node["type"]} if "type" in node else {}
+        if "items" in node and "prefixItems" not in node and isinstance(node["items"], dict):
+            shape["items"] = self._simplify(node["items"], root, above)
+        return shape | self._fields(node, root, above)
+
+    def _fields(self, node: Schema, root: Json, above: tuple[int, ...]) -> Schema:
+        others = node.get("additionalProperties")
+        if "properties" not in node and others is None:
+            return {}
+        fields: Schema = {
+            "properties": {
+                key: self._simplify(each, root, above)
+                for key, each in node.get("properties", {}).items()
+                if each is not False
+            }
+        }
+        if isinstance(node.get("required"), list):
+            fields["required"] = list(node["required"])
+        composed = others is None and any(k in node for k in ("allOf", "anyOf", "oneOf", "if"))
+        if composed or "patternProperties" in node:
+            fields["additionalProperties"] = True
+        elif isinstance(others, dict):
+            fields["additionalProperties"] = self._simplify(others, root, above) or True
+        elif others is not None:
+            fields["additionalProperties"] = others
+        return fields
+
+
+def _resolve(reference: Json, root: Json) -> Json:
+    """What a pointer into the same document names. Anything else is None, so any value."""
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        return None
+    for part in unquote(reference).split("/")[1:]:
+        key = part.replace("~1", "/").replace("~0", "~")
+        try:
+            root = root[int(key) if isinstance(root, list) else key]
+        except (LookupError, TypeError, ValueError):
+            return None
+    return root

@@ -1,0 +1,164 @@
+"""OpenAI's Chat Completions API, and the local servers and gateways that speak it."""
+
+import os
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from ...schemas.errors import MicropatchError
+from ...schemas.model import ModelRequest, Price
+from . import _dialects
+from ._prices import Tokens
+from ._provider import (
+    Answer,
+    Closer,
+    Finish,
+    ProviderModel,
+    checked_key,
+    checked_url,
+    with_schema_in_words,
+)
+from ._retry import Failure
+
+_HOST = "api.openai.com"
+# Any other reason, or none, does not show that the model had finished.
+_FINISH: dict[str | None, Finish] = {"stop": "stop", "eos": "stop", "content_filter": "refusal"}
+_LEAST_LOGPROB = -9999.0
+
+
+class OpenAIModel(ProviderModel):
+    def __init__(self, model: str, price: Price | None) -> None:
+        url = os.environ.get("OPENAI_BASE_URL", "").strip() or f"https://{_HOST}/v1"
+        host = urlsplit(checked_url("OPENAI_BASE_URL", url)).hostname
+        self._hosted = f".{host}".endswith(f".{_HOST}")  # regions have hosts below it
+        key = checked_key("OPENAI_API_KEY", os.environ.get("OPENAI_API_KEY", ""))
+        if self._hosted and not key:
+            raise MicropatchError(
+                f"openai:{model} needs a key: set OPENAI_API_KEY, "
+                "or OPENAI_BASE_URL for a local server"
+            )
+        super().__init__("openai", model, url, price)
+        # The SDK insists on a key. Its own retries and timeouts know nothing of our deadline.
+        self._client = openai.AsyncOpenAI(
+            api_key=key or "none", base_url=url, max_retries=0, timeout=None
+        )
+        # The SDK imports this on first use, which would come out of the first call's time.
+        self._api = self._client.chat.completions.with_raw_response
+
+    def _connect(self, *, afresh: bool) -> Closer:
+        if afresh:
+            self._client = self._client.copy(http_client=openai.DefaultAsyncHttpxClient())
+            self._api = self._client.chat.completions.with_raw_response
+        return self._client.close
+
+    async def _send(self, request: ModelRequest, without: frozenset[str]) -> bytes:
+        try:
+            response = await self._api.create(**self._body(request, without))
+        except openai.APIStatusError as error:
+            raise Failure(error.status_code, error.response.text, error.response.headers) from None
+        except openai.APIConnectionError:
+            raise Failure from None
+        return response.http_response.content
+
+    def _body(self, request: ModelRequest, without: frozenset[str]) -> dict[str, Any]:
+        body: dict[str, Any] = {"model": self._model}
+        # Some local servers ignore the newer name, and would then write without a limit.
+        newer = self._hosted or "max_tokens" in without
+        body["max_completion_tokens" if newer else "max_tokens"] = request.max_tokens
+        if "temperature" not in without:
+            body["temperature"] = 0
+        if request.logprobs and "logprobs" not in without:
+            body["logprobs"] = True
+        system = request.system
+        if request.schema is not None:
+            dialect = _dialects.for_openai if self._hosted else _dialects.for_local
+            if "schema" not in without and (schema := dialect(request.schema)):
+                strict = self._hosted or _dialects.for_openai(request.schema) is not None
+                body["response_format"] = {
+                    "type": "json_schema",
+                    "json_schema": {"name": "reply", "strict": strict, "schema": schema},
+                }
+            else:
+                system = with_schema_in_words(request)
+                # JSON mode can only write an object.
+                if "json" not in without and _dialects.is_object(request.schema):
+                    body["response_format"] = {"type": "json_object"}
+        body["messages"] = [{"role": "system", "content": system}] if system else []
+        body["messages"].append({"role": "user", "content": request.prompt})
+        return body
+
+    def _objection(self, failure: Failure, request: ModelRequest, without: frozenset[str]) -> str:
+        sent = self._body(request, without)
+        # The format comes first, since its errors quote fields, and one may be named `temperature`.
+        if "response_format" in sent and failure.objects_to("response_format", "schema", "grammar"):
+            return "schema" if "json_schema" in sent["response_format"] else "json"
+        if "max_tokens" in sent and failure.objects_to("max_completion_tokens"):
+            return "max_tokens"
+        return next(
+            (o for o in ("temperature", "logprobs") if o in sent and failure.objects_to(o)), ""
+        )
+
+    def _read(self, body: bytes) -> Answer:
+        reply = _Completion.model_validate_json(body)
+        choice = reply.choices[0]
+        finish = (
+            "refusal" if choice.message.refusal else _FINISH.get(choice.finish_reason, "length")
+        )
+        tokens = logprobs = None
+        if usage := reply.usage:
+            cache = usage.prompt_tokens_details or _Cache()
+            tokens = Tokens(
+                usage.prompt_tokens or 0,  # cached tokens are a part of these
+                usage.completion_tokens or 0,
+                read=cache.cached_tokens or 0,
+                written=cache.cache_write_tokens or 0,
+            )
+        if choice.logprobs and choice.logprobs.content:
+            logprobs = tuple((each.token, each.finite) for each in choice.logprobs.content)
+        text = choice.message.refusal or choice.message.content or ""
+        return Answer(text, finish, tokens, reply.service_tier, logprobs)
+
+
+class _Message(BaseModel):
+    content: str | None = None
+    refusal: str | None = None
+
+
+class _Logprob(BaseModel):
+    token: str
+    logprob: float | None = None
+
+    @property
+    def finite(self) -> float:
+        """Servers write minus infinity in several ways, and a recording can hold none of them."""
+        known = self.logprob is not None and self.logprob > _LEAST_LOGPROB
+        return min(self.logprob or 0.0, 0.0) if known else _LEAST_LOGPROB
+
+
+class _Logprobs(BaseModel):
+    content: list[_Logprob] | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message
+    finish_reason: str | None = None
+    logprobs: _Logprobs | None = None
+
+
+class _Cache(BaseModel):
+    cached_tokens: NonNegativeInt | None = None
+    cache_write_tokens: NonNegativeInt | None = None
+
+
+class _Usage(BaseModel):
+    prompt_tokens: NonNegativeInt | None = None
+    completion_tokens: NonNegativeInt | None = None
+    prompt_tokens_details: _Cache | None = None
+
+
+class _Completion(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: _Usage | None = None
+    service_tier: str | None = None

@@ -1,0 +1,89 @@
+"""What a model costs: the most that it can, before a call, and what it did, afterwards."""
+
+import contextlib
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from genai_prices import Usage
+from genai_prices.data_snapshot import get_snapshot
+from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
+
+from ...schemas.model import Price
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """`input` includes both kinds of cached token, and `written` includes `written_for_an_hour`."""
+
+    input: int
+    output: int
+    read: int = 0
+    written: int = 0
+    written_for_an_hour: int = 0
+
+
+class Tariff:
+    """The user's price if there is one, else the listed price, else none."""
+
+    def __init__(self, provider: str, model: str, url: str, override: Price | None) -> None:
+        self._listed = None if override else _look_up(provider, model, url)
+        self.ceiling = _ceiling(self._listed[1]) if self._listed else override
+
+    def cost(self, tokens: Tokens, service_tier: str | None) -> float | None:
+        if self.ceiling is None:
+            return None
+        if self._listed:
+            provider, model = self._listed
+            # Counts that contradict each other are priced at the ceiling, below.
+            with contextlib.suppress(ValueError):
+                usage = Usage(
+                    input_tokens=tokens.input,
+                    output_tokens=tokens.output,
+                    cache_read_tokens=tokens.read,
+                    cache_write_tokens=tokens.written,
+                    cache_write_1h_tokens=tokens.written_for_an_hour,
+                )
+                context = {"service_tier": service_tier} if service_tier else None
+                return float(model.calc_price(usage, provider, price_context=context).total_price)
+        return self.ceiling.of(tokens.input, tokens.output)
+
+
+def _look_up(provider_id: str, model: str, url: str) -> tuple[Provider, ModelInfo] | None:
+    prices = get_snapshot()
+    try:
+        provider = prices.find_provider(None, None, url)
+    except LookupError:
+        # An address that nobody lists, serving a listed name, is most likely a gateway to it.
+        provider = prices.find_provider(None, provider_id, None)
+    try:
+        return prices.find_provider_model(model, provider, None, None)
+    except LookupError:
+        return None
+
+
+def _ceiling(model: ModelInfo) -> Price | None:
+    """The dearest rates from today on: for long prompts, for cache writes, at any hour."""
+    now = datetime.now(UTC)
+    rates = [model.get_prices(now)]
+    if isinstance(model.prices, list):
+        rates += [
+            each.prices
+            for each in model.prices
+            if each.constraint and getattr(each.constraint, "start_date", now.date()) >= now.date()
+        ]
+        rates += [model.get_prices(now.replace(hour=hour)) for hour in range(24)]
+    # The one-hour cache is left out: it has to be asked for, and we never do.
+    into = _dearest(rates, "input_mtok", "cache_write_mtok")
+    out = _dearest(rates, "output_mtok", "output_reasoning_mtok")
+    return None if into is None or out is None else Price(into, out)
+
+
+def _dearest(rates: list[ModelPrice], *keys: str) -> float | None:
+    found: list[Decimal] = []
+    for rate in (getattr(each, key, None) for each in rates for key in keys):
+        if isinstance(rate, TieredPrices):
+            found += [rate.base, *(tier.price for tier in rate.tiers)]
+        elif rate is not None:
+            found.append(rate)
+    return float(max(found)) if found else None

@@ -1,0 +1,156 @@
+"""What every provider's client does the same way: the deadline, the retries and the bill."""
+
+import asyncio
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+
+from ...schemas.errors import MicropatchError, ModelUnavailable
+from ...schemas.model import ModelReply, ModelRequest, Price
+from ...schemas.values import dumps
+from ._loop import close_on, shared_loop
+from ._prices import Tariff, Tokens
+from ._retry import MAX_TRIES, Failure
+
+Finish = Literal["stop", "length", "refusal"]
+Closer = Callable[[], Coroutine[Any, Any, None]]
+
+# These depend on the model alone, so one refusal settles them. A schema's depends on the schema.
+_LASTING = frozenset({"temperature", "logprobs", "max_tokens"})
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A provider's reply before it is priced."""
+
+    text: str
+    finish: Finish
+    tokens: Tokens | None
+    service_tier: str | None = None
+    logprobs: tuple[tuple[str, float], ...] | None = None
+
+
+class ProviderModel(ABC):
+    """A model behind an HTTP API. Subclasses make one request and read one response."""
+
+    def __init__(self, provider: str, model: str, url: str, price: Price | None) -> None:
+        self.name = f"{provider}:{model}"
+        self._provider = provider
+        self._model = model
+        self._tariff = Tariff(provider, model, url, price)
+        self.price = self._tariff.ceiling
+        self._refused: frozenset[str] = frozenset()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    @abstractmethod
+    def _connect(self, *, afresh: bool) -> Closer:
+        """How to close the client. With `afresh`, first give it connections of its own."""
+
+    @abstractmethod
+    async def _send(self, request: ModelRequest, without: frozenset[str]) -> bytes:
+        """Make one request, leaving out the options named. Raises Failure."""
+
+    @abstractmethod
+    def _objection(self, failure: Failure, request: ModelRequest, without: frozenset[str]) -> str:
+        """The option still being sent that the failure blames, or an empty string."""
+
+    @abstractmethod
+    def _read(self, body: bytes) -> Answer:
+        """Raises ValidationError: the SDKs pass on whatever a server sends, unchecked."""
+
+    async def complete(self, request: ModelRequest, /) -> ModelReply:
+        deadline = time.monotonic() + request.timeout
+        call = asyncio.run_coroutine_threadsafe(self._call(request, deadline), shared_loop())
+        result = await asyncio.wrap_future(call)
+        if isinstance(result, str):
+            # Raised here so that no SDK error, with its headers and body, hangs on as its context.
+            raise ModelUnavailable(f"{self.name}: {result}")
+        tokens = _billed(result.tokens, request)
+        cost = self._tariff.cost(tokens, result.service_tier)
+        return ModelReply(
+            result.text, result.finish, tokens.input, tokens.output, cost, result.logprobs
+        )
+
+    async def _call(self, request: ModelRequest, deadline: float) -> Answer | str:
+        """The answer, or why there is none."""
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:  # the first call, or the first since a fork
+            weakref.finalize(self, close_on, loop, self._connect(afresh=self._loop is not None))
+            self._loop = loop
+        late = f"no answer within the {max(request.timeout, 0):.3g} s left"
+        if deadline <= time.monotonic():
+            return late
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                return await self._persist(request, deadline)
+        except TimeoutError:
+            return late
+        except ValidationError:
+            # Not tried again: it may have been billed, and the budget covers one call.
+            return f"the response is not a model's reply; check {self._provider.upper()}_BASE_URL"
+        except Exception as error:  # such as a login that expired, or text that cannot be sent
+            return f"the request could not be made ({type(error).__name__})"
+
+    async def _persist(self, request: ModelRequest, deadline: float) -> Answer | str:
+        without = self._refused
+        tries = 0
+        while True:
+            try:
+                answer = self._read(await self._send(request, without))
+            except Failure as failure:
+                if option := self._objection(failure, request, without):
+                    without |= {option}
+                    continue
+                tries += 1
+                why = failure.explain(self._provider) + (f" ({tries} tries)" if tries > 1 else "")
+                if not failure.passing or tries == MAX_TRIES:
+                    return why
+                pause = failure.pause(tries)
+                if time.monotonic() + pause >= deadline:
+                    return f"{why}; a wait of {pause:.1f} s would pass the time limit"
+                await asyncio.sleep(pause)
+            else:
+                # Only a success shows that the option was the trouble.
+                self._refused |= without & _LASTING
+                return answer
+
+
+def _billed(tokens: Tokens | None, request: ModelRequest) -> Tokens:
+    """The counts reported or, so that a silent server never looks free, high estimates."""
+    if tokens is not None and tokens.input:
+        return tokens
+    size = len(dumps([request.system, request.prompt, request.schema]))
+    return Tokens(size // 3 + 1, tokens.output if tokens and tokens.output else request.max_tokens)
+
+
+def with_schema_in_words(request: ModelRequest) -> str:
+    """The system text for a request whose schema the provider will not enforce."""
+    schema = dumps(request.schema).decode()
+    if schema in request.system or schema in request.prompt:
+        return f"{request.system}\nReply with JSON only.".lstrip()
+    return f"{request.system}\nReply with JSON only, to this schema: {schema}".lstrip()
+
+
+def checked_url(variable: str, url: str) -> str:
+    """The address itself is never quoted, since it may hold a password."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    except ValueError:
+        pass
+    raise MicropatchError(f"{variable} is not an address; write it as http://HOST:PORT/PATH")
+
+
+def checked_key(variable: str, key: str) -> str:
+    """A key read from a file often ends in a line break, which no header may hold."""
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise MicropatchError(f"{variable} holds characters that no key has; copy the key again")
+    return key

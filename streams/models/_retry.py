@@ -1,0 +1,93 @@
+"""Which failures of a provider are worth another try, when, and how they are reported.
+
+A provider's own words are read here and never passed on: they can quote the key or the prompt.
+"""
+
+import math
+import random
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+
+MAX_TRIES = 5
+FIRST_PAUSE = 0.5
+
+_SPEND_CAPS = (
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "spend_limit_exceeded",
+    "usage_limit_exceeded",
+    "enforced_spend_limit_reached",
+)
+
+
+class Failure(Exception):
+    """One request that brought no reply. Without a status, no response came at all."""
+
+    def __init__(
+        self, status: int | None = None, body: str = "", headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(status)
+        self.status = status
+        self._body = body.lower()
+        self._headers = headers or {}
+
+    def objects_to(self, *words: str) -> bool:
+        """Whether the request was turned down for something that one of the words names."""
+        return self.status in (400, 403, 422) and any(word in self._body for word in words)
+
+    @property
+    def spend_cap(self) -> bool:
+        return (
+            self.status == 402
+            or (self.status == 429 and any(code in self._body for code in _SPEND_CAPS))
+            or self.objects_to("api usage limits", "credit balance")
+        )
+
+    @property
+    def passing(self) -> bool:
+        """Whether the same request may succeed later."""
+        if self.spend_cap or self._headers.get("x-should-retry") == "false":
+            return False
+        return self.status is None or self.status in (408, 409, 429) or self.status >= 500
+
+    def pause(self, tries: int) -> float:
+        """Seconds to wait after this many tries. The jitter keeps concurrent calls apart."""
+        return max(self._asked_pause(), FIRST_PAUSE * 2.0 ** (tries - 1) * random.uniform(0.5, 1))
+
+    def _asked_pause(self) -> float:
+        for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+            try:
+                seconds = float(self._headers.get(header, "")) * unit
+            except ValueError:
+                continue
+            if math.isfinite(seconds):
+                return seconds
+        try:
+            date = parsedate_tz(self._headers.get("retry-after"))
+            return mktime_tz(date) - time.time() if date else 0
+        except (ValueError, OverflowError):
+            return 0
+
+    def explain(self, provider: str) -> str:
+        """What happened and what to do about it, in our words only."""
+        prefix = provider.upper()
+        if self.status is None:
+            return f"the connection failed; check {prefix}_BASE_URL and that the server is up"
+        if self.spend_cap:
+            advice = "the account's spend cap or credit is used up; raise it with the provider"
+        elif self.status == 401:
+            advice = f"the key was refused; check {prefix}_API_KEY"
+        elif self.status == 403:
+            advice = f"check that the key in {prefix}_API_KEY may use this model"
+        elif self.status == 404:
+            advice = f"no such model or address; check the model's name and {prefix}_BASE_URL"
+        elif self.status == 429:
+            advice = "rate limited; make fewer calls at once, or raise the limit"
+        elif self.status == 413 or self.objects_to("context_length", "context length", "too long"):
+            advice = "the request is too long for this model"
+        elif self.status >= 500 or self.passing:
+            advice = "the server is failing or overloaded; try again later"
+        else:
+            advice = "the request was turned down; the server's own log may say why"
+        return f"HTTP {self.status}: {advice}"

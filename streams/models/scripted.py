@@ -1,0 +1,64 @@
+"""A stand-in for a model, for tests and demonstrations. It says what it was told to say."""
+
+import inspect
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+
+from ...schemas.errors import ModelUnavailable
+from ...schemas.model import ModelReply, ModelRequest, Price
+
+_Line = str | ModelReply | BaseException | type[BaseException]
+
+
+class ScriptedModel:
+    """Answers from a list, in order, or from a function of the request, sync or async.
+
+    Each reply is a text, a ModelReply, or an exception to raise. A text's token counts are rough:
+    one for every four bytes of the system text and prompt, and of the reply. No tokenizer is run.
+    A list that has run out raises ModelUnavailable.
+
+    `requests` holds what a list was asked. For a function, which may run without end, it stays
+    empty unless `keep_requests` is set.
+    """
+
+    def __init__(
+        self,
+        replies: Iterable[_Line] | Callable[[ModelRequest], _Line | Awaitable[_Line]],
+        name: str = "scripted",
+        price: Price | None = None,
+        *,
+        keep_requests: bool = False,
+    ) -> None:
+        if isinstance(replies, str):
+            raise TypeError("replies must be a list or a function; put a single text in a list")
+        self.name = name
+        self.price = price
+        self.requests: list[ModelRequest] = []
+        self._keep = keep_requests or not callable(replies)
+        self._lines = deque(() if callable(replies) else replies)
+        self._answer = replies if callable(replies) else self._next
+
+    def _next(self, request: ModelRequest) -> _Line:
+        try:
+            return self._lines.popleft()
+        except IndexError:
+            return ModelUnavailable(f"{self.name} has no scripted reply left")
+
+    async def complete(self, request: ModelRequest, /) -> ModelReply:
+        if self._keep:
+            self.requests.append(request)
+        answer = self._answer(request)
+        reply = await answer if inspect.isawaitable(answer) else answer
+        if isinstance(reply, ModelReply):
+            return reply
+        if isinstance(reply, str):
+            return ModelReply(
+                reply,
+                input_tokens=_rough(request.system + request.prompt),
+                output_tokens=_rough(reply),
+            )
+        raise reply
+
+
+def _rough(text: str) -> int:
+    return (len(text.encode(errors="replace")) + 3) // 4
