@@ -45,6 +45,7 @@ class Outcome:
 
     `text` is the accepted contract's JSON: the input's own bytes where nothing was repaired.
     `issues` are all that were found if it was accepted, and the last ones if it failed.
+    `detail` puts the reason in words, and `escalated` says why it went to tier 3, if it did.
     `seconds` is the working time by tier; time spent waiting on a topic is not in it.
     """
 
@@ -55,6 +56,7 @@ class Outcome:
     tier: Tier = Tier.NONE
     reason: Reason | None = None
     detail: str | None = None
+    escalated: str | None = None
     issues: tuple[Issue, ...] = ()
     repairs: tuple[Repair, ...] = ()
     attempts: tuple[Attempt, ...] = ()
@@ -90,6 +92,7 @@ class Outcome:
                 "contract": line,
                 "reason": self.reason,
                 "detail": self.detail,
+                "escalated": self.escalated,
                 "issues": self.issues,
                 "repairs": self.repairs,
                 "attempts": self.attempts,

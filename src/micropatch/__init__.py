@@ -1,1 +1,32 @@
-"""A governed repair gate for JSON that language models write."""
+"""A governed repair gate for JSON that language models write.
+
+The names here are the whole public API. The modules below this one are private.
+"""
+
+from .schemas.errors import ContractTypeError, FormatError, MicropatchError, ModelUnavailable
+from .schemas.event import Event, EventSink
+from .schemas.identity import Matches, Resolver
+from .schemas.issue import Issue
+from .schemas.model import Model, ModelReply, ModelRequest, Price
+from .schemas.outcome import Outcome
+from .streams.gate import Gate
+from .streams.models import open_model
+
+__all__ = [
+    "ContractTypeError",
+    "Event",
+    "EventSink",
+    "FormatError",
+    "Gate",
+    "Issue",
+    "Matches",
+    "MicropatchError",
+    "Model",
+    "ModelReply",
+    "ModelRequest",
+    "ModelUnavailable",
+    "Outcome",
+    "Price",
+    "Resolver",
+    "open_model",
+]

@@ -1,0 +1,41 @@
+"""Where in a contract a fix may act: only on values that an issue points at."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from ...schemas.contract_type import ContractType
+from ...schemas.issue import Issue
+from ...schemas.pointer import find, leaves, parent
+from ...schemas.values import Json
+
+
+class Site:
+    """A contract with the issues that code may take on. The others need a model or a person."""
+
+    def __init__(self, kind: ContractType, contract: Json, issues: Sequence[Issue]) -> None:
+        self.kind = kind
+        self.contract = contract
+        held = {issue.target for issue in issues if issue.kind != "local"}
+        self.issues = [issue for issue in issues if issue.target not in held]
+        self.targets = {issue.target for issue in self.issues}
+
+    def is_failing(self, path: str) -> bool:
+        """Whether an issue points at `path` or at something that holds it."""
+        while path not in self.targets:
+            if not path:
+                return False
+            path = parent(path)
+        return True
+
+    def wrong_values(self, patterns: Iterable[str]) -> Iterator[tuple[str, Json]]:
+        """The scalars that the patterns cover and that are themselves wrong.
+
+        An issue on a whole object, as a union gives, does not make its sound members wrong.
+        """
+        for pattern in patterns:
+            for here, covered in find(self.contract, pattern):
+                for path, value in leaves(covered, here):
+                    if path in self.targets or (
+                        self.is_failing(path)
+                        and not self.kind.outline.accepts(path, value, self.contract)
+                    ):
+                        yield path, value

@@ -1,0 +1,1 @@
+"""The contract types that ship with micropatch, a folder each."""

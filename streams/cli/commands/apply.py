@@ -1,0 +1,68 @@
+"""`micropatch apply`: a patch from anywhere, through the applier."""
+
+import click
+
+from ....router.admit import refuse
+from ....router.review import review_patch
+from ....schemas.errors import MicropatchError
+from ....schemas.outcome import Outcome
+from ....schemas.submission import Submission
+from ....schemas.values import Json, parse_exact
+from ...files import Rejected, read_whole
+from ..inputs import FILE, name_of
+from ..options import build_flow, context_option, json_option, type_option
+from ..output import print_outcomes
+
+
+@click.command(
+    "apply",
+    epilog="""\b
+Examples:
+  micropatch apply --type order.yaml order.json patch.json
+  echo '[{"op": "replace", "path": "/note", "value": "rush"}]' |
+    micropatch apply --type order.yaml order.json -
+""",
+)
+@type_option
+@click.argument("contract", type=FILE)
+@click.argument("patch", type=FILE)
+@context_option
+@json_option
+def command(
+    types: tuple[str, ...], contract: str, patch: str, context: dict[str, Json], as_json: bool
+) -> None:
+    """Put an RFC 6902 patch through the applier.
+
+    The patch has the authority of repair.micro_patch, and must leave the contract valid. The
+    files are never changed.
+    """
+    if contract == patch == "-":
+        raise click.UsageError("only one of CONTRACT and PATCH can be stdin")
+    flow = build_flow(types)
+    kind = flow.type_of(None)
+    if kind is None:
+        raise click.UsageError(f"give one --type; these are loaded: {', '.join(flow.types)}")
+    operations = _read_patch(patch)
+    with click.open_file(contract, "rb") as stream:
+        found = read_whole(stream, name_of(contract), Submission(None, context=context))
+    if isinstance(found, Rejected):
+        step = refuse(found.submission, found.reason, found.issue)
+    else:
+        step = review_patch(kind, found, operations, f"patch:{name_of(patch)}")
+    assert isinstance(step.result, Outcome)  # a patch from outside gets its verdict in one step
+    print_outcomes([step.result], as_json=as_json)
+
+
+def _read_patch(path: str) -> Json:
+    with click.open_file(path, "rb") as stream:
+        found = read_whole(stream, name_of(path), Submission(None))
+    if isinstance(found, Rejected):
+        raise MicropatchError(f"the patch is {found.issue.message}")
+    try:
+        return parse_exact((found.raw or b"").decode().encode())
+    except UnicodeDecodeError:
+        raise MicropatchError(f"{found.id}: not UTF-8 text; save the file as UTF-8") from None
+    except ValueError as error:
+        raise MicropatchError(
+            f"{found.id}: expected a JSON Patch, but it is not JSON: {error}"
+        ) from None

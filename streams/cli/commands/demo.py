@@ -1,0 +1,55 @@
+"""`micropatch demo`: the bundled contracts, with no broker and no key."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ....router.flow import Flow
+from ... import demo
+from ...demo.contracts import primary_replies, samples
+from ...models import open_model
+from ...models.scripted import ScriptedModel
+from ...runner import run_in_order
+from ..options import build_flow, json_option, model_options
+from ..terminal import describe
+
+RECORDING = Path(demo.__file__).with_name("small-model.jsonl")
+
+
+@click.command(
+    "demo",
+    epilog="""\b
+Examples:
+  micropatch demo
+  micropatch demo --json
+  micropatch demo --patch-model openai:gpt-4o-mini --primary-model openai:gpt-4o
+""",
+)
+@model_options
+@json_option
+def command(as_json: bool, **models: Any) -> None:
+    """Run the bundled contracts through all three tiers.
+
+    It needs no broker and no key: unless you name models, their replies are recorded or scripted.
+    Two of the contracts are meant to fail closed, so the exit status is 0.
+    """
+    given = build_flow(["analysis", "trip"], **models)
+    small = given.patch_model or open_model(f"replay:{RECORDING}")
+    primary = given.primary_model or ScriptedModel(primary_replies())
+    flow = Flow(given.types, small, primary)
+    shown = samples()
+    outcomes = run_in_order(flow, (flow.admit(s.submission) for s in shown), (), concurrency=1)
+
+    recorded = "" if given.patch_model else ", recorded from SmolLM2-1.7B-Instruct and replayed"
+    scripted = (
+        "" if given.primary_model else ", replies written for this demo; tokens are estimates"
+    )
+    click.echo(f"Small model:   {small.name}{recorded}", err=as_json)
+    click.echo(f"Primary model: {primary.name}{scripted}", err=as_json)
+    for sample, outcome in zip(shown, outcomes, strict=True):
+        if as_json:
+            click.echo(outcome.to_json())
+        else:
+            click.echo(f"\n{click.style('# ' + sample.story, dim=True)}")
+            click.echo(describe(outcome, contract=False))

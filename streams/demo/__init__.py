@@ -1,0 +1,1 @@
+"""The contracts and the model replies that `micropatch demo` runs."""

@@ -1,0 +1,98 @@
+"""The embedded runner: the same steps as on Kafka, taken one after another in this process."""
+
+import asyncio
+import os
+import threading
+from collections import deque
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from functools import cache
+from itertools import chain
+from typing import Any, TypeVar
+
+from ..router.events import of_verdict
+from ..router.flow import Flow
+from ..router.steps import Ask, Step
+from ..schemas.errors import ModelUnavailable
+from ..schemas.event import EventSink
+from ..schemas.model import ModelReply
+from ..schemas.outcome import Outcome
+
+T = TypeVar("T")
+_WINDOW = 256  # verdicts held back behind a slow one
+
+
+async def settle(step: Step | Ask) -> Step:
+    """Make the model calls that a step asks for, each within the time that is left."""
+    while isinstance(step, Ask):
+        step = step.resume(await _call(step))
+    return step
+
+
+async def _call(ask: Ask) -> ModelReply | ModelUnavailable:
+    name = ask.model.name
+    try:
+        async with asyncio.timeout(ask.request.timeout):
+            return await ask.model.complete(ask.request)
+    except ModelUnavailable as error:
+        return error
+    except TimeoutError:
+        return ModelUnavailable(f"{name} did not answer within budget.seconds")
+    except Exception as error:  # its text could hold a key, so only its kind is passed on
+        return ModelUnavailable(f"{name} raised {type(error).__name__}")
+
+
+def advance(flow: Flow, step: Step | Ask, sinks: Sequence[EventSink]) -> Outcome | Ask:
+    """Take steps until there is a verdict, or a model is needed."""
+    while isinstance(step, Step):
+        if sinks:
+            last = of_verdict(step.result) if isinstance(step.result, Outcome) else ()
+            for event in (*step.events, *last):
+                for sink in sinks:
+                    sink(event)
+        if isinstance(step.result, Outcome):
+            return step.result
+        step = flow.step(step.result)
+    return step
+
+
+async def finish(flow: Flow, state: Outcome | Ask, sinks: Sequence[EventSink]) -> Outcome:
+    while isinstance(state, Ask):
+        state = advance(flow, await settle(state), sinks)
+    return state
+
+
+def in_background(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Run model calls for blocking callers, who may be inside an event loop of their own."""
+    return asyncio.run_coroutine_threadsafe(work, _loop(os.getpid()))
+
+
+@cache
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    """One loop a process: a forked child does not inherit the thread."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="micropatch-models", daemon=True).start()
+    return loop
+
+
+def run_in_order(
+    flow: Flow, steps: Iterable[Step], sinks: Sequence[EventSink], concurrency: int
+) -> Iterator[Outcome]:
+    """The verdict for each first step, in order, with up to `concurrency` waiting on a model."""
+    window: deque[Outcome | Future[Outcome]] = deque()
+    calling = 0
+    for step in chain(steps, [None]):
+        if step is not None:
+            state = advance(flow, step, sinks)
+            calling += isinstance(state, Ask)
+            window.append(
+                in_background(finish(flow, state, sinks)) if isinstance(state, Ask) else state
+            )
+        while window:
+            head = window[0]
+            must_wait = step is None or calling >= concurrency or len(window) >= _WINDOW
+            if isinstance(head, Future) and not (must_wait or head.done()):
+                break
+            window.popleft()
+            calling -= isinstance(head, Future)
+            yield head.result() if isinstance(head, Future) else head

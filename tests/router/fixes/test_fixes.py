@@ -1,0 +1,158 @@
+import json
+
+import pytest
+
+from micropatch import Gate
+from support.types import gate, order
+
+
+def repair(tmp_path, contract, *, policy, **keys):
+    return gate(tmp_path, repair=policy, **keys).repair(json.dumps(contract))
+
+
+def without(key):
+    return {name: value for name, value in order().items() if name != key}
+
+
+def test_nothing_is_repaired_unless_declared(tmp_path):
+    assert gate(tmp_path).repair(json.dumps(order(status="open"))).reason == "invalid"
+    assert gate(tmp_path).repair(f"```json\n{json.dumps(order())}\n```").reason == "unreadable"
+    off = {"enabled": False, "enums": ["/status"]}
+    assert repair(tmp_path, order(status="open"), policy=off).reason == "invalid"
+    assert (
+        repair(tmp_path, order(currency="eur"), policy={"enums": ["/status"]}).reason == "invalid"
+    )
+
+
+@pytest.mark.parametrize("written", ["in progress", "In-Progress", " in_progress ", "IN  PROGRESS"])
+def test_enum_case_and_spacing(tmp_path, written):
+    outcome = repair(tmp_path, order(status=written), policy={"enums": ["/status"]})
+    assert outcome.contract == order(status="IN_PROGRESS")
+    assert (outcome.tier, [r.by for r in outcome.repairs]) == ("deterministic", ["enum_case"])
+
+
+@pytest.mark.parametrize(
+    ("choices", "written"),
+    [(["mW", "MW"], "mw"), (["A", "B"], "a-"), (["5", "6"], "-5"), (["12"], "1-2"), (["on"], "no")],
+)
+def test_an_enum_is_not_guessed(tmp_path, choices, written):
+    assert not repair(tmp_path, written, schema={"enum": choices}, policy={"enums": [""]}).accepted
+
+
+def test_aliases(tmp_path):
+    policy = {"aliases": {"/lines/*/unit": {"kilo": "kg"}}}
+    lines = [{"sku": "kilo", "qty": 1, "unit": "Kilo"}]
+    outcome = repair(tmp_path, order(lines=lines), policy=policy)
+    assert outcome.contract["lines"] == [{"sku": "kilo", "qty": 1, "unit": "kg"}]
+
+
+def test_a_default_fills_only_a_key_whose_absence_is_the_issue(tmp_path):
+    policy = {"defaults": {"/currency": "EUR", "/note": "none"}}
+    assert repair(tmp_path, without("currency"), policy=policy).contract == order()
+    assert not repair(tmp_path, order(currency=None), policy=policy).accepted
+    assert not repair(tmp_path, order(currency="GBP"), policy=policy).accepted
+
+
+def cast(tmp_path, wanted, text):
+    schema = {"type": "object", "properties": {"v": {"type": wanted}}}
+    return gate(tmp_path, schema, repair={"casts": ["/v"]}).repair('{"v":' + text + "}")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "text", "result"),
+    [
+        ("integer", '"12"', "12"),
+        ("integer", '"123456789012345678901234567890"', "123456789012345678901234567890"),
+        ("number", '"0.1000000000000000000001"', "0.1000000000000000000001"),
+        ("boolean", '"false"', "false"),
+        ("string", "1.10", '"1.10"'),
+        ("array", '"[1, 2]"', "[1,2]"),
+    ],
+)
+def test_lossless_casts(tmp_path, wanted, text, result):
+    assert cast(tmp_path, wanted, text).text.decode() == '{"v":' + result + "}"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "text"),
+    [
+        ("integer", '"007"'),
+        ("integer", '"1,000"'),
+        ("integer", '"1.000"'),
+        ("integer", '"12 kg"'),
+        ("integer", "12.5"),
+        ("integer", "true"),
+        ("number", '"NaN"'),
+        ("boolean", '"yes"'),
+        ("boolean", "1"),
+        ("string", "null"),
+        (["integer", "null"], '"null"'),
+        ("array", '"a"'),
+    ],
+)
+def test_a_cast_with_a_loss_or_a_doubt_is_not_made(tmp_path, wanted, text):
+    assert cast(tmp_path, wanted, text).reason == "invalid"
+
+
+def test_a_whole_float_becomes_an_integer_where_the_model_wants_one(tmp_path):
+    (tmp_path / "shapes.py").write_text(
+        "from pydantic import BaseModel\nclass M(BaseModel):\n    n: int\n"
+    )
+    (tmp_path / "m.yaml").write_text("name: m\nmodel: shapes:M\nrepair: {casts: [/n]}")
+    casting = Gate.load(tmp_path / "m.yaml")
+    assert casting.repair('{"n": 12.0}').text == b'{"n":12}'
+    assert not casting.repair('{"n": 12.000000000000000000001}').accepted
+
+
+TOTAL = "def total(order):\n    return sum(line['qty'] for line in order['lines'])\n"
+
+
+def test_a_derived_field_is_recomputed_after_the_fixes_that_it_depends_on(tmp_path):
+    policy = {"derived": {"/total": "checks:total"}, "casts": ["/lines/*/qty"], "framing": True}
+    lines = [{"sku": "A", "qty": "4", "unit": "kg"}]
+    text = f"Sure: {json.dumps(order(lines=lines, total=9))}"
+    outcome = gate(tmp_path, code=TOTAL, repair=policy).repair(text)
+    assert outcome.contract["total"] == 4
+    assert [r.by for r in outcome.repairs] == ["framing", "cast", "derived:checks:total"]
+
+
+def test_a_stale_derived_field_is_invalid_even_with_repair_off(tmp_path):
+    policy = {"derived": {"/total": "checks:total"}, "enabled": False}
+    assert repair(tmp_path, order(total=3.0), code=TOTAL, policy=policy).accepted
+    assert repair(tmp_path, order(total=4), code=TOTAL, policy=policy).reason == "invalid"
+
+
+def test_a_users_resolver_repairs_one_match_and_escalates_the_rest(tmp_path):
+    code = (
+        "from micropatch import Matches\n"
+        "def find(name):\n"
+        "    known = {'c1': ['c1'], 'Acme': ['c1'], 'Smith': ['c2', 'c3']}\n"
+        "    return known.get(name) or Matches(near=['c1'])\n"
+    )
+    resolving = gate(tmp_path, code=code, repair={"resolvers": {"/customer": "checks:find"}})
+    assert resolving.repair(json.dumps(order(customer="Acme"))).contract == order()
+    for name, candidates in {"Smith": ["c2", "c3"], "Acne": ["c1"]}.items():
+        outcome = resolving.repair(json.dumps(order(customer=name)))
+        assert outcome.reason == "needs_clarification"
+        assert outcome.issues[0].candidates == candidates
+
+
+@pytest.mark.parametrize(
+    ("sets", "declared", "note"),
+    [
+        ([["a", "b"], ["b", "c"]], True, "b"),
+        ([["a", "b"], ["b", "c"]], False, None),
+        ([["a", "b"], ["a", "b"]], True, None),
+        ([["a"], ["b"]], True, None),
+    ],
+)
+def test_a_root_cause_is_forced_only_when_one_value_is_left(tmp_path, sets, declared, note):
+    code = (
+        "def rule(order):\n"
+        f"    for n, left in enumerate({sets}):\n"
+        "        if order['note'] not in left:\n"
+        "            yield Issue('clash', f'/lines/{n}', 'no', cause='/note', candidates=left)\n"
+    )
+    policy = {"forced": ["/note"] if declared else []}
+    outcome = repair(tmp_path, order(note="z"), code=code, rules=["checks:rule"], policy=policy)
+    assert outcome.contract == (note and order(note=note))
