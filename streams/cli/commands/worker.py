@@ -1,0 +1,133 @@
+"""`micropatch worker`: the gate, on Kafka."""
+
+import asyncio
+import contextlib
+import re
+import signal
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ....schemas.case import Stage
+from ...kafka.cluster import Cluster
+from ..kafka_options import kafka_options
+from ..options import build_flow, model_options, option, type_option
+
+if TYPE_CHECKING:
+    from ...kafka.worker import Worker
+
+
+def _stages(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> list[Stage]:
+    names = " ".join(given).replace(",", " ").split()
+    if unknown := [name for name in names if name not in list(Stage)]:
+        raise click.BadParameter(f"no stage {unknown[0]!r}; expected some of {', '.join(Stage)}")
+    return [stage for stage in Stage if stage in names or not given]
+
+
+def _http(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> tuple[str, int] | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"(?:\[?(.+?)\]?:)?([0-9]{1,5})", text)
+    if not found or not 0 < int(found[2]) < 65536:
+        raise click.BadParameter(f"expected PORT or HOST:PORT, got {text!r}")
+    return found[1] or "127.0.0.1", int(found[2])
+
+
+@click.command(
+    "worker",
+    epilog="""\b
+Examples:
+  micropatch worker --type analysis --broker localhost:9092
+  micropatch worker --type types/ --patch-model openai:gpt-4o-mini --http 9464
+  micropatch worker --type types/ --patch-model openai:gpt-4o-mini --stages micro-patch
+""",
+)
+@type_option
+@model_options
+@option(
+    "--stages",
+    multiple=True,
+    callback=_stages,
+    metavar="STAGE,...",
+    help=f"Run only these of: {', '.join(Stage)}.",
+)
+@option(
+    "--concurrency",
+    type=click.IntRange(1, 256),
+    default=16,
+    show_default=True,
+    help="The most calls in flight to each of the two models.",
+)
+@option(
+    "--http",
+    callback=_http,
+    metavar="[HOST:]PORT",
+    help="Serve /livez, /readyz and /metrics, on loopback unless a host is given.",
+)
+@option(
+    "--partitions",
+    type=click.IntRange(1, 10_000),
+    default=6,
+    show_default=True,
+    help="For each topic that has to be created.",
+)
+@option(
+    "--replication",
+    type=click.IntRange(1, 100),
+    help="For each topic that has to be created.  [default: 3, or all the brokers if fewer]",
+)
+@option(
+    "--retention",
+    type=click.IntRange(1, 36_500),
+    default=7,
+    show_default=True,
+    metavar="DAYS",
+    help="For each topic that has to be created.",
+)
+@kafka_options
+def command(
+    types: tuple[str, ...],
+    stages: list[Stage],
+    concurrency: int,
+    http: tuple[str, int] | None,
+    partitions: int,
+    replication: int | None,
+    retention: int,
+    cluster: Cluster,
+    **models: Any,
+) -> None:
+    """Give each record on contracts.generated one verdict: contracts.accepted or contracts.failed.
+
+    It creates the topics that are missing, logs JSON lines to stderr, and runs until SIGTERM or
+    Ctrl-C. Start more workers to share the load.
+    """
+    flow = build_flow(types, **models)
+
+    from ...kafka.topics import TopicPlan
+    from ...kafka.worker import Settings, Worker
+
+    topics = TopicPlan(partitions, replication, retention)
+    settings = Settings(stages=stages, topics=topics, concurrency=concurrency, http=http)
+    asyncio.run(_until_signalled(Worker(cluster, flow, settings)))
+
+
+async def _until_signalled(worker: "Worker") -> None:
+    from ...kafka.logs import log, log_to_stderr
+
+    log_to_stderr()
+    running = asyncio.create_task(worker.run())
+    loop = asyncio.get_running_loop()
+
+    def stop() -> None:
+        if not running.cancelling():  # a second signal must not cut the orderly stop short
+            log("info", "stopping")
+            running.cancel()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+    with contextlib.suppress(asyncio.CancelledError):
+        await running

@@ -1,0 +1,1 @@
+"""Kafka: Faust runs the agents, and aiokafka moves the records. Start at `topology.py`."""

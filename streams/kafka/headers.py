@@ -1,0 +1,110 @@
+"""A submission as a Kafka record: the text is its value, and the rest is in its headers."""
+
+from collections.abc import Iterable
+from typing import Protocol, TypeAlias
+
+from ...schemas.submission import Submission
+from ...schemas.values import dumps, parse_exact
+
+Header: TypeAlias = tuple[str, bytes | None]
+
+TYPE = "micropatch-type"
+ID = "micropatch-id"
+CONTEXT = "micropatch-context"
+FINISH_REASON = "micropatch-finish-reason"
+TIER = "micropatch-tier"
+UNREADABLE = "micropatch-unreadable-header"
+"""Stands in for a header whose name is not UTF-8. Its value is that name."""
+
+MAX_NAME_BYTES = 1024
+_DESCRIBING = frozenset({TYPE, ID, CONTEXT, FINISH_REASON})
+_READ = _DESCRIBING | {UNREADABLE}
+
+
+class Record(Protocol):
+    """A record as it was read. Headers keep their order, and may repeat or be null."""
+
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: tuple[Header, ...]
+
+
+def location(record: Record) -> str:
+    return f"{record.topic}/{record.partition}@{record.offset}"
+
+
+def partition_of(source: str | None) -> int | None:
+    """The partition in what `location` wrote."""
+    digits = (source or "").rpartition("/")[2].partition("@")[0]
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else None
+
+
+def to_submission(record: Record) -> tuple[Submission, str | None]:
+    """As much as can be read, and what is wrong with the headers, if anything.
+
+    A null or empty header of ours counts as absent. Without an id, the location is the id.
+    """
+    source = location(record)
+    given: dict[str, bytes] = {}
+    fault = None
+    for name, value in record.headers:
+        if value and name in _READ and given.setdefault(name, value) != value:
+            fault = f"the header {name} is given twice, with different values"
+    submission = Submission(record.value, source, source=source)
+    for name, value in given.items():
+        try:
+            _take(submission, name, value)
+        except ValueError as error:
+            fault = f"the header {name} {error}"
+    if UNREADABLE in given:
+        fault = "the name of a header is not UTF-8"
+    return submission, fault
+
+
+def _take(submission: Submission, name: str, value: bytes) -> None:
+    if name == CONTEXT:
+        try:
+            context = parse_exact(value)
+        except ValueError as error:
+            raise ValueError(f"is not JSON ({error})") from None
+        if not isinstance(context, dict):
+            raise ValueError("is not a JSON object")
+        submission.context = context
+        return
+    if len(value) > MAX_NAME_BYTES:
+        raise ValueError(f"is longer than {MAX_NAME_BYTES} bytes")
+    try:
+        text = value.decode()
+    except UnicodeDecodeError:
+        raise ValueError("is not UTF-8") from None
+    if name == ID:
+        submission.id = text
+    elif name == TYPE:
+        submission.type = text
+    elif name == FINISH_REASON:
+        submission.finish_reason = text
+
+
+def describe(submission: Submission, others: Iterable[Header] = ()) -> list[Header]:
+    """The headers that publish a submission. Any of ours among `others` are replaced."""
+    ours = {
+        TYPE: (submission.type or "").encode(),
+        ID: submission.id.encode(),
+        CONTEXT: dumps(submission.context) if submission.context else b"",
+        FINISH_REASON: (submission.finish_reason or "").encode(),
+    }
+    kept = [header for header in others if header[0] not in _READ and header[0] != TIER]
+    return kept + [(name, value) for name, value in ours.items() if value]
+
+
+def stamp(headers: Iterable[Header], id: str, tier: str | None) -> list[Header]:
+    """An input's headers as they go on. The id and the tier are ours to state, and stated once."""
+    stamped = [header for header in headers if header[0] != ID and header[0] != TIER]
+    stamped.append((ID, id.encode()))
+    if tier is not None:
+        stamped.append((TIER, tier.encode()))
+    return stamped

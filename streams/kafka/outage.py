@@ -1,0 +1,54 @@
+"""Holding a model stage back while its provider is down."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from ...router.steps import Ask, Step
+from ...schemas.case import Stage
+from ...schemas.errors import ModelUnavailable
+from ...schemas.model import ModelReply
+from ..runner import settle
+from .logs import log
+
+FIRST_SECONDS = 1.0
+LONGEST_SECONDS = 30.0
+
+
+class Backoff:
+    """A model's client retries one call. This slows the whole stage once a call has given up.
+
+    Without it, an outage would fail a backlog closed as fast as the provider could refuse it.
+    """
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._until = 0.0
+        self._next = FIRST_SECONDS
+
+    async def settle(self, begin: Callable[[], Step | Ask]) -> Step:
+        step = begin()
+        while isinstance(step, Ask) and (left := self._until - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+            step = begin()  # afresh, so that the wait is not charged to the contract's budget
+        return await settle(self._watched(step))
+
+    def _watched(self, step: Step | Ask) -> Step | Ask:
+        if isinstance(step, Step):
+            return step
+
+        def resume(reply: ModelReply | ModelUnavailable) -> Step | Ask:
+            self._note(reply)
+            return self._watched(step.resume(reply))
+
+        return replace(step, resume=resume)
+
+    def _note(self, reply: ModelReply | ModelUnavailable) -> None:
+        now = time.monotonic()
+        if isinstance(reply, ModelReply):
+            self._next = FIRST_SECONDS
+        elif now >= self._until:  # calls that fail together count once
+            log("warning", "model_unavailable", stage=self._stage, wait_seconds=self._next)
+            self._until = now + self._next
+            self._next = min(2 * self._next, LONGEST_SECONDS)

@@ -1,0 +1,44 @@
+"""Which partition each record goes to."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+
+from aiokafka import TopicPartition
+from aiokafka.partitioner import murmur2
+
+from .cluster import Cluster
+from .outbox import Outbox
+from .topology import INNER, INPUT, METRICS, MODEL_STAGES, READS
+from .transaction import Claim, Message
+
+_SLOW = {READS[stage] for stage in MODEL_STAGES}
+_turns = {topic: itertools.count() for topic in _SLOW}
+
+
+async def place(
+    outboxes: Iterable[Outbox], cluster: Cluster, claim: Claim
+) -> dict[TopicPartition, list[Message]]:
+    """Records with one key stay together, in order, on every topic that consumers read.
+
+    Where such a topic has as many partitions as the input, a record keeps its partition number,
+    and so whatever partitioner its producer used. Otherwise its key is hashed as Java's is.
+    """
+    inputs = await claim.count_partitions(cluster.topic(INPUT))
+    placed: dict[TopicPartition, list[Message]] = defaultdict(list)
+    for outbox in outboxes:
+        for (name, origin), messages in outbox.messages.items():
+            topic = cluster.topic(name)
+            count = await claim.count_partitions(topic)
+            if name in _SLOW:
+                # Dealt out in turn, so that one busy input partition can use every worker's calls.
+                for message in messages:
+                    placed[TopicPartition(topic, next(_turns[name]) % count)].append(message)
+            elif count == inputs or name in INNER or name == METRICS:
+                placed[TopicPartition(topic, origin % count)] += messages
+            else:
+                for message in messages:
+                    key = message[0]
+                    number = origin if key is None else murmur2(key) & 0x7FFFFFFF
+                    placed[TopicPartition(topic, number % count)].append(message)
+    return placed

@@ -1,0 +1,49 @@
+"""The real broker, started once for the tests that ask for it."""
+
+import os
+
+import pytest
+
+from support.broker import BrokerUnavailable, running
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """The folder that holds the broker's certificates, and a client's."""
+    return tmp_path_factory.mktemp("certificates")
+
+
+@pytest.fixture(scope="session")
+def broker(certificates):
+    """`broker.address` is open to all. `broker.address_for` gives `SSL` and `SASL_SSL`."""
+    from support.kafka_security import secure
+
+    try:
+        with running(**secure(certificates)) as started:
+            yield started
+    except BrokerUnavailable as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def topics(broker):
+    """An independent client, on a prefix of this test's own."""
+    from support.kafka_client import Topics
+
+    return Topics(broker.address)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "broker" in item.fixturenames:
+            item.add_marker(pytest.mark.kafka)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.get_closest_marker("kafka") and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"A Kafka test may not be skipped in CI: {report.longrepr}"
+    return report
