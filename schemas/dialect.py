@@ -12,6 +12,7 @@ from typing import TypeAlias
 import jiter
 import jsonschema_rs as rs
 
+from .pointer import members
 from .values import Json, as_json, dumps
 
 Schema: TypeAlias = dict[str, Json] | bool
@@ -20,6 +21,8 @@ Retrieve: TypeAlias = Callable[[str], Json]
 
 DEFS = "#/$defs/"
 ROOT_URI = "json-schema:///"
+WHOLE_NUMBER = "micropatch-whole-number"
+"""A format for an integer that is written as one, which 1.0 is not."""
 
 _ONE = {
     *("additionalItems", "additionalProperties", "contains", "else", "if", "items", "not"),
@@ -55,11 +58,12 @@ def for_engine(value: Json) -> Json:
 
 
 @cache
-def formats(draft: int = rs.Draft202012) -> dict[str, Callable[[str], bool]]:
-    """The checks to add to a draft's own: later drafts' formats, and times with no UTC offset."""
+def formats(draft: int = rs.Draft202012) -> dict[str, Callable[..., bool]]:
+    """The checks to add to a draft's own: later drafts' formats, and those for pydantic's types."""
     later = set(rs.known_formats(rs.Draft202012)) - set(rs.known_formats(draft))
     return {
         **{n: rs.validator_for({"format": n}, validate_formats=True).is_valid for n in later},
+        WHOLE_NUMBER: rs.number_format(int.__instancecheck__),
         "iso-date-time": lambda text: _DATE_AND_TIME.match(text) is not None,
         "iso-time": lambda text: _TIME.match(text) is not None,
     }
@@ -92,39 +96,52 @@ def subschemas(schema: Schema) -> Iterator[dict[str, Json]]:
             map_subschemas(node, note)
 
 
-def registry_of(schema: Schema, uri: str, retrieve: Retrieve) -> rs.Registry:
-    """The schema with all that it refers to. Nothing is fetched but through `retrieve`."""
-    return rs.Registry(
-        [(uri, for_engine(schema))],
-        draft=draft_of(schema),
-        retriever=lambda wanted: for_engine(retrieve(wanted)),
-    )
-
-
 def nothing_outside(uri: str) -> Json:
     raise LookupError("it is outside the schema, and nothing is ever fetched from the network")
 
 
-def normalize(
-    schema: Schema, uri: str = ROOT_URI, registry: rs.Registry | None = None
-) -> dict[str, Json]:
-    """The same schema in the one form. A `$dynamicRef` is bound where it is first reached."""
-    registry = registry or registry_of(schema, uri, nothing_outside)
-    rewriter = _Rewriter()
-    root = rewriter.rewrite(schema, registry.resolver(uri), draft_of(schema))
-    while rewriter.pending:
-        name, found = rewriter.pending.pop()
-        contents = as_json(found.contents)
-        rewriter.defs[name] = rewriter.rewrite(contents, found.resolver, found.draft, entered=True)
-    whole = root if isinstance(root, dict) else {"allOf": [root]}
-    return {**whole, "$defs": rewriter.defs} if rewriter.defs else whole
+class Sources:
+    """A schema at `uri`, with all that it refers to. Nothing is fetched but through `retrieve`."""
+
+    def __init__(
+        self, schema: Schema, uri: str = ROOT_URI, retrieve: Retrieve = nothing_outside
+    ) -> None:
+        def keeping(wanted: str) -> Json:
+            self.others.append(retrieve(wanted))
+            return for_engine(self.others[-1])
+
+        self.schema, self.uri, self.draft = schema, uri, draft_of(schema)
+        self.others: list[Schema] = []
+        self.registry = rs.Registry([(uri, for_engine(schema))], self.draft, keeping)
+
+    def normalized(self) -> dict[str, Json]:
+        """The schema in the one form. A `$dynamicRef` is bound where it is first reached."""
+        rewriter = _Rewriter(dict(_key_orders([self.schema, *self.others])))
+        root = rewriter.rewrite(self.schema, self.registry.resolver(self.uri), self.draft)
+        while rewriter.pending:
+            name, found = rewriter.pending.pop()
+            contents = as_json(found.contents)
+            rewriter.defs[name] = rewriter.rewrite(
+                contents, found.resolver, found.draft, entered=True
+            )
+        whole = root if isinstance(root, dict) else {"allOf": [root]}
+        return {**whole, "$defs": rewriter.defs} if rewriter.defs else whole
+
+
+def _key_orders(value: Json) -> Iterator[tuple[frozenset[str], list[str]]]:
+    """The registry sorts keys, and the order of properties is the order that a model writes in."""
+    if isinstance(value, dict) and isinstance(properties := value.get("properties"), dict):
+        yield frozenset(properties), list(properties)
+    for _, member in members(value):
+        yield from _key_orders(member)
 
 
 class _Rewriter:
-    def __init__(self) -> None:
+    def __init__(self, orders: dict[frozenset[str], list[str]]) -> None:
         self.defs: dict[str, Schema] = {}
         self.pending: list[tuple[str, rs.Resolved]] = []
         self._names: dict[tuple[str, bytes], str] = {}
+        self._orders = orders
 
     def rewrite(
         self, node: Schema, resolver: rs.Resolver, draft: int, *, entered: bool = False
@@ -141,6 +158,8 @@ class _Rewriter:
         new = map_subschemas(
             _modernized(plain, draft), lambda inner: self.rewrite(inner, resolver, draft)
         )
+        if order := self._orders.get(frozenset(new.get("properties", ()))):
+            new["properties"] = {key: new["properties"][key] for key in order}
         if "$ref" in new:
             new["$ref"] = self._define(new["$ref"], resolver.lookup(new["$ref"]))
         for keyword in ("$dynamicRef", "$recursiveRef"):

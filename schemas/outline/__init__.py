@@ -5,7 +5,7 @@ the value at the pointer; where it is there, its tags choose between the branche
 """
 
 from .. import pointer as pointers
-from ..dialect import Schema
+from ..dialect import Schema, Sources
 from ..values import MISSING, Json, as_json
 from . import forms
 from .excerpt import excerpt
@@ -18,7 +18,7 @@ class Outline:
     """Navigates a JSON Schema that refers to nothing outside itself."""
 
     def __init__(self, schema: Schema) -> None:
-        self.walker = Walker(schema)
+        self.walker = Walker(Sources(schema).normalized())
 
     def types(self, pointer: str, document: Json = MISSING) -> frozenset[str]:
         """The JSON types allowed there, as schemas name them: `number` stands for `integer` too."""

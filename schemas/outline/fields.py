@@ -85,8 +85,7 @@ def _names(flat: list[Flat]) -> list[str]:
     """The members that the forms describe."""
     names: list[str] = []
     for form in flat:
-        names += forms.declared_keys(form)
-        names += [key for node in form for key in node.get("required", ())]
+        names += forms.named_keys(form)
         names += map(str, range(forms.fixed_items(form)))
         others = [*forms.of_other_properties(form), forms.of_item(form, ANY_OTHER)]
         if any(isinstance(node, dict) and node for other in others for node in other):

@@ -55,14 +55,25 @@ def declared_keys(form: Flat) -> list[str]:
     return list(dict.fromkeys(key for node in form for key in node.get("properties", ())))
 
 
+def named_keys(form: Flat) -> list[str]:
+    """The declared keys, and those that are only required."""
+    required = (key for node in form for key in node.get("required", ()))
+    return list(dict.fromkeys([*declared_keys(form), *required]))
+
+
+def own_member(node: dict[str, Json], key: str | int) -> list[Schema]:
+    """What one schema's own keywords put on a key or an index."""
+    if isinstance(key, int):
+        return node.get("prefixItems", [])[key : key + 1] or _given(node, "items")
+    own = [node["properties"][key]] if key in node.get("properties", ()) else []
+    patterns = node.get("patternProperties", {})
+    own += [inner for pattern, inner in patterns.items() if _matcher(pattern).is_valid(key)]
+    return own or _given(node, "additionalProperties")
+
+
 def of_property(form: Flat, key: str) -> Form:
     """The schemas that an object's form puts on one key; none if it is silent about it."""
-    found: list[Schema] = []
-    for node in form:
-        own = [node["properties"][key]] if key in node.get("properties", ()) else []
-        patterns = node.get("patternProperties", {})
-        own += [inner for pattern, inner in patterns.items() if _matcher(pattern).is_valid(key)]
-        found += own or _given(node, "additionalProperties")
+    found = [inner for node in form for inner in own_member(node, key)]
     return tuple(found or _unevaluated(form, "unevaluatedProperties"))
 
 
@@ -82,9 +93,7 @@ def of_item(form: Flat, key: str) -> Form:
     index = int(key) if key.isdigit() else fixed_items(form)
     if any(index >= node.get("maxItems", index + 1) for node in form):
         return (False,)
-    found: list[Schema] = []
-    for node in form:
-        found += node.get("prefixItems", [])[index : index + 1] or _given(node, "items")
+    found = [inner for node in form for inner in own_member(node, index)]
     return tuple(found or _unevaluated(form, "unevaluatedItems"))
 
 

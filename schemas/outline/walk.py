@@ -6,7 +6,7 @@ from typing import TypeVar
 import jsonschema_rs as rs
 
 from .. import pointer as pointers
-from ..dialect import DEFS, Schema, for_engine, formats, normalize, subschemas
+from ..dialect import DEFS, Schema, for_engine, formats, subschemas
 from ..values import MISSING, Json
 from . import forms
 from .forms import ANY_OTHER, Flat, Form
@@ -18,11 +18,12 @@ MAX_FORMS = 512
 
 
 class Walker:
-    """Caches by `id`, which is safe because it holds every schema that it hands out."""
+    """Walks a schema in `dialect`'s one form. It caches by `id`, so keep what you pass it."""
 
-    def __init__(self, schema: Schema) -> None:
-        self.root = normalize(schema)
-        self._defs: dict[str, Schema] = self.root.pop("$defs", {})
+    def __init__(self, normal: dict[str, Json]) -> None:
+        self.root = {key: value for key, value in normal.items() if key != "$defs"}
+        self._defs: dict[str, Schema] = normal.get("$defs", {})
+        self._engine_defs = for_engine(self._defs)
         self._flat: dict[int, list[Flat]] = {}
         self._validators: dict[tuple[int, ...], rs.Validator] = {}
 
@@ -35,8 +36,9 @@ class Walker:
     def validator(self, form: Form) -> rs.Validator:
         key = tuple(map(id, form))
         if key not in self._validators:
+            refers = any("$ref" in inner for node in form for inner in subschemas(node))
             self._validators[key] = rs.validator_for(
-                for_engine({"allOf": [True, *form], "$defs": self._defs}),
+                {"allOf": for_engine([True, *form]), "$defs": self._engine_defs if refers else {}},
                 formats=formats(),
                 validate_formats=True,
                 offline=True,

@@ -7,17 +7,15 @@ whether it already is one.
 from collections.abc import Sequence
 from decimal import Decimal
 
+import jsonschema_rs as rs
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema as core
 
-from ..dialect import Schema, map_subschemas
+from ..dialect import WHOLE_NUMBER, Schema, map_subschemas
 from ..values import Json, as_json
 
-# Draft 4 is the last in which 1.0 is not an integer, which it is not for a strict `int` either.
-WHOLE_URI = "urn:micropatch:whole-number"
-WHOLE = {"$schema": "http://json-schema.org/draft-04/schema#", "type": "integer"}
-
+_REGEX = {"format": "regex"}
 _OUR_FORMATS = ("date", "iso-date-time", "iso-time")
 
 
@@ -37,8 +35,7 @@ def enforced(node: Schema) -> Schema:
     if "oneOf" in new and "anyOf" not in new:  # a discriminator function may tell overlaps apart
         new["anyOf"] = new.pop("oneOf")
     if new.get("type") == "integer":
-        del new["type"]
-        new["allOf"] = [*new.get("allOf", ()), {"$ref": WHOLE_URI}]
+        new["format"] = WHOLE_NUMBER
     return new
 
 
@@ -49,6 +46,27 @@ class _Declared(GenerateJsonSchema):
 
     def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
         return value
+
+    def generate_inner(self, schema: Json) -> JsonSchemaValue:
+        # A bound on a union, or after a validator, comes out under pydantic's name for it.
+        result = super().generate_inner(schema)
+        for name, keyword in self.ValidationsMapping.numeric.items():
+            if isinstance(result.get(name), int | float | Decimal):
+                result[keyword] = result.pop(name)
+        if "pattern" in result and not rs.is_valid(
+            _REGEX, result["pattern"], validate_formats=True
+        ):
+            del result["pattern"]  # pydantic's own syntax, which pydantic goes on enforcing
+        return result
+
+    def dict_schema(self, schema: core.DictSchema) -> JsonSchemaValue:
+        result = super().dict_schema(schema)
+        if (
+            self.resolve_ref_schema(result.get("propertyNames", {})).get("type", "string")
+            != "string"
+        ):
+            del result["propertyNames"]  # a key is text, whatever the model makes of it
+        return result
 
     def default_schema(self, schema: core.WithDefaultSchema) -> JsonSchemaValue:
         result = super().default_schema(schema)
@@ -101,21 +119,23 @@ class _Declared(GenerateJsonSchema):
             if paths == [[listed]] or listed not in properties:
                 continue
             own = properties[listed] if [listed] in paths else properties.pop(listed)
+            required = listed in result.get("required", ())
             for first, *below in paths:
-                inner = _nested(below, own)
+                inner = _nested(below, own, required and len(paths) == 1)
                 if properties.setdefault(first, inner) != inner:
                     properties[first] = {"allOf": [properties[first], inner]}
-            if listed in result.get("required", ()):
+            if required:
                 result["required"].remove(listed)
-                either = {"anyOf": [{"required": [path[0]]} for path in paths]}
+                usual, *others = ({"required": [path[0]]} for path in paths)
+                either = {"if": {"anyOf": others}, "else": usual} if others else usual
                 result.setdefault("allOf", []).append(either)
         return result
 
 
-def _nested(path: Sequence[str | int], schema: Json) -> Json:
+def _nested(path: Sequence[str | int], schema: Json, required: bool) -> Json:
     for key in reversed(path):
         if isinstance(key, str):
-            schema = {"properties": {key: schema}}
+            schema = {"properties": {key: schema}, "required": [key] if required else []}
         else:
             schema = {"prefixItems": [*[{}] * key, schema]} if key >= 0 else {}
     return schema

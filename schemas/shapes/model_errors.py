@@ -11,9 +11,9 @@ from pydantic_core import ErrorDetails
 from .. import pointer as pointers
 from ..issue import Issue
 from ..limits import MAX_ISSUES
-from ..values import MISSING, Json, show
+from ..values import MISSING, Json
 from . import unions, wording
-from .unions import Finding
+from .unions import Branch, Finding
 
 _CODES = {
     "missing": "required",
@@ -33,29 +33,31 @@ _CODES = {
     "too_short": "min_items",
     "too_long": "max_items",
     "none_required": "type",
+    "is_instance_of": "type",
     "int_from_float": "type",
     "int_parsing": "type",
     "float_parsing": "type",
     "bool_parsing": "type",
 }
+_FORM = ("type", "enum", "required", "additional_properties")
 _KEY = "[key]"
 
 
 @dataclass(frozen=True, slots=True)
 class _Located:
-    """`branches` has each union on the way to the finding: its pointer and the branch's label."""
+    """`branches` has each union on the way to the issue: its pointer and the branch's label."""
 
-    finding: Finding
+    issue: Issue
     branches: tuple[tuple[str, str | int], ...]
 
 
 def issues(error: ValidationError, document: Json) -> list[Issue]:
     details = error.errors(include_url=False)[: 20 * MAX_ISSUES]
-    findings = _resolved([_locate(detail, document) for detail in details], 0, document)
-    return list({(f.issue.key, f.issue.message): f.issue for f in findings}.values())
+    found = _resolved([_locate(detail, document) for detail in details], 0, document)
+    return list({(issue.key, issue.message): issue for issue in found}.values())
 
 
-def _resolved(located: Sequence[_Located], depth: int, document: Json) -> Iterator[Finding]:
+def _resolved(located: Sequence[_Located], depth: int, document: Json) -> Iterator[Issue]:
     """pydantic reports every branch of a plain union, in order. Keep the one that was meant."""
 
     def union(item: _Located) -> str | None:
@@ -63,14 +65,18 @@ def _resolved(located: Sequence[_Located], depth: int, document: Json) -> Iterat
 
     for path, group in groupby(located, union):
         if path is None:
-            yield from (item.finding for item in group)
+            yield from (item.issue for item in group)
             continue
         labelled = groupby(group, lambda item: item.branches[depth][1])
         branches = [list(_resolved(list(own), depth + 1, document)) for _, own in labelled]
-        if len(branches) == 1:
-            yield from branches[0]
+        # The declared schema has the say on form. What is left for a branch that the text has the
+        # form of is what the model's validators found.
+        formed = [own for own in branches if not any(issue.code in _FORM for issue in own)]
+        if len(branches) == 1 or len(formed) == 1:
+            yield from (formed or branches)[0]
         else:
-            yield from unions.meant("any_of", path, pointers.get(document, path), branches)
+            failed = [Branch([*map(Finding, own)]) for own in formed or branches]
+            yield unions.unclear("any_of", path, pointers.get(document, path), failed)
 
 
 def _locate(detail: ErrorDetails, document: Json) -> _Located:
@@ -91,11 +97,8 @@ def _locate(detail: ErrorDetails, document: Json) -> _Located:
     if code == "required":
         message = wording.MISSING_PROPERTY
     elif code not in ("value_error", "assertion_error") and value is not MISSING:
-        message = f"{message}, got {show(value)}"
-    # Only the count of the options is known here, which is all that telling a tag needs.
-    expected = str(detail.get("ctx", {}).get("expected", "")) if code == "enum" else ""
-    options = [option.strip("'") for option in re.split(", | or ", expected) if option]
-    return _Located(Finding(Issue(code, path, message), options=options), branches)
+        message = f"{message}, got {wording.quote(value)}"
+    return _Located(Issue(code, path, message), branches)
 
 
 def _code(kind: str) -> str:

@@ -20,8 +20,7 @@ class ModelShape:
             self.schema: Json = declared.declared_schema(model)
         except (PydanticUserError, PydanticUndefinedAnnotation) as error:
             raise ContractTypeError(f"{model.__name__} is not complete: {error.message}") from None
-        whole = {declared.WHOLE_URI: declared.WHOLE}
-        self._declared = JsonSchemaShape(declared.enforced(self.schema), retrieve=whole.__getitem__)
+        self._declared = JsonSchemaShape(declared.enforced(self.schema))
         self._validate = model.__pydantic_validator__.validate_json
         # Strict mode keeps a cast from choosing a union's branch. But a validator that runs first
         # hands on Python values, among which strict mode would refuse a date's text.
@@ -41,6 +40,9 @@ class ModelShape:
 
 
 def _explained(issue: Issue, known: set[str]) -> bool:
+    """Whether the declared schema has said the same, and at a surer place."""
+    if known and issue.code == "required":
+        return True
     keys = pointers.split(issue.path)
     if any(pointers.join(keys[:depth]) in known for depth in range(len(keys) + 1)):
         return True

@@ -1,12 +1,12 @@
-"""Which branch of a union a value was meant for, judged by how each branch failed."""
+"""Which branch of a union a value was meant for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from .. import pointer as pointers
 from ..issue import Issue
-from ..values import Json, same, show
+from ..outline import forms
+from ..values import Json
 from . import wording
 
 
@@ -19,7 +19,15 @@ class Finding:
     options: Sequence[Json] = ()
 
 
-Branch: TypeAlias = Sequence[Finding]
+@dataclass(frozen=True, slots=True)
+class Branch:
+    """How one branch failed. `keys` counts those of the object's keys that it declares."""
+
+    findings: Sequence[Finding]
+    keys: int = 0
+
+    def at(self, path: str, *codes: str) -> list[Finding]:
+        return [f for f in self.findings if f.issue.path == path and f.issue.code in codes]
 
 
 def wrong_type(path: str, value: Json, types: Sequence[str]) -> Finding:
@@ -27,76 +35,59 @@ def wrong_type(path: str, value: Json, types: Sequence[str]) -> Finding:
 
 
 def not_listed(code: str, path: str, value: Json, options: Sequence[Json]) -> Finding:
-    return Finding(Issue(code, path, wording.expected(wording.one_of(options), value)), (), options)
+    message = wording.expected(wording.one_of(options), value)
+    return Finding(Issue(code, path, message), options=options)
 
 
-def meant(code: str, path: str, value: Json, branches: Sequence[Branch]) -> Branch:
+def meant(code: str, path: str, value: Json, branches: Sequence[Branch]) -> Sequence[Finding]:
     """The findings of the one branch that was clearly meant, or else one for the union."""
-    left = [branch for branch in branches if not _at(branch, path, "type", "false_schema")]
-    if not left:
-        types = [name for branch in branches for f in _at(branch, path, "type") for name in f.types]
-        if types:
-            return [wrong_type(path, value, list(dict.fromkeys(types)))]
-    if len(left) > 1 and (listed := _pooled(left, path, value)):
-        return listed
+    left = [branch for branch in branches if not branch.at(path, "type", "false_schema")]
+    if not left and (types := [t for b in branches for f in b.at(path, "type") for t in f.types]):
+        return [wrong_type(path, value, list(dict.fromkeys(types)))]
+    if len(left) > 1:
+        if unlisted := _unlisted(left, path, value):
+            return unlisted
+        left = _best(left, lambda branch: not branch.at(path, "enum", "const"))
     if len(left) > 1 and isinstance(value, dict):
         for key, tag in value.items():
-            if unknown := _pooled(left, pointers.child(path, key), tag, tag=True):
-                return unknown
-        left = [branch for branch in left if not _mistagged(branch, path)] or left
-        left = _best_fitting(left, path)
+            if unlisted := _unlisted(left, pointers.child(path, key), tag):
+                return unlisted
+        left = _best(left, lambda branch: branch.keys)
+        left = _best(left, lambda branch: _has_its_keys(branch, path))
     if len(left) == 1:
-        return left[0]
-    # What fails in every branch is wrong whichever was meant.
-    shared = [
-        finding
-        for finding in (left[0] if left else ())
-        if all(any(other.issue == finding.issue for other in branch) for branch in left[1:])
-    ]
-    return shared or [Finding(Issue(code, path, _unclear(path, value, left or branches)))]
+        return left[0].findings
+    return _shared(left) or [Finding(unclear(code, path, value, left or branches))]
 
 
-def _at(branch: Branch, path: str, *codes: str) -> list[Finding]:
-    return [f for f in branch if f.issue.path == path and f.issue.code in codes]
+def unclear(code: str, path: str, value: Json, branches: Sequence[Branch]) -> Issue:
+    firsts = (branch.findings[0].issue for branch in branches[:4] if branch.findings)
+    reasons = (f"{issue.path[len(path) :]}: {issue.message}".removeprefix(": ") for issue in firsts)
+    either = "; or ".join(dict.fromkeys(wording.cut(reason, 100) for reason in reasons))
+    return Issue(code, path, f"{wording.quote(value, 40)} fits none of the allowed forms: {either}")
 
 
-def _pooled(branches: Sequence[Branch], path: str, value: Json, *, tag: bool = False) -> Branch:
+def _best(branches: Sequence[Branch], score: Callable[[Branch], int]) -> list[Branch]:
+    top = max(map(score, branches))
+    return [branch for branch in branches if score(branch) == top]
+
+
+def _unlisted(branches: Sequence[Branch], path: str, value: Json) -> list[Finding]:
     """One `enum` finding, where every branch lists values for `path` and none lists this one."""
-    each = [_at(branch, path, "enum", "const") for branch in branches]
-    if not all(each):
-        return []
     options: list[Json] = []
-    for found in each:
-        options += [o for o in found[0].options if not any(same(o, seen) for seen in options)]
-    if tag and all(len(found[0].options) == len(options) for found in each):
-        return []  # the same list in every branch tells none of them apart
+    for branch in branches:
+        if not (found := branch.at(path, "enum", "const")):
+            return []
+        options += [option for option in found[0].options if not forms.among(option, options)]
     return [not_listed("enum", path, value, options)]
 
 
-def _mistagged(branch: Branch, path: str) -> bool:
-    return any(
-        len(f.options) == 1 and f.issue.path != path and pointers.parent(f.issue.path) == path
-        for f in branch
-    )
+def _has_its_keys(branch: Branch, path: str) -> bool:
+    about_keys = (f.issue for f in branch.findings if f.issue.code == "required")
+    return not any(pointers.parent(issue.path) == path for issue in about_keys)
 
 
-def _best_fitting(branches: Sequence[Branch], path: str) -> list[Branch]:
-    """The branches whose keys the object has: none is missing and none is extra."""
-    fitting = [
-        branch
-        for branch in branches
-        if not any(
-            f.issue.code in ("required", "additional_properties")
-            and pointers.parent(f.issue.path) == path
-            for f in branch
-        )
-    ]
-    return fitting or list(branches)
-
-
-def _unclear(path: str, value: Json, branches: Sequence[Branch]) -> str:
-    firsts = (branch[0].issue for branch in branches[:4] if branch)
-    reasons = (
-        wording.cut(f"{i.path[len(path) :]}: {i.message}".removeprefix(": "), 100) for i in firsts
-    )
-    return f"{show(value, 40)} fits none of the allowed forms: {'; or '.join(reasons)}"
+def _shared(branches: Sequence[Branch]) -> list[Finding]:
+    """What fails in every branch, and so is wrong whichever was meant."""
+    each = [{(f.issue.key, f.issue.message) for f in branch.findings} for branch in branches]
+    first = branches[0].findings if branches else ()
+    return [f for f in first if all((f.issue.key, f.issue.message) in own for own in each)]

@@ -1,13 +1,15 @@
 """The words of a shape's issues. A message goes into prompts and records, so each is bounded."""
 
 from collections.abc import Sequence
+from decimal import Decimal
+from itertools import takewhile
 
-from ..values import Json, show
+from ..pointer import members
+from ..values import Json, Number, show
 
 MAX_OPTIONS = 12
 
 MISSING_PROPERTY = "this property is required"
-EXTRA_PROPERTY = "this property is not allowed"
 
 _WANTED = {
     "minimum": "at least {}",
@@ -19,7 +21,6 @@ _WANTED = {
     "max_length": "a length of at most {}",
     "min_items": "at least {} item(s)",
     "max_items": "at most {} item(s)",
-    "additional_items": "at most {} item(s)",
     "min_properties": "at least {} key(s)",
     "max_properties": "at most {} key(s)",
     "min_contains": "at least {} item(s) of the kind that `contains` describes",
@@ -30,7 +31,6 @@ _WANTED = {
     "pattern": "text that matches {}",
     "format": "the format {}",
     "not": "a value that does not fit {}",
-    "false_schema": "no value here",
 }
 
 
@@ -38,16 +38,33 @@ def cut(text: str, limit: int = 300) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def quote(value: Json, limit: int = 80) -> str:
+    """`values.show` at a cost that does not grow with the value."""
+    left = limit
+
+    def clipped(part: Json) -> Json:
+        nonlocal left
+        left -= 1
+        if isinstance(part, dict | list):
+            kept = {key: clipped(v) for key, v in takewhile(lambda _: left > 0, members(part))}
+            return kept if isinstance(part, dict) else list(kept.values())
+        if isinstance(part, Decimal):
+            return Number(str(part))
+        return part[:limit] if isinstance(part, str) else part
+
+    return show(clipped(value), limit)
+
+
 def expected(wanted: str, value: Json) -> str:
-    return f"expected {wanted}, got {show(value)}"
+    return f"expected {wanted}, got {quote(value)}"
 
 
 def one_of(options: Sequence[Json]) -> str:
-    listed = ", ".join(show(option, 40) for option in options[:MAX_OPTIONS])
+    listed = ", ".join(quote(option, 40) for option in options[:MAX_OPTIONS])
     more = f" and {len(options) - MAX_OPTIONS} more" if len(options) > MAX_OPTIONS else ""
     return listed if len(options) == 1 else f"one of {listed}{more}"
 
 
 def broken(code: str, argument: Json, value: Json) -> str | None:
     """The message for a keyword, or None if there are no words for it here."""
-    return expected(_WANTED[code].format(show(argument)), value) if code in _WANTED else None
+    return expected(_WANTED[code].format(quote(argument)), value) if code in _WANTED else None

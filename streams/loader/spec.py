@@ -52,8 +52,9 @@ def read_spec(data: Json) -> TypeSpec:
 
 def faults(messages: Sequence[str]) -> ContractTypeError:
     """Several faults as one error, so that one run shows them all."""
-    more = [f"{len(messages) - 10} more"] if len(messages) > 10 else []
-    return ContractTypeError(" | also ".join([*messages[:10], *more]))
+    if len(messages) == 1:
+        return ContractTypeError(messages[0])
+    return ContractTypeError("\n  ".join([f"{len(messages)} faults:", *messages[:30]]))
 
 
 def _fault(detail: ErrorDetails) -> str:
