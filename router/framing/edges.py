@@ -27,6 +27,7 @@ _CONTINUES = re.compile(
 )
 _CONTINUED = re.compile(rf"""(?:[,\n][ \t]*+{_KEY}|["'0-9\]}}][ \t]*+,)\s*+\Z|["']\Z""")
 _COMMENT_NEXT = re.compile(rf"[\s,;]*+(?={COMMENT_START})")
+_LAST_TAG = re.compile(r"<([\w-]++)>\Z")
 _FILLER = re.compile(r"[\s;)]*+")
 
 
@@ -85,8 +86,18 @@ def check_ending(text: str, reply: Reply, last: Passage, *, stopped: bool) -> No
     if stopped:
         return
     ending = text[last.end :].rstrip()
-    if ending.rstrip("`\r\n *").endswith(":"):
+    if _announces_more(text, reply, last, ending):
         raise Fault("cut_off", "the text announces more and then ends", last.end + len(ending))
     wrapped = reply.reasoned or reply.fences
     if wrapped and not ending and text[last.end - 1].isdigit():
         raise Fault("cut_off", "the text ends in a number that may have had more digits", last.end)
+
+
+def _announces_more(text: str, reply: Reply, last: Passage, ending: str) -> bool:
+    """Whether the text ends in a colon, or has just opened its wrapper again."""
+    if (tag := _LAST_TAG.search(ending[-_NEAR:])) and f"</{tag[1]}>" in ending:
+        return True
+    fence = reply.fences[-1] if reply.fences else None
+    if fence and last.fence and fence.end is None and not text[fence.start :].strip():
+        return True
+    return ending.rstrip("`\r\n *").endswith(":")

@@ -33,7 +33,7 @@ _BLOCK_END = re.compile(r"\s*+(?:(?P<fence>```|~~~)|\Z)")
 def _nested(depth: int) -> str:
     """Balanced brackets on one line, where no brace holds a quote or a colon as an object would."""
     inner = f"|{_nested(depth - 1)}" if depth else ""
-    return rf"""\{{(?:[^][{{}}\n:"']{inner})*+\}}|\[(?:[^][{{}}\n]{inner})*+\]"""
+    return rf"""\{{(?:[^][{{}}\n:"'\u201c\uff1a]{inner})*+\}}|\[(?:[^][{{}}\n]{inner})*+\]"""
 
 
 _PROSE_BRACKET = re.compile(_nested(3))
@@ -77,8 +77,9 @@ def scan(text: str, *, scalars: bool) -> Reply:
         return walk.run(0)
     except Fault as fault:
         # A chat template may have opened the reasoning block, so this may be a broken draft.
-        began_in_prose = not walk.reply.reasoned and not text.lstrip().startswith(tuple("{[\"'"))
-        resume = reasoning.end_of_unopened(text, fault.reach) if began_in_prose else None
+        if walk.reply.reasoned or text.lstrip().startswith(("{", "[", '"', "'", "`")):
+            raise
+        resume = reasoning.end_of_unopened(text, fault.reach)
         if resume is None:
             raise
     return _Walk(text, scalars, Reply(reasoned=True)).run(resume)
@@ -91,6 +92,7 @@ class _Walk:
     reply: Reply = field(default_factory=Reply)
     fence: Fence | None = None
     tried_strict: bool = False
+    has_value: bool = False
 
     def run(self, start: int) -> Reply:
         text = self.text
@@ -126,7 +128,10 @@ class _Walk:
             if prose is None or fault.reach >= prose.end():
                 raise
             self.reply.prose = True
-            return self._keep(Passage(at, prose.end(), self.fence, fault=fault))
+            # Kept with its traceback, each fault would keep a whole reader alive.
+            return self._keep(
+                Passage(at, prose.end(), self.fence, None, fault.with_traceback(None))
+            )
         return self._keep(Passage(at, reading.end, self.fence, reading))
 
     def _strict(self, at: int) -> Reading | None:
@@ -183,12 +188,12 @@ class _Walk:
     def _unopened(self, at: int, end: int) -> int:
         """A closing tag alone: the chat template opened the block, so all before it is a draft."""
         if self.reply.reasoned or reasoning.is_mention(self.text, at, end):
-            if any(passage.reading for passage in self.reply.passages):
+            if self.has_value:
                 cause = f"the document may be a draft, as {excerpt(self.text, at)} follows"
                 raise Fault("fragment", cause, at, reach=len(self.text))
             self.reply.prose = True
             return end
-        self.reply, self.fence = Reply(reasoned=True), None
+        self.reply, self.fence, self.has_value = Reply(reasoned=True), None, False
         return self._scalar(end)
 
     def _keep(self, passage: Passage) -> int:
@@ -196,6 +201,8 @@ class _Walk:
             cause = f"the reply passes {MAX_PASSAGES:,} separate brackets"
             raise Fault("too_large", cause, passage.start)
         self.reply.passages.append(passage)
-        if self.fence and passage.reading:
-            self.fence.has_value = True
+        if passage.reading:
+            self.has_value = True
+            if self.fence:
+                self.fence.has_value = True
         return passage.end

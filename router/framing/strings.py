@@ -21,6 +21,8 @@ _SPECIAL = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_ESCAPED_NEWLINE = re.compile(r"(?:[^\\]++|\\[^n])*+(?=\\n)")
+_SHORT = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
 def read_string(text: str, start: int, notes: set[str]) -> tuple[str, int]:
@@ -31,6 +33,10 @@ def read_string(text: str, start: int, notes: set[str]) -> tuple[str, int]:
         raise Fault("cut_off", "the text ends inside the string that opens", start, reach=len(text))
     if quote == "'":
         notes.add("single_quotes")
+    # A writer who leaves line breaks raw may have left the backslash of `print("a\n")` raw too.
+    if "\n" in whole[0] and (before := _ESCAPED_NEWLINE.match(whole[0])):
+        cause = "in a string with raw line breaks, \\n may be a line break or two characters"
+        raise Fault("ambiguous_escape", cause, start + before.end(), reach=whole.end())
 
     def respell(found: re.Match[str]) -> str:
         piece = found[0]
@@ -53,6 +59,3 @@ def read_string(text: str, start: int, notes: set[str]) -> tuple[str, int]:
         raise Fault("ambiguous_escape", cause, at, reach=whole.end())
 
     return f'"{_SPECIAL.sub(respell, whole[0][1:-1])}"', whole.end()
-
-
-_SHORT = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
