@@ -32,6 +32,7 @@ TEXTS = {
     "a string that never ends": ('{"a": "', "{[\\\\", ""),
     "comments": ("[1,", "/* a */", "2]"),
     "one comment of near omissions": ("[1, //", " and 'add the 1", "\n2]"),
+    "one comment of examples": ("{a: 1, //", " one of", "\nb: 2}"),
     "comment openers": ("", "[/*] ", ""),
     "copies inside a comment": ("[{}]", " // [{}]" + PADDING, ""),
     "copies of the document": ("", "{a: 1}" + PADDING, ""),

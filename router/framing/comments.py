@@ -29,11 +29,12 @@ _OMISSION = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_EXAMPLES = re.compile(r"(?i:\b(?:e\.g\.|options\b|one of\b))[^.]{0,200}?(?:\betc\b|\.\.\.)")
 _MEMBER = re.compile(r"""["'][\w$ -]{1,64}+["'][ \t]*+:""")
 _DIVISOR = re.compile(r"//[ \t(]*+-?[0-9][-+*/0-9.(), \t]*+")
 
 
-def read_comment(text: str, start: int, after: str = "") -> int:
+def read_comment(text: str, start: int, after: str = "", *, in_object: bool = False) -> int:
     """The offset after the comment at `start`.
 
     `after` is the last character of the value that it directly follows on the same line, if any.
@@ -43,7 +44,9 @@ def read_comment(text: str, start: int, after: str = "") -> int:
         cause = "the text ends inside the comment that opens"
         raise Fault("cut_off", cause, start, reach=len(text))
     body = comment[1] or comment[2] or ""
-    if _OMISSION.search(body) or _MEMBER.search(body):
+    # Beside a key, "e.g. red, blue, etc." lists what one value may be. In a list it means more.
+    claim = _EXAMPLES.sub(" example ", body) if in_object else body
+    if _OMISSION.search(claim) or _MEMBER.search(body):
         raise omission(text, start, comment.end())
     if after.isdigit() and _DIVISOR.fullmatch(comment[0]):
         cause = f"{excerpt(text, start)} may be a comment or a division"

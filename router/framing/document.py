@@ -95,7 +95,7 @@ class _Reader:
             elif kind == "comment" and stack:
                 same_line = "\n" not in text[previous_end:at]
                 after = text[previous_end - 1] if same_line and want is _COMMA else ""
-                end = read_comment(text, at, after)
+                end = read_comment(text, at, after, in_object=stack[-1].closer == "}")
                 self.notes.add("comment")
                 in_slot = want is not _COMMA and (not stack[-1].count or text[at + 1] == "*")
                 if stand_in is None and (in_slot or not same_line):

@@ -12,6 +12,14 @@ from support.types import gate
 REPORTED = read_lines(Path(__file__).with_name("reported-faults.jsonl"))
 FITS_ITS_SCHEMA = ("valid", "business_rule")  # no rules are declared here
 
+# Labelled `syntax_only`, but in each a comment stands for cards that were left out of a deck.
+MISLABELLED = {
+    "baml/claude-3-haiku-20240307/multiple_function_2024-06-19-20-52-30:349",
+    "baml/claude-3-haiku-20240307/parallel_multiple_function_2024-06-19-20-52-30:369",
+    "baml/gpt-3.5-turbo-0125/parallel_multiple_function_2024-06-19-18-25-54:359",
+    "baml/gpt-3.5-turbo-0125/simple_2024-06-19-18-25-54:701",
+}
+
 
 @pytest.mark.parametrize("case", REPORTED, ids=lambda case: case["id"])
 def test_a_reported_fault(case, tmp_path):
@@ -46,13 +54,18 @@ def outcomes(tmp_path_factory):
 @pytest.mark.parametrize("part", ["development", "held_out"])
 def test_real_syntax_faults_give_their_reading(outcomes, part):
     pairs = [(row, o) for row, o in outcomes if row["kind"] == "syntax_only" and half(row) == part]
-    missed = [row["id"] for row, outcome in pairs if not outcome.accepted]
+    missed = {row["id"] for row, outcome in pairs if not outcome.accepted} - MISLABELLED
     assert pairs
     assert len(missed) <= 0.03 * len(pairs), missed
     for row, outcome in pairs:
         if outcome.accepted:
             # Through Python's floats, as the labels were; `dumps` keeps the key order.
             assert dumps(json.loads(outcome.text)) == dumps(row["reading"]), row["id"]
+
+
+def test_real_outputs_that_admit_to_leaving_content_out_are_refused(outcomes):
+    codes = {row["id"]: o.issues[0].code for row, o in outcomes if row["id"] in MISLABELLED}
+    assert codes == dict.fromkeys(MISLABELLED, "omitted_content")
 
 
 def test_real_valid_outputs_pass_byte_for_byte(outcomes):

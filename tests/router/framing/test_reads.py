@@ -41,6 +41,7 @@ def read(text, root="object", finish_reason=None):
         (f'<|channel|>analysis<|message|>{{"a":2}}<|end|><|message|>{DOC}', "prose reasoning"),
         (f"{DOC}\n{{'a': 1}}", "repeated_document"),
         ("{'a': 1}", "single_quotes"),
+        ('{\n// Options: 1, 2, etc.\n"a": 1 // e.g. 3, 4, ...\n}', "comment"),
         ('{"a": 1,}', "trailing_comma"),
         ('{"a": 1, "\\u0061": 1}', "repeated_key"),
         ('{\r\n  // the count\r\n  "a": /* one */ 1 # of them\r\n}', "comment"),
