@@ -45,11 +45,12 @@ class AnthropicModel(ProviderModel):
     async def _send(self, request: ModelRequest, without: frozenset[str]) -> bytes:
         try:
             response = await self._api.create(**self._body(request, without))
-            return await response.http_response.aread()
+            content: bytes = await response.http_response.aread()
         except anthropic.APIStatusError as error:
             raise Failure(error.status_code, error.response.text, error.response.headers) from None
         except anthropic.APIConnectionError:
             raise Failure from None
+        return content
 
     def _body(self, request: ModelRequest, without: frozenset[str]) -> dict[str, Any]:
         body: dict[str, Any] = {

@@ -60,7 +60,8 @@ class OpenAIModel(ProviderModel):
             raise Failure(error.status_code, error.response.text, error.response.headers) from None
         except openai.APIConnectionError:
             raise Failure from None
-        return response.http_response.content
+        content: bytes = response.http_response.content
+        return content
 
     def _body(self, request: ModelRequest, without: frozenset[str]) -> dict[str, Any]:
         body: dict[str, Any] = {"model": self._model}

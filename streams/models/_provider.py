@@ -5,7 +5,7 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -71,7 +71,7 @@ class ProviderModel(ABC):
         if isinstance(result, str):
             # Raised here so that no SDK error, with its headers and body, hangs on as its context.
             raise ModelUnavailable(f"{self.name}: {result}")
-        tokens = _billed(result.tokens, request)
+        tokens = _billed(result, request)
         cost = self._tariff.cost(tokens, result.service_tier)
         return ModelReply(
             result.text, result.finish, tokens.input, tokens.output, cost, result.logprobs
@@ -121,12 +121,16 @@ class ProviderModel(ABC):
                 return answer
 
 
-def _billed(tokens: Tokens | None, request: ModelRequest) -> Tokens:
+def _billed(answer: Answer, request: ModelRequest) -> Tokens:
     """The counts reported or, so that a silent server never looks free, high estimates."""
-    if tokens is not None and tokens.input:
-        return tokens
-    size = len(dumps([request.system, request.prompt, request.schema]))
-    return Tokens(size // 3 + 1, tokens.output if tokens and tokens.output else request.max_tokens)
+    tokens = answer.tokens or Tokens(0, 0)
+    # A refusal can truly have no output, but only a server that counts at all can say so.
+    if not tokens.output and (answer.text or not tokens.input):
+        tokens = replace(tokens, output=request.max_tokens)
+    if not tokens.input:
+        size = len(dumps([request.system, request.prompt, request.schema]))
+        tokens = replace(tokens, input=size // 3 + 1)
+    return tokens
 
 
 def with_schema_in_words(request: ModelRequest) -> str:

@@ -4,13 +4,13 @@ import hashlib
 import os
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from ...schemas.errors import FormatError, MicropatchError, ModelUnavailable
 from ...schemas.model import Model, ModelReply, ModelRequest, Price
 from ...schemas.stored import build, read_versioned
-from ...schemas.values import Json, dumps
+from ...schemas.values import Json, dumps, parse
 
 __all__ = ["Recorder", "Replay"]
 
@@ -122,7 +122,8 @@ def _content(request: ModelRequest) -> dict[str, Json]:
 
 def _key(request: ModelRequest) -> str:
     # Not `digest`, which ignores key order: a schema in another order is another question.
-    return hashlib.sha256(dumps(_content(request))).hexdigest()
+    # Parsing once more makes 0.50 and 0.5 alike, as a tool that rewrites the file would.
+    return hashlib.sha256(dumps(parse(dumps(_content(request))))).hexdigest()
 
 
 def _read(path: Path) -> Iterator[_Exchange]:
@@ -139,10 +140,24 @@ def _read(path: Path) -> Iterator[_Exchange]:
 
 def _exchange(line: str, place: str) -> _Exchange:
     try:
-        exchange = build(_Exchange, read_versioned(line, _WHAT, _VERSION), _WHAT)
-        dumps(exchange)
+        fields = read_versioned(line, _WHAT, _VERSION)
+        exchange = build(_Exchange, fields, _WHAT)
+        _check(exchange, fields["reply"])
     except FormatError as error:
         raise type(error)(f"{place}: {error}") from None
     except ValueError as error:
         raise FormatError(f"{place}: not {_WHAT}: {error}") from None
     return exchange
+
+
+def _check(exchange: _Exchange, stored_reply: Json) -> None:
+    # A lone surrogate or an infinite number reads, but can be neither hashed nor written.
+    _key(exchange.request)
+    dumps(exchange.reply)
+    # The defaults would turn a damaged line into a finished reply that cost nothing.
+    for key in ("finish", "input_tokens", "output_tokens"):
+        if key not in stored_reply:
+            raise ValueError(f"reply.{key} is missing")
+    reply, price = exchange.reply, exchange.price or Price(0, 0)
+    if min(reply.input_tokens, reply.output_tokens, reply.cost_usd or 0, *astuple(price)) < 0:
+        raise ValueError("a count or a price is below 0")

@@ -21,7 +21,7 @@ KEY = "sk-scripted-server-key"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Call(ModelRequest):
-    """A request as it arrived. It is a ModelRequest, so one script can drive a ScriptedModel too."""
+    """A request as it arrived. As a ModelRequest, it suits a ScriptedModel's function too."""
 
     provider: str
     model: str
@@ -73,7 +73,7 @@ class ModelServer:
         self.url = f"http://127.0.0.1:{self._http.server_port}"
 
     def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *error):
