@@ -6,6 +6,7 @@ from typing import Annotated, TypeAlias
 
 from pydantic import BeforeValidator
 
+from .resubmission import Resubmission
 from .values import Json
 
 
@@ -14,7 +15,8 @@ class Submission:
     """A model's text as it came, with what the producer knew about it.
 
     `raw` is None for a tombstone, and where the text is too large to keep. `source` says where
-    the original is: a file and line, or a topic, partition and offset.
+    the original is: a file and line, or a topic, partition and offset. Only `answer` and
+    `redrive` set `resubmission`.
     """
 
     raw: bytes | None
@@ -23,6 +25,7 @@ class Submission:
     context: dict[str, Json] = field(default_factory=dict)
     finish_reason: str | None = None
     source: str | None = None
+    resubmission: Resubmission | None = None
 
     def to_dict(self) -> dict[str, Json]:
         raw: dict[str, str | None]
@@ -36,6 +39,7 @@ class Submission:
             "context": self.context,
             "finish_reason": self.finish_reason,
             "source": self.source,
+            "resubmission": self.resubmission,
         }
         return {**raw, **{name: value for name, value in known.items() if value}}
 

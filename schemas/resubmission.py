@@ -1,0 +1,47 @@
+"""The link from a new submission to the fail-closed record that it takes up."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .patch import Operation, Repair, Tier
+from .stored import build, read_versioned
+from .values import Json, dumps
+
+VERSION: Literal[1] = 1
+PERSON = "person:"
+
+
+@dataclass(frozen=True, slots=True)
+class Resubmission:
+    """`of` is the fingerprint of the submission that failed, and `source` is where that was.
+
+    `repairs` is empty unless a person has answered. Then it holds every change up to the last
+    answer, so that the answer meets the very contract that the person was asked about. They are
+    claims: the gate makes each again under its author's authority.
+    """
+
+    of: str
+    source: str | None = None
+    repairs: tuple[Repair, ...] = ()
+    version: Literal[1] = VERSION
+
+    def to_dict(self) -> dict[str, Json]:
+        answered = {"repairs": self.repairs} if self.repairs else {}
+        return {"version": self.version, "of": self.of, "source": self.source, **answered}
+
+    def to_json(self) -> bytes:
+        return dumps(self)
+
+    @classmethod
+    def from_json(cls, data: bytes | str) -> "Resubmission":
+        """Read what `to_json` wrote. Raises FormatError for anything else."""
+        return build(cls, read_versioned(data, "a resubmission", VERSION), "a resubmission")
+
+
+def answer_by(name: str, patch: list[Operation]) -> Repair:
+    """A person's change. It settles an escalation, so it belongs to the last tier."""
+    return Repair(Tier.RECONSIDERATION, PERSON + name, patch)
+
+
+def is_answer(repair: Repair) -> bool:
+    return repair.tier is Tier.RECONSIDERATION and repair.by.startswith(PERSON)
