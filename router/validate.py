@@ -12,7 +12,7 @@ from ..schemas.limits import MAX_BYTES, MAX_DEPTH, MAX_ISSUES
 from ..schemas.outcome import Reason
 from ..schemas.pointer import find, is_pointer
 from ..schemas.stored import build
-from ..schemas.values import Context, Json, as_json, parse, parse_checked, show
+from ..schemas.values import Context, Json, as_json, not_text, parse, parse_checked, show
 from .derive import stale_dates, stale_field
 
 
@@ -74,15 +74,9 @@ def validate(kind: ContractType, text: bytes, context: Context) -> Findings:
 
 
 def _unreadable(text: bytes, error: ValueError) -> Findings:
-    try:
-        decoded = text.decode()
-    except UnicodeDecodeError as bad:
-        message = f"not UTF-8 text (byte {bad.start}); send or save it as UTF-8"
+    if message := not_text(text):
         return fatal(Reason.BAD_INPUT, "not_text", message)
-    if "\0" in decoded:
-        message = "not UTF-8 text (it holds NUL bytes); send or save it as UTF-8"
-        return fatal(Reason.BAD_INPUT, "not_text", message)
-    if not decoded.strip():
+    if not text.strip():
         return fatal(Reason.BAD_INPUT, "empty", "the input is empty")
     if "recursion limit" in str(error):
         return fatal(Reason.TOO_LARGE, "too_deep", f"nested deeper than the limit of {MAX_DEPTH}")

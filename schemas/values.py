@@ -63,6 +63,15 @@ def parse_checked(text: bytes | str) -> Json:
         raise ValueError("nested too deeply") from None
 
 
+def not_text(data: bytes) -> str | None:
+    """Why bytes that failed to parse are not text at all; None if they are."""
+    try:
+        fault = "it holds NUL bytes" if "\0" in data.decode() else None
+    except UnicodeDecodeError as error:
+        fault = f"byte {error.start}"
+    return fault and f"not UTF-8 text ({fault}); send or save it as UTF-8"
+
+
 def _refuse(constant: str) -> None:
     raise ValueError(f"{constant} is not JSON")
 

@@ -11,7 +11,7 @@ from ..schemas.limits import MAX_BYTES
 from ..schemas.outcome import Reason
 from ..schemas.stored import build
 from ..schemas.submission import StoredSubmission, Submission
-from ..schemas.values import Json, parse_exact, show
+from ..schemas.values import Json, not_text, parse_exact, show
 
 # JSON escapes can make a submission's line several times the size of the text that it holds.
 MAX_LINE = 8 * MAX_BYTES
@@ -73,16 +73,22 @@ def _too_large(found: Submission, limit: int) -> Rejected:
     return Rejected(replace(found, raw=None), Reason.TOO_LARGE, Issue("too_large", "", message))
 
 
+def parse_text(data: bytes) -> Json:
+    """Strict JSON from a file. The ValueError says whether the text or the JSON is at fault."""
+    try:
+        return parse_exact(data)
+    except ValueError as error:
+        raise ValueError(not_text(data) or f"not JSON ({error})") from None
+
+
 def _unwrap(line: Submission) -> Submission | Rejected:
     try:
-        fields = parse_exact((line.raw or b"").decode().encode())
+        fields = parse_text(line.raw or b"")
         if isinstance(fields, dict) and type(fields.get("id")) in (str, int) and fields["id"] != "":
             line = replace(line, id=str(fields["id"]))
         return _submission(fields, line)
-    except UnicodeDecodeError:
-        problem = "not UTF-8 text; save the file as UTF-8"
     except ValueError as error:
-        problem = f"not a submission: not JSON ({error})"
+        problem = f"not a submission: {error}"
     except FormatError as error:
         problem = str(error)
     return Rejected(

@@ -34,7 +34,9 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-def _price(context: click.Context, parameter: click.Parameter, text: str | None) -> Price | None:
+def parse_price(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> Price | None:
     if text is None:
         return None
     try:
@@ -84,11 +86,11 @@ model_options = together(
     option("--primary-model", metavar="MODEL", help="Tier 3's model, in the same form."),
     option(
         "--patch-price",
-        callback=_price,
+        callback=parse_price,
         metavar="IN,OUT",
         help="Dollars for a million tokens of the small model, in place of the listed price.",
     ),
-    option("--primary-price", callback=_price, metavar="IN,OUT", help="The same, for tier 3."),
+    option("--primary-price", callback=parse_price, metavar="IN,OUT", help="The same, for tier 3."),
     option(
         "--record",
         type=click.Path(dir_okay=False, path_type=Path),

@@ -22,6 +22,8 @@ def print_outcomes(outcomes: Iterable[Outcome], *, as_json: bool) -> NoReturn:
         else:
             sys.stdout.buffer.write(outcome.to_json() + b"\n")
             sys.stdout.buffer.flush()
-    if for_people and total != 1:
+    if not total:
+        click.echo("There was no input: the files hold only blank lines or nothing.", err=True)
+    elif for_people and total > 1:
         click.echo(f"{total - failed} accepted, {failed} failed closed")
     sys.exit(1 if failed else 0)

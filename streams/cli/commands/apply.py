@@ -7,8 +7,8 @@ from ....router.review import review_patch
 from ....schemas.errors import MicropatchError
 from ....schemas.outcome import Outcome
 from ....schemas.submission import Submission
-from ....schemas.values import Json, parse_exact
-from ...files import Rejected, read_whole
+from ....schemas.values import Json
+from ...files import Rejected, parse_text, read_whole
 from ..inputs import FILE, name_of
 from ..options import build_flow, context_option, json_option, type_option
 from ..output import print_outcomes
@@ -59,10 +59,6 @@ def _read_patch(path: str) -> Json:
     if isinstance(found, Rejected):
         raise MicropatchError(f"the patch is {found.issue.message}")
     try:
-        return parse_exact((found.raw or b"").decode().encode())
-    except UnicodeDecodeError:
-        raise MicropatchError(f"{found.id}: not UTF-8 text; save the file as UTF-8") from None
+        return parse_text(found.raw or b"")
     except ValueError as error:
-        raise MicropatchError(
-            f"{found.id}: expected a JSON Patch, but it is not JSON: {error}"
-        ) from None
+        raise MicropatchError(f"{found.id}: expected a JSON Patch, but it is {error}") from None
