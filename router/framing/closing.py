@@ -4,6 +4,7 @@ import re
 
 from ...schemas import pointer
 from ...schemas.outline import Outline
+from ...schemas.outline.forms import type_of
 from ...schemas.values import Json, parse
 from .document import Reading
 from .fault import Fault
@@ -51,9 +52,14 @@ def _movable(document: Json, here: str, outline: Outline) -> str | None:
             else:
                 required = outline.at(below, document).get("required", ())
                 free, slot = key not in outer and key not in required, pointer.child(here, key)
-            if free and outline.accepts(slot, value, document):
+            if free and _broad(type_of(value)) in map(_broad, outline.types(slot, document)):
                 return pointer.child(below, key)
         here, outer = below, inner
+
+
+def _broad(name: str) -> str:
+    """Only a plain mismatch rules the other place out: a doubt must end in a refusal."""
+    return "number" if name == "integer" else name
 
 
 def _last(container: Json) -> tuple[str | int, Json]:

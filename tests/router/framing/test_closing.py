@@ -70,6 +70,7 @@ def test_a_limit_refuses_even_where_there_is_no_room():
     [
         (closed(a={}, y={}), '{"a":{"x":1,"y":2}', "/a/y"),
         ({}, '{"a":{"b":{"x":1,"y":2}}', "/a/b/y"),
+        ({}, '{"a":{"x":1,"y":1e999}', "/a/y"),
         ({}, "[[1,2]", "/0/1"),
     ],
 )
