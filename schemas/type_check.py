@@ -1,16 +1,18 @@
 """Checks a contract type against its own schema, so that a typo cannot weaken a policy."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from . import pointer as pointers
 from .contract_type import ContractType
 from .outline import Outline
-from .outline.fields import Unknown, has_enum, matching
+from .outline.fields import Unknown, fields, has_enum, matching
 from .policy import ModelTier, RepairPolicy, TimeWindow
 from .shapes.wording import one_of
 from .spelling import listing, suggestion
 from .values import Json, show
 
+_MAX_PLACES = 10_000
 _FIXES = ("enums", "aliases", "defaults", "casts", "derived", "time_windows", "resolvers", "forced")
 
 
@@ -28,6 +30,7 @@ def find_faults(contract_type: ContractType) -> list[str]:
         *_enums(outline, policy),
         *_defaults(outline, policy),
         *_aliases(outline, policy),
+        *_resolvers(outline, policy),
         *_time_windows(outline, policy),
     ]
 
@@ -102,9 +105,8 @@ def _enums(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
             yield f"repair.enums: the schema has no enum at or below {pointers.label(pattern)}"
 
 
-def _rejected(outline: Outline, pattern: str, value: Json) -> str | None:
-    """Why the schema takes `value` nowhere that the pattern names."""
-    places = _places(outline, pattern)
+def _rejected(outline: Outline, places: list[str], value: Json) -> str | None:
+    """Why the schema takes `value` in none of these places."""
     if any(outline.accepts(place, value) for place in places):
         return None
     if choices := outline.choices(places[0]):
@@ -122,15 +124,27 @@ def _defaults(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
         in_object = any("object" in outline.types(holder) for holder in holders)
         if not pattern or pattern.endswith("/*") or not in_object:
             yield f"{key}: expected a path that ends in a key, since a default fills a missing key"
-        elif why := _rejected(outline, pattern, value):
+        elif why := _rejected(outline, _places(outline, pattern), value):
             yield f"{key}: {why}"
 
 
 def _aliases(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
     for pattern, aliases in policy.aliases.items():
+        # An alias replaces a scalar anywhere under its pattern.
+        named = _places(outline, pattern)
+        below = (field for place in named for field, leaf in fields(outline, place) if leaf)
+        places = [*islice(below, _MAX_PLACES), *named]
         for alias, value in aliases.items():
-            if why := _rejected(outline, pattern, value):
+            if why := _rejected(outline, places, value):
                 yield f"repair.aliases[{pattern}].{alias}: {why}"
+
+
+def _resolvers(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
+    for pattern in policy.resolvers:
+        types = {name for place in _places(outline, pattern) for name in outline.types(place)}
+        if "string" not in types:
+            hint = f"; did you mean {pattern}/*?" if "array" in types else ""
+            yield f"repair.resolvers: expected a name at {pattern}, but no text can be there{hint}"
 
 
 def _time_windows(outline: Outline, policy: RepairPolicy) -> Iterator[str]:

@@ -8,7 +8,7 @@ from ..spelling import nearest
 from ..values import MISSING
 from . import Outline, forms
 from .forms import ANY_OTHER, Flat, Form
-from .walk import Walker, members
+from .walk import Walker
 
 _ABOUT_KEYS = ("properties", "patternProperties", "additionalProperties", "unevaluatedProperties")
 _ABOUT_ITEMS = ("items", "prefixItems", "unevaluatedItems")
@@ -63,6 +63,13 @@ def fields(outline: Outline, place: str = "") -> Iterator[tuple[str, bool]]:
     return visit(place, walker.possible(walker.reach(place, MISSING)), frozenset())
 
 
+def children(outline: Outline, place: str, also: list[str]) -> list[str]:
+    """The keys declared directly below `place`, then those of `also` that can be there."""
+    walker = outline.walker
+    flat = walker.possible(walker.reach(place, MISSING))
+    return [key for key in dict.fromkeys([*_names(flat), *also]) if _declared(walker, flat, key)]
+
+
 def has_enum(outline: Outline, place: str) -> bool:
     """Whether any branch lists values at or below `place`."""
     walker, seen = outline.walker, set()
@@ -94,20 +101,27 @@ def _names(flat: list[Flat]) -> list[str]:
 
 
 def _declared(walker: Walker, flat: list[Flat], key: str) -> list[Flat]:
-    found: list[Form] = []
+    """The forms of one member, from the forms that have it in mind."""
     listed = [name for name in _names(flat) if name != ANY_OTHER]
     misspelled = key not in listed and nearest(key, listed, cutoff=0.8) is not None
+    found: list[Form] = []
     for form in flat:
+        # A schema without a `type` still shows which container it describes.
         of_keys = any(_has(node, _ABOUT_KEYS) for node in form)
         of_items = any(_has(node, _ABOUT_ITEMS) for node in form)
-        # A schema without a `type` still shows which container it has in mind.
-        meant: object = MISSING if of_keys == of_items else {} if of_keys else []
-        for member in members(form, key, MISSING if key == ANY_OTHER else meant):
-            open_to_all = all(node in (True, {}) for node in member)
-            if key in listed or not (misspelled and open_to_all):
-                silent = not member and key not in listed and (listed or meant == [])
-                if not silent or (forms.is_index(key) and "array" in forms.types(form)):
-                    found.append(member)
+        allowed = forms.types(form)
+        if "array" in allowed and (of_items or not of_keys) and forms.is_index(key):
+            found.append(forms.of_item(form, key))
+        if "object" not in allowed or (of_items and not of_keys):
+            continue
+        if key == ANY_OTHER:
+            candidates = forms.of_other_properties(form)
+        else:
+            candidates = [forms.of_property(form, key)]
+        for member in candidates:
+            described = any(node not in (True, {}) for node in member)
+            if described or key in listed or not listed or (member and not misspelled):
+                found.append(member)
     return walker.possible(found)
 
 
@@ -118,7 +132,7 @@ def _mended(outline: Outline, keys: tuple[str, ...], depth: int, known: list[str
     if ANY_OTHER in known and key != ANY_OTHER and head[-3:] != (ANY_OTHER,) * 3:
         tries.append((*head, ANY_OTHER, key, *tail))
     if not key and not tail and head:
-        tries.append(head)
+        tries = [head]
     for pattern in map(pointers.join, tries):
         found = matching(outline, pattern)
         if not isinstance(found, Unknown):

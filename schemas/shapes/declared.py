@@ -4,6 +4,7 @@ pydantic asks whether it can make a value out of the input. We publish the input
 whether it already is one.
 """
 
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -46,6 +47,10 @@ class _Declared(GenerateJsonSchema):
 
     def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
         return value
+
+    def normalize_name(self, name: str) -> str:
+        # The package that a type's folder is imported as differs by machine; the hash must not.
+        return super().normalize_name(re.sub(r"_micropatch_\w+\.", "", name))
 
     def generate_inner(self, schema: Json) -> JsonSchemaValue:
         # A bound on a union, or after a validator, comes out under pydantic's name for it.

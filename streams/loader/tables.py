@@ -83,6 +83,8 @@ def _from_csv(text: str) -> dict[str, list[str]]:
             if not any(cells) or [fold(cell) for cell in cells] == header:
                 continue
             with inside(f"line {start + 1 + reader.line_num}"):
+                if len(row) == 1 < len(header) and set(row[0]) & set(_SEPARATORS):
+                    raise ContractTypeError(f"expected {separator} between the cells")
                 _check_row(cells, header)
             names = (name.strip() for index in columns for name in re.split("[|\n]", cells[index]))
             aliases.setdefault(cells[identity], []).extend(filter(None, names))
@@ -103,11 +105,14 @@ def _check_row(cells: list[str], header: list[str]) -> None:
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:
     """The line that names the `identity` column. It also shows which separator the file uses."""
+    found = []
     for number, line in enumerate(lines[:50]):
         for separator in _SEPARATORS:
             row = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
             if "identity" in (header := [fold(cell) for cell in row]):
-                return number, separator, header
+                found.append((number, separator, header))
+    if found:  # a title may be that word too, so the first with an alias column is preferred
+        return max(found, key=lambda each: any(map(_ALIAS_COLUMN.fullmatch, each[2])))
     first = next((line for line in lines if line.strip()), "")
     raise ContractTypeError(
         "expected a header row such as `identity,aliases`, with commas, semicolons or tabs "

@@ -1,0 +1,95 @@
+"""A first type file for a schema or a model: it validates, and shows the rest in comments."""
+
+import json
+import os
+import re
+from itertools import islice
+from pathlib import Path
+
+from ...schemas.errors import ContractTypeError
+from ...schemas.outline import Outline
+from ...schemas.outline.fields import fields
+from .assemble import read_shape
+from .spec import read_spec
+
+MAX_LISTED = 60
+
+_TEMPLATE = """\
+## A contract type. As it stands it only validates; remove a single `#` to turn a line on.
+## `micropatch check` on this file shows who may change what.
+version: 1
+name: {name}
+{key}: {source}
+
+## A path covers all that is below it, and `*` is any one key or index. This schema has:
+{paths}
+
+## Functions in a checks.py beside this file that take the contract and yield micropatch.Issue:
+## rules: [checks:totals_add_up]
+
+## Values that nothing may change.
+# locked: [{first}]
+
+# repair:
+#   ## Tier 1, by code. Read past fences, prose, trailing commas and the like.
+#   framing: true
+#   ## Mend the letter case and spacing of an enumerated value.
+#   enums: [{enums}]
+#   ## Turn "12" into 12 where the schema wants a number.
+#   casts: []
+#   ## Fill a missing key, as in {{/currency: EUR}}.
+#   defaults: {{}}
+#   ## Tier 2: the paths that a small model may set (--patch-model).
+#   micro_patch: {{allow: [], max_operations: 4, max_attempts: 2}}
+#   ## Tier 3: the paths that the primary model may rewrite (--primary-model).
+#   reconsider: {{allow: [], max_attempts: 1}}
+#   budget: {{calls: 6, seconds: 60}}
+"""
+
+
+def write_starter(source: str, output: Path | None) -> Path:
+    """Write the type for a schema file or `module:Class`, by default beside it."""
+    module, colon, model = source.rpartition(":")
+    if colon and re.fullmatch(r"[\w.]+", model) and not Path(source).exists():
+        home = Path(module).parent if module.endswith(".py") else Path()
+        name = re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", model.rpartition(".")[2]).lower()
+        output = output or home / f"{name}.yaml"
+        key, reference = "model", f"{Path(module).name.removesuffix('.py')}:{model}"
+        if "/" in module and not module.endswith(".py"):
+            raise ContractTypeError(f"expected {module}.py:{model} or a dotted module name")
+    elif source.lower().endswith(".py"):
+        raise ContractTypeError(f"expected the model's class too, as in {source}:Order")
+    else:
+        name = Path(source).name.partition(".")[0] or "contract"
+        output = output or Path(source).parent / f"{name}.yaml"
+        key, reference = "schema", Path(os.path.relpath(source, output.parent)).as_posix()
+    shape = read_shape(read_spec({"name": name, key: reference}), output.parent)
+    text = _text(name, key, reference, Outline(shape.schema))
+    try:
+        with output.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise ContractTypeError(
+            f"{output} already exists; name another file with --output, or remove it first"
+        ) from None
+    return output
+
+
+def _text(name: str, key: str, source: str, outline: Outline) -> str:
+    leaves = list(islice((place for place, leaf in fields(outline) if leaf), MAX_LISTED + 1))
+    listed = [_scalar(place) for place in leaves[:MAX_LISTED]]
+    enums = [_scalar(place) for place in leaves[1:MAX_LISTED] if outline.choices(place)]
+    return _TEMPLATE.format(
+        name=_scalar(name),
+        key=key,
+        source=_scalar(source),
+        paths="\n".join(f"##   {p}" for p in listed + ["and more"] * (len(leaves) > MAX_LISTED)),
+        first=listed[0],
+        enums=", ".join(enums),
+    )
+
+
+def _scalar(text: str) -> str:
+    """Text as YAML, in quotes only if it could be read as something else."""
+    plain = re.fullmatch(r"(?!(?i:true|false|null)$)[A-Za-z/]([\w./*~-]|:(?=\w))*", text)
+    return text if plain else json.dumps(text)
