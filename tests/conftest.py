@@ -5,6 +5,15 @@ import os
 import pytest
 
 from support.broker import BrokerUnavailable, running
+from support.model_server import is_provider_setting
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    """A developer's own keys and options must never steer a test."""
+    for name in list(os.environ):
+        if is_provider_setting(name) or name.startswith("MICROPATCH_"):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

@@ -81,7 +81,7 @@ model_options = together(
     option(
         "--patch-model",
         metavar="MODEL",
-        help="Tier 2's small model: openai:NAME, anthropic:NAME or replay:FILE.",
+        help="Tier 2's small model: openai:NAME, anthropic:NAME or replay:FILE[#MODEL].",
     ),
     option("--primary-model", metavar="MODEL", help="Tier 3's model, in the same form."),
     option(

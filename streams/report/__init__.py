@@ -1,0 +1,1 @@
+"""The economics of the gate: outcomes tallied into figures, and figures laid out for people."""
