@@ -99,16 +99,11 @@ def _written_over(
     """Whether another item took this one's place: a copy of a sibling, or a stranger."""
     if not isinstance(items[index], dict | list):
         return False
-    sound = [
-        (path, value)
-        for path, value in leaves(items[index])
-        if not any(
-            within(child(here, index) + path, wrong) and within(wrong, child(here, index))
-            for wrong in set(failing) - {child(here, index)}
-        )
-    ]
+    item = child(here, index)
+    wrong = [path.removeprefix(item) for path in failing if path.startswith(item + "/")]
+    sound = [leaf for leaf in leaves(items[index]) if not any(within(leaf[0], w) for w in wrong)]
     altered = sum(not same(value, get(new, path)) for path, value in sound)
-    return altered > 0 and (altered == len(sound) > 1 or any(same(new, item) for item in items))
+    return altered > 0 and (altered == len(sound) > 1 or any(same(new, i) for i in items))
 
 
 def _align(before: list[Json], after: list[Json]) -> list[Pair]:
@@ -118,11 +113,18 @@ def _align(before: list[Json], after: list[Json]) -> list[Pair]:
     rest = shorter - head
     tail = next((i for i in range(rest) if not same(before[-1 - i], after[-1 - i])), rest)
     old, new = range(head, len(before) - tail), range(head, len(after) - tail)
-    pairs: list[Pair] = [(i, i) for i in range(head)]
-    if len(old) <= 1 and len(new) <= 1:
-        pairs += zip_longest(old, new)
-    else:
-        keys = [digest(before[i]) for i in old], [digest(after[j]) for j in new]
-        for _, i, i_end, j, j_end in SequenceMatcher(None, *keys).get_opcodes():
-            pairs += zip_longest(old[i:i_end], new[j:j_end])
-    return pairs + [(old.stop + i, new.stop + i) for i in range(tail)]
+    middle = _align_middle([digest(before[i]) for i in old], [digest(after[j]) for j in new], head)
+    ends = [(old.stop + i, new.stop + i) for i in range(tail)]
+    return [*((i, i) for i in range(head)), *middle, *ends]
+
+
+def _align_middle(old: list[str], new: list[str], start: int) -> list[Pair]:
+    """In place where that takes fewer edits than any shift, as when a fix makes two items equal."""
+    shifted: list[Pair] = []
+    edits = 0
+    for tag, i, i_end, j, j_end in SequenceMatcher(None, old, new).get_opcodes():
+        shifted += zip_longest(range(start + i, start + i_end), range(start + j, start + j_end))
+        edits += 0 if tag == "equal" else max(i_end - i, j_end - j)
+    if len(old) == len(new) and sum(a != b for a, b in zip(old, new, strict=True)) < edits:
+        return [(start + i, start + i) for i in range(len(old))]
+    return shifted

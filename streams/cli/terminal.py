@@ -1,7 +1,7 @@
 """Outcomes for people. A contract's text is never allowed to control the terminal."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import click
 
@@ -44,10 +44,14 @@ def _details(outcome: Outcome) -> Iterator[str]:
     if outcome.accepted:
         for repair in outcome.repairs:
             yield from _repair_lines(repair)
-    elif outcome.detail and all(issue.message != outcome.detail for issue in outcome.issues):
+    elif outcome.detail and not _says_the_same(outcome.detail, outcome.issues):
         yield f"why       {outcome.detail}"
     if outcome.usage.calls:
         yield f"usage     {usage_line(outcome.usage)}"
+
+
+def _says_the_same(detail: str, issues: Sequence[Issue]) -> bool:
+    return any(detail in (i.message, f"{label(i.path)}: {i.message}") for i in issues)
 
 
 def issue_lines(issue: Issue, *, settled: bool = False) -> Iterator[str]:

@@ -37,9 +37,7 @@ Examples:
 @option(
     "--concurrency",
     type=click.IntRange(1, 256),
-    default=4,
-    show_default=True,
-    help="How many contracts may wait on a model at once.",
+    help="How many contracts may wait on a model at once.  [default: 4, or 1 for stdin]",
 )
 @option("--events", type=click.File("ab"), help="Append each event to this file, as JSON lines.")
 @json_option
@@ -50,7 +48,7 @@ def command(
     submissions: bool,
     context: dict[str, Json],
     finish_reason: str | None,
-    concurrency: int,
+    concurrency: int | None,
     events: IO[bytes] | None,
     as_json: bool,
     **models: Any,
@@ -74,4 +72,6 @@ def command(
         for found in read_inputs(files, base, lines=lines, submissions=submissions)
     )
     sinks: list[EventSink] = [lambda event: events.write(event.to_json() + b"\n")] if events else []
+    # A program that writes one line and waits for its outcome must not wait on the next line.
+    concurrency = concurrency or (1 if "-" in files else 4)
     print_outcomes(run_in_order(flow, steps, sinks, concurrency), as_json=as_json)

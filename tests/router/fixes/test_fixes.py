@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -156,3 +157,15 @@ def test_a_root_cause_is_forced_only_when_one_value_is_left(tmp_path, sets, decl
     policy = {"forced": ["/note"] if declared else []}
     outcome = repair(tmp_path, order(note="z"), code=code, rules=["checks:rule"], policy=policy)
     assert outcome.contract == (note and order(note=note))
+
+
+def test_fixes_that_make_items_equal_are_not_taken_for_a_deletion(tmp_path):
+    def lines(*units):
+        return order(lines=[{"sku": "A", "qty": 1, "unit": unit} for unit in units])
+
+    rng = random.Random(7)
+    fixing = gate(tmp_path, repair={"enums": ["/lines/*/unit"]})
+    for _ in range(300):
+        units = rng.choices(["kg", "KG", "each", "Each"], k=rng.randrange(1, 8))
+        outcome = fixing.repair(json.dumps(lines(*units)))
+        assert outcome.contract == lines(*map(str.lower, units)), units
