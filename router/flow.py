@@ -25,6 +25,7 @@ from ..schemas.submission import Submission
 from ..schemas.values import parse_checked
 from . import events
 from .admit import examine, open_case, refuse, unknown_type
+from .answers import take_answers
 from .consult import Consultation, max_attempts
 from .convergence import should_stop
 from .dialogue import Dialogue
@@ -81,7 +82,8 @@ class Flow:
             )
         findings = examine(kind, submission)
         seconds = {"none": round(self._clock() - start, 6)}
-        if not findings.issues:
+        carried = submission.resubmission.repairs if submission.resubmission else ()
+        if not findings.issues and not carried:
             return Step(
                 Outcome(
                     id=submission.id,
@@ -94,6 +96,10 @@ class Flow:
                 )
             )
         case = replace(open_case(kind, submission, findings), seconds=seconds)
+        if carried and not findings.fatal:
+            step = self._timed(case, self._clock(), lambda: take_answers(kind, case, carried))
+            assert isinstance(step, Step)  # an answer needs no model
+            return step
         violation = events.schema_violation(case, Tier.NONE, case.issues)
         if findings.fatal:
             return fail(case, findings.fatal, case.issues[0].message, violation)

@@ -6,6 +6,7 @@ model's or a person's patch is taken as it stands, and goes through the applier 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from ..schemas.case import Case
 from ..schemas.contract_type import ContractType
@@ -15,10 +16,11 @@ from ..schemas.outline import Outline
 from ..schemas.patch import Repair, Tier
 from ..schemas.pointer import get, label
 from ..schemas.resubmission import is_answer
-from ..schemas.values import Json, as_json, dumps, parse_checked, parse_exact, same, show
+from ..schemas.values import MISSING, Json, as_json, dumps, parse_checked, parse_exact, same, show
 from .admit import examine, open_case
 from .apply import Applied, Refused, apply
 from .authority import authority_of
+from .consult import max_attempts
 from .diff import changes
 from .fixes import find_fixes
 from .framing import frame
@@ -26,7 +28,7 @@ from .patching import malformed, patched
 from .questions import apply_answer
 from .validate import validate
 
-_ANY_SHAPE = Outline({})
+_USUAL_ROOTS = (Outline({"type": "object"}), Outline({"type": "array"}), Outline({}))
 
 
 def replay(kind: ContractType, outcome: Outcome) -> Issue | None:
@@ -51,7 +53,11 @@ def replay(kind: ContractType, outcome: Outcome) -> Issue | None:
         first = case.issues[0]
         message = f"the replay ends invalid: {label(first.path)}: {first.message}"
         return Issue("invalid", first.path, message)
-    return _difference(parse_checked(case.text), outcome.contract) or _false_claim(outcome)
+    return (
+        _difference(parse_checked(case.text), outcome.contract)
+        or _false_claim(outcome)
+        or _too_many(kind, outcome)
+    )
 
 
 def redo(kind: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | Refused:
@@ -143,26 +149,53 @@ def _false_claim(outcome: Outcome) -> Issue | None:
     return None
 
 
+def _too_many(kind: ContractType, outcome: Outcome) -> Issue | None:
+    """Otherwise one patch could be split into several, each within `max_operations`."""
+    link = outcome.input.resubmission
+    own = outcome.repairs[len(link.repairs) if link else 0 :]
+    for tier in (Tier.MICRO_PATCH, Tier.RECONSIDERATION):
+        made, most = sum(repair.tier is tier for repair in own), max_attempts(kind, tier)
+        if made > most:
+            return Issue("record", "", f"it has {made} {tier} repairs, but the type allows {most}")
+    return None
+
+
 def history(outcome: Outcome, kind: ContractType | None = None) -> Iterator[tuple[Repair, Json]]:
     """Each repair but framing, with the document as it stood before it. No authority is checked.
 
     It ends early where the record does not hold together. Without `kind` that includes the rare
     framing that only the schema could justify.
     """
-    raw = outcome.input.raw or b""
-    repairs = list(outcome.repairs)
+    documents = _documents(outcome, kind)
+    before = next(documents, MISSING)
+    for repair, after in zip(_patches(outcome), documents, strict=False):
+        yield repair, before
+        before = after
+
+
+def last_document(outcome: Outcome) -> Json:
+    """A failed outcome's contract as it stood in the end; MISSING where `history` ends early."""
+    last = islice(_documents(outcome, None), len(_patches(outcome)), None)
+    return next(last, MISSING)
+
+
+def _patches(outcome: Outcome) -> list[Repair]:
+    return [repair for repair in outcome.repairs if repair.by != "framing" or repair.patch]
+
+
+def _documents(outcome: Outcome, kind: ContractType | None) -> Iterator[Json]:
+    raw, patches = outcome.input.raw or b"", _patches(outcome)
     try:
-        if repairs and repairs[0].by == "framing" and not repairs[0].patch:
-            del repairs[0]
-            outline = kind.outline if kind else _ANY_SHAPE
-            framed = frame(raw.decode(), outline, outcome.input.finish_reason)
-            raw = b"" if isinstance(framed, Issue) else framed.text
-        document = parse_exact(raw) if repairs else None
-        for repair in repairs:
-            after = malformed(repair.patch) or patched(document, repair.patch)
-            if isinstance(after, Issue):
+        if len(patches) < len(outcome.repairs):
+            outlines = (kind.outline,) if kind else _USUAL_ROOTS
+            readings = (frame(raw.decode(), each, outcome.input.finish_reason) for each in outlines)
+            raw = next((each.text for each in readings if not isinstance(each, Issue)), b"")
+        document = parse_exact(raw)
+        yield document
+        for repair in patches:
+            document = malformed(repair.patch) or patched(document, repair.patch)
+            if isinstance(document, Issue):
                 return
-            yield repair, document
-            document = after
+            yield document
     except ValueError:  # the input is not JSON, or not text
         return

@@ -49,7 +49,7 @@ def fail(case: Case, reason: Reason, detail: str, *events: Event) -> Step:
 
 
 def _outcome(case: Case) -> Outcome:
-    used = {attempt.tier for attempt in case.attempts}
+    used = {each.tier for each in case.attempts} | {each.tier for each in case.repairs}
     return Outcome(
         id=case.id,
         type=case.type,

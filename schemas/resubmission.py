@@ -13,7 +13,8 @@ PERSON = "person:"
 
 @dataclass(frozen=True, slots=True)
 class Resubmission:
-    """`of` is the fingerprint of the submission that failed, and `source` is where that was.
+    """`of` is the fingerprint of the submission that failed, and `source` says where the very
+    first one is.
 
     `repairs` is empty unless a person has answered. Then it holds every change up to the last
     answer, so that the answer meets the very contract that the person was asked about. They are

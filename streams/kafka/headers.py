@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Protocol, TypeAlias
 
+from ...schemas.errors import FormatError
+from ...schemas.resubmission import Resubmission
 from ...schemas.submission import Submission
 from ...schemas.values import dumps, parse_exact
 
@@ -13,12 +15,14 @@ ID = "micropatch-id"
 CONTEXT = "micropatch-context"
 FINISH_REASON = "micropatch-finish-reason"
 TIER = "micropatch-tier"
+RESUBMISSION = "micropatch-resubmission"
 UNREADABLE = "micropatch-unreadable-header"
 """Stands in for a header whose name is not UTF-8. Its value is that name."""
 
 MAX_NAME_BYTES = 1024
 _DESCRIBING = frozenset({TYPE, ID, CONTEXT, FINISH_REASON})
-_READ = _DESCRIBING | {UNREADABLE}
+_READ = _DESCRIBING | {UNREADABLE, RESUBMISSION}
+_NOT_PASSED_ON = frozenset({ID, TIER, RESUBMISSION})
 
 
 class Record(Protocol):
@@ -75,6 +79,12 @@ def _take(submission: Submission, name: str, value: bytes) -> None:
             raise ValueError("is not a JSON object")
         submission.context = context
         return
+    if name == RESUBMISSION:
+        try:
+            submission.resubmission = Resubmission.from_json(value)
+        except FormatError as error:
+            raise ValueError(f"is {error}") from None
+        return
     if len(value) > MAX_NAME_BYTES:
         raise ValueError(f"is longer than {MAX_NAME_BYTES} bytes")
     try:
@@ -102,8 +112,11 @@ def describe(submission: Submission, others: Iterable[Header] = ()) -> list[Head
 
 
 def stamp(headers: Iterable[Header], id: str, tier: str | None) -> list[Header]:
-    """An input's headers as they go on. The id and the tier are ours to state, and stated once."""
-    stamped = [header for header in headers if header[0] != ID and header[0] != TIER]
+    """An input's headers as they go on. The id and the tier are ours to state, and stated once.
+
+    An answer stops here, or a consumer that copies headers would attach it to another contract.
+    """
+    stamped = [header for header in headers if header[0] not in _NOT_PASSED_ON]
     stamped.append((ID, id.encode()))
     if tier is not None:
         stamped.append((TIER, tier.encode()))
