@@ -4,6 +4,8 @@ The answers guide a repair and never replace validation. `document` may be MISSI
 the value at the pointer; where it is there, its tags choose between the branches of a union.
 """
 
+from copy import deepcopy
+
 from .. import pointer as pointers
 from ..dialect import Schema, Sources
 from ..values import MISSING, Json, as_json
@@ -29,7 +31,7 @@ class Outline:
     def choices(self, pointer: str, document: Json = MISSING) -> list[Json]:
         """The values enumerated there, without null; none if others are allowed too."""
         listed = self.walker.listed(self.walker.reach(pointer, document))
-        return [value for value in listed if value is not None]
+        return [deepcopy(value) for value in listed if value is not None]
 
     def at(self, pointer: str, document: Json = MISSING) -> dict[str, Json]:
         """The schema of that one value, standing alone; `{}` if it is unconstrained."""

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import jsonschema_rs as rs
 
 from ..dialect import Schema
-from ..values import Json, is_number, same
+from ..values import Json, dumps, is_number, same
 
 Form: TypeAlias = tuple[Schema, ...]
 Flat: TypeAlias = tuple[dict[str, Json], ...]
@@ -23,7 +23,7 @@ _NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", type(No
 
 def type_of(value: Json) -> str:
     if is_number(value):
-        return "integer" if isinstance(value, int) else "number"
+        return "integer" if isinstance(value, int) or value.is_integer() else "number"
     return _NAMES[type(value)]
 
 
@@ -47,7 +47,24 @@ def values(form: Flat) -> list[Json] | None:
     return [value for value in lists[0] if all(among(value, other) for other in lists[1:])]
 
 
+def all_values(alternatives: Iterable[Flat]) -> list[Json]:
+    found: list[Json] = []
+    for form in alternatives:
+        allowed = types(form)
+        own = [None] if allowed == {"null"} else values(form)
+        if own is None and allowed:
+            return []
+        found += [value for value in own or () if type_of(value) in allowed]
+    return distinct(found)
+
+
+def distinct(options: Iterable[Json]) -> list[Json]:
+    return list({dumps(option): option for option in options}.values())
+
+
 def among(value: Json, options: Iterable[Json]) -> bool:
+    if isinstance(value, str):
+        return value in options
     return any(same(value, option, loose_numbers=True) for option in options)
 
 

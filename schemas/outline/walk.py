@@ -1,6 +1,6 @@
 """Following a pointer down a schema, through its references, unions and conditions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import jsonschema_rs as rs
@@ -25,6 +25,7 @@ class Walker:
         self._defs: dict[str, Schema] = normal.get("$defs", {})
         self._engine_defs = for_engine(self._defs)
         self._flat: dict[int, list[Flat]] = {}
+        self._listed: dict[tuple[tuple[int, ...], ...], list[Json]] = {}
         self._validators: dict[tuple[int, ...], rs.Validator] = {}
 
     def target(self, reference: str) -> Schema:
@@ -45,25 +46,26 @@ class Walker:
             )
         return self._validators[key]
 
-    def flatten(self, alternatives: Iterable[Form]) -> list[Flat]:
-        return _distinct(flat for form in alternatives for flat in self._all_of(form))
+    def flatten(self, alternatives: Iterable[Form], trail: tuple[int, ...] = ()) -> list[Flat]:
+        return _distinct(flat for form in alternatives for flat in self._all_of(form, trail))
 
-    def _all_of(self, form: Iterable[Schema]) -> list[Flat]:
+    def _all_of(self, form: Iterable[Schema], trail: tuple[int, ...]) -> list[Flat]:
         product: list[Flat] = [()]
         for node in form:
-            product = _both(product, self._spell_out(node))
+            product = _both(product, self._spell_out(node, trail))
         return product
 
-    def _spell_out(self, node: Schema) -> list[Flat]:
+    def _spell_out(self, node: Schema, trail: tuple[int, ...]) -> list[Flat]:
         if isinstance(node, bool):
             return [()] if node else []
+        if id(node) in trail:  # a schema adds nothing by referring to itself
+            return [()]
         if id(node) not in self._flat:
-            self._flat[id(node)] = [()]  # what a reference to itself adds
+            trail = (*trail, id(node))
             referred = [self.target(node["$ref"])] if "$ref" in node else []
-            product = _both([(node,)], self._all_of([*referred, *node.get("allOf", ())]))
-            for keyword in ("anyOf", "oneOf"):
-                if keyword in node:
-                    product = _both(product, self.flatten((inner,) for inner in node[keyword]))
+            product = _both([(node,)], self._all_of([*referred, *node.get("allOf", ())], trail))
+            for options in filter(None, (node.get("anyOf"), node.get("oneOf"))):
+                product = _both(product, self.flatten(((inner,) for inner in options), trail))
             self._flat[id(node)] = product
         return self._flat[id(node)]
 
@@ -99,17 +101,12 @@ class Walker:
                 left = [form for form, own in pairs if forms.among(value[key], own)] or left
         return left or alternatives
 
-    def listed(self, alternatives: Iterable[Form]) -> list[Json]:
+    def listed(self, alternatives: Sequence[Form]) -> list[Json]:
         """Every value that the alternatives allow; nothing unless they all list theirs."""
-        found: list[Json] = []
-        for form in self.flatten(alternatives):
-            allowed = forms.types(form)
-            own = [None] if allowed == {"null"} else forms.values(form)
-            if own is None and allowed:
-                return []
-            own = [value for value in own or () if forms.type_of(value) in allowed]
-            found += [value for value in own if not forms.among(value, found)]
-        return found
+        key = tuple(tuple(map(id, form)) for form in alternatives)
+        if key not in self._listed:
+            self._listed[key] = forms.all_values(self.flatten(alternatives))
+        return self._listed[key]
 
     def _conditioned(self, form: Flat, value: Json, key: str) -> list[Flat]:
         """A form with the consequences of its conditions, each on its own where undecided."""
@@ -126,7 +123,7 @@ class Walker:
             if value is MISSING or self._reads(node["if"], key):
                 possible += [node[side] for side in ("then", "else") if side in node]
             else:
-                holds = self.accepts((node["if"],), value)
+                holds = self.accepts((node["if"],), _read_by(node["if"], value))
                 sure.append(node.get("then" if holds else "else", True))
         if not (sure or possible):
             return [form]
@@ -155,6 +152,15 @@ def members(form: Flat, key: str, container: Json = MISSING) -> Iterator[Form]:
             yield forms.of_property(form, key)
     if "array" in allowed and not isinstance(container, dict) and forms.is_index(key):
         yield forms.of_item(form, key)
+
+
+def _read_by(condition: Schema, value: Json) -> Json:
+    """The part of a value that a plain condition looks at, so that the rest is not converted."""
+    if not (isinstance(condition, dict) and isinstance(value, dict)):
+        return value
+    if condition.keys() - {"properties", "required", "type"}:
+        return value
+    return {key: value[key] for key in forms.named_keys((condition,)) if key in value}
 
 
 def _both(left: list[Flat], right: list[Flat]) -> list[Flat]:

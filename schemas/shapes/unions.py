@@ -77,8 +77,8 @@ def _unlisted(branches: Sequence[Branch], path: str, value: Json) -> list[Findin
     for branch in branches:
         if not (found := branch.at(path, "enum", "const")):
             return []
-        options += [option for option in found[0].options if not forms.among(option, options)]
-    return [not_listed("enum", path, value, options)]
+        options += found[0].options
+    return [not_listed("enum", path, value, forms.distinct(options))]
 
 
 def _has_its_keys(branch: Branch, path: str) -> bool:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from ...router.loop import with_loop
 from ...schemas.contract_type import ContractType, Shape
 from ...schemas.errors import ContractTypeError
 from ...schemas.identity import Resolver
@@ -70,6 +71,9 @@ def assemble(
     )
     if found := find_faults(contract_type):
         raise faults(found)
+    if spec.loop is not None:
+        with inside("loop"):
+            return with_loop(contract_type, code.find(spec.loop, folder))
     return contract_type
 
 

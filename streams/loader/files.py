@@ -81,13 +81,16 @@ for _kind in ("bool", "float", "int"):
 def read_yaml(path: Path, *, all_text: bool = False) -> Json:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _AllText if all_text else _AsWritten
+    text = read_text(path)
     try:
-        return as_json(yaml.load(read_text(path)))
+        return as_json(yaml.load(text))
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = " ".join(filter(None, (error.context, error.problem)))
         if isinstance(error, DuplicateKeyError):
             problem = str(error.problem).partition(" with value")[0] + "; give each key once"
+        elif "\xa0" in text:
+            problem += "; the file has no-break spaces, which YAML does not take for spaces"
         raise ContractTypeError(f"line {mark.line + 1}: not valid YAML: {problem}") from None
     except (YAMLError, ValueError, RecursionError) as error:
         raise ContractTypeError(f"not valid YAML: {' '.join(str(error).split())}") from None

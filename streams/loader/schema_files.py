@@ -11,11 +11,13 @@ from ...schemas.shapes import JsonSchemaShape
 from ...schemas.values import Json
 from .files import YAML_SUFFIXES, inside, read_data
 
+_WRAPPERS = ("function", "input_schema", "inputSchema", "json_schema", "parameters", "schema")
 _SUFFIXES = (".json", *YAML_SUFFIXES)
 
 
 def read_schema(path: Path) -> JsonSchemaShape:
     schema = read_data(path)
+    _refuse_wrapper(schema)
     home = path.resolve()
     failures: list[ContractTypeError] = []
 
@@ -32,6 +34,17 @@ def read_schema(path: Path) -> JsonSchemaShape:
     except ContractTypeError as error:
         # The engine wraps what `retrieve` raised in words of its own.
         raise (failures[0] if failures else error) from None
+
+
+def _refuse_wrapper(schema: Json) -> None:
+    """A tool's definition is a valid JSON Schema, but one that takes every document."""
+    if isinstance(schema, dict) and not schema.keys() & {"$ref", "$schema", "properties"}:
+        for key in _WRAPPERS:
+            if isinstance(schema.get(key), dict):
+                raise ContractTypeError(
+                    f"expected a JSON Schema, but this file wraps one in `{key}`; "
+                    "save the inner schema as a file of its own"
+                )
 
 
 def _id_of(schema: Json) -> str:

@@ -13,6 +13,7 @@ from .files import YAML_SUFFIXES, inside, read_text, read_yaml
 
 _SUFFIXES = (*YAML_SUFFIXES, ".csv", ".tsv")
 _SEPARATORS = ",;\t|"
+_NO_IDENTITY = re.compile(r"^$|^```|[\x00-\x1f]")
 _ALIAS_COLUMN = re.compile(r"alias(es)? ?[0-9]*")
 
 
@@ -99,8 +100,9 @@ def _check_row(cells: list[str], header: list[str]) -> None:
             f"expected {len(header)} cell(s) as in the header, got {len(cells)}; put | between "
             "aliases, and quotes around a name that has the separator in it"
         )
-    if not cells[header.index("identity")]:
-        raise ContractTypeError("expected an identity, but that cell is empty")
+    # An identity goes into contracts as it is, so what an export or a paste left must not.
+    if _NO_IDENTITY.search(identity := cells[header.index("identity")]):
+        raise ContractTypeError(f"expected an identity on one line, got {show(identity)}")
 
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:

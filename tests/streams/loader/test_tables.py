@@ -53,6 +53,7 @@ def test_a_plain_list_keeps_each_name_as_it_was_typed(save, name, content):
         ("t.csv", CSV + '"cost,spend\nother,', "not CSV"),
         ("t.csv", CSV + "cost;spend", "line 4: expected , between the cells"),
         ("t.csv", "identity\nKöln".encode("cp1252"), "not UTF-8 text"),
+        ("t.csv", f"```csv\n{CSV}```", 'line 5: expected an identity on one line, got "```"'),
         ("t.csv#a", CSV, "only a YAML file has sections"),
         ("m.yaml", "revenue: sales, turnover", "revenue: expected a list of names"),
         ("m.yaml", "metrics: {revenue: []}", "name it as FILE#SECTION"),

@@ -34,6 +34,7 @@ HEAD = "name: t\nschema: s.json\n"
         (HEAD + "repair:\n\tframing: true", "line 4: not valid YAML"),
         (HEAD + "locked: !!python/name:os.sep", "line 3: not valid YAML"),
         (HEAD + "locked: &a [*a]", "not valid YAML"),
+        ("name:\xa0t\nschema: s.json", "the file has no-break spaces"),
         (HEAD.encode("utf-16"), "not UTF-8 text"),
         ("name: t\nschema: S.json", "schema: S.json: no such file; did you mean s.json?"),
         ("name: t\nschema: .", "schema: .: cannot be read"),
@@ -141,6 +142,7 @@ def test_an_address_is_looked_for_among_the_files_and_never_fetched(save, fault)
     [
         ('{"type": "object",}', "schema: s.json: not JSON: trailing comma at line 1"),
         ('{"type": "object", "type": "array"}', "duplicate key"),
+        ('{"name": "order", "input_schema": {}}', "this file wraps one in `input_schema`"),
         ('{"$ref": "gone.json"}', "schema: s.json: $ref to gone.json: no such file"),
         ('{"$schema": "https://schemas.invalid/meta"}', "nothing is fetched"),
     ],
