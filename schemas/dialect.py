@@ -6,7 +6,8 @@ compiled alone beside the `$defs`.
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from decimal import Decimal
+from functools import cache, partial
 from typing import TypeAlias
 
 import jiter
@@ -23,6 +24,7 @@ DEFS = "#/$defs/"
 ROOT_URI = "json-schema:///"
 WHOLE_NUMBER = "micropatch-whole-number"
 """A format for an integer that is written as one, which 1.0 is not."""
+MAX_DIGITS = "max-digits-"
 
 _ONE = {
     *("additionalItems", "additionalProperties", "contains", "else", "if", "items", "not"),
@@ -64,9 +66,18 @@ def formats(draft: int = rs.Draft202012) -> dict[str, Callable[..., bool]]:
     return {
         **{n: rs.validator_for({"format": n}, validate_formats=True).is_valid for n in later},
         WHOLE_NUMBER: rs.number_format(int.__instancecheck__),
+        **{f"{MAX_DIGITS}{n}": rs.number_format(partial(_has_digits, n)) for n in range(1, 100)},
         "iso-date-time": lambda text: _DATE_AND_TIME.match(text) is not None,
         "iso-time": lambda text: _TIME.match(text) is not None,
     }
+
+
+def _has_digits(limit: int, number: float | Decimal) -> bool:
+    """Counts as pydantic does: zeros at the start and at the end of a fraction are no digits."""
+    exact = Decimal(str(number))
+    significant = len(bytes(exact.as_tuple().digits).rstrip(b"\0"))
+    whole = exact.adjusted() + 1
+    return not exact or max(whole, 0) + max(significant - whole, 0) <= limit
 
 
 def map_subschemas(schema: dict[str, Json], change: Callable[[Schema], Schema]) -> dict[str, Json]:

@@ -13,11 +13,10 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema as core
 
-from ..dialect import WHOLE_NUMBER, Schema, map_subschemas
+from ..dialect import MAX_DIGITS, WHOLE_NUMBER, Schema, formats, map_subschemas
 from ..values import Json, as_json
 
 _REGEX = {"format": "regex"}
-_OUR_FORMATS = ("date", "iso-date-time", "iso-time")
 
 
 def declared_schema(model: type[BaseModel]) -> dict[str, Json]:
@@ -31,7 +30,7 @@ def enforced(node: Schema) -> Schema:
         return node
     new = map_subschemas(node, enforced)
     new.pop("pattern", None)
-    if new.get("format") not in _OUR_FORMATS:
+    if new.get("format") != "date" and new.get("format") not in formats():
         new.pop("format", None)
     if "oneOf" in new and "anyOf" not in new:  # a discriminator function may tell overlaps apart
         new["anyOf"] = new.pop("oneOf")
@@ -58,6 +57,10 @@ class _Declared(GenerateJsonSchema):
         for name, keyword in self.ValidationsMapping.numeric.items():
             if isinstance(result.get(name), int | float | Decimal):
                 result[keyword] = result.pop(name)
+        if isinstance(
+            result.get("required"), bool
+        ):  # from Field(required=True), which does nothing
+            del result["required"]
         if "pattern" in result and not rs.is_valid(
             _REGEX, result["pattern"], validate_formats=True
         ):
@@ -97,6 +100,8 @@ class _Declared(GenerateJsonSchema):
         self.update_with_validations(number, schema, self.ValidationsMapping.numeric)
         if (places := schema.get("decimal_places")) is not None:
             number.setdefault("multipleOf", Decimal(1).scaleb(-places))
+        if (digits := schema.get("max_digits")) is not None:
+            number["format"] = f"{MAX_DIGITS}{digits}"
         return {"anyOf": [number, {"type": "string"}]}
 
     def model_fields_schema(self, schema: core.ModelFieldsSchema) -> JsonSchemaValue:

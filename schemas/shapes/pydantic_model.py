@@ -20,10 +20,12 @@ class ModelShape:
             self.schema: Json = declared.declared_schema(model)
         except (PydanticUserError, PydanticUndefinedAnnotation) as error:
             raise ContractTypeError(f"{model.__name__} is not complete: {error.message}") from None
+        except ValueError as error:
+            raise ContractTypeError(f"{model.__name__} has no JSON Schema: {error}") from None
         self._declared = JsonSchemaShape(declared.enforced(self.schema))
         self._validate = model.__pydantic_validator__.validate_json
         # Strict mode keeps a cast from choosing a union's branch. But a validator that runs first
-        # hands on Python values, among which strict mode would refuse a date's text.
+        # hands on Python values, as a default is one, and there strict mode refuses a date's text.
         self._strict = None if _hands_on_python(model.__pydantic_core_schema__) else True
 
     def check(self, text: bytes, value: Json, /) -> list[Issue]:
@@ -52,7 +54,8 @@ def _explained(issue: Issue, known: set[str]) -> bool:
 def _hands_on_python(node: object) -> bool:
     if isinstance(node, dict):
         kind = node.get("type")
-        if node.get("custom_init") or kind in ("function-before", "function-wrap", "chain"):
+        flagged = node.get("custom_init") is True or node.get("validate_default") is True
+        if flagged or kind in ("function-before", "function-wrap", "chain"):
             return True
         node = [inner for key, inner in node.items() if key not in ("default", "serialization")]
     return isinstance(node, list | tuple) and any(map(_hands_on_python, node))

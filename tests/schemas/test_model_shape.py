@@ -118,6 +118,9 @@ CENTS = Annotated[Decimal, Field(decimal_places=2, ge=0)]
         (timedelta, b'"PT1.5S"'),
         (CENTS, b"19.90"),
         (CENTS, b'"19.90"'),
+        (Annotated[Decimal, Field(max_digits=3)], b"0.0120"),
+        (Annotated[Decimal, Field(max_digits=3)], b"100.0"),
+        (Annotated[str, Field(json_schema_extra={"required": True})], b'"a"'),
         (UUID, b'"12345678-1234-5678-1234-567812345678"'),
         (HttpUrl, '"https://example.org/Köln"'.encode()),
         (IPv4Address, b'"192.0.2.1"'),
@@ -175,6 +178,9 @@ def test_a_value_of_the_declared_type_passes(annotation, text, lax):
         (Annotated[float, Field(ge=0)], b"-1e-400", "minimum"),
         (Annotated[float, AfterValidator(abs), Field(le=1)], b"1.00000000000000000001", "maximum"),
         (CENTS, b"0.10000000000000000001", "multiple_of"),
+        (Annotated[Decimal, Field(max_digits=5)], b"1.00000000000000000001", "format"),
+        (Annotated[Decimal, Field(max_digits=20)], b"1234567890123456789.123", "format"),
+        (Annotated[int | float, Field(le=1)], b"1.00000000000000000001", "maximum"),
         (CENTS, b'"-1"', "minimum"),
         (Annotated[str, Field(pattern="^a")], b'"b"', "pattern"),
         (Annotated[list[int], Field(min_length=1)], b"[]", "min_items"),
@@ -277,6 +283,11 @@ def test_every_failing_path_of_a_recursive_model_is_named():
     first, second = issues(Tree, document)
     assert first.key == ("type", "/name")
     assert (second.path, second.message) == ("/children/0/children/0/name", "not this one")
+
+
+def test_a_default_that_the_model_validates_is_no_fault_of_the_text():
+    model = create_model("Dated", day=(date, Field("2026-08-09", validate_default=True)))
+    assert found(model, {}) == []
 
 
 def test_any_root():
