@@ -3,17 +3,20 @@
 import asyncio
 import contextlib
 import sys
+from collections.abc import AsyncGenerator
+from datetime import datetime
+from typing import Literal
 
 import click
 
-from ....schemas.values import parse_checked
+from ....schemas.errors import FormatError
 from ...kafka.cluster import Cluster
-from ...kafka.headers import location
+from ...kafka.headers import Record, location
 from ..kafka_options import kafka_options
-from ..options import option
+from ..options import json_option, option
+from ..selection import Selection, filter_options, type_names
 from ..terminal import plain
-
-TOPICS = ("accepted", "failed", "escalation", "receipts", "metrics")
+from ..views import VIEWS, View
 
 
 @click.command(
@@ -21,35 +24,82 @@ TOPICS = ("accepted", "failed", "escalation", "receipts", "metrics")
     epilog="""\b
 Examples:
   micropatch tail escalation
-  micropatch tail accepted --from-beginning --count 10
-  micropatch tail failed --broker kafka:9092 > failed.jsonl
+  micropatch tail failed --type order --reason model_unavailable --since 2h
+  micropatch tail accepted --from-beginning --id q-17 --count 1
+  micropatch tail receipts --no-follow > receipts.jsonl
 """,
 )
-@click.argument("topic", type=click.Choice(TOPICS))
+@click.argument("topic", type=click.Choice(list(VIEWS)))
+@option(
+    "--type",
+    "types",
+    multiple=True,
+    type=click.Path(),
+    metavar="TYPE",
+    help="Only this type: its name or its file. Repeatable.",
+)
+@filter_options
 @option("--from-beginning", is_flag=True, help="Start at the oldest record, not at the next one.")
-@option("--count", type=click.IntRange(1), help="Stop after this many records.")
+@option(
+    "--no-follow",
+    is_flag=True,
+    help="Print what is there now, from the beginning or --since, and stop.",
+)
+@option("--count", type=click.IntRange(1), help="Stop after printing this many records.")
+@json_option
 @kafka_options
-def command(topic: str, from_beginning: bool, count: int | None, cluster: Cluster) -> None:
-    """Print a topic's committed records as JSON lines. It joins no consumer group."""
-    with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(_tail(cluster, topic, from_beginning, count))
+def command(
+    topic: str,
+    types: tuple[str, ...],
+    reasons: tuple[str, ...],
+    ids: tuple[str, ...],
+    since: datetime | None,
+    from_beginning: bool,
+    no_follow: bool,
+    count: int | None,
+    as_json: bool,
+    cluster: Cluster,
+) -> None:
+    """Print a topic's committed records: in words on a terminal, as JSON lines into a pipe.
 
-
-async def _tail(cluster: Cluster, topic: str, from_beginning: bool, count: int | None) -> None:
+    It joins no consumer group and commits no offset, so it takes nothing from any consumer.
+    """
     from ...kafka.reader import read
 
+    if reasons and topic in ("accepted", "receipts"):
+        raise click.UsageError(f"no record on `{topic}` has a reason; drop --reason")
+    if since and from_beginning:
+        raise click.UsageError("give --since or --from-beginning, not both")
+    selection = Selection(type_names(types), reasons, ids, since)
+    edge: Literal["beginning", "end"] = "beginning" if from_beginning or no_follow else "end"
+    records = read(cluster, topic, start=since or edge, follow=not no_follow)
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(_tail(records, topic, selection, count, as_json))
+
+
+async def _tail(
+    records: AsyncGenerator[Record, None],
+    topic: str,
+    selection: Selection,
+    count: int | None,
+    as_json: bool,
+) -> None:
     printed = 0
-    records = read(cluster, topic, start="beginning" if from_beginning else "end", follow=True)
     async with contextlib.aclosing(records):
         async for record in records:
-            value = record.value or b""
             try:
-                parse_checked(value)
-            except ValueError:
-                click.echo(f"skipped {location(record)}: not JSON", err=True)
-                continue
-            line = value.translate(None, b"\r\n").strip()
-            click.echo(plain(line.decode().replace("\t", " ")) if sys.stdout.isatty() else line)
-            printed += 1
+                view = VIEWS[topic](record)
+                wanted = selection.matches(view.id, view.type, view.reason)
+                if wanted and selection.spans(record.timestamp):
+                    click.echo(_shown(view, as_json))
+                    printed += 1
+            except (FormatError, ValueError) as error:  # the latter: text that cannot be written
+                click.echo(plain(f"skipped {location(record)}: {error}"), err=True)
             if printed == count:
                 return
+
+
+def _shown(view: View, as_json: bool) -> str | bytes:
+    if not sys.stdout.isatty():
+        return view.line
+    return plain(view.line.decode().replace("\t", " ")) if as_json else view.words()

@@ -1,0 +1,108 @@
+"""From what a person typed to the record, and the paths, that they meant. It never guesses."""
+
+from collections.abc import Collection, Sequence
+
+from ...router.questions import questions
+from ...router.resubmit import fingerprint, obstacle
+from ...schemas.errors import MicropatchError
+from ...schemas.issue import Issue
+from ...schemas.outcome import Outcome, Reason
+from ...schemas.pointer import label
+from ...schemas.resubmission import is_answer
+from ...schemas.values import Json, parse_exact, show
+from .terminal import plain
+
+_SHORT = slice(len("sha256:"), len("sha256:") + 12)
+
+
+def waiting_record(
+    id: str, failures: Sequence[Outcome], taken: Collection[str], which: str | None
+) -> Outcome:
+    """The one of an id's failures that waits for an answer. `which` starts its fingerprint."""
+    known = {fingerprint(failed.input): failed for failed in failures}
+    waiting = {key: failed for key, failed in known.items() if key not in taken}
+    asking = [key for key, failed in known.items() if failed.reason is Reason.NEEDS_CLARIFICATION]
+    if which is not None:
+        named = [key for key in known if key.removeprefix("sha256:").startswith(which)]
+        if len(named) != 1:
+            raise _choose(f"{len(named)} records of {show(id)} have that fingerprint", waiting)
+        waiting = {key: waiting[key] for key in named if key in waiting}
+    # Settled inputs count too: an answer meant for one of them must not land on another.
+    elif len({_first(key, known) for key in asking}) > 1 and waiting.keys() & asking:
+        raise _choose(f"the id {show(id)} was used for more than one input", waiting)
+    if not waiting:
+        raise MicropatchError(
+            f"{show(id)} has already been answered or redriven, so nothing was done. "
+            "If that fails too, it can be answered again"
+        )
+    failed = next((waiting[key] for key in asking if key in waiting), None)
+    if failed is None:
+        reason = next(iter(waiting.values())).reason
+        raise MicropatchError(f"{show(id)} failed as {reason} and asks nothing; see `redrive`")
+    if why := obstacle(failed):
+        raise MicropatchError(f"{show(id)} cannot be answered: {why}")
+    return failed
+
+
+def _first(key: str, known: dict[str, Outcome]) -> str:
+    """The earliest known submission of the chain that `key` is in."""
+    while (link := known[key].input.resubmission) and link.of in known:
+        key = link.of
+    return key
+
+
+def _choose(problem: str, waiting: dict[str, Outcome]) -> MicropatchError:
+    lines = [
+        f"  --fingerprint {key[_SHORT]}  {failed.input.source or ''}  {failed.detail}"
+        for key, failed in waiting.items()
+        if failed.reason is Reason.NEEDS_CLARIFICATION
+    ]
+    advice = "say which you mean:" if lines else "none waits for an answer"
+    return MicropatchError("\n".join(map(plain, [f"{problem}; {advice}", *lines])))
+
+
+def read_answers(failed: Outcome, typed: Sequence[str]) -> dict[str, Json]:
+    """A value for each path, from arguments of the form PATH=VALUE or VALUE."""
+    asked = {issue.target: issue for issue in questions(failed.issues)}
+    if not asked:
+        raise MicropatchError(f"the record of {show(failed.id)} holds no question; see `redrive`")
+    values: dict[str, Json] = {}
+    for text in typed:
+        path = max((each for each in asked if text.startswith(each + "=")), key=len, default=None)
+        if path is not None:
+            text = text[len(path) + 1 :]
+        elif text.startswith("/") and "=" in text:
+            raise _unclear(f"{text.partition('=')[0]} was not asked for", asked)
+        elif len(asked) > 1 or len(typed) > 1:
+            raise _unclear("say what each value is for, as PATH=VALUE", asked)
+        elif any(map(is_answer, failed.repairs)):
+            # Or a command that is run twice would give the first answer to the second question.
+            raise _unclear("this is a further question, so give it as PATH=VALUE", asked)
+        else:
+            (path,) = asked
+        if path in values:
+            raise MicropatchError(f"{label(path)} is given twice; give it one value")
+        values[path] = _value(text, asked[path])
+    return values
+
+
+def _value(text: str, issue: Issue) -> Json:
+    """A candidate if it spells one; otherwise JSON if it is JSON; otherwise the text itself."""
+    if text in issue.candidates:
+        return text
+    try:
+        return parse_exact(text.encode())
+    except UnicodeEncodeError:
+        raise MicropatchError(f"the value for {label(issue.target)} is not UTF-8 text") from None
+    except ValueError as error:
+        if text.lstrip().startswith(("{", "[", '"')):
+            raise MicropatchError(
+                f"the value for {label(issue.target)} starts like JSON but is not ({error}); "
+                "correct it, or write it as a JSON string"
+            ) from None
+        return text
+
+
+def _unclear(problem: str, asked: dict[str, Issue]) -> MicropatchError:
+    lines = [f"  {path}=  {issue.question or issue.message}" for path, issue in asked.items()]
+    return MicropatchError("\n".join(map(plain, [f"{problem}. The record asks:", *lines])))

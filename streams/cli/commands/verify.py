@@ -1,0 +1,83 @@
+"""`micropatch verify`: accepted outcomes, replayed with no model."""
+
+import sys
+from collections import Counter
+
+import click
+
+from ....router.admit import unknown_type
+from ....router.replay import replay
+from ....schemas.contract_type import ContractType
+from ....schemas.outcome import Outcome
+from ...loader import load_types
+from ...outcomes import Damaged, placed_outcomes
+from ..inputs import FILE, name_of, open_with_progress
+from ..options import option, type_option
+from ..terminal import plain
+
+
+@click.command(
+    "verify",
+    epilog="""\b
+Examples:
+  micropatch verify --type order.yaml outcomes.jsonl
+  micropatch tail receipts --no-follow | micropatch verify --type types/ -
+""",
+)
+@type_option
+@click.argument("files", nargs=-1, required=True, type=FILE)
+@option(
+    "--ignore-hashes",
+    is_flag=True,
+    help="Replay an outcome of an earlier schema or policy under the type as it is now.",
+)
+def command(types: tuple[str, ...], files: tuple[str, ...], ignore_hashes: bool) -> None:
+    """Replay files of outcomes, and name each that does not hold.
+
+    An accepted outcome holds if its input and its repairs, each within its author's authority,
+    give its contract, and that is valid. No model is called, and failed outcomes are passed over.
+    The exit status is 1 if one does not hold or a line is damaged.
+
+    This does not show that a value is right, nor who wrote the file: outcomes are not signed.
+    """
+    loaded = load_types(list(types))
+    counts: Counter[str] = Counter()
+    for path in files:
+        with open_with_progress(path) as stream:
+            for place, found in placed_outcomes(stream, name_of(path)):
+                if isinstance(found, Damaged):
+                    counts["unreadable"] += 1
+                    click.echo(plain(str(found)))
+                elif not found.accepted:
+                    counts["failed closed, with nothing to replay"] += 1
+                elif problem := _problem(loaded, found, ignore_hashes):
+                    counts["rejected"] += 1
+                    click.echo(plain(f"{place}: {found.id}: {problem}"))
+                elif _changed(loaded[found.type or ""], found):
+                    counts["verified under a changed type"] += 1
+                else:
+                    counts["verified"] += 1
+    listed = {"verified": 0, "rejected": 0} | counts
+    click.echo(", ".join(f"{count} {what}" for what, count in listed.items()))
+    sys.exit(1 if counts["rejected"] or counts["unreadable"] else 0)
+
+
+def _problem(loaded: dict[str, ContractType], outcome: Outcome, ignore_hashes: bool) -> str | None:
+    kind = loaded.get(outcome.type or "")
+    if kind is None:
+        return unknown_type(outcome.type, loaded).message
+    if (changed := _changed(kind, outcome)) and not ignore_hashes:
+        return (
+            f"it was made under another {changed} than `{kind.name}` has now; give the type as it "
+            "was then, or replay under this one with --ignore-hashes"
+        )
+    issue = replay(kind, outcome)
+    return issue.message if issue else None
+
+
+def _changed(kind: ContractType, outcome: Outcome) -> str:
+    differs = {
+        "schema": outcome.schema_hash != kind.schema_hash,
+        "policy": outcome.policy_hash != kind.policy_hash,
+    }
+    return " and ".join(part for part in differs if differs[part])

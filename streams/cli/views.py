@@ -1,0 +1,139 @@
+"""A record of one of the gate's topics, as `tail` filters and prints it."""
+
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import click
+
+from ...router.questions import questions
+from ...schemas.case import Case
+from ...schemas.errors import FormatError
+from ...schemas.event import Event
+from ...schemas.issue import Issue
+from ...schemas.outcome import Outcome, Reason
+from ...schemas.patch import Repair, Tier
+from ...schemas.pointer import get, label
+from ...schemas.resubmission import is_answer
+from ...schemas.values import MISSING, Json, dumps, parse_checked, show
+from ..kafka.headers import ID, TIER, TYPE, Record
+from .terminal import describe, plain
+
+VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """`line` is JSON for a pipe. `words` is for a terminal, and has no control characters."""
+
+    id: str | None
+    type: str | None
+    reason: object
+    line: bytes
+    words: Callable[[], str]
+
+
+def _accepted(record: Record) -> View:
+    contract = _parsed(record.value or b"")
+    given = {name: value.decode(errors="replace") for name, value in record.headers if value}
+    head = f"{given.get(ID)} [{given.get(TIER)}]"
+    line = (record.value or b"").translate(None, b"\r\n").strip()
+    return View(
+        given.get(ID), given.get(TYPE), None, line, lambda: plain(f"{head} {show(contract, 2000)}")
+    )
+
+
+def _outcome(record: Record) -> View:
+    outcome = Outcome.from_json(record.value or b"")
+
+    def words() -> str:
+        asked = questions(outcome.issues) if outcome.reason is Reason.NEEDS_CLARIFICATION else []
+        return "\n".join([describe(outcome), *_indented(_hint(outcome.id, asked, outcome.repairs))])
+
+    line = (record.value or b"").translate(None, b"\r\n")
+    return View(outcome.id, outcome.type, outcome.reason, line, words)
+
+
+def _event(record: Record) -> View:
+    event = Event.from_json(record.value or b"")
+
+    def words() -> str:
+        data = " ".join(f"{key}={show(value)}" for key, value in event.data.items())
+        return plain(f"{event.id or '-'} {event.name} {data}")
+
+    line = (record.value or b"").translate(None, b"\r\n")
+    return View(event.id, event.type, event.data.get("reason"), line, words)
+
+
+def _escalation(record: Record) -> View:
+    """The message itself is the workers' own, and may change. This is the part that is public."""
+    case = Case.from_json(record.value or b"")
+    contract = _parsed(case.text)
+    gave_up = case.stop(Tier.MICRO_PATCH)
+    reason = gave_up.reason if gave_up else Reason.INVALID
+    if any(issue.kind == "identity" for issue in case.issues):
+        reason = Reason.NEEDS_CLARIFICATION
+    values = [get(contract, issue.target) for issue in case.issues]
+    issues = [
+        issue.to_dict() | ({} if value is MISSING else {"value": value})
+        for issue, value in zip(case.issues, values, strict=True)
+    ]
+    head = {"version": VERSION, "id": case.id, "type": case.type, "source": case.input.source}
+    line = dumps({**head, "reason": reason, "why": case.escalated, "issues": issues})
+
+    def words() -> str:
+        mark = click.style("escalated", fg="yellow", bold=True)
+        title = f"{plain(case.id)}: {mark} as {reason} ({plain(case.type)})"
+        return "\n".join([title, *_indented(_explain(case, values))])
+
+    return View(case.id, case.type, reason, line, words)
+
+
+def _explain(case: Case, values: Sequence[Json]) -> Iterator[str]:
+    yield f"why       {case.escalated}"
+    for issue, value in zip(case.issues, values, strict=True):
+        yield f"found     {show(value, 400)} at {label(issue.target)}"
+        if issue.message not in (case.escalated or ""):
+            yield f"issue     {issue.message}"
+        for name, fact in issue.evidence.items():
+            yield f"evidence  {name}: {show(fact, 400)}"
+        if issue.question:
+            yield f"question  {issue.question}"
+        if issue.candidates:
+            yield f"one of    {', '.join(show(each, 200) for each in issue.candidates)}"
+    if request := case.input.context.get("request"):
+        yield f"request   {show(request, 400)}"
+    yield from _hint(
+        case.id, [each for each in case.issues if each.kind == "identity"], case.repairs
+    )
+
+
+def _hint(id: str, asked: Sequence[Issue], repairs: Sequence[Repair]) -> Iterator[str]:
+    """The command to copy. An id and a path come from outside, so they are quoted for a shell."""
+    paths = list(dict.fromkeys(issue.target for issue in asked))
+    if not paths:
+        return
+    bare = len(paths) == 1 and not any(map(is_answer, repairs))
+    values = ["VALUE"] if bare else [f"{path}=VALUE" for path in paths]
+    yield "answer    " + shlex.join(["micropatch", "answer", *["--"][: id[:1] == "-"], id, *values])
+
+
+def _indented(lines: Iterator[str]) -> list[str]:
+    return [f"  {plain(line)}" for line in lines]
+
+
+def _parsed(text: bytes) -> Json:
+    try:
+        return parse_checked(text)
+    except ValueError:
+        raise FormatError("the contract is not JSON") from None
+
+
+VIEWS: dict[str, Callable[[Record], View]] = {
+    "accepted": _accepted,
+    "failed": _outcome,
+    "escalation": _escalation,
+    "receipts": _outcome,
+    "metrics": _event,
+}
+"""By topic. Each raises FormatError for a record that is not ours."""
