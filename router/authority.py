@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
 from ..schemas.patch import Operation, Tier
-from ..schemas.pointer import child, covered, covers, find, label, overlaps, within
+from ..schemas.pointer import child, covered, covers, find, label, overlaps, related, within
+from ..schemas.references import Collection
 from ..schemas.values import MISSING, Json, same
 from .diff import changes, diff, losses
 
 
 @dataclass(frozen=True, slots=True)
 class Authority:
-    """All fields are patterns except `failing`, the pointers that the issues name.
+    """All fields are patterns except `failing`, the pointers that the issues name, and `cleared`,
+    those of them that only show a fault whose cause is known to be elsewhere.
 
     `reserved` values belong to code or to a resolver. Unlike a locked one, such a value may arrive
     or leave with the item that holds it. `name` is the policy's key, for messages.
@@ -25,6 +27,7 @@ class Authority:
     reserved: Sequence[str] = ()
     remove: Sequence[str] = ()
     failing: Sequence[str] = ()
+    cleared: Sequence[str] = ()
     failing_only: bool = False
     max_operations: int | None = None
 
@@ -37,6 +40,10 @@ class Authority:
             return _reserved(path)
         if not covered(self.allow, path):
             return Issue("not_allowed", path, f"{label(path)} is outside {self.name}.allow")
+        if any(within(path, symptom) for symptom in self.cleared):
+            return Issue(
+                "symptom", path, f"{label(path)} is not the cause; changing it would hide it"
+            )
         if self.failing_only and not any(within(path, wrong) for wrong in self.failing):
             return Issue("not_allowed", path, f"{label(path)} is not one of the failing paths")
         return None
@@ -101,16 +108,25 @@ def computed(kind: ContractType) -> tuple[str, ...]:
     return (*kind.policy.derived, *dates)
 
 
+def _cleared(issues: Sequence[Issue]) -> list[str]:
+    suspects = dict.fromkeys(path for issue in issues for path in issue.suspects)
+    causes = {path for issue in issues for path in issue.causes}
+    return [path for path in suspects if not any(related(path, cause) for cause in causes)]
+
+
 def authority_of(kind: ContractType, tier: Tier, issues: Sequence[Issue] = ()) -> Authority:
     """What a tier may do to a contract with these issues."""
     policy, locked = kind.policy, kind.spec.locked
-    failing = tuple(dict.fromkeys(issue.target for issue in issues))
+    # A path finder sets `cause` and never `suspects`, so it cannot move what counts as failing.
+    failing = tuple(dict.fromkeys(p for issue in issues for p in issue.suspects or (issue.target,)))
     if not policy.enabled:
         return Authority("repair", locked=locked)
     if tier is Tier.DETERMINISTIC:
         rewritten = (*policy.enums, *policy.aliases, *policy.casts, *policy.resolvers)
         rewritten += computed(kind)
-        allow = (*rewritten, *policy.defaults, *policy.forced)
+        rewritten += tuple(policy.drop)
+        restored = (child(Collection.of(items).path, "*") for items in policy.restore)
+        allow = (*rewritten, *policy.defaults, *policy.forced, *restored)
         return Authority("repair", allow, locked, remove=rewritten, failing=failing)
     name = "micro_patch" if tier is Tier.MICRO_PATCH else "reconsider"
     declared = getattr(policy, name)
@@ -123,6 +139,7 @@ def authority_of(kind: ContractType, tier: Tier, issues: Sequence[Issue] = ()) -
         reserved=(*policy.resolvers, *computed(kind)),
         remove=declared.remove,
         failing=failing,
+        cleared=_cleared(issues),
         failing_only=getattr(declared, "failing_only", False),
         max_operations=getattr(declared, "max_operations", None),
     )

@@ -8,20 +8,21 @@ from ..schemas.contract_type import ContractType
 from ..schemas.errors import ModelUnavailable
 from ..schemas.event import Event
 from ..schemas.issue import Issue
-from ..schemas.model import Model, ModelReply
+from ..schemas.model import Model, ModelReply, ModelRequest
 from ..schemas.outcome import Reason
 from ..schemas.patch import Attempt, Repair, Result, Tier, Usage
 from ..schemas.pointer import label
 from . import events
 from .apply import Refused
 from .budget import shortfall, usage_of
+from .convergence import max_attempts
 from .dialogue import Abstained, Answer, Dialogue
 from .steps import Ask, Step, attempted, fail, forward, stopped
 
-
-def max_attempts(kind: ContractType, tier: Tier) -> int:
-    declared = kind.policy.micro_patch if tier is Tier.MICRO_PATCH else kind.policy.reconsider
-    return declared.max_attempts if declared else 0
+_NO_MODEL = {
+    Tier.MICRO_PATCH: "this needs a small model, and none is configured (--patch-model)",
+    Tier.RECONSIDERATION: "this needs the primary model, and none is configured (--primary-model)",
+}
 
 
 class Consultation:
@@ -32,7 +33,7 @@ class Consultation:
         kind: ContractType,
         case: Case,
         tier: Tier,
-        model: Model,
+        model: Model | None,
         dialogue: Dialogue,
         seconds: Callable[[], float],
     ) -> None:
@@ -40,32 +41,44 @@ class Consultation:
         self._dialogue, self._seconds = dialogue, seconds
         self._codes = tuple(dict.fromkeys(issue.code for issue in case.issues))
         self._usage = Usage()
+        self._by = "patcher"  # until a model has had a part in it
         self._events: list[Event] = []
 
-    def proceed(self, reply: ModelReply | ModelUnavailable | None = None) -> Step | Ask:
-        if isinstance(reply, ModelUnavailable):
-            self._usage += usage_of(self._model, ModelReply(""))
-            return self._interrupt(Reason.MODEL_UNAVAILABLE, str(reply))
-        if reply is not None:
-            self._usage += usage_of(self._model, reply)
+    def proceed(self, reply: ModelReply | None = None) -> Step | Ask:
         try:
             request = next(self._dialogue) if reply is None else self._dialogue.send(reply)
+            if not isinstance(request, ModelRequest):
+                raise TypeError(
+                    f"expected it to yield a ModelRequest, got {type(request).__name__}"
+                )
         except StopIteration as end:
             return self._conclude(end.value)
+        except Exception as error:  # caught here so that the calls made so far are accounted for
+            detail = f"the {self._case.stage} stage raised {error!r:.300}"
+            return self._interrupt(Reason.INTERNAL_ERROR, detail)
 
+        if (model := self._model) is None:
+            stop = Stop(self._tier, Reason.NO_MODEL, _NO_MODEL[self._tier])
+            return forward(stopped(self._case, stop), Stage.ROUTER)
         budget, seconds = self._kind.policy.budget, self._seconds()
-        spent = self._case.usage + self._usage
-        if short := shortfall(budget, spent, seconds, self._model, request):
+        if short := shortfall(budget, self._case.usage + self._usage, seconds, model, request):
             return self._interrupt(Reason.BUDGET_EXHAUSTED, short)
         if reply is None:
             most = max_attempts(self._kind, self._tier)
-            self._events.append(
-                events.repair_requested(self._case, self._tier, self._model.name, most)
-            )
-        return Ask(self._model, replace(request, timeout=budget.seconds - seconds), self.proceed)
+            self._events.append(events.repair_requested(self._case, self._tier, model.name, most))
+        timed = replace(request, timeout=budget.seconds - seconds)
+        return Ask(model, timed, lambda reply: self._answered(model, reply))
+
+    def _answered(self, model: Model, reply: ModelReply | ModelUnavailable) -> Step | Ask:
+        self._by = model.name
+        if isinstance(reply, ModelUnavailable):
+            self._usage += usage_of(model, ModelReply(""))
+            return self._interrupt(Reason.MODEL_UNAVAILABLE, str(reply))
+        self._usage += usage_of(model, reply)
+        return self.proceed(reply)
 
     def _attempted(self, result: Result, faults: tuple[Issue, ...] = ()) -> Case:
-        attempt = Attempt(self._tier, self._model.name, result, self._codes, faults, self._usage)
+        attempt = Attempt(self._tier, self._by, result, self._codes, faults, self._usage)
         return attempted(self._case, attempt)
 
     def _interrupt(self, reason: Reason, detail: str) -> Step:
@@ -79,18 +92,24 @@ class Consultation:
             return forward(case, Stage.ROUTER, *self._events, violation)
         if isinstance(answer, Abstained):
             return forward(self._abstained(answer), Stage.ROUTER, *self._events)
-        repair = Repair(self._tier, self._model.name, answer)
+        repair = Repair(self._tier, self._by, answer)
         proposal = Proposal(self._tier, (repair,), self._codes, self._usage)
         return forward(replace(self._case, proposal=proposal), Stage.APPLIER, *self._events)
 
     def _abstained(self, answer: Abstained) -> Case:
-        asked = {
-            issue.key: replace(
-                issue, question=issue.question or f"What should {label(issue.target)} be?"
-            )
-            for issue in answer.issues
-        }
+        asked = {issue.key: issue for issue in answer.issues}
         case = self._attempted(Result.ABSTAINED)
-        case = replace(case, issues=tuple(asked.get(issue.key, issue) for issue in case.issues))
-        detail = f"{self._model.name} could not tell from what it was given"
-        return stopped(case, Stop(self._tier, Reason.NEEDS_CLARIFICATION, detail))
+        issues = (_as_question(i, asked[i.key]) if i.key in asked else i for i in case.issues)
+        detail = answer.why or f"{self._by} could not tell from what it was given"
+        stop = Stop(self._tier, Reason.NEEDS_CLARIFICATION, detail)
+        return stopped(replace(case, issues=tuple(issues)), stop)
+
+
+def _as_question(issue: Issue, asked: Issue) -> Issue:
+    """The issue with a question for a person. Nothing that authority depends on is taken over."""
+    question = asked.question or issue.question or f"What should {label(asked.target)} be?"
+    # Tier 1 would take a single candidate for settled.
+    offered = asked.target == issue.target and len(asked.candidates) > 1
+    return replace(
+        issue, question=question, candidates=asked.candidates if offered else issue.candidates
+    )

@@ -1,12 +1,14 @@
 """When a model tier should stop trying, and which of its changes are worth keeping."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ..schemas.case import Case, Stop
+from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
 from ..schemas.outcome import Reason
 from ..schemas.patch import Attempt, Repair, Result, Tier
 from ..schemas.pointer import related, within
+from .round import Round
 from .validate import Findings
 
 
@@ -26,28 +28,58 @@ def is_progress(case: Case, repairs: Sequence[Repair], findings: Findings) -> bo
     return bool(cured) and not any(map(caused, findings.issues))
 
 
-def should_stop(case: Case, tier: Tier, max_attempts: int) -> Stop | None:
-    tries = case.tries(tier)
-    if tries and _futile(case, tries):
-        detail = (
-            f"the same failure came back after the model was told of it ({_gist(tries[-1])}); "
-            f"check that the type `{case.type}` can be satisfied as declared"
-        )
-        return Stop(tier, Reason.REPAIR_ABANDONED, detail)
-    if len(tries) >= max_attempts:
-        detail = f"{tier} made its {max_attempts} attempt(s); the last: {_gist(tries[-1])}"
-        return Stop(tier, Reason.ATTEMPTS_EXHAUSTED, detail)
+def should_stop(
+    kind: ContractType, case: Case, tier: Tier, policies: Iterable[Callable[[Round], str | None]]
+) -> Stop | None:
+    """The first policy's reason to stop. The declared cap holds even where it was left out."""
+    round = Round(kind, case, attempts=case.tries(tier))
+    for policy in (*policies, hard_cap):
+        if why := policy(round):
+            reason = Reason.ATTEMPTS_EXHAUSTED if policy is hard_cap else Reason.REPAIR_ABANDONED
+            return Stop(tier, reason, str(why))
     return None
 
 
-def _futile(case: Case, tries: Sequence[Attempt]) -> bool:
+def max_attempts(kind: ContractType, tier: Tier) -> int:
+    declared = kind.policy.micro_patch if tier is Tier.MICRO_PATCH else kind.policy.reconsider
+    return declared.max_attempts if declared else 0
+
+
+def hard_cap(round: Round) -> str | None:
+    """Stop at the tier's `max_attempts`."""
+    last = round.attempts[-1]
+    most = max_attempts(round.kind, last.tier)
+    if len(round.attempts) < most:
+        return None
+    return f"{last.tier} made its {most} attempt(s); the last: {_gist(last)}"
+
+
+def quality_stable(round: Round) -> str | None:
+    """Stop when a failure comes back, or two attempts in a row have cured nothing."""
+    if _repeated(round.issues, round.attempts):
+        problem = "the same failure came back after the model was told of it"
+    elif _fruitless(round.attempts) and not hard_cap(round):
+        problem = "two attempts in a row made no progress"
+    else:
+        return None
+    return (
+        f"{problem} ({_gist(round.attempts[-1])}); "
+        f"check that the type `{round.type}` can be satisfied as declared"
+    )
+
+
+def _repeated(issues: Sequence[Issue], tries: Sequence[Attempt]) -> bool:
     *earlier, last = tries
     if last.result is Result.REFUSED:
         return bool(earlier) and earlier[-1].result is Result.REFUSED
     if last.result is not Result.STILL_INVALID:
         return False
     faults = _keys(last.faults)
-    return _keys(case.issues) <= faults or any(_keys(a.faults) == faults for a in earlier)
+    return _keys(issues) <= faults or any(_keys(a.faults) == faults for a in earlier)
+
+
+def _fruitless(tries: Sequence[Attempt]) -> bool:
+    return len(tries) > 1 and all(attempt.result is not Result.APPLIED for attempt in tries[-2:])
 
 
 def _keys(issues: Sequence[Issue]) -> set[tuple[str, str]]:

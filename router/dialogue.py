@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from ..schemas.case import Case
 from ..schemas.issue import Issue
@@ -13,17 +13,27 @@ from ..schemas.pointer import label
 from ..schemas.values import Json, parse_checked, parse_exact
 from .apply import Refused
 from .framing import frame
+from .target import cut
+
+_NOT_ACCEPTED = "Your last answer was not accepted:"
+_MAX_LINES, _MAX_LINE = 2, 140
 
 
 @dataclass(frozen=True, slots=True)
 class Abstained:
-    """The model could not tell. `issues` are those it was asked about, put as questions."""
+    """The model could not tell. `issues` are those it was asked about, put as questions.
+
+    `why` is for where it was not the model that gave up.
+    """
 
     issues: tuple[Issue, ...]
+    why: str | None = None
 
 
 Answer: TypeAlias = list[Operation] | Abstained | Refused
-Dialogue: TypeAlias = Generator[ModelRequest, ModelReply, Answer]
+T = TypeVar("T")
+Talk: TypeAlias = Generator[ModelRequest, ModelReply, T]
+Dialogue: TypeAlias = Talk[Answer]
 
 
 def read_reply(reply: ModelReply, outline: Outline) -> Json | Refused:
@@ -46,5 +56,15 @@ def feedback(case: Case, tier: Tier) -> list[str]:
     faults = [attempt.faults for attempt in case.tries(tier)]
     if not faults or not faults[-1]:
         return []
-    lines = [f"- {label(fault.path)}: {fault.message}" for fault in faults[-1]]
-    return ["Your last answer was not accepted:", *lines]
+    told = faults[-1]
+    if tier is Tier.RECONSIDERATION:
+        return [_NOT_ACCEPTED, *map(failure_line, told)]
+    # An undone patch leaves all of the contract's issues as its faults; the new ones say why.
+    known = {issue.key for issue in case.issues}
+    told = tuple(fault for fault in told if fault.key not in known) or told
+    return [_NOT_ACCEPTED, *(cut(failure_line(fault), _MAX_LINE) for fault in told[:_MAX_LINES])]
+
+
+def failure_line(issue: Issue) -> str:
+    """One line, whatever the contract put in the path or the message, so it forges no other."""
+    return " ".join(f"- {label(issue.path)}: {issue.message}".splitlines())

@@ -1,20 +1,21 @@
 """The whole flow. Kafka, the command line and the library all take these steps.
 
     validator      valid -> accepted; beyond repair -> failed; otherwise -> router
-    router         -> deterministic, micro-patch, escalation or failed
+    router         finds the causes; -> deterministic, micro-patch, escalation or failed
     deterministic  -> applier; unreadable -> failed
     micro-patch    -> applier; no usable answer -> router; no budget or provider -> failed
     escalation     as micro-patch; only a person can settle it -> failed
     applier        valid -> accepted; otherwise -> router
 
 A step is a function of its message. None raises, and none calls a model: it returns an `Ask`.
+The parts that a type may replace are listed in `loop.py`.
 """
 
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from ..schemas.case import Case, Proposal, Stage, Stop
+from ..schemas.case import Case, Proposal, Stage
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import MicropatchError
 from ..schemas.issue import Issue
@@ -26,11 +27,13 @@ from ..schemas.values import parse_checked
 from . import events
 from .admit import examine, open_case, refuse, unknown_type
 from .answers import take_answers
-from .consult import Consultation, max_attempts
-from .convergence import should_stop
+from .causes import located
+from .consult import Consultation
+from .convergence import max_attempts, should_stop
 from .dialogue import Dialogue
 from .fixes import find_fixes
 from .framing import frame
+from .loop import loop_of
 from .micro_patch import micro_patch
 from .reconsider import reconsider
 from .review import review
@@ -42,10 +45,6 @@ _TIER_OF = {
     Stage.DETERMINISTIC: Tier.DETERMINISTIC,
     Stage.MICRO_PATCH: Tier.MICRO_PATCH,
     Stage.ESCALATION: Tier.RECONSIDERATION,
-}
-_NO_MODEL = {
-    Tier.MICRO_PATCH: "this needs a small model, and none is configured (--patch-model)",
-    Tier.RECONSIDERATION: "this needs the primary model, and none is configured (--primary-model)",
 }
 
 
@@ -135,10 +134,11 @@ class Flow:
         for tier in _MODEL_TIERS:
             if not case.tries(tier) or case.stop(tier):
                 continue
-            if stop := should_stop(case, tier, max_attempts(kind, tier)):
+            if stop := should_stop(kind, case, tier, loop_of(kind).convergence):
                 case = stopped(case, stop)
                 if stop.reason is Reason.REPAIR_ABANDONED:
                     abandoned.append(events.repair_abandoned(case, stop))
+        case = located(kind, case)
         route = triage(kind, case)
         if isinstance(route.to, Reason):
             return fail(case, route.to, route.why, *abandoned)
@@ -175,14 +175,9 @@ class Flow:
     def _consult(
         self, kind: ContractType, case: Case, tier: Tier, dialogue: Dialogue, start: float
     ) -> Step | Ask:
-        model = self._models[tier]
-        if model is None:
-            return forward(
-                stopped(case, Stop(tier, Reason.NO_MODEL, _NO_MODEL[tier])), Stage.ROUTER
-            )
         before = sum(case.seconds.values())
         return Consultation(
-            kind, case, tier, model, dialogue, lambda: before + self._clock() - start
+            kind, case, tier, self._models[tier], dialogue, lambda: before + self._clock() - start
         ).proceed()
 
     def _timed(self, case: Case, start: float, work: Callable[[], Step | Ask]) -> Step | Ask:

@@ -1,18 +1,64 @@
-"""Tier 2: narrow the issues to named targets, and have the patcher ask for their values."""
+"""Tier 2: find a batch's causes, narrow them to named targets, and have the patcher fill those."""
+
+from collections.abc import Generator, Sequence
 
 from ..schemas.case import Case
 from ..schemas.contract_type import ContractType
+from ..schemas.issue import Issue
 from ..schemas.patch import Tier
-from ..schemas.values import parse_checked
+from ..schemas.pointer import related
+from ..schemas.values import Json, as_json
+from .apply import Refused
 from .authority import authority_of
-from .dialogue import Dialogue
-from .narrowing import narrow
-from .patcher import ask_for_values
+from .causes import locating
+from .dialogue import Abstained, Dialogue
+from .loop import loop_of
+from .patching import malformed
+from .round import Round
+from .target import MAX_BYTES
 from .triage import patchable
+
+_TOO_LARGE = f"what a small model would need to see does not fit in {MAX_BYTES:,} bytes"
+_OUT_OF_REACH = "the path finder found no cause that a small model may change"
 
 
 def micro_patch(kind: ContractType, case: Case) -> Dialogue:
-    contract = parse_checked(case.text)
-    most = authority_of(kind, Tier.MICRO_PATCH).max_operations
-    targets = narrow(kind, contract, patchable(kind, case))[:most]
-    return ask_for_values(kind, case, contract, targets)
+    loop, authority = loop_of(kind), authority_of(kind, Tier.MICRO_PATCH, case.issues)
+    batch = _batch(patchable(kind, case), authority.max_operations)
+    found = yield from locating(kind, case, batch)
+    if isinstance(found, Refused):
+        return found
+
+    keys = {issue.key for issue in batch}
+    issues = [issue for issue in found.issues if issue.key in keys]
+    reachable = [i for i in patchable(kind, found) if authority.denial(i.target) is None]
+    if beyond := tuple(issue for issue in issues if issue not in reachable):
+        return Abstained(beyond, _OUT_OF_REACH)
+
+    round = Round(kind, found, issues)
+    targets = [t for t in loop.narrowing(round) if authority.denial(t.path) is None]
+    if unseen := tuple(i for i in issues if not any(related(i.target, t.path) for t in targets)):
+        return Abstained(unseen, _TOO_LARGE)
+
+    answer: Json = loop.patcher(round, targets[: authority.max_operations])
+    if isinstance(answer, Generator):
+        answer = yield from answer
+    if answer is None:
+        return Abstained(tuple(issues))
+    if isinstance(answer, Abstained | Refused):
+        return answer
+    patch = as_json(answer)
+    return Refused((fault,)) if (fault := malformed(patch)) else patch
+
+
+def _batch(issues: Sequence[Issue], most: int | None) -> list[Issue]:
+    """The issues of as many causes as one patch may change, with all the symptoms of each."""
+    causes: list[str] = []
+    batch = []
+    for issue in issues:
+        if not any(related(issue.target, cause) for cause in causes):
+            if len(causes) == most:
+                continue
+            causes.append(issue.target)
+        batch.append(issue)
+    return batch

@@ -1,16 +1,18 @@
 """Tier 3: the primary model answers again in full, and code works out what it changed."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..schemas.case import Case
 from ..schemas.contract_type import ContractType
+from ..schemas.issue import Issue
 from ..schemas.model import ModelRequest
 from ..schemas.patch import Operation, Tier
 from ..schemas.pointer import covered, get, label
-from ..schemas.values import Json, dumps, is_number, parse_checked, same
+from ..schemas.values import MISSING, Json, dumps, is_number, parse_checked, same
 from .apply import Refused
 from .authority import Authority, authority_of, computed
-from .dialogue import Abstained, Dialogue, feedback, read_reply
+from .dialogue import Abstained, Dialogue, failure_line, feedback, read_reply
 from .diff import diff
 
 ASK = "question_for_a_person"
@@ -28,12 +30,13 @@ def reconsider(kind: ContractType, case: Case) -> Dialogue:
     reply = yield ModelRequest(
         system=SYSTEM,
         prompt=_prompt(kind, case, contract, authority),
-        max_tokens=len(dumps(contract)) + 512,
+        max_tokens=_room_for(len(dumps(contract))),
     )
     answer = read_reply(reply, kind.outline)
     if isinstance(answer, Refused):
         return answer
-    if isinstance(answer, dict) and list(answer) == [ASK]:
+    # Beside a contract, the question still means that the model is not sure of it.
+    if isinstance(answer, dict) and ASK in answer and get(contract, f"/{ASK}") is MISSING:
         question = str(answer[ASK])[:500]
         return Abstained(tuple(replace(issue, question=question) for issue in case.issues))
     return [
@@ -44,19 +47,42 @@ def reconsider(kind: ContractType, case: Case) -> Dialogue:
     ]
 
 
+def _room_for(size: int) -> int:
+    """Tokens for a contract of `size` bytes. Providers turn down a limit far above the need."""
+    return min(size, max(size // 2, 4096)) + 512
+
+
 def _prompt(kind: ContractType, case: Case, contract: Json, authority: Authority) -> str:
     lines = ["Schema:", dumps(kind.shape.schema).decode()]
     if request := case.input.context.get("request"):
         lines += ["Request:", dumps(request).decode()]
     lines += ["Contract:", dumps(contract).decode(), "Failures:"]
+    by_code = computed(kind)
     for issue in case.issues:
         evidence = f" {dumps(issue.evidence).decode()}" if issue.evidence else ""
-        lines.append(f"- {label(issue.path)}: {issue.message}{evidence}")
-    changeable = authority.failing if authority.failing_only else authority.allow
-    lines.append("You may change only: " + ", ".join(map(label, changeable)))
-    if authority.locked:
-        lines.append("You may never change: " + ", ".join(map(label, authority.locked)))
+        lines.append(failure_line(_without_answer(issue, by_code)) + evidence)
+    named = authority.failing if authority.failing_only else authority.allow
+    changeable = [
+        path for path in named if authority.reaches(path) and path not in authority.cleared
+    ]
+    fixed = (*authority.locked, *authority.reserved, *authority.cleared)
+    lines.append(_listed("You may change only", changeable))
+    if fixed:
+        lines.append(_listed("You may never change", fixed))
     return "\n".join(lines + feedback(case, Tier.RECONSIDERATION))
+
+
+def _without_answer(issue: Issue, by_code: Sequence[str]) -> Issue:
+    """Where the fault is and why, but no value: code's message on its own field gives one."""
+    if issue.code in ("derived", "time_window") and covered(by_code, issue.path):
+        return replace(issue, message="out of date; code works it out again from the other fields")
+    if issue.target != issue.path:
+        return replace(issue, message=f"{issue.message} (the cause is {label(issue.target)})")
+    return issue
+
+
+def _listed(heading: str, paths: Sequence[str]) -> str:
+    return " ".join(f"{heading}: {', '.join(map(label, paths))}".splitlines())
 
 
 def _respelled(contract: Json, operation: Operation, authority: Authority) -> bool:

@@ -20,7 +20,8 @@ from ..schemas.values import MISSING, Json, as_json, dumps, parse_checked, parse
 from .admit import examine, open_case
 from .apply import Applied, Refused, apply
 from .authority import authority_of
-from .consult import max_attempts
+from .causes import located
+from .convergence import max_attempts
 from .diff import changes
 from .fixes import find_fixes
 from .framing import frame
@@ -93,6 +94,7 @@ def _round(kind: ContractType, case: Case, first: Repair) -> Applied | Refused:
         return _refused(f"the type `{kind.name}` declares no repair")
     if not case.readable:
         return _framed(kind, case)
+    case = located(kind, case)  # as the router does before every round
     if is_answer(first):
         return apply_answer(kind, case, first)
     repairs = [first]

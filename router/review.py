@@ -13,6 +13,7 @@ from . import events
 from .admit import examine, open_case
 from .apply import Applied, Refused, apply
 from .authority import authority_of
+from .causes import located
 from .convergence import is_progress
 from .steps import Step, accept, attempted, fail, forward, stopped
 from .validate import validate
@@ -31,7 +32,7 @@ def review(kind: ContractType, case: Case, proposal: Proposal) -> Step:
     if not findings.issues:
         return accept(_keep(case, proposal, applied))
     if proposal.tier is Tier.DETERMINISTIC:
-        useful = findings.issues != case.issues
+        useful = _symptoms(findings.issues) != _symptoms(case.issues)
     else:
         useful = is_progress(case, proposal.repairs, findings)
     if not useful:
@@ -48,6 +49,10 @@ def review_patch(kind: ContractType, submission: Submission, patch: Json, by: st
         return fail(case, findings.fatal or Reason.UNREADABLE, findings.issues[0].message)
     if patch == [] and not findings.issues:
         return accept(case)
+    try:
+        case = located(kind, case)
+    except Exception as error:
+        return fail(case, Reason.INTERNAL_ERROR, f"the path finder raised {error!r:.300}")
     codes = tuple(dict.fromkeys(issue.code for issue in case.issues))
     proposal = Proposal(Tier.MICRO_PATCH, (Repair(Tier.MICRO_PATCH, by, patch),), codes)
     applied = _carry_out(kind, case, proposal)
@@ -61,6 +66,11 @@ def review_patch(kind: ContractType, submission: Submission, patch: Json, by: st
     return fail(
         case, reason, faults[0].message, events.schema_violation(case, proposal.tier, faults)
     )
+
+
+def _symptoms(issues: tuple[Issue, ...]) -> list[tuple[str, str, str]]:
+    """The issues as the critics gave them, without what the path finder added."""
+    return [(issue.code, issue.path, issue.message) for issue in issues]
 
 
 def _carry_out(kind: ContractType, case: Case, proposal: Proposal) -> Applied | Refused:

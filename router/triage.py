@@ -77,11 +77,13 @@ def patchable(kind: ContractType, case: Case) -> list[Issue]:
         issue
         for issue in case.issues
         if issue.code != "additional_properties"
-        and authority.denial(issue.target) is None
         and not any(related(issue.target, path) for path in doubted)
-        and (
-            get(contract, issue.target) is not MISSING
-            or isinstance(get(contract, parent(issue.target)), dict)
+        and any(
+            authority.denial(path) is None
+            and (
+                get(contract, path) is not MISSING or isinstance(get(contract, parent(path)), dict)
+            )
+            for path in issue.causes
         )
     ]
 
@@ -93,7 +95,7 @@ def reconsiderable(kind: ContractType, case: Case) -> list[Issue]:
     return [
         issue
         for issue in case.issues
-        if authority.reaches(issue.target) or (anywhere and issue.kind == "semantic")
+        if any(map(authority.reaches, issue.causes)) or (anywhere and issue.kind == "semantic")
     ]
 
 

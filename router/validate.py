@@ -11,6 +11,7 @@ from ..schemas.issue import Issue
 from ..schemas.limits import MAX_BYTES, MAX_DEPTH, MAX_ISSUES
 from ..schemas.outcome import Reason
 from ..schemas.pointer import find, is_pointer
+from ..schemas.references import References
 from ..schemas.stored import build
 from ..schemas.values import Context, Json, as_json, not_text, parse, parse_checked, show
 from .derive import stale_dates, stale_field
@@ -57,6 +58,9 @@ def validate(kind: ContractType, text: bytes, context: Context) -> Findings:
             for pattern in kind.derived:
                 running = f"the derived field {kind.policy.derived[pattern]}"
                 issues += stale_field(kind, pattern, parse_checked(text), context)
+            if kind.spec.references:
+                running = "the references"
+                issues += References(kind.spec.references, contract).broken()
             for name, rule in kind.rules.items():
                 running = f"the rule {name}"
                 issues += _reported(rule(contract, context))
@@ -118,6 +122,6 @@ def _reported(result: Iterable[Issue] | Issue | None) -> Iterator[Issue]:
         if not isinstance(issue, Issue):
             raise TypeError(f"expected it to yield micropatch.Issue, got {type(issue).__name__}")
         sound = build(Issue, as_json(replace(issue, candidates=list(issue.candidates))), "an Issue")
-        if not (is_pointer(sound.path) and is_pointer(sound.target)):
+        if not all(map(is_pointer, (sound.path, sound.target, *sound.suspects))):
             raise ValueError(f"expected JSON Pointers such as /lines/0/unit in {show(sound, 200)}")
         yield sound

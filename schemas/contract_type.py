@@ -35,13 +35,17 @@ class Shape(Protocol):
 
 @dataclass(frozen=True)
 class ContractType:
-    """`rules` is keyed by the name in the file; `derived` and `resolvers`, by pattern."""
+    """`rules` is keyed by the name in the file; `derived` and `resolvers`, by pattern.
+
+    `loop` holds the critic loop's parts where they are not the defaults; only the router reads it.
+    """
 
     spec: TypeSpec
     shape: Shape
     rules: Mapping[str, Rule] = field(default_factory=dict)
     derived: Mapping[str, Derive] = field(default_factory=dict)
     resolvers: Mapping[str, Resolver] = field(default_factory=dict)
+    loop: object = None
 
     @cached_property
     def name(self) -> str:

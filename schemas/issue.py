@@ -19,6 +19,7 @@ class Issue:
     - `evidence`: labelled facts that a model or a person needs, such as the user's own words.
     - `question`: what to ask the model or the person.
     - `candidates`: the values that the constraints leave for the cause.
+    - `suspects`: pointers, any one of which may be the cause. The path finder works out which.
     """
 
     code: str
@@ -29,11 +30,17 @@ class Issue:
     evidence: Mapping[str, Json] = field(default_factory=dict, kw_only=True)
     question: str | None = field(default=None, kw_only=True)
     candidates: Sequence[Json] = field(default=(), kw_only=True)
+    suspects: Sequence[str] = field(default=(), kw_only=True)
 
     @property
     def target(self) -> str:
         """Where a repair belongs."""
         return self.path if self.cause is None else self.cause
+
+    @property
+    def causes(self) -> Sequence[str]:
+        """Where a repair may belong: the suspects, until one is known to be the cause."""
+        return self.suspects if self.suspects and self.cause is None else (self.target,)
 
     @property
     def key(self) -> tuple[str, str]:
@@ -47,6 +54,7 @@ class Issue:
             "evidence": self.evidence or None,
             "question": self.question,
             "candidates": self.candidates or None,
+            "suspects": self.suspects or None,
         }
         given = {name: value for name, value in optional.items() if value is not None}
         return {"code": self.code, "path": self.path, "message": self.message, **given}

@@ -14,6 +14,7 @@ from pydantic import (
 
 from .calendar import Calendar
 from .pointer import is_pointer
+from .references import Collection
 from .values import Json
 
 
@@ -23,7 +24,13 @@ def _pattern(text: str) -> str:
     return text
 
 
+def _items(text: str) -> str:
+    Collection.of(text)
+    return text
+
+
 Pattern: TypeAlias = Annotated[str, AfterValidator(_pattern)]
+Items: TypeAlias = Annotated[Pattern, AfterValidator(_items)]
 Count: TypeAlias = Annotated[StrictInt, Field(ge=1)]
 
 
@@ -76,6 +83,8 @@ class RepairPolicy(Section):
     time_windows: dict[Pattern, TimeWindow] = {}
     resolvers: dict[Pattern, str] = {}
     forced: tuple[Pattern, ...] = ()
+    restore: dict[Items, Pattern] = {}
+    drop: dict[Pattern, tuple[str, ...]] = {}
     micro_patch: MicroPatch | None = None
     reconsider: Reconsider | None = None
     budget: Budget = Budget()
@@ -88,6 +97,8 @@ class TypeSpec(Section):
     schema_file: str | None = Field(default=None, alias="schema")
     model: str | None = None
     rules: tuple[str, ...] = ()
+    references: dict[Pattern, Items] = {}
+    loop: str | None = None
     locked: tuple[Pattern, ...] = ()
     calendar: Calendar = Calendar()
     repair: RepairPolicy = RepairPolicy(enabled=False)

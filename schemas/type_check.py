@@ -8,12 +8,16 @@ from .contract_type import ContractType
 from .outline import Outline
 from .outline.fields import Unknown, fields, has_enum, matching
 from .policy import ModelTier, RepairPolicy, TimeWindow
+from .references import Collection
 from .shapes.wording import one_of
 from .spelling import listing, suggestion
 from .values import Json, show
 
 _MAX_PLACES = 10_000
-_FIXES = ("enums", "aliases", "defaults", "casts", "derived", "time_windows", "resolvers", "forced")
+_FIXES = (
+    *("enums", "aliases", "defaults", "casts", "derived", "time_windows", "resolvers", "forced"),
+    *("restore", "drop"),
+)
 
 
 def find_faults(contract_type: ContractType) -> list[str]:
@@ -32,6 +36,7 @@ def find_faults(contract_type: ContractType) -> list[str]:
         *_aliases(outline, policy),
         *_resolvers(outline, policy),
         *_time_windows(outline, policy),
+        *_items(contract_type),
     ]
 
 
@@ -47,6 +52,8 @@ def fixes(policy: RepairPolicy) -> Iterator[tuple[str, str]]:
             if key == "time_windows":
                 window = policy.time_windows[pattern]
                 yield from ((key, pointers.child(pattern, k)) for k in (window.start, window.end))
+            elif key == "restore":
+                yield key, pointers.child(Collection.of(pattern).path, "*")
             else:
                 yield key, pattern
 
@@ -54,6 +61,8 @@ def fixes(policy: RepairPolicy) -> Iterator[tuple[str, str]]:
 def _patterns(contract_type: ContractType) -> Iterator[tuple[str, str]]:
     policy = contract_type.policy
     yield from (("locked", pattern) for pattern in contract_type.spec.locked)
+    for pattern, items in contract_type.spec.references.items():
+        yield from (("references", pattern), (f"references[{pattern}]", items))
     yield from ((f"repair.{key}", pattern) for key in _FIXES for pattern in getattr(policy, key))
     for name, tier in model_tiers(policy).items():
         for key in ("allow", "locked", "remove"):
@@ -158,3 +167,22 @@ def _time_windows(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
                     f"repair.time_windows[{pattern}].{role}: the schema has no key {key} in "
                     f"{pointers.label(pattern)}{hint}"
                 )
+
+
+def _items(contract_type: ContractType) -> Iterator[str]:
+    outline, policy = contract_type.outline, contract_type.policy
+
+    def types(pattern: str) -> set[str]:
+        return {name for place in _places(outline, pattern) for name in outline.types(place)}
+
+    collections = {f"repair.restore[{items}]": items for items in policy.restore}
+    for pattern, items in contract_type.spec.references.items():
+        collections[f"references[{pattern}]"] = items
+        if not types(pattern) & {"string", "integer", "number"}:
+            yield f"references: {pattern} holds no name; for a list of names, end the path in /*"
+    for key, items in collections.items():
+        if items.endswith("/*") and "object" not in types(pointers.parent(items)):
+            yield f"{key}: an index names no item; add the field that does, as in {items}/id"
+    for pattern, codes in policy.drop.items():
+        if not pattern.endswith("/*") or not codes:
+            yield f"repair.drop[{pattern}]: expected items and their codes, as in /lines/*: [copy]"

@@ -1,12 +1,15 @@
 """The library's face."""
 
+import logging
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
-from typing import Self
+from typing import Self, TypeVar
 
 from ..router.flow import Flow
+from ..router.loop import Loop, with_loop
 from ..router.review import review_patch
+from ..router.round import RoundStore
 from ..router.steps import Ask
 from ..schemas.contract_type import ContractType
 from ..schemas.event import EventSink
@@ -18,12 +21,16 @@ from .loader import load_type
 from .models import open_model
 from .runner import advance, finish, in_background
 
+T = TypeVar("T")
+
 
 class Gate:
     """Validates and repairs contracts of one type. Safe to share between threads and tasks.
 
     A model is `"openai:NAME"`, `"anthropic:NAME"` or any `Model`. Each sink is called with each
-    event. A bad contract never raises: it gives a failed outcome.
+    event, and `store` with each round of a repair; if one raises, that is logged and the repair
+    goes on. `loop` replaces parts of the critic loop. A bad contract never raises: it gives a
+    failed outcome.
     """
 
     def __init__(
@@ -33,12 +40,17 @@ class Gate:
         patch_model: Model | str | None = None,
         primary_model: Model | str | None = None,
         sinks: Iterable[EventSink] = (),
+        store: RoundStore | None = None,
+        loop: Loop | None = None,
     ) -> None:
+        if loop is not None:
+            contract_type = with_loop(contract_type, loop)
         self._type = contract_type
         self._flow = Flow(
             {contract_type.name: contract_type}, _model(patch_model), _model(primary_model)
         )
-        self._sinks = tuple(sinks)
+        self._sinks = tuple(map(_guarded, sinks))
+        self._store = None if store is None else _guarded(store)
 
     @classmethod
     def load(
@@ -48,10 +60,17 @@ class Gate:
         patch_model: Model | str | None = None,
         primary_model: Model | str | None = None,
         sinks: Iterable[EventSink] = (),
+        store: RoundStore | None = None,
+        loop: Loop | None = None,
     ) -> Self:
         """A gate for a type's YAML file or a bundled name. Raises ContractTypeError."""
         return cls(
-            load_type(type), patch_model=patch_model, primary_model=primary_model, sinks=sinks
+            load_type(type),
+            patch_model=patch_model,
+            primary_model=primary_model,
+            sinks=sinks,
+            store=store,
+            loop=loop,
         )
 
     def repair(
@@ -66,7 +85,7 @@ class Gate:
         state = self._start(_submission(raw, context, finish_reason, id))
         if isinstance(state, Outcome):
             return state
-        return in_background(finish(self._flow, state, self._sinks)).result()
+        return in_background(finish(self._flow, state, self._sinks, self._store)).result()
 
     async def arepair(
         self,
@@ -78,7 +97,7 @@ class Gate:
     ) -> Outcome:
         """As `repair`, awaiting any model call."""
         state = self._start(_submission(raw, context, finish_reason, id))
-        return await finish(self._flow, state, self._sinks)
+        return await finish(self._flow, state, self._sinks, self._store)
 
     def apply(
         self,
@@ -96,7 +115,21 @@ class Gate:
         return outcome
 
     def _start(self, submission: Submission) -> Outcome | Ask:
-        return advance(self._flow, self._flow.admit(submission), self._sinks)
+        return advance(self._flow, self._flow.admit(submission), self._sinks, self._store)
+
+
+def _guarded(listener: Callable[[T], object]) -> Callable[[T], None]:
+    """A listener's fault must not cost the caller a verdict, least of all one that was paid for."""
+    if not callable(listener):
+        raise TypeError(f"expected each sink and the store to be callable, got {listener!r:.80}")
+
+    def tell(news: T) -> None:
+        try:
+            listener(news)
+        except Exception:
+            logging.getLogger("micropatch").exception("%r raised; the repair goes on", listener)
+
+    return tell
 
 
 def _model(model: Model | str | None) -> Model | None:

@@ -12,7 +12,9 @@ from typing import Any, TypeVar
 
 from ..router.events import of_verdict
 from ..router.flow import Flow
+from ..router.round import Round, RoundStore
 from ..router.steps import Ask, Step
+from ..schemas.case import Stage
 from ..schemas.errors import ModelUnavailable
 from ..schemas.event import EventSink
 from ..schemas.model import ModelReply
@@ -42,7 +44,9 @@ async def _call(ask: Ask) -> ModelReply | ModelUnavailable:
         return ModelUnavailable(f"{name} raised {type(error).__name__}")
 
 
-def advance(flow: Flow, step: Step | Ask, sinks: Sequence[EventSink]) -> Outcome | Ask:
+def advance(
+    flow: Flow, step: Step | Ask, sinks: Sequence[EventSink], store: RoundStore | None = None
+) -> Outcome | Ask:
     """Take steps until there is a verdict, or a model is needed."""
     while isinstance(step, Step):
         if sinks:
@@ -52,13 +56,17 @@ def advance(flow: Flow, step: Step | Ask, sinks: Sequence[EventSink]) -> Outcome
                     sink(event)
         if isinstance(step.result, Outcome):
             return step.result
+        if store is not None and step.result.stage is Stage.ROUTER:
+            store(Round(flow.types[step.result.type], step.result))
         step = flow.step(step.result)
     return step
 
 
-async def finish(flow: Flow, state: Outcome | Ask, sinks: Sequence[EventSink]) -> Outcome:
+async def finish(
+    flow: Flow, state: Outcome | Ask, sinks: Sequence[EventSink], store: RoundStore | None = None
+) -> Outcome:
     while isinstance(state, Ask):
-        state = advance(flow, await settle(state), sinks)
+        state = advance(flow, await settle(state), sinks, store)
     return state
 
 
@@ -76,7 +84,7 @@ def _loop(process: int) -> asyncio.AbstractEventLoop:
 
 
 def run_in_order(
-    flow: Flow, steps: Iterable[Step], sinks: Sequence[EventSink], concurrency: int
+    flow: Flow, steps: Iterable[Step | Ask], sinks: Sequence[EventSink], concurrency: int
 ) -> Iterator[Outcome]:
     """The verdict for each first step, in order, with up to `concurrency` waiting on a model."""
     window: deque[Outcome | Future[Outcome]] = deque()

@@ -12,6 +12,7 @@ from ..derive import recompute
 from ..patching import set_value
 from .casts import casts
 from .declared import aliases, defaults, enum_case, forced, identities
+from .items import dropped, restored
 from .site import Site
 
 Fix = Callable[[Site], Iterable[tuple[str, Json]]]
@@ -31,13 +32,17 @@ def find_fixes(
     kind: ContractType, contract: Json, issues: Sequence[Issue], context: Context
 ) -> list[Repair]:
     """The repairs that code can make to these issues now; more may follow once they are in."""
+    if repair := next(restored(kind, contract, issues, context), None):
+        return [repair]  # what the source says beats what can be inferred
     site = Site(kind, contract, issues)
     repairs = list(_repairs(site))
     if repairs:
         return repairs  # the applier recomputes derived values after them
     _, derived = recompute(kind, contract, context)
     paths = (operation["path"] for repair in derived for operation in repair.patch)
-    return derived if any(site.is_failing(path) for path in paths) else []
+    if any(site.is_failing(path) for path in paths):
+        return derived
+    return dropped(kind, contract, issues)
 
 
 def _repairs(site: Site) -> Iterator[Repair]:

@@ -3,6 +3,9 @@
 The names here are the whole public API. The modules below this one are private.
 """
 
+from .router.loop import Loop
+from .router.round import Round
+from .router.target import Target
 from .schemas.errors import ContractTypeError, FormatError, MicropatchError, ModelUnavailable
 from .schemas.event import Event, EventSink
 from .schemas.identity import Matches, Resolver
@@ -19,6 +22,7 @@ __all__ = [
     "FormatError",
     "Gate",
     "Issue",
+    "Loop",
     "Matches",
     "MicropatchError",
     "Model",
@@ -28,5 +32,7 @@ __all__ = [
     "Outcome",
     "Price",
     "Resolver",
+    "Round",
+    "Target",
     "open_model",
 ]
