@@ -92,8 +92,6 @@ def _value(text: str, issue: Issue) -> Json:
         return text
     try:
         return parse_exact(text.encode())
-    except UnicodeEncodeError:
-        raise MicropatchError(f"the value for {label(issue.target)} is not UTF-8 text") from None
     except ValueError as error:
         if text.lstrip().startswith(("{", "[", '"')):
             raise MicropatchError(

@@ -96,6 +96,10 @@ def command(
 
     On Kafka a worker gives the verdict. With --file it is given here, with the models named here.
     """
+    try:
+        "".join([id, *answers]).encode()
+    except UnicodeEncodeError:
+        raise click.UsageError("the id or a value is not UTF-8 text; check the locale") from None
     answer = _Answer(id, answers, by, which)
     if file is None:
         asyncio.run(_on_kafka(cluster, answer))

@@ -1,0 +1,61 @@
+"""For tests of the commands that settle and check outcomes. Every model here is scripted."""
+
+import json
+import os
+import pty
+import subprocess
+
+from click.testing import CliRunner
+
+from micropatch.streams.cli.main import main
+from micropatch.streams.demo.contracts import CONTEXT, METRIC, analysis
+from support.kafka_process import MICROPATCH, environment
+
+AMBIGUOUS = analysis({METRIC: "margin"})
+SETTLED = analysis({METRIC: "net_margin"})
+
+
+def call(*words, **settings):
+    """The command, in this process."""
+    own = dict.fromkeys(name for name in os.environ if name.startswith("MICROPATCH_"))
+    settings["env"] = own | settings.get("env", {})
+    return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False, **settings)
+
+
+def start(*words, **settings):
+    """The command, as a process of its own."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": environment()}
+    return subprocess.Popen([*MICROPATCH, *map(str, words)], **pipes | settings)
+
+
+def on_a_terminal(*words):
+    """What the command shows on a terminal. It must be short enough for the terminal's buffer."""
+    ours, theirs = pty.openpty()
+    try:
+        start(*words, stdout=theirs).communicate(timeout=60)
+        os.set_blocking(ours, False)
+        return os.read(ours, 65536).decode()
+    finally:
+        os.close(ours)
+        os.close(theirs)
+
+
+def lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def submission(contract, id="q1", **more):
+    raw = contract if isinstance(contract, str) else json.dumps(contract)
+    return {"id": id, "raw": raw, "context": CONTEXT, **more}
+
+
+def repaired(folder, *submissions, type="analysis"):
+    """A file of the outcomes that `micropatch repair` gives with no model."""
+    batch, outcomes = folder / "batch.jsonl", folder / "outcomes.jsonl"
+    batch.write_text("".join(json.dumps(each) + "\n" for each in submissions))
+    outcomes.write_bytes(call("repair", "--type", type, "--submissions", batch).stdout_bytes)
+    return outcomes
+
+
+def accepted_in(path):
+    return [each for each in lines(path.read_bytes()) if each["status"] == "accepted"]
