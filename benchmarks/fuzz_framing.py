@@ -14,11 +14,11 @@ from pathlib import Path
 
 import atheris
 
-from micropatch.schemas.outline import Outline
-from micropatch.schemas.values import dumps, parse, parse_exact, same
-
+# Any earlier import of the package would load framing without the coverage probes.
 with atheris.instrument_imports(include=["micropatch.router.framing"]):
     from micropatch.router.framing import Framed, frame
+    from micropatch.schemas.outline import Outline
+    from micropatch.schemas.values import dumps, parse, parse_exact, same
 
 CAPS = ["-max_total_time=600", "-timeout=2", "-rss_limit_mb=512", "-max_len=4096", "-seed=1"]
 FULL = {"properties": {"a": {"maxItems": 2}}, "additionalProperties": False, "maxItems": 1}
