@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 from typing import Protocol, TypeAlias
 
-from ...schemas.errors import FormatError
-from ...schemas.resubmission import Resubmission
 from ...schemas.submission import Submission
-from ...schemas.values import dumps, parse_exact
+from ...schemas.values import Json, dumps, parse, parse_checked
 
 Header: TypeAlias = tuple[str, bytes | None]
 
@@ -53,50 +51,50 @@ def to_submission(record: Record) -> tuple[Submission, str | None]:
     A null or empty header of ours counts as absent. Without an id, the location is the id.
     """
     source = location(record)
+    submission = Submission(record.value, source, None, {}, None, source)
     given: dict[str, bytes] = {}
     fault = None
     for name, value in record.headers:
-        if value and name in _READ and given.setdefault(name, value) != value:
-            fault = f"the header {name} is given twice, with different values"
-    submission = Submission(record.value, source, source=source)
-    for name, value in given.items():
+        if name not in _READ or not value:
+            continue
         try:
-            _take(submission, name, value)
+            if given.setdefault(name, value) != value:
+                fault = f"the header {name} is given twice, with different values"
+            elif name == ID:
+                submission.id = _name(value)
+            elif name == CONTEXT:
+                submission.context = _context(value)
+            elif name == TYPE:
+                submission.type = _name(value)
+            elif name == FINISH_REASON:
+                submission.finish_reason = _name(value)
+            else:
+                fault = "the name of a header is not UTF-8"
         except ValueError as error:
             fault = f"the header {name} {error}"
-    if UNREADABLE in given:
-        fault = "the name of a header is not UTF-8"
     return submission, fault
 
 
-def _take(submission: Submission, name: str, value: bytes) -> None:
-    if name == CONTEXT:
-        try:
-            context = parse_exact(value)
-        except ValueError as error:
-            raise ValueError(f"is not JSON ({error})") from None
-        if not isinstance(context, dict):
-            raise ValueError("is not a JSON object")
-        submission.context = context
-        return
-    if name == RESUBMISSION:
-        try:
-            submission.resubmission = Resubmission.from_json(value)
-        except FormatError as error:
-            raise ValueError(f"is {error}") from None
-        return
+def _name(value: bytes) -> str:
     if len(value) > MAX_NAME_BYTES:
         raise ValueError(f"is longer than {MAX_NAME_BYTES} bytes")
     try:
-        text = value.decode()
+        return value.decode()
     except UnicodeDecodeError:
         raise ValueError("is not UTF-8") from None
-    if name == ID:
-        submission.id = text
-    elif name == TYPE:
-        submission.type = text
-    elif name == FINISH_REASON:
-        submission.finish_reason = text
+
+
+def _context(value: bytes) -> dict[str, Json]:
+    try:
+        context = parse(value)
+    except ValueError as error:
+        raise ValueError(f"is not JSON ({error})") from None
+    if not isinstance(context, dict):
+        raise ValueError("is not a JSON object")
+    for fact in context.values():
+        if type(fact) is not str:  # it may hold a number, which only the slow parser keeps exact
+            return dict(parse_checked(value))
+    return context
 
 
 def describe(submission: Submission, others: Iterable[Header] = ()) -> list[Header]:

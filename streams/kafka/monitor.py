@@ -46,11 +46,11 @@ class Figures:
         )
 
     def count(self, outbox: Outbox) -> None:
-        for name, outcomes in outbox.valid.items():
-            self._verdicts.labels(name, "accepted", "none", "").inc(len(outcomes))
+        for name, times in outbox.valid.items():
+            self._verdicts.labels(name, "accepted", "none", "").inc(len(times))
             observe = self._seconds.labels("none").observe
-            for outcome in outcomes:
-                observe(sum(outcome.seconds.values()))
+            for seconds in times:
+                observe(seconds)
         for outcome in outbox.verdicts:
             self._count(outcome)
 

@@ -28,12 +28,16 @@ _UNTOUCHED = Tier.NONE.value
 
 
 class Outbox:
-    """`valid` has the inputs that passed untouched, by type; `verdicts` has all the others."""
+    """For inputs that passed untouched, `valid` has only the seconds that each took, by type.
+
+    `verdicts` has all the others.
+    """
 
     def __init__(self, limits: Mapping[str, Limit], partition: int) -> None:
         self.messages: dict[Place, list[Message]] = defaultdict(list)
-        self.valid: dict[str | None, list[Outcome]] = defaultdict(list)
+        self.valid: dict[str | None, list[float]] = {}
         self.verdicts: list[Outcome] = []
+        self._first_valid: list[Outcome] = []
         self._limits = limits
         self._partition = partition
 
@@ -45,7 +49,10 @@ class Outbox:
             headers = stamp(record.headers, result.id, _UNTOUCHED)
             if message := self._fit(ACCEPTED, result.id, record.key, result.text, headers):
                 self.messages[ACCEPTED, self._partition].append(message)
-                self.valid[result.type].append(result)
+                if result.type not in self.valid:
+                    self.valid[result.type] = []
+                    self._first_valid.append(result)
+                self.valid[result.type].append(sum(result.seconds.values()))
                 return
         result, messages = self._pack(record, result)
         verdict = of_verdict(result) if isinstance(result, Outcome) else ()
@@ -57,8 +64,8 @@ class Outbox:
             self.verdicts.append(result)
 
     def close(self) -> None:
-        for outcomes in self.valid.values():
-            self._report(_summed(outcomes), None)
+        for first in self._first_valid:
+            self._report(_summed(first, self.valid[first.type]), None)
 
     def _pack(
         self, record: Record, result: Case | Outcome
@@ -112,15 +119,15 @@ def bare_failure(record: Record, reason: Reason, issue: Issue) -> Outcome:
     )
 
 
-def _summed(outcomes: Sequence[Outcome]) -> list[Event]:
-    events = of_verdict(outcomes[0])
-    if len(outcomes) == 1:
+def _summed(first: Outcome, seconds: Sequence[float]) -> list[Event]:
+    """One valid input's events, made to stand for all of its type in the job."""
+    events = of_verdict(first)
+    if len(seconds) == 1:
         return events
-    seconds = round(sum(sum(outcome.seconds.values()) for outcome in outcomes), 6)
     summed = []
     for event in events:
-        spent = {"seconds": seconds} if "seconds" in event.data else {}
-        summed.append(replace(event, id=None, data={**event.data, **spent, "count": len(outcomes)}))
+        spent = {"seconds": round(sum(seconds), 6)} if "seconds" in event.data else {}
+        summed.append(replace(event, id=None, data={**event.data, **spent, "count": len(seconds)}))
     return summed
 
 

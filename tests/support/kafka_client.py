@@ -91,11 +91,13 @@ class Topics:
         answers = self.admin.list_offsets(asked, isolation_level=level, request_timeout=30)
         return {(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
 
-    def read(self, *names: str, seconds: float = 60) -> dict[str, list[Record]]:
+    def read(
+        self, *names: str, seconds: float = 60, isolation: str = "read_committed"
+    ) -> dict[str, list[Record]]:
         """All that is committed, once every transaction that is open now has ended."""
         found = {name: [] for name in names}
         waiting = {at: end for at, end in self.ends(*names).items() if end}
-        consumer, deadline = self.follow(*names), time.monotonic() + seconds
+        consumer, deadline = self.follow(*names, isolation=isolation), time.monotonic() + seconds
         try:
             while waiting:
                 assert time.monotonic() < deadline, f"could not read to the end of {[*waiting]}"

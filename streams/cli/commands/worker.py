@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import re
 import signal
 from typing import TYPE_CHECKING, Any
@@ -112,6 +113,10 @@ def command(
 
     topics = TopicPlan(partitions, replication, retention)
     settings = Settings(stages=stages, topics=topics, concurrency=concurrency, http=http)
+    # A batch is thousands of objects that all die with it, and hardly any are in cycles. Left as
+    # it is, the collector walks them many times over, and now and then every loaded module too.
+    gc.freeze()
+    gc.set_threshold(50_000)
     asyncio.run(_until_signalled(Worker(cluster, flow, settings)))
 
 
