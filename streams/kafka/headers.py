@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Protocol, TypeAlias
 
+from ...schemas.errors import FormatError
+from ...schemas.resubmission import Resubmission
 from ...schemas.submission import Submission
 from ...schemas.values import Json, dumps, parse, parse_checked
 
@@ -68,10 +70,14 @@ def to_submission(record: Record) -> tuple[Submission, str | None]:
                 submission.type = _name(value)
             elif name == FINISH_REASON:
                 submission.finish_reason = _name(value)
+            elif name == RESUBMISSION:
+                submission.resubmission = Resubmission.from_json(value)
             else:
                 fault = "the name of a header is not UTF-8"
         except ValueError as error:
             fault = f"the header {name} {error}"
+        except FormatError as error:
+            fault = f"the header {name} is {error}"
     return submission, fault
 
 
