@@ -5,7 +5,6 @@ import datetime
 import enum
 import hashlib
 import json
-import math
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, Self, TypeAlias
@@ -106,7 +105,7 @@ def _writable(value: Json) -> Json:
     if isinstance(value, Number):
         return orjson.Fragment(value.text)
     if isinstance(value, float | Decimal):
-        if not math.isfinite(value):
+        if not Decimal(value).is_finite():
             raise ValueError(f"{value} is not JSON")
         return float(value) if isinstance(value, float) else orjson.Fragment(str(value))
     if isinstance(value, orjson.Fragment | datetime.date | datetime.time):
