@@ -1,6 +1,6 @@
 """A contract type's file, as data: what is valid, and who may repair what."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias, get_args
 
 from pydantic import (
     AfterValidator,
@@ -46,9 +46,16 @@ class ModelTier(Section):
     remove: tuple[Pattern, ...] = ()
 
 
+Guard: TypeAlias = Literal["planted_text", "evidence", "confidence", "second_question"]
+
+
 class MicroPatch(ModelTier):
+    """`guards` hold back answers that are valid but may be wrong. `confidence` uses the floor."""
+
     max_operations: Count = 4
     max_attempts: Count = 2
+    guards: tuple[Guard, ...] = get_args(Guard)
+    min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.4
 
 
 class Reconsider(ModelTier):
