@@ -5,6 +5,7 @@ A pattern covers the value that it names and everything below it. `*` is any one
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from .values import MISSING, Json
 
@@ -17,6 +18,8 @@ def is_pointer(text: str) -> bool:
 
 
 def split(pointer: str) -> tuple[str, ...]:
+    if "~" not in pointer:
+        return tuple(pointer.split("/")[1:])
     return tuple(part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:])
 
 
@@ -88,17 +91,27 @@ def members(value: Json) -> Iterable[tuple[str | int, Json]]:
 
 def find(document: Json, pattern: str) -> Iterator[tuple[str, Json]]:
     """Each pointer that the pattern names in the document, with its value."""
-    return _find(document, split(pattern), "")
+    return _find(document, _runs(pattern), "")
 
 
-def _find(value: Json, keys: Sequence[str], here: str) -> Iterator[tuple[str, Json]]:
-    if not keys:
-        yield here, value
-    elif keys[0] == "*":
-        for key, item in members(value):
-            yield from _find(item, keys[1:], child(here, key))
-    elif (item := _member(value, keys[0])) is not MISSING:
-        yield from _find(item, keys[1:], child(here, keys[0]))
+@lru_cache(maxsize=1024)
+def _runs(pattern: str) -> tuple[tuple[tuple[str, ...], str], ...]:
+    """The stretches of plain keys around each `*`, split and as text. Every contract needs them."""
+    return tuple((split(run), run) for run in re.split(r"/\*(?=/|\Z)", pattern))
+
+
+def _find(
+    value: Json, runs: Sequence[tuple[tuple[str, ...], str]], here: str
+) -> Iterator[tuple[str, Json]]:
+    keys, text = runs[0]
+    for key in keys:
+        if (value := _member(value, key)) is MISSING:
+            return
+    if len(runs) == 1:
+        yield here + text, value
+        return
+    for name, item in members(value):
+        yield from _find(item, runs[1:], child(here + text, name))
 
 
 def slots(document: Json, pattern: str) -> Iterator[tuple[str, Json]]:
