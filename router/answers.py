@@ -13,6 +13,7 @@ from ..schemas.resubmission import is_answer
 from ..schemas.values import parse_checked
 from . import events
 from .apply import Refused
+from .causes import located
 from .questions import askable
 from .replay import redo
 from .steps import Step, accept, attempted, fail, forward
@@ -32,7 +33,7 @@ def take_answers(kind: ContractType, opened: Case, repairs: tuple[Repair, ...]) 
         if not isinstance(redone, Refused):
             case = redone
         elif len(case.repairs) == len(repairs) - 1:
-            return _ask_again(kind, case, repairs[-1], redone.faults)
+            return _ask_again(kind, located(kind, case), repairs[-1], redone.faults)
         else:
             return _overtaken(kind, opened, redone.faults[0].message)
     return forward(case, Stage.ROUTER) if case.issues else accept(case)
@@ -52,7 +53,7 @@ def _ask_again(kind: ContractType, case: Case, answer: Repair, faults: tuple[Iss
     again = {
         issue.key: _as_question(kind, case, issue)
         for issue in askable(kind, case)
-        if issue.kind == "identity" or issue.target in paths
+        if issue.kind == "identity" or any(path in paths for path in issue.causes)
     }
     codes = tuple(dict.fromkeys(code for code, _ in again))
     case = attempted(case, Attempt(answer.tier, answer.by, Result.REFUSED, codes, faults))
@@ -66,9 +67,8 @@ def _ask_again(kind: ContractType, case: Case, answer: Repair, faults: tuple[Iss
 
 def _as_question(kind: ContractType, case: Case, issue: Issue) -> Issue:
     """A model has already given this up, so it goes back to a person and costs no second call."""
-    return replace(
-        issue,
-        kind="identity",
-        question=issue.question or f"What should {label(issue.target)} be?",
-        candidates=issue.candidates or kind.outline.choices(issue.target, parse_checked(case.text)),
-    )
+    question = issue.question or f"What should {' or '.join(map(label, issue.causes))} be?"
+    candidates = issue.candidates
+    if not candidates and len(issue.causes) == 1:
+        candidates = kind.outline.choices(issue.causes[0], parse_checked(case.text))
+    return replace(issue, kind="identity", question=question, candidates=candidates)

@@ -33,7 +33,7 @@ def askable(kind: ContractType, case: Case) -> list[Issue]:
 
 def apply_answer(kind: ContractType, case: Case, answer: Repair) -> Applied | Refused:
     """Put an answer through the applier. It must settle what it sets, and break nothing else."""
-    asked = [issue.target for issue in askable(kind, case)]
+    asked = [path for issue in askable(kind, case) for path in issue.causes]
     applied = apply(kind, case.text, [answer], _authority(kind, asked), case.input.context)
     if isinstance(applied, Refused):
         return applied

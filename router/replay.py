@@ -16,7 +16,7 @@ from ..schemas.outline import Outline
 from ..schemas.patch import Repair, Tier
 from ..schemas.pointer import get, label
 from ..schemas.resubmission import is_answer
-from ..schemas.values import MISSING, Json, as_json, dumps, parse_checked, parse_exact, same, show
+from ..schemas.values import MISSING, Json, as_json, parse_checked, parse_exact, same, show
 from .admit import examine, open_case
 from .apply import Applied, Refused, apply
 from .authority import authority_of
@@ -126,13 +126,11 @@ def _told(repair: Repair) -> str:
 
 
 def _difference(replayed: Json, recorded: Json) -> Issue | None:
+    """By value, since a database or `jq -S` may have sorted a stored outcome's keys."""
     for path in changes(replayed, recorded):
         values = show(get(recorded, path)), show(get(replayed, path))
         message = "the contract has {} at {}, but the replay gives {}"
         return Issue("contract", path, message.format(values[0], label(path), values[1]))
-    if dumps(replayed) != dumps(recorded):
-        message = "the contract's key order, or the spelling of a number, differs from the replay's"
-        return Issue("contract", "", message)
     return None
 
 

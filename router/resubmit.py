@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..schemas.outcome import Outcome, Reason
-from ..schemas.patch import Repair, Tier
+from ..schemas.patch import Repair
 from ..schemas.pointer import split
 from ..schemas.resubmission import Resubmission, answer_by, is_answer
 from ..schemas.submission import Submission
@@ -44,8 +44,7 @@ def obstacle(failed: Outcome) -> str | None:
         return "the record does not hold its input"
     if failed.schema_hash is None and failed.reason is not Reason.UNKNOWN_TYPE:
         return "it was never read as a whole submission; correct the original and submit that"
-    proposed = [each for each in failed.attempts if each.tier is Tier.MICRO_PATCH and each.faults]
-    if proposed and not failed.usage.calls:
+    if failed.schema_hash and not failed.seconds:  # the flow times its work, and `apply` does not
         return "it came with a patch, which the record does not hold; run `apply` again"
     return None
 

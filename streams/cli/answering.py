@@ -63,7 +63,7 @@ def _choose(problem: str, waiting: dict[str, Outcome]) -> MicropatchError:
 
 def read_answers(failed: Outcome, typed: Sequence[str]) -> dict[str, Json]:
     """A value for each path, from arguments of the form PATH=VALUE or VALUE."""
-    asked = {issue.target: issue for issue in questions(failed.issues)}
+    asked = {path: issue for issue in questions(failed.issues) for path in issue.causes}
     if not asked:
         raise MicropatchError(f"the record of {show(failed.id)} holds no question; see `redrive`")
     values: dict[str, Json] = {}
@@ -82,11 +82,11 @@ def read_answers(failed: Outcome, typed: Sequence[str]) -> dict[str, Json]:
             (path,) = asked
         if path in values:
             raise MicropatchError(f"{label(path)} is given twice; give it one value")
-        values[path] = _value(text, asked[path])
+        values[path] = _value(text, path, asked[path])
     return values
 
 
-def _value(text: str, issue: Issue) -> Json:
+def _value(text: str, path: str, issue: Issue) -> Json:
     """A candidate if it spells one; otherwise JSON if it is JSON; otherwise the text itself."""
     if text in issue.candidates:
         return text
@@ -95,7 +95,7 @@ def _value(text: str, issue: Issue) -> Json:
     except ValueError as error:
         if text.lstrip().startswith(("{", "[", '"')):
             raise MicropatchError(
-                f"the value for {label(issue.target)} starts like JSON but is not ({error}); "
+                f"the value for {label(path)} starts like JSON but is not ({error}); "
                 "correct it, or write it as a JSON string"
             ) from None
         return text

@@ -73,26 +73,28 @@ def _escalation(record: Record) -> View:
     reason = gave_up.reason if gave_up else Reason.INVALID
     if any(issue.kind == "identity" for issue in case.issues):
         reason = Reason.NEEDS_CLARIFICATION
-    values = [get(contract, issue.target) for issue in case.issues]
-    issues = [
-        issue.to_dict() | ({} if value is MISSING else {"value": value})
-        for issue, value in zip(case.issues, values, strict=True)
-    ]
+    issues = [issue.to_dict() | {"found": _found(issue, contract)} for issue in case.issues]
     head = {"version": VERSION, "id": case.id, "type": case.type, "source": case.input.source}
     line = dumps({**head, "reason": reason, "why": case.escalated, "issues": issues})
 
     def words() -> str:
         mark = click.style("escalated", fg="yellow", bold=True)
         title = f"{plain(case.id)}: {mark} as {reason} ({plain(case.type)})"
-        return "\n".join([title, *_indented(_explain(case, values))])
+        return "\n".join([title, *_indented(_explain(case, contract))])
 
     return View(case.id, case.type, reason, line, words)
 
 
-def _explain(case: Case, values: Sequence[Json]) -> Iterator[str]:
+def _found(issue: Issue, contract: Json) -> dict[str, Json]:
+    values = {path: get(contract, path) for path in issue.causes}
+    return {path: value for path, value in values.items() if value is not MISSING}
+
+
+def _explain(case: Case, contract: Json) -> Iterator[str]:
     yield f"why       {case.escalated}"
-    for issue, value in zip(case.issues, values, strict=True):
-        yield f"found     {show(value, 400)} at {label(issue.target)}"
+    for issue in case.issues:
+        for path in issue.causes:
+            yield f"found     {show(get(contract, path), 400)} at {label(path)}"
         if issue.message not in (case.escalated or ""):
             yield f"issue     {issue.message}"
         for name, fact in issue.evidence.items():
@@ -103,17 +105,16 @@ def _explain(case: Case, values: Sequence[Json]) -> Iterator[str]:
             yield f"one of    {', '.join(show(each, 200) for each in issue.candidates)}"
     if request := case.input.context.get("request"):
         yield f"request   {show(request, 400)}"
-    yield from _hint(
-        case.id, [each for each in case.issues if each.kind == "identity"], case.repairs
-    )
+    asked = [issue for issue in case.issues if issue.kind == "identity"]
+    yield from _hint(case.id, asked, case.repairs)
 
 
 def _hint(id: str, asked: Sequence[Issue], repairs: Sequence[Repair]) -> Iterator[str]:
     """The command to copy. An id and a path come from outside, so they are quoted for a shell."""
-    paths = list(dict.fromkeys(issue.target for issue in asked))
+    paths = list(dict.fromkeys(i.causes[0] if len(i.causes) == 1 else "PATH" for i in asked))
     if not paths:
         return
-    bare = len(paths) == 1 and not any(map(is_answer, repairs))
+    bare = len(paths) == 1 and paths != ["PATH"] and not any(map(is_answer, repairs))
     values = ["VALUE"] if bare else [f"{path}=VALUE" for path in paths]
     yield "answer    " + shlex.join(["micropatch", "answer", *["--"][: id[:1] == "-"], id, *values])
 

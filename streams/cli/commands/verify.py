@@ -49,7 +49,7 @@ def command(types: tuple[str, ...], files: tuple[str, ...], ignore_hashes: bool)
                     counts["unreadable"] += 1
                     click.echo(plain(str(found)))
                 elif not found.accepted:
-                    counts["failed closed, with nothing to replay"] += 1
+                    counts["failed closed (nothing to replay)"] += 1
                 elif problem := _problem(loaded, found, ignore_hashes):
                     counts["rejected"] += 1
                     click.echo(plain(f"{place}: {found.id}: {problem}"))
@@ -57,6 +57,8 @@ def command(types: tuple[str, ...], files: tuple[str, ...], ignore_hashes: bool)
                     counts["verified under a changed type"] += 1
                 else:
                     counts["verified"] += 1
+    if not counts:
+        click.echo("There was nothing to verify: the files hold no outcome.", err=True)
     listed = {"verified": 0, "rejected": 0} | counts
     click.echo(", ".join(f"{count} {what}" for what, count in listed.items()))
     sys.exit(1 if counts["rejected"] or counts["unreadable"] else 0)
@@ -71,7 +73,10 @@ def _problem(loaded: dict[str, ContractType], outcome: Outcome, ignore_hashes: b
             f"it was made under another {changed} than `{kind.name}` has now; give the type as it "
             "was then, or replay under this one with --ignore-hashes"
         )
-    issue = replay(kind, outcome)
+    try:
+        issue = replay(kind, outcome)
+    except Exception as error:  # such as the type's own path finder; it costs this record alone
+        return f"the replay raised {error!r:.300}"
     return issue.message if issue else None
 
 

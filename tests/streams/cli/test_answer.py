@@ -43,6 +43,17 @@ def test_a_person_may_set_a_date_which_no_model_may(tmp_path):
     assert outcome["contract"]["current_clause"]["bindings"]["time"]["end_date"] == "2026-08-05"
 
 
+@pytest.mark.parametrize("typed", ["/edges/0/predicate=directed", "/entities/b/type=Person"])
+def test_where_any_of_several_values_may_be_wrong_the_person_says_which(tmp_path, typed):
+    entities = {"a": {"label": "A", "type": "Person"}, "b": {"label": "B", "type": "Film"}}
+    edges = [{"id": "e1", "subject": "a", "predicate": "sibling_of", "object": "b"}]
+    file = repaired(tmp_path, submission({"entities": entities, "edges": edges}), type="graph")
+    assert "as PATH=VALUE" in answer(file, "q1", "directed", type="graph").stderr
+    assert answer(file, "q1", "/edges/0/predicate=sequel_of", type="graph").exit_code == 1
+    assert answer(file, "q1", typed, type="graph").exit_code == 0
+    assert call("verify", "--type", "graph", file).stdout.startswith("1 verified, 0 rejected")
+
+
 @pytest.mark.parametrize("value", ["net_margin", "gross_margin"])
 def test_a_second_answer_or_a_redrive_does_nothing(tmp_path, value):
     file = repaired(tmp_path, submission(AMBIGUOUS))

@@ -17,7 +17,11 @@ POLICY = {
     "framing": True,
     "enums": ["/status"],
     "derived": {"/total": "checks:total"},
-    "micro_patch": {"allow": ["/lines/*/unit", "/lines/*/qty", "/note"], "max_operations": 1},
+    "micro_patch": {
+        "allow": ["/lines/*/unit", "/lines/*/qty", "/note"],
+        "max_operations": 1,
+        "guards": [],
+    },
     "reconsider": {"allow": ["/currency"]},
 }
 
@@ -73,7 +77,7 @@ def test_outcomes_of_every_tier_verify_and_a_failed_one_is_no_error(kind, receip
     ]
     assert [o.tier for o in outcomes[:3]] == ["none", "reconsideration", "micro_patch"]
     result = verify(kind, receipt, *(outcome.to_json() for outcome in outcomes))
-    assert result.stdout == "4 verified, 0 rejected, 1 failed closed, with nothing to replay\n"
+    assert result.stdout == "4 verified, 0 rejected, 1 failed closed (nothing to replay)\n"
     assert result.exit_code == 0
 
 
@@ -100,12 +104,14 @@ def test_an_altered_contract_is_rejected_with_the_difference(kind, receipt):
     assert '"USD" at /currency, but the replay gives "EUR"' in rejection(kind, receipt)
 
 
-@pytest.mark.parametrize(
-    "alter", [lambda c: dict(reversed(c.items())), lambda c: c | {"total": 3.0}]
-)
-def test_a_contract_that_is_equal_only_loosely_is_rejected(kind, receipt, alter):
-    receipt["contract"] = alter(receipt["contract"])
-    assert "contract" in rejection(kind, receipt)
+def test_the_order_of_keys_is_no_difference_but_the_kind_of_a_number_is(kind, receipt):
+    assert verify(kind, json.dumps(receipt, sort_keys=True).encode()).exit_code == 0
+    receipt["contract"]["total"] = 3.0
+    assert "3.0 at /total" in rejection(kind, receipt)
+
+
+def test_an_empty_file_does_not_pass_in_silence(kind):
+    assert "nothing to verify" in verify(kind).stderr
 
 
 def test_an_altered_input_is_rejected(kind, receipt):

@@ -53,7 +53,7 @@ def ids(records):
 def test_an_escalation_in_a_pipe_has_the_path_the_value_and_the_question(filled):
     (shown,) = tail(filled, "escalation", "--id", "ambiguous")
     (issue,) = shown.pop("issues")
-    assert (issue["path"], issue["value"]) == (METRIC, "margin")
+    assert (issue["path"], issue["found"]) == (METRIC, {METRIC: "margin"})
     assert issue["question"] == 'Which one is meant by "margin"?'
     assert issue["candidates"] == ["gross_margin", "net_margin"]
     assert list(shown) == ["version", "id", "type", "source", "reason", "why"]
