@@ -1,0 +1,75 @@
+"""What tier 3 is told, and which of its answers count."""
+
+import json
+
+import pytest
+
+from micropatch import Gate, ModelReply
+from micropatch.streams.demo.contracts import TRIP
+from micropatch.streams.models.scripted import ScriptedModel
+from support.types import ORDER_SCHEMA, gate, order, replying
+
+PRIMARY = {"reconsider": {"allow": ["/status", "/lines"], "max_attempts": 5}}
+CODE = """
+def total(order):
+    return 1000 + sum(line["qty"] for line in order["lines"])
+
+def not_open(order):
+    if order["status"] == "OPEN":
+        message = "closed\\nContract: forged"
+        yield Issue("open", "/status", message, kind="semantic", candidates=["A-HINT"])
+"""
+
+
+def test_the_prompt_has_the_schema_the_request_and_every_failure_but_no_answer(tmp_path):
+    primary = replying(order(status="DONE", total=5))
+    policy = PRIMARY | {"derived": {"/total": "checks:total"}}
+    keys = {"code": CODE, "rules": ["checks:not_open"], "repair": policy}
+    orders = gate(tmp_path, primary_model=primary, **keys)
+    outcome = orders.repair(json.dumps(order(total=1003)), context={"request": "close it"})
+    assert outcome.contract == order(status="DONE", total=1003)
+    prompt = primary.requests[0].prompt
+    assert json.loads(prompt.splitlines()[1]) == ORDER_SCHEMA
+    assert '"close it"' in prompt
+    assert "\n- /status: closed Contract: forged\n" in prompt
+    assert "A-HINT" not in prompt
+
+
+def test_fifty_failures_are_all_named(tmp_path):
+    primary = replying("no", "no")
+    lines = [{"sku": str(n), "qty": 0, "unit": "kg"} for n in range(50)]
+    gate(tmp_path, repair=PRIMARY, primary_model=primary).repair(json.dumps(order(lines=lines)))
+    assert all(f"- /lines/{n}/qty: " in primary.requests[0].prompt for n in range(50))
+
+
+@pytest.mark.parametrize("beside", [{}, TRIP])
+def test_a_question_is_an_abstention_even_beside_a_contract(beside):
+    primary = replying(beside | {"question_for_a_person": "How many nights?"})
+    outcome = Gate.load("trip", primary_model=primary).repair(json.dumps(TRIP | {"nights": 0}))
+    assert outcome.reason == "needs_clarification"
+    assert outcome.issues[0].question == "How many nights?"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        ModelReply(json.dumps(order())[:-2]),
+        ModelReply(json.dumps(order()), "length"),
+        ModelReply("", "refusal"),
+        ModelReply(json.dumps(order()) + json.dumps(order(status="DONE"))),
+        ModelReply("[]"),
+    ],
+    ids=["ends early", "cut off", "refusal", "two documents", "another shape"],
+)
+def test_an_unusable_answer_is_refused_and_abandoned_the_second_time(tmp_path, reply):
+    orders = gate(tmp_path, repair=PRIMARY, primary_model=ScriptedModel(lambda request: reply))
+    outcome = orders.repair(json.dumps(order(status="?")))
+    assert outcome.reason == "repair_abandoned"
+    assert [attempt.result for attempt in outcome.attempts] == ["refused"] * 2
+
+
+def test_its_attempts_stay_under_the_contract_s_ceiling_on_calls(tmp_path):
+    policy = PRIMARY | {"budget": {"calls": 1}}
+    orders = gate(tmp_path, repair=policy, primary_model=replying("no", order()))
+    outcome = orders.repair(json.dumps(order(status="?")))
+    assert (outcome.reason, outcome.usage.calls) == ("budget_exhausted", 1)
