@@ -5,7 +5,6 @@ model's or a person's patch is taken as it stands, and goes through the applier 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
 from ..schemas.case import Case
@@ -27,6 +26,7 @@ from .fixes import find_fixes
 from .framing import frame
 from .patching import malformed, patched
 from .questions import apply_answer
+from .review import changed
 from .validate import validate
 
 _USUAL_ROOTS = (Outline({"type": "object"}), Outline({"type": "array"}), Outline({}))
@@ -76,16 +76,7 @@ def redo(kind: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | R
     for made, claimed in zip(applied.repairs, rest, strict=False):
         if not same(as_json(made), as_json(claimed)):
             return _refused(f"the record has {_told(claimed)}, but code gives {_told(made)}")
-    known = {issue.key for issue in case.found}
-    return replace(
-        case,
-        repaired=applied.text,
-        repairs=(*case.repairs, *applied.repairs),
-        readable=findings.readable,
-        shaped=findings.shaped,
-        issues=findings.issues,
-        found=(*case.found, *(issue for issue in findings.issues if issue.key not in known)),
-    )
+    return changed(case, applied)
 
 
 def _round(kind: ContractType, case: Case, first: Repair) -> Applied | Refused:

@@ -93,10 +93,15 @@ def _recorded(case: Case, proposal: Proposal, result: Result, faults: tuple[Issu
 
 
 def _keep(case: Case, proposal: Proposal, applied: Applied) -> Case:
+    return changed(_recorded(case, proposal, Result.APPLIED, ()), applied)
+
+
+def changed(case: Case, applied: Applied) -> Case:
+    """The case with the applier's result in it."""
     findings = applied.findings
     known = {issue.key for issue in case.found}
     return replace(
-        _recorded(case, proposal, Result.APPLIED, ()),
+        case,
         repaired=applied.text,
         repairs=(*case.repairs, *applied.repairs),
         readable=findings.readable,

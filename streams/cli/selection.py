@@ -1,7 +1,7 @@
 """Choosing records by type, reason, id and time, as `tail` and `redrive` do."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,7 +10,7 @@ import click
 
 from ...schemas.outcome import Outcome, Reason
 from ..loader import load_types
-from .options import option, together
+from .options import F, option, together
 
 _AGO = re.compile(r"([0-9]{1,6})([smhd])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
@@ -37,6 +37,11 @@ class Selection:
         seconds = timestamp_ms / 1000
         early = self.since is not None and seconds < self.since.timestamp()
         return not early and (self.until is None or seconds < self.until.timestamp())
+
+
+def optional_types(help: str) -> Callable[[F], F]:
+    """`--type` for a command that can do without one."""
+    return option("--type", "types", multiple=True, type=click.Path(), metavar="TYPE", help=help)
 
 
 def type_names(given: Iterable[str]) -> tuple[str, ...]:

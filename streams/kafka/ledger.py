@@ -130,6 +130,11 @@ class Ledger:
 async def in_turn(cluster: Cluster, work: Callable[[Ledger], Awaitable[T]]) -> T:
     """Do `work` with the sole right to resubmit. If that is lost, `work` is called afresh."""
     async with connect(cluster) as admin:
+        if cluster.topic(INPUT) not in await admin.list_topics():  # a typo must create nothing
+            raise ClusterError(
+                f"the topic {cluster.topic(INPUT)} does not exist, or this user may not see it; "
+                "check --prefix"
+            )
         await create_missing(admin, cluster, [LEDGER], _FOREVER)
         await _check_retention(admin, cluster.topic(LEDGER))
         room = (await read_limits(admin, cluster, [INPUT]))[INPUT].room

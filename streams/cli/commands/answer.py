@@ -22,7 +22,7 @@ from ..kafka_options import kafka_options
 from ..options import build_flow, json_option, model_options, option
 from ..output import print_outcomes
 from ..resubmitting import failures, file_option, note, opened
-from ..selection import Selection
+from ..selection import Selection, optional_types
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,14 +66,7 @@ Examples:
     help="Which record, where one id was used for several inputs.",
 )
 @file_option
-@option(
-    "--type",
-    "types",
-    multiple=True,
-    type=click.Path(),
-    metavar="TYPE",
-    help="With --file: the contract type, as for `repair`.",
-)
+@optional_types("With --file: the contract type, as for `repair`.")
 @model_options
 @json_option
 @kafka_options

@@ -23,7 +23,7 @@ from ..kafka_options import kafka_options
 from ..options import build_flow, json_option, model_options, option
 from ..output import print_outcomes
 from ..resubmitting import failures, file_option, note, opened
-from ..selection import Selection, filter_options, moment, type_names
+from ..selection import Selection, filter_options, moment, optional_types, type_names
 from ..terminal import plain
 
 if TYPE_CHECKING:
@@ -84,14 +84,7 @@ Examples:
   micropatch redrive --file outcomes.jsonl --type order.yaml --patch-model openai:gpt-4o-mini
 """,
 )
-@option(
-    "--type",
-    "types",
-    multiple=True,
-    type=click.Path(),
-    metavar="TYPE",
-    help="Only this type: its name or its file. With --file, as for `repair`. Repeatable.",
-)
+@optional_types("Only this type: its name or its file. With --file, as for `repair`. Repeatable.")
 @filter_options
 @option("--until", callback=moment, metavar="TIME", help="Only what failed before this time.")
 @option("--dry-run", is_flag=True, help="List what would be resubmitted, and change nothing.")

@@ -14,7 +14,7 @@ from ...kafka.cluster import Cluster
 from ...kafka.headers import Record, location
 from ..kafka_options import kafka_options
 from ..options import json_option, option
-from ..selection import Selection, filter_options, type_names
+from ..selection import Selection, filter_options, optional_types, type_names
 from ..terminal import plain
 from ..views import VIEWS, View
 
@@ -30,14 +30,7 @@ Examples:
 """,
 )
 @click.argument("topic", type=click.Choice(list(VIEWS)))
-@option(
-    "--type",
-    "types",
-    multiple=True,
-    type=click.Path(),
-    metavar="TYPE",
-    help="Only this type: its name or its file. Repeatable.",
-)
+@optional_types("Only this type: its name or its file. Repeatable.")
 @filter_options
 @option("--from-beginning", is_flag=True, help="Start at the oldest record, not at the next one.")
 @option(

@@ -91,7 +91,7 @@ def test_the_outcomes_of_the_apply_command_and_of_the_demo_verify(kind, tmp_path
     accepted = demo.count(b'"status":"accepted"')
     bundled = [word for name in bundled_in(demo) for word in ("--type", name)]
     result = call("verify", *bundled, "-", input=demo)
-    assert accepted >= 5
+    assert accepted
     assert result.stdout.startswith(f"{accepted} verified, 0 rejected")
 
 

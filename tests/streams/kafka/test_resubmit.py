@@ -11,8 +11,10 @@ from micropatch import Gate, Outcome
 from micropatch.router.flow import Flow
 from micropatch.router.resubmit import answered, fingerprint, redriven
 from micropatch.schemas.errors import ModelUnavailable
+from micropatch.schemas.resubmission import Resubmission, answer_by
 from micropatch.streams.demo.contracts import CONTEXT
 from micropatch.streams.kafka.cluster import Cluster
+from micropatch.streams.kafka.headers import to_submission
 from micropatch.streams.kafka.ledger import BATCH, in_turn
 from micropatch.streams.loader import load_types
 from micropatch.streams.models.scripted import ScriptedModel
@@ -202,3 +204,26 @@ def test_an_unknown_id_or_a_ledger_that_expires_stops_an_answer(topics, id, erro
     result = on(topics, "answer", id, "net_margin", "--by", "me")
     assert (result.exit_code, resubmitted(topics)) == (2, [])
     assert error in result.stderr
+
+
+def test_a_mistyped_prefix_creates_no_topic(topics):
+    result = on(topics, "redrive")
+    assert (result.exit_code, topics.partitions("resubmitted")) == (2, [])
+    assert "check --prefix" in result.stderr
+
+
+def test_the_header_is_read_whole_and_a_newer_one_is_a_fault():
+    link = Resubmission("sha256:0", "t/0@0", (answer_by("me", [{"op": "add", "value": 1.10}]),))
+
+    def read(value):
+        headers = [("micropatch-resubmission", value)]
+        return to_submission(
+            SimpleNamespace(topic="t", partition=0, offset=1, value=b"{}", headers=headers)
+        )
+
+    submission, fault = read(link.to_json())
+    assert (submission.resubmission, fault) == (link, None)
+    assert (
+        "micropatch-resubmission is a resubmission of format version 2" in read(b'{"version":2}')[1]
+    )
+    assert "is not a resubmission: not JSON" in read(b"\xff")[1]
