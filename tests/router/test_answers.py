@@ -73,7 +73,8 @@ def test_an_answer_meets_the_contract_as_earlier_repairs_left_it(run):
 
 
 def test_what_a_model_repaired_before_it_abstained_is_kept_and_not_paid_for_again(run):
-    one_at_a_time = POLICY | {"micro_patch": POLICY["micro_patch"] | {"max_operations": 1}}
+    small = POLICY["micro_patch"] | {"max_operations": 1, "guards": []}
+    one_at_a_time = POLICY | {"micro_patch": small}
 
     def reply(request):
         (name,) = request.schema["properties"]

@@ -1,0 +1,98 @@
+"""The numbers and dates that a text states, in digits or in English words."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+
+_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
+_WORDS = {
+    word: n
+    for n, word in enumerate(f"{_SMALL} fifteen sixteen seventeen eighteen nineteen".split())
+}
+_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+_WORDS |= {word: 10 * n for n, word in enumerate(_TENS, 2)}
+_WORDS |= {"once": 1, "twice": 2, "dozen": 12, "hundred": 100, "thousand": 1000}
+_WORD = "|".join(_WORDS)
+_SPELLED = re.compile(rf"\b(?:{_WORD})(?:(?:[ -]| and )(?:{_WORD}))*\b", re.IGNORECASE)
+_DIGITS = re.compile(r"(?:(?<![\w.])-)?(?<![0-9])\.?[0-9]+(?:[.,][0-9]+)*")
+# Plain or grouped with commas; and the same with the two marks changed round.
+_POINT = re.compile(r"-?(?:[0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?")
+_SWAPPED = str.maketrans(",.", ".,")
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
+_DAY, _YEAR = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?", r"(?P<year>[0-9]{4})"
+_DATES = [
+    re.compile(rf"(?<![0-9]){form}(?![0-9])", re.IGNORECASE)
+    for form in (
+        rf"{_YEAR}[-/.](?P<month>[0-9]{{1,2}})[-/.]{_DAY}",
+        rf"(?P<either>[0-9]{{1,2}})[-/.](?P<other>[0-9]{{1,2}})[-/.]{_YEAR}",
+        rf"{_DAY}[ .-]+(?:of )?{_MONTH}[ ,-]+{_YEAR}",
+        rf"\b{_MONTH} {_DAY},? {_YEAR}",
+    )
+]
+
+
+def numbers_in(text: str) -> set[Decimal]:
+    """The parts of a date are left out: with them, most small counts would seem to be stated."""
+    for form in _DATES:
+        text = form.sub(" ", text)
+    found = {number for written in _DIGITS.findall(text) for number in _readings(written)}
+    return found | {Decimal(n) for words in _SPELLED.findall(text) for n in _spelled(words)}
+
+
+def in_words(text: str) -> int | None:
+    """The number that the whole text spells out, if it does."""
+    numbers = list(_spelled(text)) if _SPELLED.fullmatch(text) else []
+    return numbers[0] if len(numbers) == 1 else None
+
+
+def _readings(written: str) -> Iterator[Decimal]:
+    """A decimal comma is read only where a decimal point makes no sense: 12,90 but not 1,240."""
+    for text in (written, written.translate(_SWAPPED)):
+        if _POINT.fullmatch(text):
+            yield Decimal(text.replace(",", ""))
+            return
+    yield from map(Decimal, re.findall("[0-9]+", written))  # a list, such as 1,2,3
+
+
+def _spelled(words: str) -> Iterator[int]:
+    """One number for "two hundred and five", and two for "two and three"."""
+    thousands, rest, started = 0, 0, False
+    for value in (_WORDS[word] for word in re.findall(r"\w+", words.casefold()) if word in _WORDS):
+        if value == 1000:
+            thousands, rest = (rest or 1) * 1000, 0
+        elif value == 100 or (value == 12 and "dozen" in words.casefold()):
+            rest = (rest or 1) * value
+        elif started and rest % 100 and not (rest % 10 == 0 and rest % 100 > 10 > value):
+            yield thousands + rest
+            thousands, rest = 0, value
+        else:
+            rest += value
+        started = True
+    yield thousands + rest
+
+
+def dates_in(text: str) -> set[str]:
+    """Each date that has one reading, as YYYY-MM-DD. 03/04/2026 has two, and so states none."""
+    found: set[str] = set()
+    for match in (match for form in _DATES for match in form.finditer(text)):
+        parts = match.groupdict()
+        if "either" in parts:
+            pair = int(parts["either"]), int(parts["other"])
+            orders = [pair, pair[::-1]]
+        else:
+            name = parts["month"].casefold()
+            month = (
+                _MONTHS.index(name) + 1 if name in _MONTHS else int(name) if name.isdigit() else 0
+            )
+            orders = [(month, int(parts["day"]))]
+        readings = set()
+        for month, day in orders:
+            with suppress(ValueError):
+                readings.add(date(int(parts["year"]), month, day).isoformat())
+        if len(readings) == 1:
+            found |= readings
+    return found
