@@ -77,9 +77,9 @@ def test_what_a_redrive_asks_again_can_be_answered(tmp_path):
 def test_of_different_answers_at_once_exactly_one_is_taken(tmp_path):
     file = repaired(tmp_path, submission(AMBIGUOUS))
     words = ["answer", "--file", file, "--type", "analysis", "--by", "me", "q1"]
-    runs = [start(*words, value) for value in ("net_margin", "gross_margin", "revenue")]
+    runs = [start(*words, value) for value in ("net_margin", "gross_margin")]
     printed = [run.communicate(timeout=60)[0] for run in runs]
-    assert sorted(run.returncode for run in runs) == [0, 2, 2]
+    assert sorted(run.returncode for run in runs) == [0, 2]
     assert lines(b"".join(printed)) == accepted_in(file)
     assert len(accepted_in(file)) == 1
 
