@@ -18,7 +18,7 @@ from .round import Round
 from .target import MAX_BYTES
 from .triage import patchable
 
-_TOO_LARGE = f"what a small model would need to see does not fit in {MAX_BYTES:,} bytes"
+_TOO_LARGE = f"narrowing gave no target, as it does for what does not fit in {MAX_BYTES:,} bytes"
 _OUT_OF_REACH = "the path finder found no cause that a small model may change"
 
 

@@ -2,7 +2,8 @@
 
 Code decides where the constraints settle it. Otherwise the small model is asked, once for the whole
 batch, but only about issues that carry evidence. Without any, the choice would be a guess that the
-validator cannot tell from the truth, so it is put to a person.
+validator cannot tell from the truth, so it is put to a person. The model can only redirect: it is
+never enough that it blames the symptom.
 """
 
 from collections.abc import Sequence
@@ -115,12 +116,14 @@ def _ask(round: Round, batch: Sequence[Doubt]) -> Talk[list[Issue] | Refused]:
         return answers
     placed = []
     for name, (issue, left) in named.items():
+        options = _options(left)
         answer = answers.get(name, "") if isinstance(answers, dict) else ""
-        if answer is None:
-            placed.append(_for_a_person(issue, [each.path for each in left]))
-        elif isinstance(answer, str) and answer in (options := _options(left)):
-            placed.append(_at(issue, options[answer]))
-        else:
+        if answer not in (None, *options):
             message = f"expected {name} to be one of its options, or null"
             return Refused((Issue("bad_reply", "", message),))
+        # Blaming the symptom is the easy answer, and it is how a wrong neighbour gets hidden.
+        if answer is None or options[answer].path == issue.path:
+            placed.append(_for_a_person(issue, [each.path for each in left]))
+        else:
+            placed.append(_at(issue, options[answer]))
     return placed

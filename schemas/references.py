@@ -41,8 +41,8 @@ class Collection:
             return {key: key for key, _ in members(items)}
         found: dict[Key, Key | None] = {}
         for key, item in members(items):
-            if isinstance(item, dict) and is_name(name := item.get(self.field)):
-                assert name is not None
+            name: Json = item.get(self.field) if isinstance(item, dict) else None
+            if is_name(name):
                 found[name] = None if name in found else key
         return found
 
@@ -81,6 +81,21 @@ class References:
                 if is_name(name):
                     yield path, name, collection
 
+    def _all_resolve(self) -> bool:
+        """Every valid contract passes here, so it makes no pointers, which are most of the cost."""
+        for pattern, collection in self._declared.items():
+            values = [self._contract]
+            for key in split(pattern):
+                if key == "*":
+                    values = [item for value in values for _, item in members(value)]
+                else:
+                    step = child("", key)
+                    values = [v.get(key) if isinstance(v, dict) else get(v, step) for v in values]
+            places = self._places[collection]
+            if any(is_name(name) and places.get(name) is None for name in values):
+                return False
+        return True
+
     @cached_property
     def links(self) -> list[Link]:
         found = []
@@ -102,6 +117,8 @@ class References:
 
     def broken(self) -> Iterator[Issue]:
         """Which item is meant is a matter of identity, so none of these is a model's to repair."""
+        if self._all_resolve():
+            return
         for path, name, collection in self._each():
             places = self._places[collection]
             if places.get(name) is not None:

@@ -74,12 +74,12 @@ def test_a_swapped_predicate_is_read_from_its_own_passage():
 
 
 def test_the_model_finds_the_causes_that_code_cannot_in_one_call_for_the_batch():
-    # Cy Lome and Salt Road have one edge each, so a wrong type would explain either as well.
-    defects = LONE_FLIP | {"/edges/2/predicate": "remake_of"}
-    small = replying({"problem_1": "predicate", "problem_2": "type"})
+    # Cy Lome and Salt Road have one edge each, so a wrong predicate would explain either too.
+    defects = LONE_FLIP | {"/entities/P3/type": "Film"}
+    small = replying({"problem_1": "type", "problem_2": "type"})
 
     def truthful(round, targets):
-        values = {"predicate_of_E2": "wrote", "type_of_F3": "Film"}
+        values = {"type_of_P3": "Person", "type_of_F3": "Film"}
         return [{"op": "replace", "path": t.path, "value": values[t.name]} for t in targets]
 
     outcome = repair(defects, PASSAGES, patch_model=small, loop=Loop(patcher=truthful))

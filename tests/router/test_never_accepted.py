@@ -10,7 +10,7 @@ from micropatch import Gate, Loop, ModelReply, open_model
 from micropatch.schemas.policy import Reconsider
 from micropatch.streams.loader import load_type
 from micropatch.streams.models.scripted import ScriptedModel
-from support.graphs import GONE, SOURCE, TRUTH, graph, repair
+from support.graphs import GONE, PASSAGES, SOURCE, TRUTH, graph, repair
 from support.model_server import ModelServer, Response
 from support.types import answering, gate, order, replying
 
@@ -76,6 +76,16 @@ def test_no_tier_may_bend_edges_to_hide_a_wrong_type():
     small = answering({"predicate_of_E4": "wrote", "predicate_of_E5": "sibling_of"})
     kind = with_tier_3(micro_patch=load_type("graph").policy.micro_patch, reconsider=None)
     assert not Gate(kind, patch_model=small).repair(json.dumps(graph(flipped))).accepted
+
+
+@pytest.mark.parametrize("source", [None, PASSAGES, SOURCE])
+def test_nor_where_the_wrong_type_has_one_edge_and_the_model_insists(source):
+    def bending(request):
+        answer = "predicate" if "problem_1" in request.prompt else "sibling_of"
+        return json.dumps(dict.fromkeys(request.schema["properties"], answer))
+
+    outcome = repair({"/entities/F3/type": "Person"}, source, patch_model=ScriptedModel(bending))
+    assert outcome.contract == (TRUTH if source is SOURCE else None)
 
 
 def test_text_planted_in_a_label_never_reaches_the_model():
