@@ -49,7 +49,9 @@ class Question:
         }
         # The schema is the part to spare: the prompt has its sketch, and code checks the reply.
         for schema in (typed, {"type": "object"}):
-            if len(dumps([SYSTEM, prompt, schema])) <= MAX_BYTES * len(self.targets):
+            # A provider's dialect can make a schema longer, by putting its bounds into words.
+            size = len(dumps([SYSTEM, prompt])) + 1.5 * len(dumps(schema))
+            if size <= MAX_BYTES * len(self.targets):
                 return ModelRequest(
                     system=SYSTEM,
                     prompt=prompt,
