@@ -1,0 +1,136 @@
+"""`micropatch eval`: how often a type's repairs are right, and what they cost."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from ....router.flow import Flow
+from ....schemas.errors import FormatError
+from ....schemas.outcome import Reason
+from ....schemas.submission import Submission
+from ....schemas.values import Json, dumps
+from ...evaluation import faults
+from ...evaluation.cases import Labelled, check_valid, read_cases, type_for
+from ...evaluation.run import evaluate, models_of
+from ...evaluation.score import VERSION, WRONG, Score
+from ...files import Rejected
+from ..inputs import FILE, name_of, read_inputs
+from ..options import build_flow, context_option, json_option, model_options, option, type_option
+from ..terminal import plain
+
+
+@click.command(
+    "eval",
+    epilog="""\b
+Examples:
+  micropatch eval --type order.yaml cases.jsonl --patch-model openai:gpt-4o-mini
+  micropatch eval --type order.yaml --inject 5 valid.jsonl --patch-model openai:gpt-4o-mini
+  micropatch eval --type order.yaml cases.jsonl --patch-model replay:run.jsonl --json
+""",
+)
+@type_option
+@click.argument("files", nargs=-1, required=True, type=FILE)
+@option(
+    "--inject",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    help="The files hold valid contracts: make up to N cases of each, with one fault apiece.",
+)
+@option("--seed", type=int, default=0, show_default=True, help="Which faults --inject picks.")
+@option(
+    "--baseline/--no-baseline",
+    default=True,
+    show_default=True,
+    help="Also have each model regenerate every invalid contract whole. This costs the most.",
+)
+@context_option
+@model_options
+@option(
+    "--concurrency",
+    type=click.IntRange(1, 256),
+    default=4,
+    show_default=True,
+    help="How many cases may wait on a model at once.",
+)
+@json_option
+def command(
+    types: tuple[str, ...],
+    files: tuple[str, ...],
+    inject: int | None,
+    seed: int,
+    baseline: bool,
+    context: dict[str, Json],
+    concurrency: int,
+    as_json: bool,
+    **models: Any,
+) -> None:
+    """Count right, wrongly accepted and failed-closed repairs.
+
+    Each line is a case: {"raw": the model's text, "expected": the right contract}, with null as
+    `expected` where it should fail closed. A case may also have "id", "type", "context",
+    "finish_reason", and "free": the paths at which any valid value is right.
+
+    The exit status is 1 if the gate accepted anything wrongly, or if a model was unavailable.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from ..score_table import print_scores
+
+    flow = build_flow(types, **models)
+    if inject:
+        cases = list(_injected(files, flow, context, inject, seed))
+    else:
+        cases = list(_labelled(files, flow, context))
+    if not cases:
+        raise FormatError(f"no case was found in {', '.join(map(name_of, files))}")
+
+    regenerating = models_of(flow) if baseline else []
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("cases", total=len(cases) * (1 + len(regenerating)))
+        scores = evaluate(
+            flow, cases, regenerating, concurrency=concurrency, tick=lambda: bar.advance(task)
+        )
+
+    used = {"patch": flow.patch_model, "primary": flow.primary_model}
+    names = {tier: model.name if model else None for tier, model in used.items()}
+    if sys.stdout.isatty() and not as_json:
+        print_scores(scores, names)
+    else:
+        click.echo(dumps({"version": VERSION, "models": names, "results": scores}))
+    sys.exit(1 if _warn_of_outages(scores) or scores[0].share(WRONG).count else 0)
+
+
+def _labelled(files: Sequence[str], flow: Flow, context: dict[str, Json]) -> Iterator[Labelled]:
+    for path in files:
+        with click.open_file(path, "rb") as stream:
+            yield from read_cases(stream, name_of(path), flow, context)
+
+
+def _injected(
+    files: Sequence[str], flow: Flow, context: dict[str, Json], count: int, seed: int
+) -> Iterator[Labelled]:
+    if len(flow.types) > 1:
+        raise click.UsageError(f"--inject needs one --type, not {', '.join(flow.types)}")
+    kind = type_for(flow, None)
+    base = Submission(None, context=context)
+    for found in read_inputs(files, base, lines=False, submissions=False):
+        if isinstance(found, Rejected):
+            raise FormatError(f"{found.submission.id}: {found.issue.message}")
+        check_valid(kind, found.raw or b"", context, f"{found.id}: a contract for --inject")
+        yield from faults.inject(kind, found, count, seed)
+
+
+def _warn_of_outages(scores: Sequence[Score]) -> bool:
+    """A model that never answers is never wrong, and that must not pass for a good result."""
+    lost = {s.model or s.method: s.reasons.get(Reason.MODEL_UNAVAILABLE, 0) for s in scores}
+    for name, count in lost.items():
+        if count:
+            note = (
+                f"{count} case(s) of {name} ended as model_unavailable, so its figures are unsound"
+            )
+            click.echo(f"Warning: {plain(note)}", err=True)
+    return any(lost.values())

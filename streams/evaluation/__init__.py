@@ -1,0 +1,1 @@
+"""Measuring a type's repairs against known answers, beside whole-contract regeneration."""

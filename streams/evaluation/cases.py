@@ -1,0 +1,102 @@
+"""Labelled cases: what a model wrote, and the contract that it should have been."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+from pydantic import StrictInt, StrictStr
+
+from ...router.flow import Flow
+from ...router.validate import validate
+from ...schemas.contract_type import ContractType
+from ...schemas.errors import FormatError, VersionError
+from ...schemas.pointer import label
+from ...schemas.policy import Pattern, Section
+from ...schemas.spelling import listing, suggestion
+from ...schemas.stored import build
+from ...schemas.submission import Submission
+from ...schemas.values import Context, Json, dumps, parse_exact, show
+from ..files import MAX_LINE, numbered_lines
+
+VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """`expected` is None where nothing settles the repair. Any value will do at a `free` path."""
+
+    submission: Submission
+    kind: ContractType
+    expected: Json
+    free: tuple[str, ...] = ()
+
+
+class _Line(Section):
+    version: int = VERSION
+    id: StrictStr | StrictInt | None = None
+    type: StrictStr | None = None
+    raw: StrictStr
+    context: dict[str, Json] | None = None
+    finish_reason: StrictStr | None = None
+    expected: Json
+    free: tuple[Pattern, ...] = ()
+
+
+def read_cases(stream: IO[bytes], name: str, flow: Flow, context: Context) -> Iterator[Labelled]:
+    """One case a line. A bad line raises, since leaving it out would bend every figure."""
+    for number, text in numbered_lines(stream):
+        place = f"{name}:{number}"
+        try:
+            yield _labelled(_parse(text), place, flow, context)
+        except FormatError as error:
+            raise type(error)(f"{place}: {error}") from None
+
+
+def type_for(flow: Flow, name: str | None) -> ContractType:
+    kind = flow.type_of(name)
+    if kind is None:
+        problem = "no `type` is named" if name is None else f"the type {show(name)} is not loaded"
+        raise FormatError(f"{problem}; --type gave {listing(flow.types)}")
+    return kind
+
+
+def check_valid(kind: ContractType, text: bytes, context: Context, what: str) -> None:
+    if issues := validate(kind, text, context).issues:
+        fault = f"{label(issues[0].path)}: {issues[0].message}"
+        raise FormatError(f"{what} must be a valid `{kind.name}`, but at {fault}")
+
+
+def _parse(text: bytes | None) -> _Line:
+    if text is None:
+        raise FormatError(f"the line is over the limit of {MAX_LINE:,} bytes")
+    try:
+        fields = parse_exact(text.decode().encode())
+    except UnicodeDecodeError:
+        raise FormatError("not UTF-8 text; save the file as UTF-8") from None
+    except ValueError as error:
+        raise FormatError(f"not JSON ({error}); expected one case a line, in UTF-8") from None
+    version = fields.get("version", VERSION) if isinstance(fields, dict) else VERSION
+    if type(version) is not int or version != VERSION:
+        raise VersionError(
+            f"a case of format version {show(version)}, but this release reads version {VERSION}"
+        )
+    if not isinstance(fields, dict) or not fields.keys() & {"raw", "expected"}:
+        raise FormatError(
+            "expected a case: an object with `raw` and `expected`; for valid contracts use --inject"
+        )
+    for key in fields:
+        if key not in _Line.model_fields:
+            raise FormatError(f"unknown key {show(key)}{suggestion(key, _Line.model_fields)}")
+    if "expected" not in fields:
+        raise FormatError("`expected` is missing: give the right contract, or null if none is")
+    return build(_Line, fields, "a case")
+
+
+def _labelled(line: _Line, place: str, flow: Flow, context: Context) -> Labelled:
+    kind = type_for(flow, line.type)
+    known = {**context, **(line.context or {})}
+    if line.expected is not None:  # the gate could never arrive at an invalid label
+        check_valid(kind, dumps(line.expected), known, "`expected`")
+    id = place if line.id in (None, "") else str(line.id)
+    submission = Submission(line.raw.encode(), id, kind.name, known, line.finish_reason, place)
+    return Labelled(submission, kind, line.expected, line.free)

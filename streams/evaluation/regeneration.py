@@ -1,0 +1,65 @@
+"""The usual alternative, for comparison: ask for the whole contract again and take what is valid.
+
+It has no authority check and no guard, so nothing here may ever publish a contract.
+"""
+
+from dataclasses import replace
+
+from ...router.apply import Refused
+from ...router.budget import usage_of
+from ...router.dialogue import read_reply
+from ...router.steps import Ask, Step
+from ...router.validate import validate
+from ...schemas.contract_type import ContractType
+from ...schemas.errors import ModelUnavailable
+from ...schemas.model import Model, ModelReply, ModelRequest
+from ...schemas.outcome import Outcome, Reason
+from ...schemas.patch import Attempt, Result, Tier
+from ...schemas.pointer import label
+from ...schemas.submission import Submission
+from ...schemas.values import dumps
+
+ATTEMPTS = 2
+SYSTEM = "Correct the JSON so that it is valid. Reply with the whole corrected JSON only. Schema:\n"
+
+
+def regenerate(kind: ContractType, submission: Submission, model: Model) -> Step | Ask:
+    start = Outcome(id=submission.id, type=kind.name, input=submission)
+    return _judge(kind, model, start, submission.raw or b"")
+
+
+def _judge(kind: ContractType, model: Model, so_far: Outcome, text: bytes) -> Step | Ask:
+    findings = validate(kind, text, so_far.input.context)
+    if not findings.issues:
+        return Step(replace(so_far, text=text))
+    if findings.fatal or len(so_far.attempts) >= ATTEMPTS:
+        reason = findings.fatal or Reason.ATTEMPTS_EXHAUSTED
+        return Step(replace(so_far, reason=reason, issues=findings.issues))
+
+    lines = [text.decode(), "Errors:"]
+    lines += [f"- {label(issue.path)}: {issue.message}" for issue in findings.issues]
+    if asked := so_far.input.context.get("request"):
+        lines.insert(0, f"Request: {dumps(asked).decode()}")
+    request = ModelRequest(
+        system=SYSTEM + dumps(kind.shape.schema).decode(),
+        prompt="\n".join(lines),
+        schema={"type": "object"} if kind.outline.types("") == {"object"} else None,
+        max_tokens=len(so_far.input.raw or b"") + 256,
+        timeout=kind.policy.budget.seconds,
+    )
+
+    def resume(reply: ModelReply | ModelUnavailable) -> Step | Ask:
+        if isinstance(reply, ModelUnavailable):
+            return Step(replace(so_far, reason=Reason.MODEL_UNAVAILABLE, detail=str(reply)))
+        answer, usage = read_reply(reply, kind.outline), usage_of(model, reply)
+        result = Result.REFUSED if isinstance(answer, Refused) else Result.APPLIED
+        attempt = Attempt(Tier.RECONSIDERATION, model.name, result, usage=usage)
+        spent = replace(
+            so_far,
+            tier=attempt.tier,
+            attempts=(*so_far.attempts, attempt),
+            usage=so_far.usage + usage,
+        )
+        return _judge(kind, model, spent, text if isinstance(answer, Refused) else dumps(answer))
+
+    return Ask(model, request, resume)

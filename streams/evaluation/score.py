@@ -1,0 +1,117 @@
+"""Outcomes held against their labels: right, accepted wrongly, or failed closed."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import NormalDist
+
+from ...schemas.outcome import Outcome
+from ...schemas.patch import Tier, Usage
+from ...schemas.pointer import child, covered
+from ...schemas.values import MISSING, Json, same
+from .cases import Labelled
+
+VERSION = 1
+RIGHT, WRONG, CLOSED = VERDICTS = ("right", "wrong_accepted", "failed_closed")
+_Z = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    count: int
+    of: int
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval, which stays honest at a count of 0, where ours should be."""
+        if not self.of:
+            return 0.0, 1.0
+        centre = self.count + _Z**2 / 2
+        spread = _Z * math.sqrt(self.count * (self.of - self.count) / self.of + _Z**2 / 4)
+        low, high = ((centre + side) / (self.of + _Z**2) for side in (-spread, spread))
+        return round(max(0.0, low), 4), round(min(1.0, high), 4)
+
+    def to_dict(self) -> dict[str, Json]:
+        return {"count": self.count, "of": self.of, "interval": self.interval}
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """One case's result. `differs` is where an accepted contract departs from its label."""
+
+    id: str
+    verdict: str
+    answerable: bool
+    tier: Tier
+    reason: str | None
+    differs: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Score:
+    """How one method did. `model` names the one that regenerated."""
+
+    method: str
+    model: str | None = None
+    marks: list[Mark] = field(default_factory=list)
+    spent: dict[Tier, Usage] = field(default_factory=dict)
+
+    def add(self, case: Labelled, outcome: Outcome) -> None:
+        answerable = case.expected is not None
+        differs: tuple[str, ...] = ()
+        if outcome.accepted and answerable:
+            differs = tuple(_differences(case.expected, outcome.contract, case.free, ""))
+        verdict = CLOSED if not outcome.accepted else RIGHT if answerable and not differs else WRONG
+        self.marks.append(
+            Mark(outcome.id, verdict, answerable, outcome.tier, outcome.reason, differs)
+        )
+        for attempt in outcome.attempts:
+            self.spent[attempt.tier] = self.spent.get(attempt.tier, Usage()) + attempt.usage
+
+    def share(self, verdict: str) -> Share:
+        """Out of all cases; for `right`, out of those that have a right answer."""
+        pool = [mark for mark in self.marks if mark.answerable or verdict != RIGHT]
+        return Share(sum(mark.verdict == verdict for mark in pool), len(pool))
+
+    @property
+    def usage(self) -> Usage:
+        return sum(self.spent.values(), Usage())
+
+    @property
+    def reasons(self) -> dict[str, int]:
+        return dict(Counter(str(mark.reason) for mark in self.marks if mark.reason).most_common())
+
+    def tiers(self) -> Iterator[tuple[Tier, dict[str, int], Usage]]:
+        """A case counts at the highest tier that it used, and a call at the tier that made it."""
+        for tier in Tier:
+            ended = [mark.verdict for mark in self.marks if mark.tier is tier]
+            if ended or tier in self.spent:
+                counts = {verdict: ended.count(verdict) for verdict in VERDICTS}
+                yield tier, counts, self.spent.get(tier, Usage())
+
+    def to_dict(self) -> dict[str, Json]:
+        tiers = {tier.value: {**counts, "usage": usage} for tier, counts, usage in self.tiers()}
+        return {
+            "method": self.method,
+            "model": self.model,
+            **{verdict: self.share(verdict) for verdict in VERDICTS},
+            "reasons": self.reasons,
+            "usage": self.usage,
+            "tiers": None if self.model else tiers,
+            "cases": self.marks,
+        }
+
+
+def _differences(wanted: Json, got: Json, free: Sequence[str], path: str) -> Iterator[str]:
+    if covered(free, path):
+        return
+    if isinstance(wanted, dict) and isinstance(got, dict):
+        for key in wanted | got:
+            pair = wanted.get(key, MISSING), got.get(key, MISSING)
+            yield from _differences(*pair, free, child(path, key))
+    elif isinstance(wanted, list) and isinstance(got, list) and len(wanted) == len(got):
+        for index, pair in enumerate(zip(wanted, got, strict=True)):
+            yield from _differences(*pair, free, child(path, index))
+    elif not same(wanted, got, loose_numbers=True):
+        yield path
