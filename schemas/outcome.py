@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from enum import StrEnum
+from functools import partial
 from typing import Literal
 
 import orjson
+from pydantic import AwareDatetime
 
 from .errors import FormatError
 from .issue import Issue
@@ -47,6 +50,7 @@ class Outcome:
     `issues` are all that were found if it was accepted, and the last ones if it failed.
     `detail` puts the reason in words, and `escalated` says why it went to tier 3, if it did.
     `seconds` is the working time by tier; time spent waiting on a topic is not in it.
+    `time` is when the verdict was reached.
     """
 
     id: str
@@ -62,6 +66,7 @@ class Outcome:
     attempts: tuple[Attempt, ...] = ()
     usage: Usage = NO_USAGE
     seconds: Mapping[str, float] = field(default_factory=dict)
+    time: AwareDatetime | None = field(default_factory=partial(datetime.now, UTC))
     schema_hash: str | None = None
     policy_hash: str | None = None
 
@@ -98,6 +103,7 @@ class Outcome:
                 "attempts": self.attempts,
                 "usage": self.usage,
                 "seconds": self.seconds,
+                "time": self.time,
                 "schema_hash": self.schema_hash,
                 "policy_hash": self.policy_hash,
                 "input": self.input,
@@ -117,4 +123,4 @@ class Outcome:
             fields["text"] = dumps(fields["contract"]) if accepted else None
         except ValueError as error:
             raise FormatError(f"not an outcome: its contract {error}") from None
-        return build(cls, fields, "an outcome")
+        return build(cls, {"time": None} | fields, "an outcome")

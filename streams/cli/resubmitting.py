@@ -58,8 +58,6 @@ async def failures(
         async for record in records:
             if ids and dict(record.headers).get(ID) not in ids:
                 continue
-            if not selection.spans(record.timestamp):
-                continue
             found = read_outcome(record.value or b"", location(record))
             if isinstance(found, Damaged):
                 yield found

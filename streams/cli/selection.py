@@ -31,12 +31,12 @@ class Selection:
         return all(not wanted or found in wanted for wanted, found in filters)
 
     def wants(self, outcome: Outcome) -> bool:
-        return self.matches(outcome.id, outcome.type, outcome.reason)
+        return self.matches(outcome.id, outcome.type, outcome.reason) and self.spans(outcome.time)
 
-    def spans(self, timestamp_ms: int) -> bool:
-        seconds = timestamp_ms / 1000
-        early = self.since is not None and seconds < self.since.timestamp()
-        return not early and (self.until is None or seconds < self.until.timestamp())
+    def spans(self, time: datetime | None) -> bool:
+        if time is None:
+            return not (self.since or self.until)
+        return (self.since or time) <= time and (self.until is None or time < self.until)
 
 
 def optional_types(help: str) -> Callable[[F], F]:

@@ -9,6 +9,7 @@ from ...schemas.issue import Issue
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Repair, Usage
 from ...schemas.pointer import label
+from ...schemas.resubmission import is_answer
 from ...schemas.values import show
 
 # Control characters, line separators, the marks that reorder text, and lone surrogates.
@@ -26,6 +27,7 @@ def describe(outcome: Outcome, *, contract: bool = True) -> str:
     if outcome.accepted:
         verdict = click.style("accepted", fg="green", bold=True)
         how = "as it came" if not outcome.repairs else f"after a {outcome.tier} repair"
+        how = "after a person's answer" if any(map(is_answer, outcome.repairs)) else how
     else:
         verdict = click.style("failed closed", fg="red", bold=True)
         how = f"as {outcome.reason}"

@@ -115,8 +115,6 @@ def command(
     if file is None:
         asyncio.run(_on_kafka(cluster, replace(selection, types=type_names(types)), tally))
         sys.exit(tally.close())
-    if since or until:
-        raise click.UsageError("outcomes in a file carry no time; choose by --reason or --id")
     with opened(file, types, write=not dry_run) as outcomes:
         flow = build_flow(types, **models)
         due = _due_in(outcomes, flow, selection, tally)

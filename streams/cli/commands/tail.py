@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import AsyncGenerator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
 import click
@@ -83,7 +83,7 @@ async def _tail(
             try:
                 view = VIEWS[topic](record)
                 wanted = selection.matches(view.id, view.type, view.reason)
-                if wanted and selection.spans(record.timestamp):
+                if wanted and selection.spans(datetime.fromtimestamp(record.timestamp / 1000, UTC)):
                     click.echo(_shown(view, as_json))
                     printed += 1
             except (FormatError, ValueError) as error:  # the latter: text that cannot be written

@@ -161,7 +161,6 @@ def test_printing_into_the_file_itself_is_refused(failed):
 @pytest.mark.parametrize(
     ("words", "error"),
     [
-        (["--since", "2h"], "carry no time"),
         (["--since", "yesterday"], "expected a time such as"),
         (["--reason", "outage"], "'model_unavailable'"),
     ],
@@ -170,3 +169,11 @@ def test_a_wrong_call_says_why(failed, words, error):
     result = redrive(failed, *words)
     assert result.exit_code == 2
     assert error in result.stderr
+
+
+def test_records_are_chosen_by_when_they_failed(failed):
+    old, *rest = lines(failed.read_bytes())
+    rows = [old | {"time": "2020-01-02T03:04:05Z"}, *rest]
+    failed.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert ids(lines(redrive(failed, "--dry-run", "--since", "1h").stdout)) == ["c", "d"]
+    assert ids(lines(redrive(failed, "--dry-run", "--until", "1h").stdout)) == ["a"]
