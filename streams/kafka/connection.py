@@ -55,6 +55,18 @@ def denial(error: BaseException | None) -> ClusterError | None:
     return None
 
 
+def raise_if_final(error: BaseException) -> None:
+    """For a loop that tries again. Only a stop, or a fault that a person must mend, may end it."""
+    task = asyncio.current_task()
+    # aiokafka can leak a cancellation of its own, which must not pass for a request to stop.
+    if task and task.cancelling():
+        raise asyncio.CancelledError from None
+    if isinstance(error, ClusterError):
+        raise error
+    if missing := denial(error):
+        raise missing from None
+
+
 def denied(action: str) -> ClusterError:
     return ClusterError(
         f"Kafka does not permit this user to {action}; "

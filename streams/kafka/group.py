@@ -6,9 +6,9 @@ import os
 import socket
 from collections.abc import Iterable
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
-from .connection import close, denial
+from .connection import close, raise_if_final
 from .lane import Lane, Post
 from .logs import log, name_of
 from .topology import READS
@@ -95,9 +95,8 @@ class Member:
         while True:
             try:
                 await self._join()
-            except errors.KafkaError as error:
-                if missing := denial(error):
-                    raise missing from None
+            except (Exception, asyncio.CancelledError) as error:
+                raise_if_final(error)
                 log("warning", "group_rejoining", stage=self.stage, error=name_of(error))
             await asyncio.sleep(1)
 

@@ -11,8 +11,8 @@ from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from ...schemas.case import Stage
-from .cluster import Cluster, ClusterError
-from .connection import denial
+from .cluster import Cluster
+from .connection import raise_if_final
 from .job import Job
 from .logs import log, name_of
 from .outbox import Outbox
@@ -69,11 +69,8 @@ class Lane:
             began = time.monotonic()
             try:
                 await self._serve()
-            except ClusterError:
-                raise
-            except Exception as error:
-                if missing := denial(error):
-                    raise missing from None
+            except (Exception, asyncio.CancelledError) as error:
+                raise_if_final(error)
                 log("warning", "partition_restarting", **self._where, error=name_of(error))
             if time.monotonic() - began > 2 * OPEN_SECONDS:
                 wait = RETRY_SECONDS[0]
@@ -98,10 +95,7 @@ class Lane:
             log("info", "partition_claimed", **self._where, offset=source.position)
             tasks += map(asyncio.create_task, [self._feed(source, limits), self._commit(claim)])
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            ended = done.pop()
-            if ended.cancelled():  # aiokafka can leak a cancellation of its own
-                raise ConnectionAbortedError
-            ended.result()
+            done.pop().result()
         finally:
             self._source = None
             for task in tasks:

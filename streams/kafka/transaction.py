@@ -69,10 +69,10 @@ class Claim:
                 await producer.send_batch(batch, target.topic, partition=target.partition)
                 for target, batch in self._interleaved(messages)
             ]
-            # 3. Add the offset, while the sends are on their way.
-            sends.append(producer.send_offsets_to_transaction({self._partition: end}, self._group))
-            # 4. Wait for every one. aiokafka would commit even though a send had been refused.
+            # 3. Wait for every send. aiokafka would commit even though one had been refused.
             await asyncio.gather(*sends)
+            # 4. Add the offset. Done any sooner, it makes the broker put the sends off.
+            await producer.send_offsets_to_transaction({self._partition: end}, self._group)
             # 5. Commit.
             await producer.commit_transaction()
             self._unfinished = False

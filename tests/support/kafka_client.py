@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import confluent_kafka as kafka
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
 QUIET = {"log_level": 0}
 
@@ -50,6 +50,10 @@ class Topics:
     def partitions(self, name: str) -> list[int]:
         topic = self.admin.list_topics(timeout=30).topics.get(self.full(name))
         return sorted(topic.partitions) if topic else []
+
+    def setting(self, name: str, key: str) -> str:
+        asked = ConfigResource("topic", self.full(name))
+        return self.admin.describe_configs([asked])[asked].result(30)[key].value
 
     def producer(self, **config) -> kafka.Producer:
         settings = {"enable.idempotence": True, "message.max.bytes": 20_000_000}

@@ -11,13 +11,13 @@ from micropatch.streams.kafka.transaction import Claim
 
 
 def _signal_around_a_commit(number: signal.Signals, *, after: bool) -> None:
-    """Only the third commit, so that there is finished work before it and more to come."""
+    """Only the second commit, so that there is finished work before it and more to come."""
     commit, commits = AIOKafkaProducer.commit_transaction, 0
 
     async def commit_with_signal(producer):
         nonlocal commits
         commits += 1
-        chosen = commits == 3
+        chosen = commits == 2
         if chosen and not after:
             os.kill(os.getpid(), number)
         await commit(producer)
