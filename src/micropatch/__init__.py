@@ -14,6 +14,7 @@ from .schemas.model import Model, ModelReply, ModelRequest, Price
 from .schemas.outcome import Outcome
 from .streams.gate import Gate
 from .streams.models import open_model
+from .streams.models.scripted import ScriptedModel
 
 __all__ = [
     "ContractTypeError",
@@ -33,6 +34,7 @@ __all__ = [
     "Price",
     "Resolver",
     "Round",
+    "ScriptedModel",
     "Target",
     "open_model",
 ]

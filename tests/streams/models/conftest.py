@@ -1,16 +1,13 @@
 import contextlib
-import os
 
 import pytest
 
 from micropatch.streams.models import _retry, open_model
-from support.model_server import ModelServer, is_provider_setting
+from support.model_server import ModelServer
 
 
 @pytest.fixture(autouse=True)
 def no_real_provider(monkeypatch, tmp_path):
-    for variable in filter(is_provider_setting, list(os.environ)):
-        monkeypatch.delenv(variable)
     # Anthropic's SDK also looks for a login on disk.
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
