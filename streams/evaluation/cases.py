@@ -78,7 +78,7 @@ def _parse(text: bytes | None) -> _Line:
     version = fields.get("version", VERSION) if isinstance(fields, dict) else VERSION
     if type(version) is not int or version != VERSION:
         raise VersionError(
-            f"a case of format version {show(version)}, but this release reads version {VERSION}"
+            f'a case of format version {show(version)}; this release reads `"version": {VERSION}`'
         )
     if not isinstance(fields, dict) or not fields.keys() & {"raw", "expected"}:
         raise FormatError(

@@ -11,6 +11,7 @@ from .headers import Record, location
 from .logs import log, name_of
 from .outage import Backoff
 from .outbox import Outbox, bare_failure
+from .watchdog import LIMIT_SECONDS, Overrun, bounded
 
 SLICE_SECONDS = 0.002
 """How long an agent computes before it lets other stages, and the heartbeats, have a turn."""
@@ -33,13 +34,14 @@ class Job:
             if self.done.cancelled():
                 return
             try:
-                step = work(record)
+                step = bounded(work, record)
                 assert isinstance(step, Step), "only a model stage may ask for a model"
                 self.outbox.add(record, step)
-            except (Exception, SystemExit) as error:
+            except (Exception, SystemExit, Overrun) as error:
                 self._contain(record, error)
-            if time.perf_counter() > turn_ends:
-                await asyncio.sleep(0)
+            if (over := time.perf_counter() - turn_ends) > 0:
+                # A heartbeat takes several turns of the loop, so a long step earns a real pause.
+                await asyncio.sleep(0.02 if over > 0.2 else 0)
                 turn_ends = time.perf_counter() + SLICE_SECONDS
         self._finish()
 
@@ -51,8 +53,8 @@ class Job:
 
         async def call() -> None:
             try:
-                self.outbox.add(record, await backoff.settle(lambda: work(record)))
-            except (Exception, SystemExit) as error:
+                self.outbox.add(record, await backoff.settle(lambda: bounded(work, record)))
+            except (Exception, SystemExit, Overrun) as error:
                 self._contain(record, error)
 
         calling = asyncio.create_task(call())
@@ -68,8 +70,12 @@ class Job:
         """A record that raises would raise again after every restart, so it fails closed."""
         name = name_of(error)
         log("error", "record_raised", record=location(record), error=name)
-        issue = Issue("internal_error", "", f"working on {location(record)} raised {name}")
-        self.outbox.add(record, Step(bare_failure(record, Reason.INTERNAL_ERROR, issue)))
+        reason, what = Reason.INTERNAL_ERROR, f"raised {name}"
+        if isinstance(error, Overrun):
+            reason = Reason.BUDGET_EXHAUSTED
+            what = f"took over {LIMIT_SECONDS} seconds; look for a rule or resolver that hangs"
+        issue = Issue(reason.value, "", f"one step for {location(record)} {what}")
+        self.outbox.add(record, Step(bare_failure(record, reason, issue)))
 
     def _finish(self) -> None:
         self._records = ()

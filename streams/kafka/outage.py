@@ -11,6 +11,7 @@ from ...schemas.errors import ModelUnavailable
 from ...schemas.model import ModelReply
 from ..runner import settle
 from .logs import log
+from .watchdog import bounded
 
 FIRST_SECONDS = 1.0
 LONGEST_SECONDS = 30.0
@@ -40,7 +41,7 @@ class Backoff:
 
         def resume(reply: ModelReply | ModelUnavailable) -> Step | Ask:
             self._note(reply)
-            return self._watched(step.resume(reply))
+            return self._watched(bounded(step.resume, reply))
 
         return replace(step, resume=resume)
 

@@ -7,6 +7,7 @@ import sys
 from aiokafka import AIOKafkaProducer
 
 from micropatch.streams.cli.main import main
+from micropatch.streams.kafka import watchdog
 from micropatch.streams.kafka.transaction import Claim
 
 
@@ -58,6 +59,7 @@ def _without_transactions() -> None:
 
 
 FAULTS = {
+    "impatient": lambda: setattr(watchdog, "LIMIT_SECONDS", 2),
     "die-before-commit": lambda: _signal_around_a_commit(signal.SIGKILL, after=False),
     "die-after-commit": lambda: _signal_around_a_commit(signal.SIGKILL, after=True),
     "freeze-before-commit": lambda: _signal_around_a_commit(signal.SIGSTOP, after=False),

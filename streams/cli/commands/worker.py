@@ -122,6 +122,7 @@ def command(
 
 async def _until_signalled(worker: "Worker") -> None:
     from ...kafka.logs import log, log_to_stderr
+    from ...kafka.watchdog import watching
 
     log_to_stderr()
     running = asyncio.create_task(worker.run())
@@ -134,5 +135,5 @@ async def _until_signalled(worker: "Worker") -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
-    with contextlib.suppress(asyncio.CancelledError):
+    with watching(), contextlib.suppress(asyncio.CancelledError):
         await running

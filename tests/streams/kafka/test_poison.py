@@ -18,6 +18,7 @@ from micropatch.streams.kafka.topology import INNER
 from micropatch.streams.loader import load_types
 from support.kafka_backend import local_worker
 from support.kafka_client import wait_until
+from support.kafka_process import WorkerProcess
 from support.types import order, write_type
 
 REPAIR = {"enums": ["/status"]}
@@ -27,6 +28,11 @@ def moody(contract, context):
         raise KeyError("no such customer")
     if contract["customer"] == "exit":
         raise SystemExit(3)
+    if contract["customer"] == "hang":
+        try:
+            __import__("re").fullmatch("(a+)+b", "a" * 99)
+        except BaseException:
+            return None
 """
 
 
@@ -213,6 +219,18 @@ def test_a_type_changed_in_flight_fails_closed(topics, flow, tmp_path):
     assert accepted == ["new"]
     outcome = failed["generated/0@0"]
     assert (outcome.reason, outcome.input.raw) == ("type_changed", text(status="open"))
+
+
+def test_a_rule_that_never_returns_costs_one_record(topics, tmp_path):
+    path = write_type(tmp_path, code=RULE, rules=["checks:moody"])
+    topics.create("generated")
+    topics.send([named("hang", text(customer="hang")), named("next")])
+    with WorkerProcess(topics, "--partitions", 1, type=path, fault="impatient") as worker:
+        worker.await_ready()
+        topics.await_verdicts(2, check=worker.check)
+    accepted, failed = verdicts(topics)
+    assert accepted == ["next"]
+    assert failed["generated/0@0"].reason == "budget_exhausted"
 
 
 def test_a_fault_of_our_own_costs_one_record(topics, flow, monkeypatch):
