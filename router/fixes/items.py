@@ -26,7 +26,7 @@ def restored(
         patch: list[Operation] = []
         for path, value in (
             *_values(collection, records, contract, issues),
-            *_missing(kind, collection, records, contract),
+            *_missing(kind, collection, records, contract, issues),
         ):
             taken = any(related(path, operation["path"]) for operation in patch)
             if not taken and authority.denial(path) is None:
@@ -52,10 +52,17 @@ def _values(
 
 
 def _missing(
-    kind: ContractType, collection: Collection, records: dict[Json, Json], contract: Json
+    kind: ContractType,
+    collection: Collection,
+    records: dict[Json, Json],
+    contract: Json,
+    issues: Sequence[Issue],
 ) -> Iterator[tuple[str, Json]]:
     items = get(contract, collection.path)
     if not isinstance(items, dict if collection.field is None else list):
+        return
+    # References are checked only once the schema fits, and a fix that cures no issue ends tier 1.
+    if not any(i.code == "dangling_reference" or i.target == collection.path for i in issues):
         return
     present = collection.places(items)
     links = References(kind.spec.references, contract).links

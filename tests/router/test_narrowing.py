@@ -126,6 +126,14 @@ def test_items_of_a_list_are_restored_at_its_end_with_those_that_they_need(tmp_p
         assert shop.repair(text, context={"catalogue": catalogue}).reason == "needs_clarification"
 
 
+def test_a_missing_item_does_not_hold_up_the_fixes_that_the_schema_needs(tmp_path):
+    policy = {"restore": {"/products/*/sku": "/catalogue"}, "enums": ["/lines/*/unit"]}
+    shop = gate(tmp_path, SHOP, references=REFERENCES, repair=policy)
+    text = json.dumps({"products": [], "lines": [{"sku": "A", "unit": "KG"}]})
+    outcome = shop.repair(text, context={"catalogue": [FLOUR]})
+    assert outcome.contract == {"products": [FLOUR], "lines": [{"sku": "A", "unit": "kg"}]}
+
+
 def test_a_name_that_two_items_have_refers_to_neither(tmp_path):
     text = json.dumps({"products": [FLOUR, FLOUR], "lines": [{"sku": "A"}]})
     (issue,) = gate(tmp_path, SHOP, references=REFERENCES).repair(text).issues
