@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import time
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -177,7 +177,8 @@ def test_records_are_chosen_by_type_and_time_and_a_bad_one_costs_only_itself(top
     old, new, huge = (gate.repair("?" * size, id=f"q{size}") for size in (1, 2, 9000))
     topics.create("generated", config={"max.message.bytes": "5000"})
     topics.create("failed")
-    stamped = [{"value": old.to_json(), "timestamp": int(time.time() - 7200) * 1000}]
+    old.time -= timedelta(hours=2)
+    stamped = [{"value": old.to_json(), "timestamp": int(old.time.timestamp() * 1000)}]
     topics.send(stamped + [{"value": v} for v in (b"{", huge.to_json(), new.to_json())], "failed")
 
     def chosen(*words):

@@ -10,8 +10,7 @@ from micropatch.streams.models import open_model
 from micropatch.streams.models.recording import Recorder, Replay
 from micropatch.streams.models.scripted import ScriptedModel
 
-# Never edit this file: it stands for the recordings that users already have.
-V1 = Path(__file__).with_name("recording-v1.jsonl").read_bytes()
+V1 = (Path(__file__).parents[2] / "formats/v1/recording.jsonl").read_bytes()
 FIELDS = {"unit": {"enum": ["kg", "g"]}, "sure": {"minimum": 0.5}}
 REQUEST = ModelRequest(
     system="Be brief.",

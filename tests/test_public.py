@@ -1,0 +1,78 @@
+"""The public face. A name, argument or flag may be added here, but never changed or dropped."""
+
+import inspect
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+import micropatch
+from micropatch.streams.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PUBLIC = json.loads((ROOT / "tests/formats/public.json").read_text())
+COMMANDS = {name: main.get_command(None, name) for name in main.list_commands(None)}
+
+
+def test_the_librarys_names():
+    assert sorted(micropatch.__all__) == sorted(PUBLIC["names"])
+    manual = (ROOT / "docs/library.md").read_text("utf-8")
+    assert [name for name in micropatch.__all__ if f"`{name}" not in manual] == []
+
+
+@pytest.mark.parametrize(("call", "arguments"), PUBLIC["calls"].items())
+def test_the_librarys_arguments(call, arguments):
+    found = micropatch
+    for name in call.split("."):
+        found = getattr(found, name)
+    assert [name for name in inspect.signature(found).parameters if name != "self"] == arguments
+
+
+def flags(command):
+    return [each for each in command.params if isinstance(each, click.Option)]
+
+
+def test_the_commands_and_their_flags():
+    found = {name: " ".join(sorted(f.opts[0] for f in flags(c))) for name, c in COMMANDS.items()}
+    assert found == PUBLIC["commands"]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_examples_and_each_flag_a_variable(name):
+    assert f"micropatch {name}" in COMMANDS[name].epilog
+    for flag in flags(COMMANDS[name]):
+        assert flag.envvar == "MICROPATCH" + flag.opts[0][1:].replace("-", "_").upper()
+
+
+def test_help_and_import_load_no_heavy_library():
+    code = (
+        "import sys, micropatch.streams.cli.main as cli\n"
+        "cli.main(['--help'], standalone_mode=False)\n"
+        "print(*sys.modules, file=sys.stderr)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "worker" in done.stdout
+    heavy = {"faust", "aiokafka", "openai", "anthropic", "genai_prices", "jinja2", "rich"}
+    assert heavy & set(done.stderr.split()) == set()
+
+
+def test_the_librarys_example_prints_what_the_manual_says(capsys):
+    manual = (ROOT / "docs/library.md").read_text("utf-8")
+    code, printed = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)[:2]
+    exec(code, {})
+    assert capsys.readouterr().out == printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_in_the_manual_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
