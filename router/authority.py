@@ -6,10 +6,21 @@ from dataclasses import dataclass
 from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
 from ..schemas.patch import Operation, Tier
-from ..schemas.pointer import child, covered, covers, find, label, overlaps, related, within
+from ..schemas.pointer import (
+    child,
+    covered,
+    covers,
+    find,
+    get,
+    label,
+    leaves,
+    overlaps,
+    related,
+    within,
+)
 from ..schemas.references import Collection
 from ..schemas.values import MISSING, Json, same
-from .diff import changes, diff, losses
+from .diff import changes, diff, loses_words, losses
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,14 +29,17 @@ class Authority:
     those of them that only show a fault whose cause is known to be elsewhere.
 
     `reserved` values belong to code or to a resolver. Unlike a locked one, such a value may arrive
-    or leave with the item that holds it. `name` is the policy's key, for messages.
+    or leave with the item that holds it. `resolved` are those of them that are identities.
+    `too_long` are the pointers of texts that must be shortened. `name` is the policy's key.
     """
 
     name: str
     allow: Sequence[str] = ()
     locked: Sequence[str] = ()
     reserved: Sequence[str] = ()
+    resolved: Sequence[str] = ()
     remove: Sequence[str] = ()
+    too_long: Sequence[str] = ()
     failing: Sequence[str] = ()
     cleared: Sequence[str] = ()
     failing_only: bool = False
@@ -80,11 +94,23 @@ class Authority:
             ):
                 yield denial
         if self.reserved:
-            paths = (operation["path"] for operation in diff(before, after))
-            yield from (_reserved(path) for path in paths if covered(self.reserved, path))
-        for path in losses(before, after, self.failing):
+            for operation in diff(before, after):
+                if covered(self.reserved, operation["path"]):
+                    yield _reserved(operation["path"])
+                elif operation["op"] == "replace":
+                    yield from map(_reserved, self._renamed(before, operation))
+        cut = (p for p in self.too_long if loses_words(get(before, p), get(after, p)))
+        for path in (*losses(before, after, self.failing), *cut):
             if not covered(self.remove, path):
                 yield self._removal(path)
+
+    def _renamed(self, before: Json, operation: Operation) -> Iterator[str]:
+        """The identities that take a name's place as it changes shape, as "a" does in ["b"]."""
+        old = leaves(get(before, operation["path"]))
+        names = {value for _, value in old if isinstance(value, str) and value.strip()}
+        for path, value in leaves(operation["value"], operation["path"]) if names else ():
+            if isinstance(value, str) and value not in names and covered(self.resolved, path):
+                yield path
 
     def _removal(self, path: str) -> Issue:
         message = (
@@ -137,7 +163,9 @@ def authority_of(kind: ContractType, tier: Tier, issues: Sequence[Issue] = ()) -
         declared.allow,
         (*locked, *declared.locked),
         reserved=(*policy.resolvers, *computed(kind)),
+        resolved=tuple(policy.resolvers),
         remove=declared.remove,
+        too_long=[issue.path for issue in issues if issue.code == "max_length"],
         failing=failing,
         cleared=_cleared(issues),
         failing_only=getattr(declared, "failing_only", False),

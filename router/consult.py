@@ -53,7 +53,9 @@ class Consultation:
                 )
         except StopIteration as end:
             return self._conclude(end.value)
-        except Exception as error:  # caught here so that the calls made so far are accounted for
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # caught here so that the calls so far are accounted for
             detail = f"the {self._case.stage} stage raised {error!r:.300}"
             return self._interrupt(Reason.INTERNAL_ERROR, detail)
 

@@ -1,5 +1,6 @@
 """The real difference between two documents, whatever a patch claimed."""
 
+import re
 from collections.abc import Collection, Iterator
 from difflib import SequenceMatcher
 from itertools import zip_longest
@@ -9,6 +10,7 @@ from ..schemas.pointer import child, get, leaves, members, within
 from ..schemas.values import MISSING, Json, digest, same
 
 Pair = tuple[int | None, int | None]
+_JOINING = {"and", "or"}
 
 
 def _alike(before: Json, after: Json) -> bool:
@@ -56,13 +58,24 @@ def losses(before: Json, after: Json, failing: Collection[str], here: str = "") 
     `failing` are the pointers known to be wrong, which a repair is expected to rewrite.
     """
     if not _alike(before, after):
-        if after is MISSING or _emptied(before, after):
+        listed = isinstance(after, list) and _words(before) - _words(after) - _JOINING
+        if after is MISSING or _emptied(before, after) or listed:
             yield here
     elif isinstance(before, dict):
         for key, item in before.items():
             yield from losses(item, after.get(key, MISSING), failing, child(here, key))
     else:
         yield from _lost_items(before, after, failing, here)
+
+
+def loses_words(before: Json, after: Json) -> bool:
+    """Whether a text of three words or more lacks any of them now. A shorter one may be a code."""
+    return len(words := _words(before)) >= 3 and not words <= _words(after)
+
+
+def _words(value: Json) -> set[str]:
+    texts = (str(leaf) for _, leaf in leaves(value) if isinstance(leaf, str | int | float))
+    return {word for text in texts for word in re.findall(r"[^\W_]+", text.casefold())}
 
 
 def _emptied(before: Json, after: Json) -> bool:

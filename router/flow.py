@@ -39,6 +39,7 @@ from .reconsider import reconsider
 from .review import review
 from .steps import Ask, Step, fail, forward, stopped
 from .triage import open_issues, reconsiderable, triage
+from .validate import Findings
 
 _MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 _TIER_OF = {
@@ -115,6 +116,20 @@ class Flow:
         start = self._clock()
         return self._timed(case, start, lambda: self._run(kind, case, start))
 
+    def give_up(
+        self, work: Submission | Case, reason: Reason, issue: Issue, seconds: float
+    ) -> Step:
+        """The verdict where the caller had to break off `admit` or `step` after so many seconds."""
+        if isinstance(work, Case):
+            case = work
+        elif kind := self.type_of(work.type):
+            case = open_case(kind, work, Findings((issue,)))
+        else:
+            return refuse(work, reason, issue)
+        step = self._timed(case, self._clock() - seconds, lambda: fail(case, reason, issue.message))
+        assert isinstance(step, Step)
+        return step
+
     def _run(self, kind: ContractType, case: Case, start: float) -> Step | Ask:
         match case.stage:
             case Stage.ROUTER:
@@ -184,7 +199,9 @@ class Flow:
         """Do a step's work, through all its model calls, and charge the time to its tier."""
         try:
             step = work()
-        except Exception as error:  # a fault of ours must cost one record, not the worker
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # a fault of ours must cost one record, not the worker
             step = fail(
                 case, Reason.INTERNAL_ERROR, f"the {case.stage} stage raised {error!r:.300}"
             )

@@ -14,6 +14,7 @@ from .apply import Refused
 from .authority import Authority, authority_of, computed
 from .dialogue import Abstained, Dialogue, failure_line, feedback, read_reply
 from .diff import diff
+from .patcher.planted import dictated
 
 ASK = "question_for_a_person"
 SYSTEM = (
@@ -39,12 +40,16 @@ def reconsider(kind: ContractType, case: Case) -> Dialogue:
     if isinstance(answer, dict) and ASK in answer and get(contract, f"/{ASK}") is MISSING:
         question = str(answer[ASK])[:500]
         return Abstained(tuple(replace(issue, question=question) for issue in case.issues))
-    return [
+    patch = [
         operation
         for operation in diff(contract, answer)
         if not covered(computed(kind), operation["path"])  # code works these out again
         and not _respelled(contract, operation, authority)
     ]
+    if (path := dictated(contract, patch)) is not None:
+        why = f"the planted_text guard: text in the contract dictates {label(path)}"
+        return Abstained(case.issues, why)
+    return patch
 
 
 def _room_for(size: int) -> int:

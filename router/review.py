@@ -51,7 +51,9 @@ def review_patch(kind: ContractType, submission: Submission, patch: Json, by: st
         return accept(case)
     try:
         case = located(kind, case)
-    except Exception as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         return fail(case, Reason.INTERNAL_ERROR, f"the path finder raised {error!r:.300}")
     codes = tuple(dict.fromkeys(issue.code for issue in case.issues))
     proposal = Proposal(Tier.MICRO_PATCH, (Repair(Tier.MICRO_PATCH, by, patch),), codes)

@@ -14,6 +14,8 @@ from .replay import history
 
 MAX_LENGTH = 200  # a longer text is no alias
 MAX_VALUES = 100_000
+# These name no value, so whatever a model put in their place came from elsewhere or was a guess.
+_PLACEHOLDERS = {"-", "?", "n/a", "na", "none", "null", "tbd", "todo", "unknown", "unspecified"}
 _MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 
 
@@ -47,7 +49,7 @@ class Habits:
             value, pattern = get(document, path), _pattern(document, path)
             if not (isinstance(value, str) and fold(value) and len(value) <= MAX_LENGTH):
                 continue
-            if pattern is None:
+            if pattern is None or fold(value) in _PLACEHOLDERS:
                 continue
             key = (outcome.type or "", pattern, fold(value))
             if key not in self._seen and len(self._seen) >= MAX_VALUES:

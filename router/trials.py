@@ -15,7 +15,7 @@ from .validate import validate
 
 # Each trial validates the whole contract, so both their number and their bytes are bounded.
 MAX_TRIALS = 400
-MAX_TRIAL_BYTES = 48 * 1024 * 1024
+MAX_TRIAL_BYTES = 32 * 1024 * 1024
 _MAX_CHOICES = 32
 _MARK = orjson.Fragment(b"\0")  # no JSON text holds this byte
 

@@ -1,8 +1,10 @@
 """The validator: strict JSON, then shape, then identities, derived values and rules."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
+
+import orjson
 
 from ..schemas.calendar import CalendarError
 from ..schemas.contract_type import ContractType
@@ -10,7 +12,7 @@ from ..schemas.identity import Matches
 from ..schemas.issue import Issue
 from ..schemas.limits import MAX_BYTES, MAX_DEPTH, MAX_ISSUES
 from ..schemas.outcome import Reason
-from ..schemas.pointer import find, is_pointer
+from ..schemas.pointer import find, is_pointer, leaves
 from ..schemas.references import References
 from ..schemas.stored import build
 from ..schemas.values import Context, Json, as_json, not_text, parse, parse_checked, show
@@ -45,6 +47,7 @@ def validate(kind: ContractType, text: bytes, context: Context) -> Findings:
         return _unreadable(text, error)
 
     running = kind.spec.model or "the schema"
+    context = dict(context) if context else {}  # what the user's code keeps in it is not ours
     try:
         issues = kind.shape.check(text, contract)
         shaped = not issues
@@ -61,12 +64,21 @@ def validate(kind: ContractType, text: bytes, context: Context) -> Findings:
             if kind.spec.references:
                 running = "the references"
                 issues += References(kind.spec.references, contract).broken()
+            # The rules share one parse, unless one of them changes it, as by sorting a list.
+            count, before = len(issues), _snapshot(contract) if len(kind.rules) > 1 else None
             for name, rule in kind.rules.items():
                 running = f"the rule {name}"
                 issues += _reported(rule(contract, context))
+            if len(kind.rules) > 1 and (before is None or before != _snapshot(contract)):
+                del issues[count:]
+                for name, rule in kind.rules.items():
+                    running = f"the rule {name}"
+                    issues += _reported(rule(parse(text), context))
     except CalendarError as error:
         return fatal(Reason.BAD_INPUT, "bad_context", str(error))
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # such as SystemExit, or asyncio's CancelledError
         message = f"{running} raised {type(error).__name__}: {str(error)[:500]}"
         return fatal(Reason.RULE_ERROR, "rule_error", message.encode(errors="replace").decode())
 
@@ -75,6 +87,13 @@ def validate(kind: ContractType, text: bytes, context: Context) -> Findings:
         listed = (Issue("too_many_issues", "", message), *issues[:10])
         return Findings(listed, shaped=shaped, fatal=Reason.TOO_LARGE)
     return Findings(tuple(issues), shaped=shaped) if issues else VALID
+
+
+def _snapshot(contract: Json) -> bytes | None:
+    try:
+        return orjson.dumps(contract)
+    except TypeError:  # such as an integer of over 64 bits
+        return None
 
 
 def _unreadable(text: bytes, error: ValueError) -> Findings:
@@ -91,15 +110,17 @@ def _unreadable(text: bytes, error: ValueError) -> Findings:
 def _identities(
     kind: ContractType, pattern: str, contract: Json, context: Context
 ) -> Iterator[Issue]:
-    for path, name in find(contract, pattern):
-        if not isinstance(name, str):
-            continue
+    for path, name in _names(contract, pattern):
         found = kind.resolvers[pattern](name, context)
+        if isinstance(found, Mapping):
+            raise TypeError("expected it to return a list of identities, got a mapping")
         if not isinstance(found, Matches):
             found = Matches([found] if isinstance(found, str) else list(found or ()))
-        exact = tuple(dict.fromkeys(found.exact))
-        if name in exact:
+        if name in (exact := tuple(found.exact)):
             continue
+        if not all(isinstance(each, str) for each in (*exact, *found.near)):
+            raise TypeError("expected each identity that it returns to be text")
+        exact = tuple(dict.fromkeys(exact))
         if len(exact) == 1:
             message = f"{show(name)} is another name for a known identity"
             yield Issue("alias", path, message, candidates=as_json(exact))
@@ -112,6 +133,14 @@ def _identities(
             question=f"Which one is meant by {show(name)}?",
             candidates=as_json(list(exact or found.near)),
         )
+
+
+def _names(contract: Json, pattern: str) -> Iterator[tuple[str, str]]:
+    for path, value in find(contract, pattern):
+        if isinstance(value, str):
+            yield path, value
+        else:
+            yield from (leaf for leaf in leaves(value, path) if isinstance(leaf[1], str))
 
 
 def _reported(result: Iterable[Issue] | Issue | None) -> Iterator[Issue]:

@@ -19,3 +19,7 @@ class VersionError(FormatError):
 
 class ModelUnavailable(MicropatchError):
     """A provider gave no answer. It says nothing about the contract."""
+
+
+class RequestRefused(ModelUnavailable):
+    """The provider is up, but will not take this one request."""

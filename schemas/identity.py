@@ -1,6 +1,5 @@
 """Authorities that turn a name into an identity."""
 
-import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -49,6 +48,7 @@ class Table:
         for identity, others in aliases.items():
             for name in dict.fromkeys(map(fold, (identity, *others))):
                 self._by_name.setdefault(name, []).append(identity)
+        self._names = list(self._by_name)
 
     def __call__(self, name: str, context: Context, /) -> Matches:
         if name in self._known:
@@ -56,5 +56,8 @@ class Table:
         folded = fold(name)
         if exact := self._by_name.get(folded):
             return Matches(tuple(exact))
-        close = difflib.get_close_matches(folded, self._by_name, n=5)
+        from rapidfuzz import fuzz, process  # slow to import, and most gates never need it
+
+        found = process.extract(folded, self._names, scorer=fuzz.ratio, limit=5, score_cutoff=60)
+        close = (name for name, _, _ in found)
         return Matches(near=tuple(dict.fromkeys(i for n in close for i in self._by_name[n])))

@@ -31,6 +31,7 @@ def find_faults(contract_type: ContractType) -> list[str]:
     ]
     return unmatched or [
         *_overruled(policy, locked),
+        *_unreachable(policy),
         *_enums(outline, policy),
         *_defaults(outline, policy),
         *_aliases(outline, policy),
@@ -101,6 +102,14 @@ def _overruled(policy: RepairPolicy, locked: tuple[str, ...]) -> Iterator[str]:
                 f"{key}: {pointers.label(pattern)} can never change, since it is under "
                 f"{pointers.label(bar)} in `{bars[bar]}`, which {why}; remove one of the two"
             )
+
+
+def _unreachable(policy: RepairPolicy) -> Iterator[str]:
+    for name, tier in model_tiers(policy).items():
+        for pattern in tier.remove:
+            both = ((pattern, allowed) for allowed in tier.allow)
+            if not any(pointers.overlaps(a, b) or pointers.overlaps(b, a) for a, b in both):
+                yield f"repair.{name}.remove: {pointers.label(pattern)} must be in `allow` too"
 
 
 def _places(outline: Outline, pattern: str) -> list[str]:

@@ -101,6 +101,10 @@ def _submission(fields: Json, line: Submission) -> Submission:
         raise FormatError("not a submission: expected an object with the model's text under `raw`")
     if not (isinstance(fields["raw"], str) or "raw_base64" in fields):
         raise FormatError(f"not a submission: `raw` must be a string, got {show(fields['raw'])}")
+    if fields["raw"] is not None and fields.get("raw_base64") is not None:
+        raise FormatError("not a submission: expected `raw` or `raw_base64`, not both")
+    if not (fields.get("id") is None or type(fields["id"]) in (str, int)):
+        raise FormatError(f"not a submission: `id` must be a string, got {show(fields['id'])}")
     if fields.get("version", 1) != 1:
         raise FormatError(f"a submission of format version {show(fields['version'])}; expected 1")
     given = {key: fields[key] for key in (*_KEYS, "raw_base64") if fields.get(key) is not None}

@@ -143,6 +143,8 @@ def _submission(
         raw = raw.encode(errors="surrogatepass")  # a lone surrogate then fails closed as not text
     elif not isinstance(raw, bytes):
         raise TypeError(f"expected the model's text as str or bytes, got {type(raw).__name__}")
+    if not isinstance(finish_reason, str | None):
+        raise TypeError(f"expected finish_reason to be text, such as 'stop', got {finish_reason!r}")
     given = as_json(context) if context else {}
     return Submission(
         raw, secrets.token_hex(12) if id is None else str(id), None, given, finish_reason

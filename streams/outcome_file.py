@@ -45,6 +45,8 @@ class OutcomeFile:
     def taken(self, failures: list[Outcome]) -> set[str]:
         """The fingerprints that must not be resubmitted, of these failures and their forebears."""
         ids, taken = {failed.id for failed in failures}, set()
+        parents: dict[str, str] = {}
+        accepted = []
         self._stream.seek(0)
         for _, line in numbered_lines(self._stream):
             each = read_outcome(line or b"", self._name)
@@ -52,10 +54,18 @@ class OutcomeFile:
                 taken |= {link.decode() for link in _LINK.findall(line or b"")}
             elif each.id in ids:
                 if each.input.resubmission:
-                    taken.add(each.input.resubmission.of)
-                if each.accepted:  # the very same input, put through `repair` a second time
-                    taken.add(fingerprint(each.input))
-        return taken
+                    parents[fingerprint(each.input)] = each.input.resubmission.of
+                if each.accepted:
+                    accepted.append(fingerprint(each.input))
+
+        def first(key: str) -> str:
+            while key in parents:  # a fingerprint covers its parent's, so there is no cycle
+                key = parents[key]
+            return key
+
+        # The very same input may have been put through `repair` again, which ends its whole chain.
+        settled = set(map(first, accepted))
+        return taken | settled | {*parents.values(), *(k for k in parents if first(k) in settled)}
 
     def append(self, outcome: Outcome) -> Outcome:
         """Returns once the outcome is on the disk. Nobody may be shown it before that."""

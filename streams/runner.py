@@ -22,20 +22,29 @@ from ..schemas.outcome import Outcome
 
 T = TypeVar("T")
 _WINDOW = 256  # verdicts held back behind a slow one
+_GRACE_SECONDS = 0.01
 
 
 async def settle(step: Step | Ask) -> Step:
     """Make the model calls that a step asks for, each within the time that is left."""
     while isinstance(step, Ask):
-        step = step.resume(await _call(step))
+        step = step.resume(await call(step))
     return step
 
 
-async def _call(ask: Ask) -> ModelReply | ModelUnavailable:
+async def call(ask: Ask) -> ModelReply | ModelUnavailable:
     name = ask.model.name
     try:
-        async with asyncio.timeout(ask.request.timeout):
-            return await ask.model.complete(ask.request)
+        async with asyncio.timeout(None) as limit:
+            # In two steps, so that a reply that came while this loop was held up still wins.
+            loop = asyncio.get_running_loop()
+            timer = loop.call_later(
+                ask.request.timeout, lambda: limit.reschedule(loop.time() + _GRACE_SECONDS)
+            )
+            try:
+                return await ask.model.complete(ask.request)
+            finally:
+                timer.cancel()
     except ModelUnavailable as error:
         return error
     except TimeoutError:

@@ -1,5 +1,7 @@
 """Casts that lose nothing and have one reading, such as "12" to 12."""
 
+import math
+import re
 from collections.abc import Iterator
 
 from ...schemas.values import MISSING, Json, dumps, exactly, is_number, parse_exact
@@ -7,6 +9,7 @@ from .site import Site
 
 _TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 _MAX_DIGITS = 100
+_GROUPED = re.compile(r"\s*-?[1-9][0-9]{0,2}\.[0-9]{3}\s*")
 
 
 def casts(site: Site) -> Iterator[tuple[str, Json]]:
@@ -40,11 +43,13 @@ def _readings(value: Json) -> Iterator[Json]:
 def _spelled_in(text: str) -> Json:
     """The value that a string spells in strict JSON.
 
-    So "007" and "1,000" stay as they are, and "1.000" is no integer: it may mean a thousand.
+    So "007" and "1,000" stay as they are, and so does "1.000", which may mean a thousand.
     "null" stays too, since it may be a word where the value was unknown.
     """
     try:
         inner = parse_exact(text.encode())
     except ValueError:
+        return MISSING
+    if _GROUPED.fullmatch(text) or (isinstance(inner, float) and math.isinf(inner)):
         return MISSING
     return MISSING if inner is None or isinstance(inner, str) else inner

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from ...schemas.identity import fold
-from ...schemas.pointer import covered, get, names, parent, slots
+from ...schemas.pointer import covered, get, parent, slots, split
 from ...schemas.values import MISSING, Json, same
 from .site import Site
 
@@ -42,13 +42,20 @@ def defaults(site: Site) -> Found:
     """Only a missing key is filled: a null, or a wrong value, is something that the model said."""
     for pattern, default in site.kind.policy.defaults.items():
         for path, value in slots(site.contract, pattern):
-            if value is MISSING and path in site.targets:
+            if value is MISSING and path in site.targets and not _said_elsewhere(site, path):
                 yield path, default
+
+
+def _said_elsewhere(site: Site, path: str) -> bool:
+    """Whether a key that the schema does not name may hold the value: beside it, or by its name."""
+    name = fold(split(path)[-1])
+    strays = (key for keys in site.stray_keys.values() for key in keys)
+    return parent(path) in site.stray_keys or any(fold(key) == name for key in strays)
 
 
 def identities(site: Site) -> Found:
     for issue in site.issues:
-        resolved = any(names(pattern, issue.path) for pattern in site.kind.resolvers)
+        resolved = covered(site.kind.resolvers, issue.path)
         if resolved and issue.code == "alias" and len(issue.candidates) == 1:
             yield issue.path, issue.candidates[0]
 

@@ -1,10 +1,11 @@
 """Where in a contract a fix may act: only on values that an issue points at."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue
-from ...schemas.pointer import find, leaves, parent
+from ...schemas.pointer import child, find, leaves, members, parent
 from ...schemas.values import Json
 
 
@@ -17,6 +18,19 @@ class Site:
         held = {issue.target for issue in issues if issue.kind != "local"}
         self.issues = [issue for issue in issues if issue.target not in held]
         self.targets = {issue.target for issue in self.issues}
+
+    @cached_property
+    def stray_keys(self) -> dict[str, set[str]]:
+        """The keys that the schema does not name, by the pointer of the object that has them."""
+        found = {}
+        pending = [("", self.contract)]
+        while pending:
+            here, value = pending.pop()
+            inner = ((k, item) for k, item in members(value) if isinstance(item, dict | list))
+            pending += [(child(here, key), item) for key, item in inner]
+            if isinstance(value, dict) and value:
+                found[here] = value.keys() - self.kind.outline.names(here, self.contract)
+        return {here: keys for here, keys in found.items() if keys}
 
     def is_failing(self, path: str) -> bool:
         """Whether an issue points at `path` or at something that holds it."""

@@ -18,7 +18,7 @@ _CONTINUES = re.compile(
     | [ \t]*+[*+][ \t]*+[\w(]               # arithmetic on a list
     | \s*+(?:
           {_KEY}
-        | ,\s*+(?:{_VALUE}|[\w$]++[ \t]*+:|[\w$]*+\s*+(?:\Z|```))
+        | ,\s*+(?:{_VALUE}|[\w$]++[ \t]*+[:=]|[\w$]*+\s*+(?:\Z|```))
         | ,?\s*+(?:\.\.\.|\u2026)
         | (?:"[^"\n]*+"?|'[^'\n]*+'?|-?[0-9][0-9.]*+|true|false|null)\s*+\Z
       )
@@ -26,6 +26,11 @@ _CONTINUES = re.compile(
     re.VERBOSE,
 )
 _CONTINUED = re.compile(rf"""(?:[,\n][ \t]*+{_KEY}|["'0-9\]}}][ \t]*+,)\s*+\Z|["']\Z""")
+_ARGUMENT = re.compile(r"\w\([^()]*,\s*+\w++\s*+=\s*+\Z")
+# Keys as YAML has them. A label in prose, such as "Action Input:", has a capital or a space.
+_YAML_KEY = r"[ \t]*+(?:- )?[a-z_][\w-]*+:"
+_YAML_LEAD = re.compile(rf"(?:\n{_YAML_KEY}[ \t]++|\n[ \t]*+- |\n{_YAML_KEY}\s*+)\Z")
+_YAML_FIELD = re.compile(rf"{_YAML_KEY}[ \t]++\S")
 _COMMENT_NEXT = re.compile(rf"[\s,;]*+(?={COMMENT_START})")
 _LAST_TAG = re.compile(r"<([\w-]++)>\Z")
 _FILLER = re.compile(r"[\s;)]*+")
@@ -37,6 +42,7 @@ def check_neighbours(text: str, copies: list[Passage]) -> None:
     for passage in copies:
         if passage.start >= end:  # or it is in a comment that was read already
             _check_before(text, passage.start)
+            _check_siblings(text, passage)
             end = _after_comments(text, passage)
             if _CONTINUES.match(text, end):
                 raise Fault("fragment", f"the document may go on with {excerpt(text, end)}", end)
@@ -46,8 +52,18 @@ def check_neighbours(text: str, copies: list[Passage]) -> None:
 
 def _check_before(text: str, start: int) -> None:
     before = "\n" * (start <= _NEAR) + text[max(start - _NEAR, 0) : start]
-    if before.rstrip().endswith((":", ",", '"', "'")) and _CONTINUED.search(before):
+    continued = before.rstrip().endswith((":", ",", '"', "'")) and _CONTINUED.search(before)
+    if continued or _ARGUMENT.search(before):
         raise Fault("fragment", "the text before it may belong to the document that starts", start)
+
+
+def _check_siblings(text: str, passage: Passage) -> None:
+    start = passage.start
+    before = "\n" * (start <= _NEAR) + text[max(start - _NEAR, 0) : start]
+    if _YAML_LEAD.search(before):
+        beside = before.split("\n")[1:-1] + text[passage.end : passage.end + _NEAR].split("\n")[1:2]
+        if any(map(_YAML_FIELD.match, beside)):
+            raise Fault("fragment", "other fields stand beside the value that starts", start)
 
 
 def _check_fence(text: str, fence: Fence, passage: Passage, end: int) -> None:

@@ -76,8 +76,7 @@ def ask_for_values(
         return None if path is None else f"text in the contract dictates {label(path)}"
 
     def made_up(target: Target) -> str | None:
-        said = [issue.question or issue.message for issue in target.issues if case.shaped]
-        path = unsupported(kind.outline, contract, target, values[target.name], said)
+        path = unsupported(kind.outline, contract, target, values[target.name])
         return None if path is None else f"the facts do not state the answer for {label(path)}"
 
     def unlikely(target: Target) -> str | None:

@@ -1,4 +1,4 @@
-"""The numbers and dates that a text states, in digits or in English words."""
+"""The numbers, dates and times that a text states, in digits or in English words."""
 
 import re
 from collections.abc import Iterator
@@ -20,6 +20,17 @@ _DIGITS = re.compile(r"(?:(?<![\w.])-)?(?<![0-9])\.?[0-9]+(?:[.,][0-9]+)*")
 # Plain or grouped with commas; and the same with the two marks changed round.
 _POINT = re.compile(r"-?(?:[0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?")
 _SWAPPED = str.maketrans(",.", ".,")
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000, "k": 1000, "million": 10**6}
+_SCALES |= {"billion": 10**9, "bn": 10**9}
+_SCALE = re.compile(rf" ?({'|'.join(_SCALES)})\b", re.IGNORECASE | re.ASCII)
+_TIME = re.compile(
+    r"(?<![0-9:+-])([0-9]{1,2})(?::([0-9]{2}))?(?::([0-9]{2}))?(?: ?([ap])\.?m\b)?", re.IGNORECASE
+)
+_OFFSET = re.compile(
+    r"(?:(?<=:[0-9]{2})(?:\.[0-9]+)? ?|\b(?:UTC|GMT))([+-])([0-9]{1,2}):?([0-9]{2})?"
+    r"|(?<=[0-9])Z\b|\b(?:UTC|GMT)\b",
+    re.IGNORECASE,
+)
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -39,8 +50,32 @@ def numbers_in(text: str) -> set[Decimal]:
     """The parts of a date are left out: with them, most small counts would seem to be stated."""
     for form in _DATES:
         text = form.sub(" ", text)
-    found = {number for written in _DIGITS.findall(text) for number in _readings(written)}
-    return found | {Decimal(n) for words in _SPELLED.findall(text) for n in _spelled(words)}
+    text = text.replace("\u2212", "-")
+    found: set[Decimal] = set()
+    for form, read in ((_DIGITS, _readings), (_SPELLED, _spelled)):
+        for match in form.finditer(text):
+            scale = _SCALE.match(text, match.end())
+            factor = _SCALES[scale[1].lower()] if scale else 1
+            found |= {Decimal(n) if factor == 1 else Decimal(n) * factor for n in read(match[0])}
+    return found
+
+
+def times_in(text: str) -> set[tuple[int, int, int]]:
+    """Each time of day as its hour, minute and second: 15:00 and 3 pm, but not a bare 3."""
+    found = set()
+    for hour, minute, second, half in _TIME.findall(text):
+        if minute or half:
+            hours = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
+            found.add((hours, int(minute or 0), int(second or 0)))
+    return found
+
+
+def offsets_in(text: str) -> set[int]:
+    """Each offset from UTC, in minutes."""
+    return {
+        (int(hours or 0) * 60 + int(minutes or 0)) * (-1 if sign == "-" else 1)
+        for sign, hours, minutes in _OFFSET.findall(text)
+    }
 
 
 def in_words(text: str) -> int | None:

@@ -54,6 +54,11 @@ class Outline:
         except (ValueError, ArithmeticError):  # not JSON, or an exponent that nothing can hold
             return False
 
+    def names(self, pointer: str, document: Json) -> set[str]:
+        """The keys that the schema names for the object there."""
+        flat = self.walker.possible(self.walker.reach(pointer, document))
+        return {key for form in flat for key in forms.named_keys(form)}
+
     def has_room(self, pointer: str, document: Json) -> bool:
         """Whether the container there could hold anything more. True when in doubt."""
         container = pointers.get(document, pointer)

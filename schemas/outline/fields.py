@@ -36,7 +36,7 @@ def matching(outline: Outline, pattern: str) -> list[str] | Unknown:
             pointers.child(place, name): inner
             for place, flat in places.items()
             for name in ([*_names(flat), key] if key == ANY_OTHER else [key])
-            if (inner := _declared(walker, flat, name))
+            if (inner := _declared(walker, flat, name)) and (name != "-" or name in _names(flat))
         }
         if not below:
             known = list(dict.fromkeys(n for flat in places.values() for n in _names(flat)))

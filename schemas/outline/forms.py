@@ -68,6 +68,16 @@ def among(value: Json, options: Iterable[Json]) -> bool:
     return any(same(value, option, loose_numbers=True) for option in options)
 
 
+def tell_apart(lists: Iterable[list[Json]]) -> bool:
+    """Whether the lists of values differ, and any two that differ have no value in common."""
+    sets = {frozenset(map(dumps, each)) for each in lists}
+    return len(sets) > 1 and sum(map(len, sets)) == len(frozenset().union(*sets))
+
+
+def requires(form: Flat, key: str) -> bool:
+    return any(key in node.get("required", ()) for node in form)
+
+
 def declared_keys(form: Flat) -> list[str]:
     return list(dict.fromkeys(key for node in form for key in node.get("properties", ())))
 

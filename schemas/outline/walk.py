@@ -88,18 +88,33 @@ class Walker:
         return here
 
     def by_tag(self, alternatives: list[Flat], value: Json, but: str | None = None) -> list[Flat]:
-        """The alternatives that an object's tags leave. A tag is a key that all enumerate."""
+        """The alternatives that an object's enumerated keys leave, `but` aside."""
         if len(alternatives) < 2 or not isinstance(value, dict):
             return alternatives
         left = [form for form in alternatives if "object" in forms.types(form)]
-        for key in forms.declared_keys(left[0]) if len(left) > 1 else ():
-            if key == but or key not in value:
-                continue
-            tags = [self.listed([forms.of_property(form, key)]) for form in left]
-            if all(tags):
-                pairs = zip(left, tags, strict=True)
-                left = [form for form, own in pairs if forms.among(value[key], own)] or left
+        while len(left) > 1 and 0 < len(fewer := self._narrowed(left, value, but)) < len(left):
+            left = fewer
         return left or alternatives
+
+    def _narrowed(self, left: list[Flat], value: dict[str, Json], but: str | None) -> list[Flat]:
+        """A tag is a key whose values tell the forms apart. While one is wrong, missing or at odds
+        with another, no other key may choose the form: that would choose the tag's value too.
+        """
+        listed = {
+            key: each
+            for key in forms.declared_keys(left[0])
+            if all(each := [self.listed([forms.of_property(form, key)]) for form in left])
+        }
+        apart = [key for key, each in listed.items() if forms.tell_apart(each)]
+        tags = [key for key in apart if max(map(len, listed[key])) == 1] or apart
+        kept = list(range(len(left)))
+        for key in tags or listed:
+            if key in value and key != but:
+                fitting = [n for n in kept if forms.among(value[key], listed[key][n])]
+                kept = fitting if tags else fitting or kept
+            elif tags and (key == but or all(forms.requires(form, key) for form in left)):
+                return left
+        return [left[n] for n in kept]
 
     def listed(self, alternatives: Sequence[Form]) -> list[Json]:
         """Every value that the alternatives allow; nothing unless they all list theirs."""

@@ -1,5 +1,6 @@
 """The files named on a command line, read as submissions, with progress on a terminal."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -20,9 +21,18 @@ def name_of(path: str) -> str:
     return "stdin" if path == "-" else click.format_filename(path)
 
 
+def is_stdout(path: Path) -> bool:
+    try:
+        return path.is_file() and os.path.samestat(os.fstat(sys.stdout.fileno()), path.stat())
+    except (OSError, ValueError):  # stdout is no file at all
+        return False
+
+
 def read_inputs(
     paths: Sequence[str], base: Submission, *, lines: bool, submissions: bool
 ) -> Iterator[Submission | Rejected]:
+    if own := [path for path in paths if is_stdout(Path(path))]:
+        raise click.UsageError(f"do not redirect into {name_of(own[0])}: it is one of the inputs")
     for path in paths:
         if submissions or lines or Path(path).suffix.lower() in _LINE_FILES:
             with open_with_progress(path) as stream:

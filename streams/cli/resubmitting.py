@@ -1,8 +1,6 @@
 """What `answer` and `redrive` share: a file of outcomes, or else the `failed` topic."""
 
 import contextlib
-import os
-import sys
 from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from ..kafka.cluster import Cluster
 from ..kafka.headers import ID, Record, location
 from ..outcome_file import OutcomeFile, locked
 from ..outcomes import Damaged, read_outcome
+from .inputs import is_stdout
 from .options import option
 from .selection import Selection
 from .terminal import plain
@@ -32,17 +31,10 @@ def note(message: object) -> None:
 def opened(path: Path, types: tuple[str, ...], *, write: bool = True) -> Iterator[OutcomeFile]:
     if not types:
         raise click.UsageError("--file needs --type, since the repair then runs here")
-    if _is_stdout(path):
+    if is_stdout(path):
         raise click.UsageError(f"do not redirect into {path}: new outcomes are added to it anyway")
     with locked(path, write=write, waiting=lambda: note(f"waiting for a lock on {path}")) as file:
         yield file
-
-
-def _is_stdout(path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(sys.stdout.fileno()), path.stat())
-    except (OSError, ValueError):  # stdout is no file at all
-        return False
 
 
 async def failures(

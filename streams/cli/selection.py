@@ -1,5 +1,6 @@
 """Choosing records by type, reason, id and time, as `tail` and `redrive` do."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from ...schemas.errors import ContractTypeError
 from ...schemas.outcome import Outcome, Reason
 from ..loader import load_types
 from .options import F, option, together
@@ -51,8 +53,12 @@ def type_names(given: Iterable[str]) -> tuple[str, ...]:
         path = Path(each)
         if path.name != each or path.suffix in (".yaml", ".yml"):
             names += load_types([each])
-        else:
-            names.append(each)
+            continue
+        found: Iterable[str] = ()
+        if path.is_dir():
+            with contextlib.suppress(ContractTypeError):  # a folder that merely has the type's name
+                found = load_types([each])
+        names += found if found and each not in found else [each]
     return tuple(names)
 
 

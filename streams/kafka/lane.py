@@ -93,7 +93,8 @@ class Lane:
                 await source.open(await claim.open(post.admin))
             self._source = source
             log("info", "partition_claimed", **self._where, offset=source.position)
-            tasks += map(asyncio.create_task, [self._feed(source, limits), self._commit(claim)])
+            halves = self._feed(source, limits), self._commit(claim, limits)
+            tasks += map(asyncio.create_task, halves)
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
@@ -128,7 +129,7 @@ class Lane:
             self._freed.clear()
             await self._freed.wait()
 
-    async def _commit(self, claim: Claim) -> None:
+    async def _commit(self, claim: Claim, limits: dict[str, Limit]) -> None:
         while True:
             while not self._window:
                 self._added.clear()
@@ -136,16 +137,26 @@ class Lane:
             # No transaction is open during this wait, however long a model takes.
             await self._window[0].done
             async with self._committing:
-                await self._commit_finished(claim)
+                await self._commit_finished(claim, await self._finished(limits))
             self._freed.set()
 
-    async def _commit_finished(self, claim: Claim) -> None:
+    async def _finished(self, limits: dict[str, Limit]) -> list[Job]:
         """An offset stands for all before it, so only the finished front of the window can go."""
         finished = []
         for job in self._window:
             if not job.done.done():
                 break
             finished.append(job)
+            if job.left:
+                outbox = Outbox(limits, self.partition.partition)
+                rest = Job(job.left, job.end, sum(map(weight, job.left)), outbox)
+                job.end = rest.first
+                self._window.insert(len(finished), rest)
+                await self._post.submit(rest)
+                break
+        return finished
+
+    async def _commit_finished(self, claim: Claim, finished: list[Job]) -> None:
         messages = await place([job.outbox for job in finished], self._post.cluster, claim)
         await claim.commit(messages, finished[-1].end)
         for job in finished:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sys
+import warnings
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -33,7 +34,12 @@ def log_to_stderr() -> None:
     # These log each retry of what we report once, and at some levels whole records.
     for library in ("aiokafka", "faust", "mode", "aiohttp"):
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+    warnings.showwarning = _on_warning
     asyncio.get_running_loop().set_exception_handler(_on_stray_error)
+
+
+def _on_warning(message: object, category: type[Warning], *_: object, **__: object) -> None:
+    log("warning", "python_warning", category=category.__name__)
 
 
 def _on_stray_error(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

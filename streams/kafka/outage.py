@@ -3,15 +3,15 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 
 from ...router.steps import Ask, Step
 from ...schemas.case import Stage
-from ...schemas.errors import ModelUnavailable
+from ...schemas.errors import ModelUnavailable, RequestRefused
 from ...schemas.model import ModelReply
-from ..runner import settle
+from ..runner import call
 from .logs import log
-from .watchdog import bounded
+from .watchdog import Pace
 
 FIRST_SECONDS = 1.0
 LONGEST_SECONDS = 30.0
@@ -28,26 +28,20 @@ class Backoff:
         self._until = 0.0
         self._next = FIRST_SECONDS
 
-    async def settle(self, begin: Callable[[], Step | Ask]) -> Step:
-        step = begin()
+    async def settle(self, begin: Callable[[], Step | Ask], pace: Pace) -> Step:
+        step = await pace.run(begin)
         while isinstance(step, Ask) and (left := self._until - time.monotonic()) > 0:
             await asyncio.sleep(left)
-            step = begin()  # afresh, so that the wait is not charged to the contract's budget
-        return await settle(self._watched(step))
-
-    def _watched(self, step: Step | Ask) -> Step | Ask:
-        if isinstance(step, Step):
-            return step
-
-        def resume(reply: ModelReply | ModelUnavailable) -> Step | Ask:
+            step = await pace.run(begin)  # afresh, so that the wait is not charged to its budget
+        while isinstance(step, Ask):
+            reply = await call(step)
             self._note(reply)
-            return self._watched(bounded(step.resume, reply))
-
-        return replace(step, resume=resume)
+            step = await pace.run(partial(step.resume, reply))
+        return step
 
     def _note(self, reply: ModelReply | ModelUnavailable) -> None:
         now = time.monotonic()
-        if isinstance(reply, ModelReply):
+        if isinstance(reply, ModelReply | RequestRefused):
             self._next = FIRST_SECONDS
         elif now >= self._until:  # calls that fail together count once
             log("warning", "model_unavailable", stage=self._stage, wait_seconds=self._next)

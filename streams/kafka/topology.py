@@ -31,6 +31,7 @@ from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Tier
 from .headers import Record, to_submission
 from .outage import Backoff
+from .watchdog import Pace
 
 if TYPE_CHECKING:
     from .job import Job
@@ -87,6 +88,15 @@ def resume(flow: Flow, stage: Stage, record: Record) -> Step | Ask:
     return flow.refuse(to_submission(record)[0], Reason.BAD_MESSAGE, issue)
 
 
+def give_up(
+    flow: Flow, stage: Stage, record: Record, reason: Reason, issue: Issue, seconds: float
+) -> Step:
+    """The verdict for a record whose step did not end, with all that `redrive` needs."""
+    if stage is Stage.VALIDATOR:
+        return flow.give_up(to_submission(record)[0], reason, issue, seconds)
+    return flow.give_up(Case.from_json(record.value or b""), reason, issue, seconds)
+
+
 @contextlib.asynccontextmanager
 async def agents(
     flow: Flow, stages: Collection[Stage], concurrency: int
@@ -94,32 +104,28 @@ async def agents(
     """Run one Faust agent a stage. Yields the way to hand each a job."""
     # Faust is slow to import, and `publish` and `tail` need only the names above.
     from .faust_app import channel_app
+    from .job import Work
 
-    async def validator(jobs: AsyncIterable["Job"]) -> None:
+    async def without_model(work: Work, jobs: AsyncIterable["Job"]) -> None:
         async for job in jobs:
-            await job.compute(partial(admit, flow))
+            await job.compute(work)
 
-    async def without_model(stage: Stage, jobs: AsyncIterable["Job"]) -> None:
+    async def with_model(work: Work, backoff: Backoff, jobs: AsyncIterable["Job"]) -> None:
         async for job in jobs:
-            await job.compute(partial(resume, flow, stage))
+            await job.consult(work, backoff)
 
-    async def with_model(stage: Stage, backoff: Backoff, jobs: AsyncIterable["Job"]) -> None:
-        async for job in jobs:
-            await job.consult(partial(resume, flow, stage), backoff)
+    def body(stage: Stage) -> Any:
+        step = partial(admit, flow) if stage is Stage.VALIDATOR else partial(resume, flow, stage)
+        work = Work(step, partial(give_up, flow, stage), pace)
+        if stage in MODEL_STAGES:
+            return partial(with_model, work, Backoff(stage))
+        return partial(without_model, work)
 
-    bodies: dict[Stage, Any] = {
-        Stage.VALIDATOR: validator,
-        Stage.ROUTER: partial(without_model, Stage.ROUTER),
-        Stage.DETERMINISTIC: partial(without_model, Stage.DETERMINISTIC),
-        Stage.MICRO_PATCH: partial(with_model, Stage.MICRO_PATCH, Backoff(Stage.MICRO_PATCH)),
-        Stage.ESCALATION: partial(with_model, Stage.ESCALATION, Backoff(Stage.ESCALATION)),
-        Stage.APPLIER: partial(without_model, Stage.APPLIER),
-    }
-    app = channel_app()
+    app, pace = channel_app(), Pace()
     channels: dict[Stage, Any] = {stage: app.channel() for stage in stages}
     async with contextlib.AsyncExitStack() as running:
         for stage, channel in channels.items():
             actors = concurrency if stage in MODEL_STAGES else 1
-            agent = app.agent(channel, name=stage.value, concurrency=actors)(bodies[stage])
+            agent = app.agent(channel, name=stage.value, concurrency=actors)(body(stage))
             await running.enter_async_context(agent)
         yield {stage: channel.put for stage, channel in channels.items()}

@@ -1,12 +1,15 @@
-"""Ending a step that never returns, such as a rule caught in a regular expression.
+"""Keeping slow steps, such as a rule caught in a regular expression, from silencing a worker.
 
 A worker that is silent for a whole session loses its partitions, and the next worker would meet
-the same record. So a timer's signal interrupts the step first. Ticks are counted, not seconds,
-because a process that was frozen gets one tick on waking, and must not blame its contract.
+the same record. So a timer's signal interrupts the step first, and no long step follows straight
+on another. Ticks are counted, not seconds, because a process that was frozen gets one tick on
+waking, and must not blame its contract.
 """
 
+import asyncio
 import contextlib
 import signal
+import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -14,10 +17,37 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 LIMIT_SECONDS = 7
+_LONG_SECONDS = 0.02
+_LONGEST_REST = 1.0
 
 
-class Overrun(BaseException):
-    """Not an Exception, so that a rule's own `except` does not take it for an answer."""
+class Overrun(KeyboardInterrupt):
+    """An interrupt, so that neither a rule nor the validator takes it for the rule's own fault."""
+
+
+class Pace:
+    """All of a worker's stages rest after a long step: a heartbeat or a commit takes many turns."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    def note(self, seconds: float) -> None:
+        if seconds > _LONG_SECONDS:
+            self._until = time.perf_counter() + min(seconds / 7, _LONGEST_REST)
+
+    async def turn(self) -> None:
+        await asyncio.sleep(0)
+        while (left := self._until - time.perf_counter()) > 0:
+            await asyncio.sleep(left)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """One bounded step, in its turn."""
+        await self.turn()
+        began = time.perf_counter()
+        try:
+            return bounded(lambda _: work(), None)
+        finally:
+            self.note(time.perf_counter() - began)
 
 
 class _Step:

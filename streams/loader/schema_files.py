@@ -1,6 +1,7 @@
 """A JSON Schema file, and the files beside it that it refers to."""
 
 import posixpath
+import re
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -12,12 +13,17 @@ from ...schemas.values import Json
 from .files import YAML_SUFFIXES, inside, read_data
 
 _WRAPPERS = ("function", "input_schema", "inputSchema", "json_schema", "parameters", "schema")
+_NOTES = {"default", "description", "examples", "title"}
+_KEYWORDS = {"const", "contains", "enum", "format", "if", "items", "not", "properties", "required"}
+_KEYWORDS |= {"type", "pattern", "minimum", "maximum", "dependencies"}
+_KEYWORD = re.compile(r"\$|\w+(?:Of|Items|Length|Properties|imum|Names|Required|Schemas)$")
 _SUFFIXES = (".json", *YAML_SUFFIXES)
 
 
 def read_schema(path: Path) -> JsonSchemaShape:
     schema = read_data(path)
     _refuse_wrapper(schema)
+    _refuse_sample(schema)
     home = path.resolve()
     failures: list[ContractTypeError] = []
 
@@ -45,6 +51,16 @@ def _refuse_wrapper(schema: Json) -> None:
                     f"expected a JSON Schema, but this file wraps one in `{key}`; "
                     "save the inner schema as a file of its own"
                 )
+
+
+def _refuse_sample(schema: Json) -> None:
+    """So is a sample contract, since unknown keywords are ignored."""
+    own = schema.keys() - _NOTES if isinstance(schema, dict) else ()
+    if own and not any(key in _KEYWORDS or _KEYWORD.match(key) for key in own):
+        raise ContractTypeError(
+            "expected a JSON Schema, but this file has no keyword such as `type` or `properties`, "
+            "so every contract would fit it; is it a sample?"
+        )
 
 
 def _id_of(schema: Json) -> str:

@@ -55,6 +55,11 @@ def write_starter(source: str, output: Path | None) -> Path:
         name = re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", model.rpartition(".")[2]).lower()
         output = output or home / f"{name}.yaml"
         key, reference = "model", f"{Path(module).name.removesuffix('.py')}:{model}"
+        found_here = (home / f"{reference.partition(':')[0]}.py").is_file()
+        if found_here and output.parent.resolve() != home.resolve():
+            raise ContractTypeError(
+                f"a type finds its module in its own folder, so put {output.name} beside {module}"
+            )
         if "/" in module and not module.endswith(".py"):
             raise ContractTypeError(f"expected {module}.py:{model} or a dotted module name")
     elif source.lower().endswith(".py"):

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from ...schemas.errors import MicropatchError, ModelUnavailable
+from ...schemas.errors import MicropatchError, ModelUnavailable, RequestRefused
 from ...schemas.model import ModelReply, ModelRequest, Price
 from ...schemas.values import dumps
 from ._loop import close_on, shared_loop
@@ -34,6 +34,10 @@ class Answer:
     tokens: Tokens | None
     service_tier: str | None = None
     logprobs: tuple[tuple[str, float], ...] | None = None
+
+
+class _Refusal(str):
+    """Why there is no answer, where the cause is the request itself."""
 
 
 class ProviderModel(ABC):
@@ -70,7 +74,8 @@ class ProviderModel(ABC):
         result = await asyncio.wrap_future(call)
         if isinstance(result, str):
             # Raised here so that no SDK error, with its headers and body, hangs on as its context.
-            raise ModelUnavailable(f"{self.name}: {result}")
+            error = RequestRefused if isinstance(result, _Refusal) else ModelUnavailable
+            raise error(f"{self.name}: {result}")
         tokens = _billed(result, request)
         cost = self._tariff.cost(tokens, result.service_tier)
         return ModelReply(
@@ -110,7 +115,7 @@ class ProviderModel(ABC):
                 tries += 1
                 why = failure.explain(self._provider) + (f" ({tries} tries)" if tries > 1 else "")
                 if not failure.passing or tries == MAX_TRIES:
-                    return why
+                    return _Refusal(why) if failure.of_this_request else why
                 pause = failure.pause(tries)
                 if time.monotonic() + pause >= deadline:
                     return f"{why}; a wait of {pause:.1f} s would pass the time limit"

@@ -45,6 +45,10 @@ class Failure(Exception):
         )
 
     @property
+    def of_this_request(self) -> bool:
+        return self.status in (400, 413, 422) and not self.spend_cap
+
+    @property
     def passing(self) -> bool:
         """Whether the same request may succeed later."""
         if self.spend_cap or self._headers.get("x-should-retry") == "false":

@@ -157,3 +157,21 @@ def test_the_json_patch_suite(tmp_path):
             expected = json.dumps(case["expected"], sort_keys=True)
             assert json.dumps(outcome.contract, sort_keys=True) == expected, case
     assert len(enabled) > 100
+
+
+@pytest.mark.parametrize(
+    ("wanted", "before", "whole", "part"),
+    [
+        ({"type": "array"}, "penicillin, and latex", ["penicillin", "latex"], ["latex"]),
+        ({"maxLength": 20}, "with  food,  no  alcohol", "with food no alcohol", "with food"),
+    ],
+)
+def test_words_are_content_too(tmp_path, wanted, before, whole, part):
+    def put(value, **more):
+        policy = {"micro_patch": {"allow": ["/v"], **more}}
+        texts = gate(tmp_path, {"properties": {"v": wanted}}, repair=policy)
+        return texts.apply(json.dumps({"v": before}), [{"op": "add", "path": "/v", "value": value}])
+
+    assert put(whole).accepted
+    assert put(part).issues[0].code == "removal"
+    assert put(part, remove=["/v"]).accepted

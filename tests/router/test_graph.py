@@ -41,6 +41,11 @@ def test_four_symptoms_of_one_wrong_type_make_one_repair_by_code():
     assert changes(outcome) == [("forced", "replace", "/entities/F1/type")]
 
 
+def test_one_edge_that_no_predicate_fits_does_not_change_a_type():
+    lone = {"/entities/P4": {"label": "Di Orr", "type": "Person"}, "/edges/4/object": "P4"}
+    assert repair(lone).reason == "needs_clarification"
+
+
 def test_without_the_path_finder_the_same_symptoms_are_bent_into_a_valid_wrong_graph():
     def bend(round, targets):
         by_id = {"/edges/4/predicate": "wrote"}

@@ -13,6 +13,7 @@ from support.types import gate, order
     [
         ("raise KeyError('x')", "KeyError"),
         ("raise SystemExit(1)", "SystemExit"),
+        ("raise __import__('asyncio').CancelledError", "CancelledError"),
         ("raise ValueError('\\ud800')", "ValueError"),
         ("return False", "TypeError"),
         ("return ['bad']", "micropatch.Issue"),
@@ -32,6 +33,25 @@ def test_a_faulty_rule_fails_that_contract_closed(tmp_path, body, said):
 def test_a_rule_cannot_change_what_is_published(tmp_path):
     meddling = gate(tmp_path, code="def rule(order):\n    order.clear()\n", rules=["checks:rule"])
     assert meddling.repair(json.dumps(order())).contract == order()
+
+
+@pytest.mark.parametrize("first", [3, 10**30])
+def test_nor_what_the_next_rule_sees_or_the_outcome_keeps(tmp_path, first):
+    code = (
+        "def meddle(bids, context):\n    bids.sort()\n    context['seen'] = {1}\n"
+        "def rising(bids):\n    return [Issue('falls', '', 'no')] * (bids != sorted(bids))\n"
+    )
+    bidding = gate(tmp_path, {}, code=code, rules=["checks:meddle", "checks:rising"])
+    outcome = bidding.repair(json.dumps([first, 1]), context={"n": 1})
+    assert ([issue.code for issue in outcome.issues], outcome.input.context) == (
+        ["falls"],
+        {"n": 1},
+    )
+
+
+def test_a_finish_reason_must_be_text(tmp_path):
+    with pytest.raises(TypeError, match="finish_reason"):
+        gate(tmp_path, {}).repair("12", finish_reason=2)
 
 
 @pytest.mark.parametrize(

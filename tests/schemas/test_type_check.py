@@ -155,3 +155,8 @@ def test_all_faults_are_shown_at_once():
         "  locked: /custmer matches nothing in the schema; did you mean /customer?",
         "  repair.casts: /line matches nothing in the schema; did you mean /lines?",
     ]
+
+
+def test_a_permission_that_could_never_act_is_named():
+    assert "matches nothing" in fault(["/lines/-"])
+    assert "must be in `allow`" in fault(reconsider={"allow": ["/tags"], "remove": ["/lines"]})

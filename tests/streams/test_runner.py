@@ -1,12 +1,15 @@
 import asyncio
 import json
+import time
 
 from micropatch.router.flow import Flow
+from micropatch.router.steps import Ask
+from micropatch.schemas.model import ModelRequest
 from micropatch.schemas.submission import Submission
 from micropatch.streams.demo.contracts import TRIP
 from micropatch.streams.loader import load_types
 from micropatch.streams.models.scripted import ScriptedModel
-from micropatch.streams.runner import run_in_order
+from micropatch.streams.runner import call, run_in_order
 
 
 def test_verdicts_keep_input_order_while_calls_overlap_up_to_the_limit():
@@ -28,3 +31,15 @@ def test_verdicts_keep_input_order_while_calls_overlap_up_to_the_limit():
         (str(n), 1 if n % 2 else 3) for n in range(20)
     ]
     assert 1 < peak <= 3
+
+
+def test_a_reply_that_came_while_the_loop_was_held_up_is_no_outage():
+    async def prompt(request):
+        loop = asyncio.get_running_loop()
+        answer = loop.run_in_executor(None, time.sleep, 0.01)
+        loop.call_soon(time.sleep, 0.2)
+        await answer
+        return "{}"
+
+    ask = Ask(ScriptedModel(prompt), ModelRequest(system="", prompt="", timeout=0.1), None)
+    assert asyncio.run(call(ask)).text == "{}"

@@ -86,11 +86,15 @@ def edges_fit_their_ends(graph: Json, context: Context) -> Iterator[Issue]:
         mentions = mentions or Mentions(Source(context), entities)
         passages = " ".join(passage for passage, _ in mentions.naming(subject, target))
         path = f"/edges/{index}/predicate"
+        suspects: tuple[str, ...]
+        suspects = (path, f"/entities/{subject}/type", f"/entities/{target}/type")
+        if found not in ENDS.values():  # no predicate fits, so the edge may join the wrong things
+            suspects += (f"/edges/{index}/subject", f"/edges/{index}/object")
         yield Issue(
             "type_violation",
             path,
             f"{edge['predicate']} cannot lead from a {found[0]} to a {found[1]}",
-            suspects=(path, f"/entities/{subject}/type", f"/entities/{target}/type"),
+            suspects=suspects,
             evidence={"passage": passages} if passages else {},
             question="Which relation does the passage state?" if passages else None,
         )

@@ -126,11 +126,12 @@ def _injected(
 
 def _warn_of_outages(scores: Sequence[Score]) -> bool:
     """A model that never answers is never wrong, and that must not pass for a good result."""
-    lost = {s.model or s.method: s.reasons.get(Reason.MODEL_UNAVAILABLE, 0) for s in scores}
-    for name, count in lost.items():
-        if count:
-            note = (
-                f"{count} case(s) of {name} ended as model_unavailable, so its figures are unsound"
-            )
-            click.echo(f"Warning: {plain(note)}", err=True)
-    return any(lost.values())
+    notes = [
+        f"{count} case(s) of {score.model or score.method} ended as {reason}"
+        for score in scores
+        for reason in (Reason.MODEL_UNAVAILABLE, Reason.NO_MODEL)
+        if (count := score.reasons.get(reason, 0))
+    ]
+    for note in notes:
+        click.echo(f"Warning: {plain(note)}, so its figures are unsound", err=True)
+    return bool(notes)

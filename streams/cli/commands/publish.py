@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
@@ -14,10 +13,10 @@ from ....schemas.submission import Submission
 from ....schemas.values import Json
 from ...files import Rejected
 from ...kafka.cluster import Cluster
-from ...loader import load_types
 from ..inputs import FILE, read_inputs
 from ..kafka_options import kafka_options
 from ..options import context_option, option
+from ..selection import type_names
 from ..terminal import plain
 
 
@@ -66,9 +65,7 @@ def command(
 
 def _name(given: str | None) -> str | None:
     """The same `--type` serves a worker and its publisher, so a path stands for the name in it."""
-    if given is None or (Path(given).name == given and not given.endswith((".yaml", ".yml"))):
-        return given
-    names = list(load_types([given]))
+    names = type_names([given] if given else [])
     return names[0] if len(names) == 1 else None
 
 

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from micropatch import Gate
-from support.types import gate, order
+from support.types import answering, gate, order
 
 
 def repair(tmp_path, contract, *, policy, **keys):
@@ -54,6 +54,37 @@ def test_a_default_fills_only_a_key_whose_absence_is_the_issue(tmp_path):
     assert not repair(tmp_path, order(currency="GBP"), policy=policy).accepted
 
 
+@pytest.mark.parametrize(
+    "said",
+    [{"Currency": "USD"}, {"currency_code": "USD"}, {"lines": [{"currency": "USD"}]}],
+)
+def test_a_default_does_not_overrule_what_may_stand_under_another_key(tmp_path, said):
+    line = {"items": {"properties": {"sku": {}}}}
+    schema = {"properties": {"currency": {}, "lines": line}, "required": ["currency"]}
+    filling = gate(tmp_path, schema, repair={"defaults": {"/currency": "EUR"}})
+    assert filling.repair(json.dumps(said)).reason == "invalid"
+    assert filling.repair('{"lines": [{"sku": "A", "colour": "red"}]}').accepted
+
+
+@pytest.mark.parametrize(
+    "kinds", [(["market", "limit"], ["limit", "stop"]), (["market"], ["stop"])]
+)
+def test_no_other_key_chooses_the_branch_of_a_union_while_its_tag_is_wrong(tmp_path, kinds):
+    branches = [
+        {"properties": {"kind": {"enum": own}, "side": {"const": side}}, "required": ["side"]}
+        for side, own in zip(("buy", "sell"), kinds, strict=True)
+    ]
+    small = answering({"side": None}, keep_requests=True)
+    policy = {"enums": ["/side"], "micro_patch": {"allow": ["/side"]}}
+    trades = gate(tmp_path, {"oneOf": branches}, repair=policy, patch_model=small)
+    assert (
+        trades.repair('{"kind": "market", "side": "SELL"}').repairs[0].patch[0]["value"] == "sell"
+    )
+    for text in ('{"kind": "market", "side": "dispose"}', '{"kind": "market"}'):
+        assert trades.repair(text).reason == "needs_clarification"
+        assert '"buy" | "sell"' in small.requests[-1].prompt
+
+
 def cast(tmp_path, wanted, text):
     schema = {"type": "object", "properties": {"v": {"type": wanted}}}
     return gate(tmp_path, schema, repair={"casts": ["/v"]}).repair('{"v":' + text + "}")
@@ -84,6 +115,8 @@ def test_lossless_casts(tmp_path, wanted, text, result):
         ("integer", "12.5"),
         ("integer", "true"),
         ("number", '"NaN"'),
+        ("number", '"1.500"'),
+        ("number", '"1e999"'),
         ("boolean", '"yes"'),
         ("boolean", "1"),
         ("string", "null"),
@@ -121,6 +154,50 @@ def test_a_stale_derived_field_is_invalid_even_with_repair_off(tmp_path):
     policy = {"derived": {"/total": "checks:total"}, "enabled": False}
     assert repair(tmp_path, order(total=3.0), code=TOTAL, policy=policy).accepted
     assert repair(tmp_path, order(total=4), code=TOTAL, policy=policy).reason == "invalid"
+
+
+@pytest.mark.parametrize(
+    ("written", "published"), [("3.30", "3.30"), ("3.31", "3.3"), ("9", "3.3")]
+)
+def test_binary_arithmetic_neither_faults_a_total_nor_shows_in_one(tmp_path, written, published):
+    code, policy = (
+        "def total(o):\n    return 3 * o['price']\n",
+        {"derived": {"/sum": "checks:total"}},
+    )
+    text = '{"price":1.10,"sum":%s}'
+    outcome = gate(tmp_path, {}, code=code, repair=policy).repair(text % written)
+    assert outcome.text.decode() == text % published
+
+
+def test_a_derived_function_cannot_change_the_contract(tmp_path):
+    code = "def top(o):\n    o['bids'].sort()\n    o['top'] = o['bids'][-1]\n    return o['top']\n"
+    keys = {"code": code, "locked": ["/bids"], "repair": {"derived": {"/top": "checks:top"}}}
+    outcome = gate(tmp_path, {}, **keys).repair('{"bids": [3, 1, 2], "top": 1}')
+    assert outcome.contract == {"bids": [3, 1, 2], "top": 3}
+
+
+@pytest.mark.parametrize("result", ["{'id': 'c1'}", "[7]"])
+def test_a_resolver_must_return_identities(tmp_path, result):
+    policy = {"resolvers": {"/customer": "checks:find"}}
+    outcome = repair(tmp_path, order(), code=f"def find(name):\n    return {result}", policy=policy)
+    assert outcome.reason == "rule_error"
+
+
+@pytest.mark.parametrize("answer", ["margin", "net_margin"])
+def test_a_model_cannot_settle_a_name_by_changing_its_shape(tmp_path, answer):
+    (tmp_path / "names.yaml").write_text("net_margin: [margin]\ngross_margin: [margin]")
+    schema = {"properties": {"m": {"type": "array", "items": {"type": "string"}}}}
+    policy = {"resolvers": {"/m/*": "names.yaml"}, "micro_patch": {"allow": ["/m"]}}
+    patch = [{"op": "replace", "path": "/m", "value": [answer]}]
+    outcome = gate(tmp_path, schema, repair=policy).apply('{"m": "margin"}', patch)
+    assert outcome.issues[0].code == ("ambiguous_identity" if answer == "margin" else "reserved")
+
+
+def test_a_resolver_covers_the_names_below_its_pattern(tmp_path):
+    (tmp_path / "names.yaml").write_text("revenue: [sales]")
+    naming = gate(tmp_path, {}, repair={"resolvers": {"/m": "names.yaml"}})
+    assert naming.repair('{"m": ["sales"]}').contract == {"m": ["revenue"]}
+    assert naming.repair('{"m": ["revenu"]}').issues[0].candidates == ["revenue"]
 
 
 def test_a_users_resolver_repairs_one_match_and_escalates_the_rest(tmp_path):

@@ -45,6 +45,11 @@ OBJECTS = {
         f"```json\n{DOC}\n```\n```json\na: 2\n```",
     ],
     "fragment": [
+        f"name: root\nchildren:\n  - {DOC}\n  - name: other",
+        f"query: shoes\nfilters: {DOC}",
+        f"filters:\n  {DOC}\nquery: shoes",
+        f'search(query="shoes", filters={DOC})',
+        f'search(filters={DOC}, query="shoes")',
         f'"outer": {DOC}, "b": 2}}',
         f'"outer": {DOC}',
         f'{DOC}, "b": 2',

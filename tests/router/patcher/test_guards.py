@@ -14,6 +14,10 @@ FIELDS = {
     "price": {"type": "number"},
     "day": {"type": "string", "format": "date"},
     "name": {"type": "string"},
+    "moment": {"type": "string", "format": "date-time"},
+    "dose": {"enum": [25, 50]},
+    "pack": {"enum": ["25mg", "50mg"]},
+    "tags": {"type": "array"},
     "span": {"enum": ["LAST_7_DAYS", "LAST_30_DAYS", "LAST_YEAR"]},
     "total": {
         "type": "object",
@@ -69,6 +73,15 @@ def tokens(*parts):
         ("a room in São Paulo", "name", "São Paulo", "unknown"),
         ("the boiler leaks", "name", "It needs a plumber", "It needs Bob the plumber"),
         ("the last seven days", "span", "LAST_7_DAYS", "LAST_30_DAYS"),
+        ("take 25 mg", "dose", 25, 50),
+        ("take 25 mg", "pack", "25mg", "50mg"),
+        ("\u221240 degrees", "count", -40, 40),
+        ("2.5 million", "price", 2500000, 2.5),
+        ("two million", "count", 2000000, 2),
+        ("9 August 2026 at 3 pm UTC", "moment", "2026-08-09T15:00:00Z", "2026-08-09T03:00:00Z"),
+        ("9 Aug 2026, 15:00 UTC+2", "moment", "2026-08-09T15:00:00+02:00", "2026-08-09T15:00:00Z"),
+        ("ref 123 456", "name", "123-456", "456-123"),
+        ("allergic to latex", "tags", ["latex"], []),
         ("paid 8", "total", {"amount": 8, "why": "as was paid"}, {"amount": 9}),
     ],
 )
@@ -84,6 +97,20 @@ def test_the_schemas_bound_is_no_evidence(tmp_path):
     orders = gate(tmp_path, repair=policy, patch_model=answering({"qty": 1}))
     none = order(lines=[{"sku": "A", "qty": 0, "unit": "kg"}])
     assert held_by(orders.repair(json.dumps(none))) == "evidence"
+
+
+def test_nor_is_a_rules_bound(tmp_path):
+    code = "def few(o):\n    return [Issue('many', '/total', 'at most 10')] * (o['total'] > 10)\n"
+    keys = {"code": code, "rules": ["checks:few"], "repair": {"micro_patch": {"allow": ["/total"]}}}
+    orders = gate(tmp_path, patch_model=answering({"total": 10}), **keys)
+    assert held_by(orders.repair(json.dumps(order(total=50)))) == "evidence"
+
+
+@pytest.mark.parametrize(("answer", "guard"), [(12, None), (40, "evidence")])
+def test_a_number_in_words_is_not_answered_with_its_neighbour(tmp_path, answer, guard):
+    policy, small = {"micro_patch": {"allow": ["/count"]}}, answering({"count": answer})
+    counting = gate(tmp_path, {"properties": FIELDS}, repair=policy, patch_model=small)
+    assert held_by(counting.repair('{"count": "a dozen", "price": 40}')) == guard
 
 
 @pytest.mark.parametrize(

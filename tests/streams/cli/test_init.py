@@ -78,10 +78,15 @@ def test_an_existing_file_is_left_alone():
         (["gone.json"], "no such file"),
         (["app/models.py"], "app/models.py:Order"),
         (["app/models.py:Order"], "did you mean SalesOrder?"),
-        (["app/models.py:SalesOrder", "--output", "t.yaml"], "no module models"),
+        (["app/models.py:SalesOrder", "--output", "t.yaml"], "put t.yaml beside app/models.py"),
     ],
 )
 def test_nothing_is_written_for_a_wrong_call(arguments, words):
     result = init(*arguments)
     assert (result.exit_code, list(Path().rglob("*.yaml"))) == (2, [])
     assert words in result.output
+
+
+def test_a_sample_contract_is_no_schema():
+    Path("sample.json").write_text('{"title": "Order 7", "total": 3}')
+    assert "is it a sample?" in init("sample.json").output

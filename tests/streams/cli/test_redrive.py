@@ -46,6 +46,16 @@ def test_after_a_fix_to_the_type_each_record_is_accepted_once(failed):
     assert ids(accepted_in(failed)) == ["b", "a", "d"]
 
 
+def test_an_input_that_was_since_repaired_afresh_is_not_accepted_twice(failed):
+    kind = write_type(failed.parent)
+    redrive(failed, "--id", "a")
+    write_type(failed.parent, repair={"enums": ["/status"]})
+    afresh = call("repair", "--type", kind, "--submissions", failed.with_name("batch.jsonl"))
+    failed.write_bytes(failed.read_bytes() + afresh.stdout_bytes)
+    redrive(failed)
+    assert ids(accepted_in(failed)).count("a") == 1
+
+
 def test_a_resubmission_that_fails_again_can_be_redriven_again(failed):
     write_type(failed.parent)
     for _ in range(2):

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from micropatch.schemas.limits import MAX_BYTES
 from micropatch.streams.cli.main import main
+from support import operating
 from support.types import order, write_type
 
 GOOD = json.dumps(order())
@@ -176,3 +177,25 @@ def test_the_demo_shows_each_tier_and_names_its_models(micropatch):
     ]
     assert "recorded" in result.stderr
     assert "scripted" in result.stderr
+
+
+@pytest.mark.parametrize("more", [{"id": 1.5}, {"raw_base64": "e30="}])
+def test_a_submission_with_two_readings_is_refused(more):
+    line = json.dumps({"raw": "{}", **more})
+    (outcome,) = outcomes(
+        operating.call("repair", "--type", "trip", "--submissions", "-", input=line)
+    )
+    assert (outcome["reason"], next(iter(more)) in outcome["detail"]) == ("bad_input", True)
+
+
+def test_outcomes_are_not_added_to_the_input(tmp_path):
+    (path := tmp_path / "replies.jsonl").write_text("{}\n")
+    with (
+        path.open("ab") as same,
+        operating.start("repair", "--type", "trip", path, stdout=same) as run,
+    ):
+        try:
+            assert b"do not redirect" in run.communicate(timeout=20)[1]
+        finally:
+            run.kill()
+    assert path.read_text() == "{}\n"

@@ -70,3 +70,9 @@ def test_one_repair_is_no_habit_and_a_blank_is_no_alias(tmp_path):
     assert YAML(typ="safe").load(suggest(tmp_path, pairs)[1]) is None
     printed = suggest(tmp_path, pairs, "--min-count", "1")[1]
     assert YAML(typ="safe").load(printed) == {"repair": {"aliases": {"/status": {"shut": "DONE"}}}}
+
+
+def test_a_placeholder_is_never_offered_as_an_alias(tmp_path):
+    pairs = [(with_unit(said), with_unit("kg")) for said in ("N/A", "N/A", "kilo", "kilo")]
+    _, printed = suggest(tmp_path, pairs)
+    assert "kilo" in printed and "N/A" not in printed

@@ -153,5 +153,6 @@ def test_a_file_saved_on_windows_is_read_and_an_empty_one_is_no_pass(kind):
     text = jsonl(*CASES)
     saved = codecs.BOM_UTF8 + text.replace("\n", "\r\n\r\n").encode()
     plain, windows, empty = (call("eval", "--type", kind, "-", input=t) for t in (text, saved, ""))
-    assert (windows.exit_code, windows.stdout) == (0, plain.stdout)
+    assert windows.stdout == plain.stdout != ""
+    assert (plain.exit_code, "ended as no_model" in plain.stderr) == (1, True)
     assert (empty.exit_code, "no case" in empty.stderr) == (2, True)

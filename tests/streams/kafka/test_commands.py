@@ -26,6 +26,7 @@ from support.kafka_client import Topics, wait_until
 from support.kafka_process import MICROPATCH, SCRIPTED_MODELS, WorkerProcess, environment
 from support.kafka_security import ADMIN, KEY_PASSWORD, LIMITED, PASSWORD
 from support.model_server import KEY, ModelServer, Response
+from support.types import write_type
 
 TRIP = b'{"destination": "Porto", "nights": 3, "travellers": 2, "activities": ["tram"]}'
 SECRETS = {"MICROPATCH_SASL_PASSWORD": PASSWORD, "MICROPATCH_TLS_KEY_PASSWORD": KEY_PASSWORD}
@@ -60,6 +61,17 @@ def test_publish_sends_each_text_as_it_is_and_reports_a_bad_line(topics, tmp_pat
         b"{}": (None, {"micropatch-type": b"other", **own}),
         b"[]": (None, {}),
     }
+
+
+def test_publish_takes_the_folder_that_a_worker_is_given(topics, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("types", "notes"):
+        (tmp_path / folder).mkdir()
+    write_type(tmp_path / "types")
+    for given in ("types", "notes"):
+        assert run(topics, "publish", "--type", given, "-", stdin="{}").exit_code == 0
+    sent = (dict(each.header_list) for each in topics.read("generated")["generated"])
+    assert sorted(headers["micropatch-type"] for headers in sent) == [b"notes", b"order"]
 
 
 def test_publish_sends_what_a_quiet_pipe_has_given_so_far(topics):

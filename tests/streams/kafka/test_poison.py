@@ -11,6 +11,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from micropatch import Outcome
 from micropatch.router.flow import Flow
+from micropatch.router.resubmit import obstacle
 from micropatch.schemas.case import Stage
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.cluster import ClusterError
@@ -28,6 +29,10 @@ def moody(contract, context):
         raise KeyError("no such customer")
     if contract["customer"] == "exit":
         raise SystemExit(3)
+    if contract["customer"] == "cancel":
+        raise __import__("asyncio").CancelledError
+    if contract["customer"] == "slow":
+        __import__("time").sleep(0.05)
     if contract["customer"] == "hang":
         try:
             __import__("re").fullmatch("(a+)+b", "a" * 99)
@@ -73,6 +78,7 @@ def test_bad_input_fails_closed_with_its_cause_and_its_original(topics, flow):
         (named("f" * 2000), "bad_input", "bad_header"),
         (named("g", text(customer="raise")), "rule_error", "rule_error"),
         (named("h", text(customer="exit")), "rule_error", "rule_error"),
+        (named("j", text(customer="cancel")), "rule_error", "rule_error"),
         (named("i", b"[" * 5000), "too_large", "too_deep"),
     ]
     harmless = [("micropatch-id", b"last"), ("micropatch-context", None), ("micropatch-type", b"")]
@@ -221,16 +227,37 @@ def test_a_type_changed_in_flight_fails_closed(topics, flow, tmp_path):
     assert (outcome.reason, outcome.input.raw) == ("type_changed", text(status="open"))
 
 
-def test_a_rule_that_never_returns_costs_one_record(topics, tmp_path):
-    path = write_type(tmp_path, code=RULE, rules=["checks:moody"])
+def test_a_rule_that_never_returns_costs_one_record_that_can_be_redriven(topics, tmp_path):
+    path = write_type(tmp_path, repair=REPAIR, code=RULE, rules=["checks:moody"])
+    hanging = [text(customer="hang"), text(customer="hang", status="open")]  # this, in the applier
+    context = [("micropatch-context", b'{"n": 1}')]
     topics.create("generated")
-    topics.send([named("hang", text(customer="hang")), named("next")])
+    topics.send([*(named("hang", raw, context) for raw in hanging), named("next")])
     with WorkerProcess(topics, "--partitions", 1, type=path, fault="impatient") as worker:
         worker.await_ready()
-        topics.await_verdicts(2, check=worker.check)
+        topics.await_verdicts(3, check=worker.check)
     accepted, failed = verdicts(topics)
     assert accepted == ["next"]
-    assert failed["generated/0@0"].reason == "budget_exhausted"
+    for offset, raw in enumerate(hanging):
+        outcome = failed[f"generated/0@{offset}"]
+        assert (outcome.reason, outcome.type) == ("budget_exhausted", "order")
+        assert (outcome.input.raw, outcome.input.context, obstacle(outcome)) == (
+            raw,
+            {"n": 1},
+            None,
+        )
+
+
+def test_a_backlog_behind_a_slow_rule_is_committed_as_it_goes_and_in_order(topics, flow):
+    ids = [f"{number:03}" for number in range(90)]
+    topics.create("generated")
+    topics.send(named(id, text(customer="slow")) for id in ids)
+    with local_worker(topics, flow) as worker:
+        worker.await_verdicts(1)
+    assert 0 < topics.committed("validator") < len(ids)
+    with local_worker(topics, flow) as worker:
+        worker.await_verdicts(len(ids))
+    assert [record.id for record in topics.read("accepted")["accepted"]] == ids
 
 
 def test_a_fault_of_our_own_costs_one_record(topics, flow, monkeypatch):

@@ -8,7 +8,7 @@ import time
 
 from micropatch.router.flow import Flow
 from micropatch.schemas.case import Stage
-from micropatch.schemas.errors import ModelUnavailable
+from micropatch.schemas.errors import ModelUnavailable, RequestRefused
 from micropatch.streams.kafka.source import Source
 from micropatch.streams.kafka.topology import WRITTEN
 from micropatch.streams.loader import load_types
@@ -121,6 +121,19 @@ def test_an_outage_backs_off_and_is_not_blamed_on_the_data(topics):
     assert json.loads(found["receipts"][0].value)["seconds"]["reconsideration"] < 1, (
         "a wait was billed"
     )
+
+
+def test_a_request_that_is_turned_down_holds_no_other_back(topics):
+    times = []
+
+    def too_long(request):
+        times.append(time.monotonic())
+        return RequestRefused("too long")
+
+    with local_worker(topics, flow_with(primary=too_long), concurrency=1) as worker:
+        publish(topics, ["reconsideration"] * 4)
+        worker.await_verdicts(4)
+    assert times[-1] - times[0] < 5, "three backoffs would take 7 seconds"
 
 
 def test_one_stage_scales_alone_and_a_rebalance_spares_the_calls_that_stay(topics):

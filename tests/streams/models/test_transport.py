@@ -8,7 +8,7 @@ from email.utils import formatdate
 
 import pytest
 
-from micropatch.schemas.errors import ModelUnavailable
+from micropatch.schemas.errors import ModelUnavailable, RequestRefused
 from micropatch.schemas.model import ModelRequest
 from micropatch.streams.models import _retry
 from support.model_server import KEY, Response
@@ -34,6 +34,7 @@ def test_an_error_never_repeats_the_key_or_the_prompt(serve, provider, status):
     logged = "".join(traceback.format_exception(caught.value))
     assert KEY not in logged and "Ada" not in logged
     assert caught.value.__context__ is None
+    assert isinstance(caught.value, RequestRefused) == (status == 400)
     assert server.calls == (5 if status in (429, 500) else 1)
 
 
