@@ -9,7 +9,7 @@ from ..schemas.issue import Issue
 from ..schemas.model import ModelRequest
 from ..schemas.patch import Operation, Tier
 from ..schemas.pointer import covered, get, label
-from ..schemas.values import MISSING, Json, dumps, is_number, parse_checked, same
+from ..schemas.values import MISSING, Json, dumps, is_number, parse_checked
 from .apply import Refused
 from .authority import Authority, authority_of, computed
 from .dialogue import Abstained, Dialogue, failure_line, feedback, read_reply
@@ -91,10 +91,12 @@ def _listed(heading: str, paths: Sequence[str]) -> str:
 
 
 def _respelled(contract: Json, operation: Operation, authority: Authority) -> bool:
-    """Whether the model only wrote a sound number another way, as 10 for 10.0."""
+    """Whether the model only wrote a sound number another way: 10 for 10.0, or as a float would."""
+    old, new = get(contract, operation["path"]), operation.get("value")
     return (
         operation["op"] == "replace"
-        and is_number(operation["value"])
+        and is_number(old)
+        and is_number(new)
         and operation["path"] not in authority.failing
-        and same(get(contract, operation["path"]), operation["value"], loose_numbers=True)
+        and float(dumps(old)) == float(dumps(new))
     )

@@ -30,6 +30,7 @@ _ARGUMENT = re.compile(r"\w\([^()]*,\s*+\w++\s*+=\s*+\Z")
 # Keys as YAML has them. A label in prose, such as "Action Input:", has a capital or a space.
 _YAML_KEY = r"[ \t]*+(?:- )?[a-z_][\w-]*+:"
 _YAML_LEAD = re.compile(rf"(?:\n{_YAML_KEY}[ \t]++|\n[ \t]*+- |\n{_YAML_KEY}\s*+)\Z")
+_QUOTED = re.compile(r"\n>[> ]*+\Z")
 _YAML_FIELD = re.compile(rf"{_YAML_KEY}[ \t]++\S")
 _COMMENT_NEXT = re.compile(rf"[\s,;]*+(?={COMMENT_START})")
 _LAST_TAG = re.compile(r"<([\w-]++)>\Z")
@@ -42,7 +43,7 @@ def check_neighbours(text: str, copies: list[Passage]) -> None:
     for passage in copies:
         if passage.start >= end:  # or it is in a comment that was read already
             _check_before(text, passage.start)
-            _check_siblings(text, passage)
+            _check_lines(text, passage)
             end = _after_comments(text, passage)
             if _CONTINUES.match(text, end):
                 raise Fault("fragment", f"the document may go on with {excerpt(text, end)}", end)
@@ -57,9 +58,11 @@ def _check_before(text: str, start: int) -> None:
         raise Fault("fragment", "the text before it may belong to the document that starts", start)
 
 
-def _check_siblings(text: str, passage: Passage) -> None:
+def _check_lines(text: str, passage: Passage) -> None:
     start = passage.start
     before = "\n" * (start <= _NEAR) + text[max(start - _NEAR, 0) : start]
+    if _QUOTED.search(before) and "\n>" in text[start : passage.end]:
+        raise Fault("fragment", "the marks of a block quote run through the document", start)
     if _YAML_LEAD.search(before):
         beside = before.split("\n")[1:-1] + text[passage.end : passage.end + _NEAR].split("\n")[1:2]
         if any(map(_YAML_FIELD.match, beside)):

@@ -73,3 +73,11 @@ def test_its_attempts_stay_under_the_contract_s_ceiling_on_calls(tmp_path):
     orders = gate(tmp_path, repair=policy, primary_model=replying("no", order()))
     outcome = orders.repair(json.dumps(order(status="?")))
     assert (outcome.reason, outcome.usage.calls) == ("budget_exhausted", 1)
+
+
+def test_a_sound_number_keeps_the_digits_that_the_model_rounded_away(tmp_path):
+    text = '{"rate":0.12345678901234567890123,"id":9007199254740993,"n":%d}'
+    primary = replying({"rate": 0.12345678901234568, "id": 9007199254740992, "n": 1})
+    schema, policy = {"properties": {"n": {"minimum": 1}}}, {"reconsider": {"allow": [""]}}
+    outcome = gate(tmp_path, schema, repair=policy, primary_model=primary).repair(text % 0)
+    assert outcome.text.decode() == text % 1

@@ -47,6 +47,7 @@ OBJECTS = {
     "fragment": [
         f"name: root\nchildren:\n  - {DOC}\n  - name: other",
         f"query: shoes\nfilters: {DOC}",
+        '> {"a": "x\n> y"}',
         f"filters:\n  {DOC}\nquery: shoes",
         f'search(query="shoes", filters={DOC})',
         f'search(filters={DOC}, query="shoes")',
