@@ -1,7 +1,7 @@
 """Each combination of tier 2's guards, on the same replies of a real model.
 
-    python benchmarks/guards/compare.py                 # replays replies.jsonl
-    python benchmarks/guards/compare.py --model openai:NAME --replies FILE
+    python benchmarks/guards/compare.py benchmarks/guards/replies-smollm2.jsonl
+    python benchmarks/guards/compare.py FILE --model openai:NAME
 
 With --model, each request that the file lacks is sent once and added to it.
 """
@@ -93,7 +93,7 @@ def row(name, scores):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", help="a live model, such as openai:NAME")
-    parser.add_argument("--replies", type=Path, default=HERE / "replies.jsonl")
+    parser.add_argument("replies", type=Path, help="a recording of one model")
     parser.add_argument("--half", choices=HALVES, help="only this half")
     given = parser.parse_args()
     halves = [given.half] if given.half else HALVES
