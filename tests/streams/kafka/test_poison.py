@@ -232,7 +232,7 @@ def test_a_rule_that_never_returns_costs_one_record_that_can_be_redriven(topics,
     hanging = [text(customer="hang"), text(customer="hang", status="open")]  # this, in the applier
     context = [("micropatch-context", b'{"n": 1}')]
     topics.create("generated")
-    topics.send([*(named("hang", raw, context) for raw in hanging), named("next")])
+    topics.send([*(named(f"h{n}", raw, context) for n, raw in enumerate(hanging)), named("next")])
     with WorkerProcess(topics, "--partitions", 1, type=path, fault="impatient") as worker:
         worker.await_ready()
         topics.await_verdicts(3, check=worker.check)
