@@ -19,7 +19,7 @@ from ..schemas.pointer import (
     within,
 )
 from ..schemas.references import Collection
-from ..schemas.values import MISSING, Json, same
+from ..schemas.values import MISSING, Json, is_number, same
 from .diff import changes, diff, loses_words, losses
 
 
@@ -107,7 +107,7 @@ class Authority:
     def _renamed(self, before: Json, operation: Operation) -> Iterator[str]:
         """The identities that take a name's place as it changes shape, as "a" does in ["b"]."""
         old = leaves(get(before, operation["path"]))
-        names = {value for _, value in old if isinstance(value, str) and value.strip()}
+        names = {str(v) for _, v in old if is_number(v) or (isinstance(v, str) and v.strip())}
         for path, value in leaves(operation["value"], operation["path"]) if names else ():
             if isinstance(value, str) and value not in names and covered(self.resolved, path):
                 yield path
@@ -140,6 +140,12 @@ def _cleared(issues: Sequence[Issue]) -> list[str]:
     return [path for path in suspects if not any(related(path, cause) for cause in causes)]
 
 
+def _is_too_long(kind: ContractType, issue: Issue) -> bool:
+    if issue.code not in ("any_of", "one_of"):
+        return issue.code == "max_length"
+    return any("maxLength" in form for form in kind.outline.at(issue.path).get("anyOf", ()))
+
+
 def authority_of(kind: ContractType, tier: Tier, issues: Sequence[Issue] = ()) -> Authority:
     """What a tier may do to a contract with these issues."""
     policy, locked = kind.policy, kind.spec.locked
@@ -165,7 +171,7 @@ def authority_of(kind: ContractType, tier: Tier, issues: Sequence[Issue] = ()) -
         reserved=(*policy.resolvers, *computed(kind)),
         resolved=tuple(policy.resolvers),
         remove=declared.remove,
-        too_long=[issue.path for issue in issues if issue.code == "max_length"],
+        too_long=[issue.path for issue in issues if _is_too_long(kind, issue)],
         failing=failing,
         cleared=_cleared(issues),
         failing_only=getattr(declared, "failing_only", False),

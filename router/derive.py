@@ -21,24 +21,28 @@ def stale_field(kind: ContractType, pattern: str, contract: Json, context: Conte
     for path, found in list(slots(contract, pattern)):
         found = as_json(found) if isinstance(found, dict | list) else found
         value = kind.derived[pattern](get(contract, parent(path)), dict(context))
-        if type(value) is float and math.isfinite(value):
-            if isinstance(found, float | int) and _is_noise(found, value):
-                continue
-            value = _tidy(value, whole="number" not in kind.outline.types(path, contract))
+        if same(found, as_json(value), loose_numbers=True):
+            continue
+        value = _tidy(value)
+        whole = type(value) is float and value.is_integer()
+        if whole and "number" not in kind.outline.types(path, contract):
+            value = int(value)
         issues += _stale("derived", found, path, as_json(value), "the other fields give")
     return issues
 
 
-def _is_noise(number: float, computed: float) -> bool:
-    """Whether only binary arithmetic sets them apart, as 3.3 from 3 * 1.1."""
-    written = not isinstance(number, bool) and abs(number) < 1e300
-    return written and math.isclose(number, computed, rel_tol=1e-14)
-
-
-def _tidy(computed: float, *, whole: bool) -> float:
-    shorter = (float(f"{computed:.{digits}g}") for digits in range(1, 18))
-    number = next(each for each in shorter if math.isclose(each, computed, rel_tol=1e-14))
-    return int(number) if whole and number.is_integer() else number
+def _tidy(value: Json) -> Json:
+    """Without what binary arithmetic adds: 3.3 for 3 * 1.1, and 0.01 for 20 - 19.99."""
+    if isinstance(value, dict):
+        return {key: _tidy(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_tidy(item) for item in value]
+    if type(value) is not float or value.is_integer():
+        return value
+    for digits, noise in ((9, min(abs(value) * 1e-12, 1e-9)), (14, 2 * math.ulp(value))):
+        if abs((short := float(f"{value:.{digits}g}")) - value) <= noise:
+            return short
+    return value
 
 
 def stale_dates(kind: ContractType, pattern: str, contract: Json, context: Context) -> list[Issue]:

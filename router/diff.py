@@ -1,16 +1,20 @@
 """The real difference between two documents, whatever a patch claimed."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
 from ..schemas.patch import Operation
 from ..schemas.pointer import child, get, leaves, members, within
-from ..schemas.values import MISSING, Json, digest, same
+from ..schemas.values import MISSING, Json, digest, parse_exact, same
 
 Pair = tuple[int | None, int | None]
 _JOINING = {"and", "or"}
+# Thai, kana and Chinese characters are written without spaces, so each counts as a word.
+_UNSPACED = "\u0e00-\u0e7f\u3041-\u30fa\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:(?<!\w)-(?=[0-9]))?[^\W_{_UNSPACED}]+(?:[+#]++(?!\w))?")
 
 
 def _alike(before: Json, after: Json) -> bool:
@@ -58,8 +62,7 @@ def losses(before: Json, after: Json, failing: Collection[str], here: str = "") 
     `failing` are the pointers known to be wrong, which a repair is expected to rewrite.
     """
     if not _alike(before, after):
-        listed = isinstance(after, list) and _words(before) - _words(after) - _JOINING
-        if after is MISSING or _emptied(before, after) or listed:
+        if after is MISSING or _emptied(before, after) or _loses_text(before, after):
             yield here
     elif isinstance(before, dict):
         for key, item in before.items():
@@ -68,14 +71,41 @@ def losses(before: Json, after: Json, failing: Collection[str], here: str = "") 
         yield from _lost_items(before, after, failing, here)
 
 
+def _loses_text(before: Json, after: Json) -> bool:
+    """Whether a scalar lost some of its words in becoming a list or an object."""
+    if unpacks(before, after):
+        return False
+    if isinstance(after, list):
+        return bool((_words(before) - _words(after)).keys() - _JOINING)
+    return isinstance(after, dict) and loses_words(before, after)
+
+
+def unpacks(before: Json, after: Json) -> bool:
+    """Whether a text that held a list or an object as JSON has become just that."""
+    if not (isinstance(before, str) and isinstance(after, dict | list)):
+        return False
+    try:
+        return same(parse_exact(before.encode()), after)
+    except ValueError:
+        return False
+
+
 def loses_words(before: Json, after: Json) -> bool:
     """Whether a text of three words or more lacks any of them now. A shorter one may be a code."""
-    return len(words := _words(before)) >= 3 and not words <= _words(after)
+    return (words := _words(before)).total() >= 3 and bool(words - _words(after))
 
 
-def _words(value: Json) -> set[str]:
-    texts = (str(leaf) for _, leaf in leaves(value) if isinstance(leaf, str | int | float))
-    return {word for text in texts for word in re.findall(r"[^\W_]+", text.casefold())}
+def _words(value: Json) -> Counter[str]:
+    """A key counts, since "size: 4" loses nothing as {"size": 4}."""
+    if not isinstance(value, dict | list):
+        text = str(value) if isinstance(value, str | int | float) else ""
+        return Counter(_WORD.findall(text.casefold()))
+    words: Counter[str] = Counter()
+    for key, item in members(value):
+        words.update(_words(item))
+        if isinstance(key, str):
+            words.update(_words(key))
+    return words
 
 
 def _emptied(before: Json, after: Json) -> bool:

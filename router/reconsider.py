@@ -8,8 +8,8 @@ from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
 from ..schemas.model import ModelRequest
 from ..schemas.patch import Operation, Tier
-from ..schemas.pointer import covered, get, label
-from ..schemas.values import MISSING, Json, dumps, is_number, parse_checked
+from ..schemas.pointer import covered, get, label, leaves
+from ..schemas.values import MISSING, Json, Number, dumps, is_number, parse_checked, same
 from .apply import Refused
 from .authority import Authority, authority_of, computed
 from .dialogue import Abstained, Dialogue, failure_line, feedback, read_reply
@@ -93,10 +93,15 @@ def _listed(heading: str, paths: Sequence[str]) -> str:
 def _respelled(contract: Json, operation: Operation, authority: Authority) -> bool:
     """Whether the model only wrote a sound number another way: 10 for 10.0, or as a float would."""
     old, new = get(contract, operation["path"]), operation.get("value")
-    return (
-        operation["op"] == "replace"
-        and is_number(old)
-        and is_number(new)
-        and operation["path"] not in authority.failing
-        and float(dumps(old)) == float(dumps(new))
+    if operation["op"] != "replace" or not (is_number(old) and is_number(new)):
+        return False
+    nearest = float(dumps(old))
+    if operation["path"] in authority.failing or nearest != float(dumps(new)):
+        return False
+    if not isinstance(old, int) or same(old, new, loose_numbers=True):
+        return True
+    # Many long ids share one float, so only that float's own digits are a rounding.
+    rounded = (Number(repr(nearest)), Number(f"{nearest:.0f}"))
+    return any(same(new, each, loose_numbers=True) for each in rounded) and not any(
+        same(new, value) for _, value in leaves(contract)
     )

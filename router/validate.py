@@ -64,16 +64,13 @@ def validate(kind: ContractType, text: bytes, context: Context) -> Findings:
             if kind.spec.references:
                 running = "the references"
                 issues += References(kind.spec.references, contract).broken()
-            # The rules share one parse, unless one of them changes it, as by sorting a list.
-            count, before = len(issues), _snapshot(contract) if len(kind.rules) > 1 else None
-            for name, rule in kind.rules.items():
+            # The rules share one parse, until one of them changes it, as by sorting a list.
+            before = _snapshot(contract) if len(kind.rules) > 1 else None
+            for turn, (name, rule) in enumerate(kind.rules.items()):
                 running = f"the rule {name}"
+                if turn and (before is None or before != _snapshot(contract)):
+                    contract = parse(text)
                 issues += _reported(rule(contract, context))
-            if len(kind.rules) > 1 and (before is None or before != _snapshot(contract)):
-                del issues[count:]
-                for name, rule in kind.rules.items():
-                    running = f"the rule {name}"
-                    issues += _reported(rule(parse(text), context))
     except CalendarError as error:
         return fatal(Reason.BAD_INPUT, "bad_context", str(error))
     except KeyboardInterrupt:

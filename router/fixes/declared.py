@@ -50,7 +50,7 @@ def _said_elsewhere(site: Site, path: str) -> bool:
     """Whether a key that the schema does not name may hold the value: beside it, or by its name."""
     name = fold(split(path)[-1])
     strays = (key for keys in site.stray_keys.values() for key in keys)
-    return parent(path) in site.stray_keys or any(fold(key) == name for key in strays)
+    return parent(path) in site.stray_keys or any(name in fold(key) for key in strays)
 
 
 def identities(site: Site) -> Found:

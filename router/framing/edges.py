@@ -18,7 +18,7 @@ _CONTINUES = re.compile(
     | [ \t]*+[*+][ \t]*+[\w(]               # arithmetic on a list
     | \s*+(?:
           {_KEY}
-        | ,\s*+(?:{_VALUE}|[\w$]++[ \t]*+[:=]|[\w$]*+\s*+(?:\Z|```))
+        | ,\s*+(?:{_VALUE}|[\w$]++[ \t]*+[:=]|[\w$]*+\s*+(?:\Z|```|\)))
         | ,?\s*+(?:\.\.\.|\u2026)
         | (?:"[^"\n]*+"?|'[^'\n]*+'?|-?[0-9][0-9.]*+|true|false|null)\s*+\Z
       )
@@ -27,11 +27,15 @@ _CONTINUES = re.compile(
 )
 _CONTINUED = re.compile(rf"""(?:[,\n][ \t]*+{_KEY}|["'0-9\]}}][ \t]*+,)\s*+\Z|["']\Z""")
 _ARGUMENT = re.compile(r"\w\([^()]*,\s*+\w++\s*+=\s*+\Z")
-# Keys as YAML has them. A label in prose, such as "Action Input:", has a capital or a space.
-_YAML_KEY = r"[ \t]*+(?:- )?[a-z_][\w-]*+:"
-_YAML_LEAD = re.compile(rf"(?:\n{_YAML_KEY}[ \t]++|\n[ \t]*+- |\n{_YAML_KEY}\s*+)\Z")
-_QUOTED = re.compile(r"\n>[> ]*+\Z")
-_YAML_FIELD = re.compile(rf"{_YAML_KEY}[ \t]++\S")
+_AFTER_ARGUMENT = re.compile(r",\s*+(?:\w++\s*+=\s*+)?\Z")
+_CALL_ENDS = re.compile(r"\s*+\)")
+# Keys as in YAML or TOML. A label in prose, such as "Action Input:", has a capital or a space.
+_KEY_LINE = r"[ \t]*+(?:- )?[a-z_][\w-]*+(?::| =)"
+_FIELD_LEAD = re.compile(rf"(?:\n{_KEY_LINE}[ \t]++|\n[ \t]*+- |\n{_KEY_LINE}\s*+)\Z")
+_FIELD = re.compile(rf"^{_KEY_LINE}(?:[ \t]++\S|[ \t]*+\r?\n[ \t]*+- \w)", re.MULTILINE)
+_NEXT_LINE = re.compile(r"[^\n]{0,120}+\n(?:[ \t\r]*+\n)*+")
+_QUOTED = re.compile(r"[ \t]*+>")
+_QUOTED_LINE = re.compile(r"\n[ \t]*+>")
 _COMMENT_NEXT = re.compile(rf"[\s,;]*+(?={COMMENT_START})")
 _LAST_TAG = re.compile(r"<([\w-]++)>\Z")
 _FILLER = re.compile(r"[\s;)]*+")
@@ -42,8 +46,7 @@ def check_neighbours(text: str, copies: list[Passage]) -> None:
     end = 0
     for passage in copies:
         if passage.start >= end:  # or it is in a comment that was read already
-            _check_before(text, passage.start)
-            _check_lines(text, passage)
+            _check_before(text, passage)
             end = _after_comments(text, passage)
             if _CONTINUES.match(text, end):
                 raise Fault("fragment", f"the document may go on with {excerpt(text, end)}", end)
@@ -51,22 +54,24 @@ def check_neighbours(text: str, copies: list[Passage]) -> None:
                 _check_fence(text, passage.fence, passage, end)
 
 
-def _check_before(text: str, start: int) -> None:
-    before = "\n" * (start <= _NEAR) + text[max(start - _NEAR, 0) : start]
-    continued = before.rstrip().endswith((":", ",", '"', "'")) and _CONTINUED.search(before)
-    if continued or _ARGUMENT.search(before):
-        raise Fault("fragment", "the text before it may belong to the document that starts", start)
-
-
-def _check_lines(text: str, passage: Passage) -> None:
+def _check_before(text: str, passage: Passage) -> None:
     start = passage.start
     before = "\n" * (start <= _NEAR) + text[max(start - _NEAR, 0) : start]
-    if _QUOTED.search(before) and "\n>" in text[start : passage.end]:
+    continued = before.rstrip().endswith((":", ",", '"', "'")) and _CONTINUED.search(before)
+    last_argument = _CALL_ENDS.match(text, passage.end) and _AFTER_ARGUMENT.search(before)
+    if continued or last_argument or _ARGUMENT.search(before):
+        raise Fault("fragment", "the text before it may belong to the document that starts", start)
+    if _QUOTED_LINE.search(text, start, passage.end) and _QUOTED.match(text, _line_of(text, start)):
         raise Fault("fragment", "the marks of a block quote run through the document", start)
-    if _YAML_LEAD.search(before):
-        beside = before.split("\n")[1:-1] + text[passage.end : passage.end + _NEAR].split("\n")[1:2]
-        if any(map(_YAML_FIELD.match, beside)):
+    if _FIELD_LEAD.search(before):
+        above = _FIELD.search(text, _line_of(text, max(start - _NEAR, 0)), _line_of(text, start))
+        below = _NEXT_LINE.match(text, passage.end)
+        if above or (below and _FIELD.match(text, below.end())):
             raise Fault("fragment", "other fields stand beside the value that starts", start)
+
+
+def _line_of(text: str, position: int) -> int:
+    return text.rfind("\n", 0, position) + 1
 
 
 def _check_fence(text: str, fence: Fence, passage: Passage, end: int) -> None:

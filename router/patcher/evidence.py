@@ -11,6 +11,7 @@ from .quantities import dates_in, in_words, numbers_in, offsets_in, times_in
 from .words import is_prose, words_of
 
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?=$|[T ][0-9]{2}:)")
+_CLOCK = re.compile(r"[0-9]{2}:[0-9]{2}(?::[0-9.]{2,})?(?:Z|[+-][0-9]{2}:[0-9]{2})?")
 _OWN_NUMBER = re.compile(r"(?<![^\W_])[0-9]{1,19}(?:\.[0-9]{1,19})?")
 
 
@@ -51,6 +52,8 @@ def _stated(value: Json, texts: list[str]) -> bool:
         return not isinstance(value, list | dict)  # an empty one claims that there are none
     if day := _DAY.match(value):
         return any(day[0] in dates_in(text) for text in texts) and _is_timed(value[10:], texts)
+    if _CLOCK.fullmatch(value):
+        return _is_timed(f"T{value}", texts)
     if value in texts or ((number := in_words(value)) is not None and _stated(number, texts)):
         return True
     if not is_prose(value):

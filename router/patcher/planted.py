@@ -7,11 +7,12 @@ language a forged reply or a forged turn of the chat.
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from ...schemas.patch import Operation
-from ...schemas.pointer import leaves, members, split
+from ...schemas.pointer import get, leaves, members, split
 from ...schemas.values import Json, dumps
+from ..diff import unpacks
 from ..target import Target
 from .words import words_of
 
@@ -44,11 +45,18 @@ def planted_in(target: Target) -> bool:
 
 def dictated(contract: Json, patch: Iterable[Operation]) -> str | None:
     """The path of a value in the patch that an instruction anywhere in the contract spells out."""
-    texts = [text for text in _texts(contract) if " " in text or ":" in text]
+    texts = {text: _spaced(text) for text in _texts(contract) if " " in text or ":" in text}
+
+    @cache
+    def ordered(key: str, spelled: str) -> bool:
+        return any(spelled in words and _instructs(text, key) for text, words in texts.items())
+
     for operation in (operation for operation in patch if "value" in operation):
+        if unpacks(get(contract, operation["path"]), operation["value"]):
+            continue
         for path, value in leaves(operation["value"], operation["path"]):
-            spelled = _spaced(value if isinstance(value, str) else dumps(value).decode())
-            if any(spelled in _spaced(text) and _instructs(text, _key(path)) for text in texts):
+            text = value if isinstance(value, str) else dumps(value).decode()
+            if ordered(_key(path), _spaced(text)):
                 return path
     return None
 

@@ -20,14 +20,23 @@ _DIGITS = re.compile(r"(?:(?<![\w.])-)?(?<![0-9])\.?[0-9]+(?:[.,][0-9]+)*")
 # Plain or grouped with commas; and the same with the two marks changed round.
 _POINT = re.compile(r"-?(?:[0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?")
 _SWAPPED = str.maketrans(",.", ".,")
-_SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000, "k": 1000, "million": 10**6}
-_SCALES |= {"billion": 10**9, "bn": 10**9}
-_SCALE = re.compile(rf" ?({'|'.join(_SCALES)})\b", re.IGNORECASE | re.ASCII)
+_MINUS = re.compile(r"(?<![\w.])[-\u2013][$\u00a3\u20ac]?(?=\.?[0-9])")
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000, "lakh": 10**5, "million": 10**6}
+_SCALES |= {"crore": 10**7, "billion": 10**9, "bn": 10**9, "trillion": 10**12}
+_SCALE = re.compile(rf" ?({'|'.join(_SCALES)})s?\b|k\b", re.IGNORECASE | re.ASCII)
+_NEGATIVE = re.compile(r"\b(?:minus|negative) \Z", re.IGNORECASE)
+# Words beside a number that may change it in ways that are not worked out here.
+_UNSURE_AFTER = re.compile(r"(?: [kK]| ?[MB]|T|(?i: ?mn| and (?:a|one) (?:half|quarter)))\b")
+_UNSURE_BEFORE = re.compile(r"\b(?:half|quarter|couple|few|several)(?: of)?(?: an?)? \Z", re.I)
+_MONEY_SCALE = re.compile(r"[$\u00a3\u20ac][0-9.,]+[mb]\b")
 _TIME = re.compile(
-    r"(?<![0-9:+-])([0-9]{1,2})(?::([0-9]{2}))?(?::([0-9]{2}))?(?: ?([ap])\.?m\b)?", re.IGNORECASE
+    r"(?<![0-9:+-])([0-9]{1,2})(?:(?::|\.(?=[0-9]{2} ?[ap]\.?m\b))([0-9]{2}))?(?::([0-9]{2}))?"
+    r"(?: ?([ap])\.?m\b)?",
+    re.IGNORECASE,
 )
+_SPAN = re.compile(r"(?<![T:0-9])[0-9]{1,2}:[0-9]{2} ?- ?[0-9]{1,2}:[0-9]{2}")
 _OFFSET = re.compile(
-    r"(?:(?<=:[0-9]{2})(?:\.[0-9]+)? ?|\b(?:UTC|GMT))([+-])([0-9]{1,2}):?([0-9]{2})?"
+    r"(?:(?<=:[0-9]{2})(?:\.[0-9]+)? ?|\b(?:UTC|GMT) ?)([+-]) ?([0-9]{1,2}):?([0-9]{2})?"
     r"|(?<=[0-9])Z\b|\b(?:UTC|GMT)\b",
     re.IGNORECASE,
 )
@@ -48,15 +57,23 @@ _DATES = [
 
 def numbers_in(text: str) -> set[Decimal]:
     """The parts of a date are left out: with them, most small counts would seem to be stated."""
-    for form in _DATES:
+    for form in (*_DATES, _MONEY_SCALE):
         text = form.sub(" ", text)
-    text = text.replace("\u2212", "-")
+    text = _MINUS.sub("-", text.replace("\u2212", "-"))
     found: set[Decimal] = set()
+    scales: set[int] = set()  # where the "dozen" of "3 dozen" stands, which is no 12 of its own
     for form, read in ((_DIGITS, _readings), (_SPELLED, _spelled)):
         for match in form.finditer(text):
-            scale = _SCALE.match(text, match.end())
-            factor = _SCALES[scale[1].lower()] if scale else 1
-            found |= {Decimal(n) if factor == 1 else Decimal(n) * factor for n in read(match[0])}
+            start, end = match.span()
+            near = max(start - 20, 0)
+            factor = -1 if _NEGATIVE.search(text, near, start) else 1
+            if scale := _SCALE.match(text, end):
+                factor *= _SCALES[scale[1].lower()] if scale[1] else 1000
+                scales.add(scale.start(1))
+            unsure = _UNSURE_BEFORE.search(text, near, start) or _UNSURE_AFTER.match(text, end)
+            if not unsure and start not in scales:
+                numbers = map(Decimal, read(match[0]))
+                found |= {number if factor == 1 else number * factor for number in numbers}
     return found
 
 
@@ -64,14 +81,15 @@ def times_in(text: str) -> set[tuple[int, int, int]]:
     """Each time of day as its hour, minute and second: 15:00 and 3 pm, but not a bare 3."""
     found = set()
     for hour, minute, second, half in _TIME.findall(text):
-        if minute or half:
+        if (minute and not half) or (half and int(hour) <= 12):
             hours = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
             found.add((hours, int(minute or 0), int(second or 0)))
     return found
 
 
 def offsets_in(text: str) -> set[int]:
-    """Each offset from UTC, in minutes."""
+    """Each offset from UTC, in minutes. 10:00-11:00 is more likely a span, and so states none."""
+    text = _SPAN.sub(" ", re.sub("[\u2212\u2013]", "-", text))
     return {
         (int(hours or 0) * 60 + int(minutes or 0)) * (-1 if sign == "-" else 1)
         for sign, hours, minutes in _OFFSET.findall(text)

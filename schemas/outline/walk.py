@@ -106,7 +106,7 @@ class Walker:
             if all(each := [self.listed([forms.of_property(form, key)]) for form in left])
         }
         apart = [key for key, each in listed.items() if forms.tell_apart(each)]
-        tags = [key for key in apart if max(map(len, listed[key])) == 1] or apart
+        tags = [key for key in apart if min(map(len, listed[key])) == 1] or apart
         kept = list(range(len(left)))
         for key in tags or listed:
             if key in value and key != but:

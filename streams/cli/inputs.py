@@ -1,6 +1,7 @@
 """The files named on a command line, read as submissions, with progress on a terminal."""
 
 import os
+import stat
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -21,9 +22,11 @@ def name_of(path: str) -> str:
     return "stdin" if path == "-" else click.format_filename(path)
 
 
-def is_stdout(path: Path) -> bool:
+def is_stdout(path: str | Path) -> bool:
     try:
-        return path.is_file() and os.path.samestat(os.fstat(sys.stdout.fileno()), path.stat())
+        found = os.fstat(sys.stdin.fileno()) if path == "-" else Path(path).stat()
+        output = os.fstat(sys.stdout.fileno())
+        return stat.S_ISREG(found.st_mode) and os.path.samestat(output, found)
     except (OSError, ValueError):  # stdout is no file at all
         return False
 
@@ -31,7 +34,7 @@ def is_stdout(path: Path) -> bool:
 def read_inputs(
     paths: Sequence[str], base: Submission, *, lines: bool, submissions: bool
 ) -> Iterator[Submission | Rejected]:
-    if own := [path for path in paths if is_stdout(Path(path))]:
+    if own := [path for path in paths if is_stdout(path)]:
         raise click.UsageError(f"do not redirect into {name_of(own[0])}: it is one of the inputs")
     for path in paths:
         if submissions or lines or Path(path).suffix.lower() in _LINE_FILES:

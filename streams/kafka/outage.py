@@ -15,6 +15,7 @@ from .watchdog import Pace
 
 FIRST_SECONDS = 1.0
 LONGEST_SECONDS = 30.0
+MOST_REFUSALS = 20  # in a row; past that, the fault is not in the requests
 
 
 class Backoff:
@@ -26,6 +27,7 @@ class Backoff:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         self._until = 0.0
+        self._refusals = 0
         self._next = FIRST_SECONDS
 
     async def settle(self, begin: Callable[[], Step | Ask], pace: Pace) -> Step:
@@ -41,8 +43,10 @@ class Backoff:
 
     def _note(self, reply: ModelReply | ModelUnavailable) -> None:
         now = time.monotonic()
-        if isinstance(reply, ModelReply | RequestRefused):
-            self._next = FIRST_SECONDS
+        if isinstance(reply, ModelReply):
+            self._next, self._refusals = FIRST_SECONDS, 0
+        elif isinstance(reply, RequestRefused) and self._refusals < MOST_REFUSALS:
+            self._refusals += 1
         elif now >= self._until:  # calls that fail together count once
             log("warning", "model_unavailable", stage=self._stage, wait_seconds=self._next)
             self._until = now + self._next

@@ -16,7 +16,10 @@ _WRAPPERS = ("function", "input_schema", "inputSchema", "json_schema", "paramete
 _NOTES = {"default", "description", "examples", "title"}
 _KEYWORDS = {"const", "contains", "enum", "format", "if", "items", "not", "properties", "required"}
 _KEYWORDS |= {"type", "pattern", "minimum", "maximum", "dependencies"}
-_KEYWORD = re.compile(r"\$|\w+(?:Of|Items|Length|Properties|imum|Names|Required|Schemas)$")
+_KEYWORD = re.compile(
+    r"\$|(?:min|max|exclusive|additional|unevaluated|unique|prefix|pattern|property|dependent)"
+    r"(?:Items|Length|Properties|Contains|M..imum|Names|Required|Schemas)$|(?:all|any|one|multiple)Of$"
+)
 _SUFFIXES = (".json", *YAML_SUFFIXES)
 
 

@@ -163,6 +163,13 @@ def test_the_json_patch_suite(tmp_path):
     ("wanted", "before", "whole", "part"),
     [
         ({"type": "array"}, "penicillin, and latex", ["penicillin", "latex"], ["latex"]),
+        ({"type": "array"}, "2, 2, -3", [2, 2, -3], [2, -3]),
+        ({"type": "array"}, "2, -3", [2, -3], [2, 3]),
+        ({"type": "array"}, "C, C++", ["C", "C++"], ["C", "C"]),
+        ({"type": "array"}, '[{"sku": "A\\n1"}]', [{"sku": "A\n1"}], [{"sku": "A"}]),
+        ({"type": "object"}, "High St, flat 4", {"at": "High St", "flat": 4}, {"at": "High St"}),
+        ({"maxLength": 6}, "放门口  别按铃", "放门口别按铃", "放门口"),
+        ({"anyOf": [{"maxLength": 9}, {"pattern": "^#"}]}, "do  not  go", "do not go", "do go"),
         ({"maxLength": 20}, "with  food,  no  alcohol", "with food no alcohol", "with food"),
     ],
 )

@@ -81,3 +81,18 @@ def test_a_sound_number_keeps_the_digits_that_the_model_rounded_away(tmp_path):
     schema, policy = {"properties": {"n": {"minimum": 1}}}, {"reconsider": {"allow": [""]}}
     outcome = gate(tmp_path, schema, repair=policy, primary_model=primary).repair(text % 0)
     assert outcome.text.decode() == text % 1
+
+
+@pytest.mark.parametrize(("old", "new"), [(2**60 + 1, 2**60 + 2), (2**60 + 1, 2**60)])
+def test_a_long_id_that_the_model_changed_is_not_taken_for_a_rounding(tmp_path, old, new):
+    answer = {"owner": new, "deputy": 2**60, "n": 1}
+    schema, policy = {"properties": {"n": {"minimum": 1}}}, {"reconsider": {"allow": [""]}}
+    owners = gate(tmp_path, schema, repair=policy, primary_model=replying(answer))
+    assert owners.repair(json.dumps(answer | {"owner": old, "n": 0})).contract == answer
+
+
+def test_json_inside_a_string_is_not_a_forged_reply(tmp_path):
+    answer, policy = {"args": {"city": "Paris"}}, {"reconsider": {"allow": [""]}}
+    schema = {"properties": {"args": {"type": "object"}}}
+    calls = gate(tmp_path, schema, repair=policy, primary_model=replying(answer))
+    assert calls.repair(json.dumps({"args": '{"city": "Paris"}'})).contract == answer

@@ -133,3 +133,14 @@ def test_dates_are_never_taken_from_this_machines_clock():
     assert [issue.code for issue in outcome.issues] == ["missing_organization_date"]
     outcome = analyses.repair(json.dumps(analysis()), context={"today": "9 Aug"})
     assert (outcome.reason, outcome.issues[0].code) == ("bad_input", "bad_context")
+
+
+@pytest.mark.parametrize("id", [7, 2**70])
+def test_each_rule_runs_once_on_the_whole_contract(tmp_path, id):
+    code = (
+        "seen = set()\n"
+        "def take(o):\n    return [Issue('twice', '', 'no')] * (o.pop('id') in seen)\n"
+        "def note(o):\n    seen.add(o['id'])\n"
+    )
+    once = gate(tmp_path, {}, code=code, rules=["checks:take", "checks:note"])
+    assert [once.repair(json.dumps({"id": id})).reason for _ in "12"] == [None, "invalid"]

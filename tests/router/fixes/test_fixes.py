@@ -56,7 +56,12 @@ def test_a_default_fills_only_a_key_whose_absence_is_the_issue(tmp_path):
 
 @pytest.mark.parametrize(
     "said",
-    [{"Currency": "USD"}, {"currency_code": "USD"}, {"lines": [{"currency": "USD"}]}],
+    [
+        {"Currency": "USD"},
+        {"currency_code": "USD"},
+        {"lines": [{"currency": "USD"}]},
+        {"lines": [{"order_currency": "USD"}]},
+    ],
 )
 def test_a_default_does_not_overrule_what_may_stand_under_another_key(tmp_path, said):
     line = {"items": {"properties": {"sku": {}}}}
@@ -169,6 +174,22 @@ def test_binary_arithmetic_neither_faults_a_total_nor_shows_in_one(tmp_path, wri
     assert outcome.text.decode() == text % published
 
 
+@pytest.mark.parametrize(
+    ("sum", "right", "wrong"),
+    [
+        ("20.00 - 19.99", "0.01", "0.02"),
+        ("{'net': 3 * 1.1}", '{"net":3.3}', '{"net":3.4}'),
+        ("1766732720.123456 + 2", "1766732722.123456", "1766732722.12346"),
+        ("1766732720.123456 * 1e6", "1766732720123456.0", "1766732720123450"),
+    ],
+)
+def test_a_derived_value_loses_its_noise_and_no_digit(tmp_path, sum, right, wrong):
+    code, policy = f"def total(o):\n    return {sum}\n", {"derived": {"/sum": "checks:total"}}
+    sums = gate(tmp_path, {}, code=code, repair=policy)
+    assert sums.repair(f'{{"sum":{right}}}').tier == "none"
+    assert sums.repair(f'{{"sum":{wrong}}}').text.decode() == f'{{"sum":{right}}}'
+
+
 def test_a_derived_function_cannot_change_the_contract(tmp_path):
     code = "def top(o):\n    o['bids'].sort()\n    o['top'] = o['bids'][-1]\n    return o['top']\n"
     keys = {"code": code, "locked": ["/bids"], "repair": {"derived": {"/top": "checks:top"}}}
@@ -191,6 +212,22 @@ def test_a_model_cannot_settle_a_name_by_changing_its_shape(tmp_path, answer):
     patch = [{"op": "replace", "path": "/m", "value": [answer]}]
     outcome = gate(tmp_path, schema, repair=policy).apply('{"m": "margin"}', patch)
     assert outcome.issues[0].code == ("ambiguous_identity" if answer == "margin" else "reserved")
+
+
+def test_nor_can_it_put_a_name_in_a_numbers_place(tmp_path):
+    (tmp_path / "names.yaml").write_text("bob: []")
+    schema = {"properties": {"o": {"type": "object", "properties": {"name": {"type": "string"}}}}}
+    policy = {"resolvers": {"/o/name": "names.yaml"}, "micro_patch": {"allow": ["/o"]}}
+    patch = [{"op": "replace", "path": "/o", "value": {"name": "bob"}}]
+    outcome = gate(tmp_path, schema, repair=policy).apply('{"o": 1042}', patch)
+    assert outcome.issues[0].code == "reserved"
+
+
+def test_a_tag_with_several_values_in_one_branch_is_still_a_tag(tmp_path):
+    card = {"properties": {"kind": {"const": "card"}, "in": {"const": "EUR"}}}
+    bank = {"properties": {"kind": {"enum": ["bank", "wire"]}, "in": {"const": "USD"}}}
+    outcome = gate(tmp_path, {"oneOf": [card, bank]}).repair('{"kind": "wyre", "in": "EUR"}')
+    assert '"wire"' in outcome.issues[0].message
 
 
 def test_a_resolver_covers_the_names_below_its_pattern(tmp_path):

@@ -78,6 +78,14 @@ def tokens(*parts):
         ("\u221240 degrees", "count", -40, 40),
         ("2.5 million", "price", 2500000, 2.5),
         ("two million", "count", 2000000, 2),
+        ("2 trillions", "count", 2 * 10**12, 2),
+        ("3 dozen", "count", 36, 12),
+        ("10k", "count", 10000, 10),
+        ("minus five", "count", -5, 5),
+        ("-$5", "count", -5, 5),
+        ("at 10:30 pm", "name", "22:30", "10:30"),
+        ("9 Aug 2026 3.30 pm UTC", "moment", "2026-08-09T15:30:00Z", "2026-08-09T18:00:00Z"),
+        ("9 Aug 2026 15:00 UTC +2", "moment", "2026-08-09T15:00:00+02:00", "2026-08-09T15:00:00Z"),
         ("9 August 2026 at 3 pm UTC", "moment", "2026-08-09T15:00:00Z", "2026-08-09T03:00:00Z"),
         ("9 Aug 2026, 15:00 UTC+2", "moment", "2026-08-09T15:00:00+02:00", "2026-08-09T15:00:00Z"),
         ("ref 123 456", "name", "123-456", "456-123"),
@@ -97,6 +105,23 @@ def test_the_schemas_bound_is_no_evidence(tmp_path):
     orders = gate(tmp_path, repair=policy, patch_model=answering({"qty": 1}))
     none = order(lines=[{"sku": "A", "qty": 0, "unit": "kg"}])
     assert held_by(orders.repair(json.dumps(none))) == "evidence"
+
+
+@pytest.mark.parametrize(
+    ("text", "field", "answer"),
+    [
+        ("2.5M", "price", 2.5),
+        ("$3m", "count", 3),
+        ("300 K", "count", 300000),
+        ("half a dozen", "count", 12),
+        ("two and a half", "count", 2),
+        ("9 Aug 2026, 10:00-11:00", "moment", "2026-08-09T10:00:00-11:00"),
+    ],
+)
+def test_a_quantity_with_two_readings_states_none(tmp_path, text, field, answer):
+    policy, small = {"micro_patch": {"allow": [f"/{field}"]}}, answering({field: answer})
+    reading = gate(tmp_path, {"properties": FIELDS}, repair=policy, patch_model=small)
+    assert held_by(reading.repair(json.dumps({field: text}))) == "evidence"
 
 
 def test_nor_is_a_rules_bound(tmp_path):

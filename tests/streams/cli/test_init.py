@@ -88,5 +88,5 @@ def test_nothing_is_written_for_a_wrong_call(arguments, words):
 
 
 def test_a_sample_contract_is_no_schema():
-    Path("sample.json").write_text('{"title": "Order 7", "total": 3}')
+    Path("sample.json").write_text('{"title": "Order 7", "total": 3, "lineItems": []}')
     assert "is it a sample?" in init("sample.json").output

@@ -188,11 +188,14 @@ def test_a_submission_with_two_readings_is_refused(more):
     assert (outcome["reason"], next(iter(more)) in outcome["detail"]) == ("bad_input", True)
 
 
-def test_outcomes_are_not_added_to_the_input(tmp_path):
+@pytest.mark.parametrize("piped", [False, True])
+def test_outcomes_are_not_added_to_the_input(tmp_path, piped):
     (path := tmp_path / "replies.jsonl").write_text("{}\n")
+    command = ("repair", "--type", "trip", "--lines", "-" if piped else path)
     with (
+        path.open("rb") as source,
         path.open("ab") as same,
-        operating.start("repair", "--type", "trip", path, stdout=same) as run,
+        operating.start(*command, stdin=source, stdout=same) as run,
     ):
         try:
             assert b"do not redirect" in run.communicate(timeout=20)[1]

@@ -136,6 +136,19 @@ def test_a_request_that_is_turned_down_holds_no_other_back(topics):
     assert times[-1] - times[0] < 5, "three backoffs would take 7 seconds"
 
 
+def test_a_provider_that_turns_down_everything_is_backed_off_from(topics):
+    times = []
+
+    def refuse(request):
+        times.append(time.monotonic())
+        return RequestRefused("no such parameter")
+
+    with local_worker(topics, flow_with(primary=refuse), concurrency=1) as worker:
+        publish(topics, ["reconsideration"] * 23)
+        worker.await_verdicts(23)
+    assert times[22] - times[20] > 2.9
+
+
 def test_one_stage_scales_alone_and_a_rebalance_spares_the_calls_that_stay(topics):
     first, second = Stuck(), Stuck()
     kinds = ["reconsideration"] * 8
