@@ -31,8 +31,7 @@ from support.kafka_process import SCRIPTED_MODELS, WorkerProcess, environment
 from support.model_server import ModelServer
 
 PARTITIONS = 6
-RATE = 200
-BACKLOGS = {"none": 100_000, "deterministic": 10_000, "micro_patch": 3000, "reconsideration": 3000}
+BACKLOGS = {"none": 50_000, "deterministic": 2000, "micro_patch": 1000, "reconsideration": 1000}
 
 
 @contextlib.contextmanager
@@ -108,7 +107,9 @@ def cpu(broker: Broker) -> None:
         print(f"  {name:24}{cost}  {median / baseline:4.2f}x  {rate:8,.0f} a second")
 
 
-def latencies(topics: Topics, kinds: list[str], first: int = 0) -> dict[str, list[float]]:
+def latencies(
+    topics: Topics, rate: int, kinds: list[str], first: int = 0
+) -> dict[str, list[float]]:
     """Publish at a steady rate. Milliseconds until a `read_committed` consumer has each verdict."""
     sent, found = {}, defaultdict(list)
     consumer, producer = topics.follow("accepted"), topics.producer(**{"linger.ms": 0})
@@ -118,13 +119,13 @@ def latencies(topics: Topics, kinds: list[str], first: int = 0) -> dict[str, lis
         began = time.monotonic() + 1
         for index, kind in enumerate(kinds):
             # Timed from when it was due, so that a stall here cannot hide one in the worker.
-            sent[first + index] = due = began + index / RATE
+            sent[first + index] = due = began + index / rate
             time.sleep(max(0, due - time.monotonic()))
             producer.produce(topics.full("generated"), **workload.record(first + index, kind))
         producer.flush(30)
 
     threading.Thread(target=publish, daemon=True).start()
-    deadline = time.monotonic() + len(kinds) / RATE + 120
+    deadline = time.monotonic() + len(kinds) / rate + 120
     while sum(map(len, found.values())) < len(kinds):
         assert time.monotonic() < deadline, "some inputs were not accepted"
         message = consumer.poll(0.1)
@@ -141,32 +142,32 @@ def percentiles(values: list[float]) -> tuple[float, float]:
     return cuts[49], cuts[98]
 
 
-def tiers(broker: Broker) -> None:
+def tiers(broker: Broker, rate: int) -> None:
     topics = Topics(broker.address)
     mix = {"none": 85, "deterministic": 5, "micro_patch": 5, "reconsideration": 5}
     with worker_on(topics):
-        latencies(topics, workload.mixed(3 * RATE, mix=mix), first=1_000_000)  # to warm up
-        found = latencies(topics, workload.mixed(40 * RATE, mix=mix))
-    print(f"\nEach tier: a backlog of its own; and latency in a mix of {RATE} a second")
+        latencies(topics, rate, workload.mixed(5 * rate, mix=mix), first=1_000_000)  # to warm up
+        found = latencies(topics, rate, workload.mixed(40 * rate, mix=mix))
+    print(f"\nEach tier: a backlog of its own; and latency in a mix of {rate} a second")
     for kind in BACKLOGS:
-        spent, rate = gate(broker, kind)
+        spent, drained = gate(broker, kind)
         p50, p99 = percentiles(found[kind])
         latency = f"p50 {p50:4.0f} ms  p99 {p99:4.0f} ms  (of {len(found[kind])})"
-        print(f"  {kind:16}{rate:8,.0f} a second {spent:6,.0f} us CPU   {latency}")
+        print(f"  {kind:16}{drained:8,.0f} a second {spent:6,.0f} us CPU   {latency}")
 
 
-def slow(broker: Broker) -> None:
-    topics, count = Topics(broker.address), 15 * RATE
+def slow(broker: Broker, rate: int) -> None:
+    topics, count = Topics(broker.address), 15 * rate
     mixes = {"without": {"none": 1}, "with": {"none": 9, "micro_patch": 1}}
     valid, waited = defaultdict(list), []
     with worker_on(topics, "--concurrency", 128, delay=5):
-        latencies(topics, workload.mixed(3 * RATE, mix=mixes["with"]), first=1_000_000)
+        latencies(topics, rate, workload.mixed(5 * rate, mix=mixes["with"]), first=1_000_000)
         for turn, name in enumerate([*mixes] * 3):
-            found = latencies(topics, workload.mixed(count, turn, mixes[name]), turn * count)
+            found = latencies(topics, rate, workload.mixed(count, turn, mixes[name]), turn * count)
             valid[name] += found["none"]
             waited += found["micro_patch"]
     print(
-        f"\nThe valid path at {RATE} a second, and 10% waiting 5 s on a model: 3 alternating rounds"
+        f"\nThe valid path at {rate} a second, and 10% waiting 5 s on a model: 3 alternating rounds"
     )
     for name, values in [*valid.items(), ("the 10%", waited)]:
         p50, p99 = percentiles(values)
@@ -197,9 +198,12 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--only", choices=parts, action="append")
-    for name in parser.parse_args().only or parts:
+    parser.add_argument("--rate", type=int, default=50, help="inputs a second, for tiers and slow")
+    options = parser.parse_args()
+    for name in options.only or parts:
         with running() as broker:
-            parts[name](broker)
+            paced = {"rate": options.rate} if name in ("tiers", "slow") else {}
+            parts[name](broker, **paced)
 
 
 if __name__ == "__main__":

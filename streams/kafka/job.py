@@ -17,6 +17,8 @@ from .watchdog import Overrun, Pace, bounded
 
 SLICE_SECONDS = 0.002
 """How long an agent computes before it lets other stages, and the heartbeats, have a turn."""
+LONGEST_SLICE_SECONDS = 0.015
+"""A stage with priority computes for as long as it just waited, up to this."""
 JOB_SECONDS = 1.0
 """How long a job runs before what it has done is committed, so that slow rules make progress."""
 
@@ -28,6 +30,14 @@ class Work:
     step: Callable[[Record], Step | Ask]
     give_up: Callable[[Record, Reason, Issue, float], Step]
     pace: Pace
+    priority: bool = False
+
+    async def turn(self) -> float:
+        """Let the others work. Returns the seconds for which this stage may then compute."""
+        left = time.perf_counter()
+        await self.pace.turn()
+        waited = time.perf_counter() - left if self.priority else 0
+        return min(max(waited, SLICE_SECONDS), LONGEST_SLICE_SECONDS)
 
 
 class Job:
@@ -45,7 +55,7 @@ class Job:
         self.left = records
 
     async def compute(self, work: Work) -> None:
-        await work.pace.turn()
+        allowed = await work.turn()
         began = turn = time.perf_counter()
         count = 0
         for record in self.left:
@@ -58,11 +68,11 @@ class Job:
                 self.outbox.add(record, step)
             except BaseException as error:  # nothing here awaits, so none of these is a stop
                 self._contain(work, record, error, turn)
-            if (now := time.perf_counter()) - turn > SLICE_SECONDS:
+            if (now := time.perf_counter()) - turn > allowed:
                 work.pace.note(now - turn)
                 if now - began > JOB_SECONDS:
                     break
-                await work.pace.turn()
+                allowed = await work.turn()
                 turn = time.perf_counter()
         self._finish(count)
 

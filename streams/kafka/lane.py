@@ -123,6 +123,10 @@ class Lane:
             self._added.set()
             for job in jobs:
                 await self._post.submit(job)
+            if self._post.stage not in MODEL_STAGES:
+                # A job costs turns of the event loop whatever its size. So a busy worker lets
+                # records gather into one job, where a queue of tiny ones would only grow.
+                await asyncio.wait([job.done for job in jobs])
 
     async def _await_room(self) -> None:
         while sum(job.weight for job in self._window) >= WINDOW_BYTES:

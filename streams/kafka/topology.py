@@ -116,7 +116,7 @@ async def agents(
 
     def body(stage: Stage) -> Any:
         step = partial(admit, flow) if stage is Stage.VALIDATOR else partial(resume, flow, stage)
-        work = Work(step, partial(give_up, flow, stage), pace)
+        work = Work(step, partial(give_up, flow, stage), pace, priority=stage is Stage.VALIDATOR)
         if stage in MODEL_STAGES:
             return partial(with_model, work, Backoff(stage))
         return partial(without_model, work)

@@ -9,8 +9,10 @@ import time
 from micropatch.router.flow import Flow
 from micropatch.schemas.case import Stage
 from micropatch.schemas.errors import ModelUnavailable, RequestRefused
+from micropatch.streams.kafka.job import LONGEST_SLICE_SECONDS, SLICE_SECONDS, Job, Work
 from micropatch.streams.kafka.source import Source
 from micropatch.streams.kafka.topology import WRITTEN
+from micropatch.streams.kafka.watchdog import Pace
 from micropatch.streams.loader import load_types
 from micropatch.streams.models.scripted import ScriptedModel
 from support import kafka_workload as workload
@@ -58,6 +60,37 @@ def test_a_stuck_model_holds_up_no_other_tier_and_no_transaction(topics):
         worker.await_verdicts(len(kinds))
     assert stuck.peak == 5
     assert workload.audit(topics, kinds).clean
+
+
+def test_records_that_trickle_in_to_a_busy_worker_gather_into_few_jobs(topics, monkeypatch):
+    free, sizes, compute = threading.Event(), [], Job.compute
+
+    async def held(job, work):
+        sizes.append(len(job.left))
+        while not free.is_set():
+            await asyncio.sleep(0.01)
+        await compute(job, work)
+
+    monkeypatch.setattr(Job, "compute", held)
+    kinds = ["none"] * 12
+    with local_worker(topics, flow_with(), partitions=1) as worker:
+        for number in range(len(kinds)):
+            topics.send([workload.record(number)])
+            wait_until(lambda: sizes, "the first job")
+            time.sleep(0.05)
+        free.set()
+        worker.await_verdicts(len(kinds))
+    assert len(sizes) <= 4
+    assert workload.audit(topics, kinds).clean
+
+
+def test_only_a_stage_with_priority_makes_up_for_the_time_that_others_took():
+    async def allowed(priority):
+        asyncio.get_running_loop().call_soon(time.sleep, 2 * LONGEST_SLICE_SECONDS)
+        return await Work(None, None, Pace(), priority).turn()
+
+    assert asyncio.run(allowed(True)) == LONGEST_SLICE_SECONDS
+    assert asyncio.run(allowed(False)) == SLICE_SECONDS
 
 
 def test_an_answer_that_overtakes_a_stuck_one_does_not_commit_past_it(topics):
