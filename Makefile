@@ -16,7 +16,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 broker: .venv/.installed-dev
-	$(BIN)/python tests/support/broker.py
+	PYTHONPATH=tests $(BIN)/python -m support.broker
 
 chaos: .venv/.installed-dev
 	$(BIN)/python benchmarks/chaos.py

@@ -11,8 +11,8 @@ import random
 import signal
 import statistics
 import sys
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -59,11 +59,11 @@ class Chaos:
         for turn, fault in enumerate(faults):
             numbers = range(turn, len(self.kinds), len(faults))
             burst = [workload.record(number, self.kinds[number]) for number in numbers]
-            publisher = threading.Thread(target=self.publish, args=[burst])
-            publisher.start()
-            time.sleep(self.random.uniform(0.3, 0.8))
-            fault()
-            publisher.join()
+            with ThreadPoolExecutor(1) as pool:
+                published = pool.submit(self.publish, burst)
+                time.sleep(self.random.uniform(0.3, 0.8))
+                fault()
+            published.result()  # an input that was never published must not count as lost
             self.settle()
 
     def publish(self, burst: list[dict]) -> None:
