@@ -1,6 +1,6 @@
 """A real Apache Kafka broker without Docker: one KRaft node, on loopback only.
 
-`python tests/support/broker.py` runs one until it is interrupted, and then deletes its data.
+`make broker` runs one until it is interrupted, and then deletes its data.
 It needs Java 17 or later, and Maven the first time.
 """
 
