@@ -18,6 +18,10 @@ CLOSE_SECONDS = 2
 
 # aiokafka logs every retry, and with no handler Python would print each one to stderr.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+# A client that is fenced or dropped also fails futures that nobody awaits, which asyncio would log.
+logging.getLogger("asyncio").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], errors.KafkaError))
+)
 
 _PERMISSIONS = {
     errors.TopicAuthorizationFailedError: "topic",

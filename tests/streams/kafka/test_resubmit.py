@@ -6,6 +6,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+from aiokafka.errors import ProducerFenced
 
 from micropatch import Gate, Outcome
 from micropatch.router.flow import Flow
@@ -157,6 +158,17 @@ def test_runs_that_start_at_once_send_each_record_once(topics):
     assert runs[2].returncode == 0 or b"already been answered or redriven" in errors[2]
     assert all(len(error.splitlines()) == 1 for error in errors), errors
     assert resubmitted(topics) == sorted(each.id for each in failed)
+
+
+def test_a_fenced_clients_leftover_futures_add_no_noise_but_other_errors_do(caplog):
+    async def abandon(error):
+        asyncio.get_running_loop().create_future().set_exception(error)
+
+    asyncio.run(abandon(ProducerFenced()))
+    asyncio.run(abandon(ZeroDivisionError()))
+    logged = [record.exc_info[0] for record in caplog.records if record.exc_info]
+    assert ProducerFenced not in logged
+    assert ZeroDivisionError in logged
 
 
 def test_what_a_crashed_run_left_uncommitted_is_undone_and_sent_again(topics):
