@@ -156,29 +156,27 @@ def test_an_outage_backs_off_and_is_not_blamed_on_the_data(topics):
     )
 
 
-def test_a_request_that_is_turned_down_holds_no_other_back(topics):
-    times = []
-
-    def too_long(request):
-        times.append(time.monotonic())
-        return RequestRefused("too long")
-
-    with local_worker(topics, flow_with(primary=too_long), concurrency=1) as worker:
-        publish(topics, ["reconsideration"] * 4)
-        worker.await_verdicts(4)
-    assert times[-1] - times[0] < 5, "three backoffs would take 7 seconds"
-
-
-def test_a_provider_that_turns_down_everything_is_backed_off_from(topics):
+def refusal_times(topics, count, why):
+    """When each of so many requests, made one at a time, was turned down."""
     times = []
 
     def refuse(request):
         times.append(time.monotonic())
-        return RequestRefused("no such parameter")
+        return RequestRefused(why)
 
     with local_worker(topics, flow_with(primary=refuse), concurrency=1) as worker:
-        publish(topics, ["reconsideration"] * 23)
-        worker.await_verdicts(23)
+        publish(topics, ["reconsideration"] * count)
+        worker.await_verdicts(count)
+    return times
+
+
+def test_a_request_that_is_turned_down_holds_no_other_back(topics):
+    times = refusal_times(topics, 4, "too long")
+    assert times[-1] - times[0] < 5, "three backoffs would take 7 seconds"
+
+
+def test_a_provider_that_turns_down_everything_is_backed_off_from(topics):
+    times = refusal_times(topics, 23, "no such parameter")
     assert times[22] - times[20] > 2.9
 
 
