@@ -1,9 +1,15 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from support.types import gate, order
+from micropatch.router.flow import Flow
+from micropatch.schemas.case import Proposal, Stage
+from micropatch.schemas.patch import Repair, Tier
+from micropatch.schemas.submission import Submission
+from micropatch.streams.loader import load_types
+from support.types import gate, order, write_type
 
 A, B = order()["lines"]
 C = {"sku": "C", "qty": 3, "unit": "kg"}
@@ -182,3 +188,39 @@ def test_words_are_content_too(tmp_path, wanted, before, whole, part):
     assert put(whole).accepted
     assert put(part).issues[0].code == "removal"
     assert put(part, remove=["/v"]).accepted
+
+
+def test_an_insertion_may_not_shift_items_outside_its_authority(tmp_path):
+    policy = {"micro_patch": {"allow": ["/l/0"]}}
+    schema = {"properties": {"l": {"type": "array"}}}
+    outcome = gate(tmp_path, schema, repair=policy).apply('{"l": [1, 2]}', [op("add", "/l/0", 0)])
+    assert [(issue.code, issue.path) for issue in outcome.issues] == [
+        ("not_allowed", "/l/1"),
+        ("not_allowed", "/l/2"),
+    ]
+
+
+def test_a_derived_value_never_overwrites_a_locked_one(tmp_path):
+    line = {"properties": {"n": {"type": "integer"}, "twice": {"type": "integer"}}}
+    doubled = gate(
+        tmp_path,
+        {"properties": {"l": {"type": "array", "items": line}}},
+        code="def twice(line, context):\n    return 2 * line['n']\n",
+        locked=["/l/0/twice"],
+        repair={"derived": {"/l/*/twice": "checks:twice"}, "micro_patch": {"allow": ["/l/*/n"]}},
+    )
+    text = json.dumps({"l": [{"n": 1, "twice": 2}] * 2})
+    assert doubled.apply(text, [op("replace", "/l/1/n", 4)]).contract["l"][1]["twice"] == 8
+    assert codes(doubled.apply(text, [op("replace", "/l/0/n", 4)])) == {"locked"}
+
+
+@pytest.mark.parametrize("repair", [{"enums": ["/status"]}, {"framing": True, "enabled": False}])
+def test_a_message_cannot_bring_framing_that_the_type_does_not_declare(tmp_path, repair):
+    flow = Flow(load_types([write_type(tmp_path, repair=repair)]))
+    text = json.dumps(order()).encode()
+    case = flow.admit(Submission(b"Sure! " + text, "a")).result
+    framing = Repair(Tier.DETERMINISTIC, "framing", [], ("prose",))
+    proposal = Proposal(Tier.DETERMINISTIC, (framing,), text=text)
+    after = flow.step(replace(case, stage=Stage.APPLIER, proposal=proposal)).result
+    assert (after.stage, after.readable, after.repairs) == (Stage.ROUTER, False, ())
+    assert [fault.code for fault in after.attempts[0].faults] == ["not_allowed"]
