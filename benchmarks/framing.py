@@ -14,9 +14,9 @@ from pathlib import Path
 
 import json_repair
 
-from micropatch.router.framing import Framed, frame
-from micropatch.schemas.outline import Outline
-from micropatch.schemas.values import parse, same
+from micropatch.router.deterministic.framing import Framed, frame
+from micropatch.schemas.json.values import parse, same
+from micropatch.schemas.shape.outline import Outline
 
 SMALL, LARGE = 100_000, 1_000_000
 PADDING = " " * 100  # keeps a megabyte of separate brackets under the limit on their number

@@ -15,10 +15,10 @@ from pathlib import Path
 import atheris
 
 # Any earlier import of the package would load framing without the coverage probes.
-with atheris.instrument_imports(include=["micropatch.router.framing"]):
-    from micropatch.router.framing import Framed, frame
-    from micropatch.schemas.outline import Outline
-    from micropatch.schemas.values import dumps, parse, parse_exact, same
+with atheris.instrument_imports(include=["micropatch.router.deterministic.framing"]):
+    from micropatch.router.deterministic.framing import Framed, frame
+    from micropatch.schemas.json.values import dumps, parse, parse_exact, same
+    from micropatch.schemas.shape.outline import Outline
 
 CAPS = ["-max_total_time=600", "-timeout=2", "-rss_limit_mb=512", "-max_len=4096", "-seed=1"]
 FULL = {"properties": {"a": {"maxItems": 2}}, "additionalProperties": False, "maxItems": 1}

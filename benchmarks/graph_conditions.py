@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 import jsonpatch
 
 from micropatch import Gate, Loop, ModelRequest, ModelUnavailable
-from micropatch.router.patching import patched
-from micropatch.router.validate import validate
-from micropatch.schemas.values import dumps
+from micropatch.router.applier.rfc6902 import patched
+from micropatch.router.validator.validate import validate
+from micropatch.schemas.json.values import dumps
 from micropatch.streams.loader import load_type
 from micropatch.streams.runner import in_background
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ..schemas.case import Case, Stop
 from ..schemas.event import Event
 from ..schemas.issue import Issue
+from ..schemas.json.values import Json
 from ..schemas.outcome import Outcome
 from ..schemas.patch import Tier
-from ..schemas.values import Json
 
 
 def _failing(issues: Sequence[Issue]) -> dict[str, Json]:

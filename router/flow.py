@@ -19,27 +19,27 @@ from ..schemas.case import Case, Proposal, Stage
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import MicropatchError
 from ..schemas.issue import Issue
+from ..schemas.json.values import parse_checked
 from ..schemas.model import Model
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Repair, Tier
 from ..schemas.submission import Submission
-from ..schemas.values import parse_checked
 from . import events
-from .admit import examine, open_case, refuse, unknown_type
-from .answers import take_answers
-from .causes import located
-from .consult import Consultation
-from .convergence import max_attempts, should_stop
-from .dialogue import Dialogue
-from .fixes import find_fixes
-from .framing import frame
+from .applier.review import review
+from .calls.consult import Consultation
+from .calls.convergence import max_attempts, should_stop
+from .calls.dialogue import Dialogue
+from .causes.locate import located
+from .deterministic.fixes import find_fixes
+from .deterministic.framing import frame
+from .escalation.answers import take_answers
+from .escalation.reconsider import reconsider
 from .loop import loop_of
-from .micro_patch import micro_patch
-from .reconsider import reconsider
-from .review import review
+from .micro_patch.propose import micro_patch
 from .steps import Ask, Step, fail, forward, stopped
 from .triage import open_issues, reconsiderable, triage
-from .validate import Findings
+from .validator.admit import examine, open_case, refuse, unknown_type
+from .validator.validate import Findings
 
 _MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 _TIER_OF = {

@@ -16,15 +16,15 @@ from typing import Protocol
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import ContractTypeError
 from ..schemas.issue import Issue
-from ..schemas.values import Context, Json, parse_checked
-from .apply import Refused
-from .convergence import hard_cap, quality_stable
-from .dialogue import Answer, Dialogue, Talk
-from .narrowing import narrow
-from .patcher import ask_for_values
-from .path_finder import find_causes
+from ..schemas.json.values import Context, Json, parse_checked
+from .applier.apply import Refused
+from .calls.convergence import hard_cap, quality_stable
+from .calls.dialogue import Answer, Dialogue, Talk
+from .causes.path_finder import find_causes
+from .micro_patch.narrowing import narrow
+from .micro_patch.patcher import ask_for_values
+from .micro_patch.target import Target
 from .round import Round
-from .target import Target
 
 
 class Critic(Protocol):

@@ -7,8 +7,8 @@ from typing import Protocol
 from ..schemas.case import Case
 from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
+from ..schemas.json.values import Context, Json, as_json, parse_checked
 from ..schemas.patch import Attempt
-from ..schemas.values import Context, Json, as_json, parse_checked
 
 
 class Round:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from ..schemas.case import Case, Stage
 from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
+from ..schemas.json.pointer import covered, get, label, parent, related
+from ..schemas.json.values import MISSING, parse_checked
 from ..schemas.limits import MAX_ROUNDS
 from ..schemas.outcome import Reason
 from ..schemas.patch import Tier
-from ..schemas.pointer import covered, get, label, parent, related
-from ..schemas.values import MISSING, parse_checked
-from .authority import authority_of, computed
-from .fixes import find_fixes
+from .applier.authority import authority_of, computed
+from .deterministic.fixes import find_fixes
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 
 from .issue import Issue
+from .json.values import dumps
 from .outcome import Reason
 from .patch import Attempt, Repair, Tier, Usage
 from .stored import build, read_versioned
 from .submission import StoredSubmission
-from .values import dumps
 
 VERSION = 1
 

@@ -7,9 +7,9 @@ from typing import Protocol, TypeAlias
 
 from .identity import Resolver
 from .issue import Issue
-from .outline import Outline
+from .json.values import Context, Json, digest
 from .policy import RepairPolicy, TypeSpec
-from .values import Context, Json, digest
+from .shape.outline import Outline
 
 Rule: TypeAlias = Callable[[Json, Context], Iterable[Issue] | Issue | None]
 """Takes a contract that fits its schema, and the context."""

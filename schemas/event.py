@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from .json.values import Json, dumps
 from .stored import build, read_versioned
-from .values import Json, dumps
 
 VERSION = 1
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from .values import Context
+from .json.values import Context
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .values import Json
+from .json.values import Json
 
 
 @dataclass(frozen=True, slots=True)

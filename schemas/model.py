@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from .values import Json
+from .json.values import Json
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,10 +12,10 @@ from pydantic import AwareDatetime
 
 from .errors import FormatError
 from .issue import Issue
+from .json.values import Json, dumps, parse_checked
 from .patch import Attempt, Repair, Tier, Usage
 from .stored import build, read_versioned
 from .submission import StoredSubmission
-from .values import Json, dumps, parse_checked
 
 VERSION = 1
 NO_USAGE = Usage()

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import TypeAlias
 
 from .issue import Issue
-from .values import Json
+from .json.values import Json
 
 Operation: TypeAlias = dict[str, Json]
 """One RFC 6902 operation."""

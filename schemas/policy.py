@@ -13,9 +13,9 @@ from pydantic import (
 )
 
 from .calendar import Calendar
-from .pointer import is_pointer
+from .json.pointer import is_pointer
+from .json.values import Json
 from .references import Collection
-from .values import Json
 
 
 def _pattern(text: str) -> str:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .issue import Issue
-from .pointer import child, find, get, members, parent, split
-from .values import Json, show
+from .json.pointer import child, find, get, members, parent, split
+from .json.values import Json, show
 
 Key = str | int
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from .json.values import Json, dumps
 from .patch import Operation, Repair, Tier
 from .stored import build, read_versioned
-from .values import Json, dumps
 
 VERSION: Literal[1] = 1
 PERSON = "person:"

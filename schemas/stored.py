@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from .errors import FormatError, VersionError
-from .values import Json, parse_checked, show
+from .json.values import Json, parse_checked, show
 
 T = TypeVar("T")
 

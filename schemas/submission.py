@@ -6,8 +6,8 @@ from typing import Annotated, TypeAlias
 
 from pydantic import BeforeValidator
 
+from .json.values import Json
 from .resubmission import Resubmission
-from .values import Json
 
 
 @dataclass(slots=True)

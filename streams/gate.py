@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Self, TypeVar
 
+from ..router.applier.review import review_patch
 from ..router.flow import Flow
 from ..router.loop import Loop, with_loop
-from ..router.review import review_patch
 from ..router.round import RoundStore
 from ..router.steps import Ask
 from ..schemas.contract_type import ContractType
 from ..schemas.event import EventSink
+from ..schemas.json.values import Json, as_json
 from ..schemas.model import Model
 from ..schemas.outcome import Outcome
 from ..schemas.submission import Submission
-from ..schemas.values import Json, as_json
 from .loader import load_type
 from .models import open_model
 from .runner import advance, finish, in_background

@@ -4,8 +4,8 @@ The names here are the whole public API. The modules below this one are private.
 """
 
 from .router.loop import Loop
+from .router.micro_patch.target import Target
 from .router.round import Round
-from .router.target import Target
 from .schemas.errors import ContractTypeError, FormatError, MicropatchError, ModelUnavailable
 from .schemas.event import Event, EventSink
 from .schemas.identity import Matches, Resolver

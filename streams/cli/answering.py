@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Sequence
 
-from ...router.questions import questions
-from ...router.resubmit import fingerprint, obstacle
+from ...router.escalation.questions import questions
+from ...router.escalation.resubmit import fingerprint, obstacle
 from ...schemas.errors import MicropatchError
 from ...schemas.issue import Issue
+from ...schemas.json.pointer import label
+from ...schemas.json.values import Json, parse_exact, show
 from ...schemas.outcome import Outcome, Reason
-from ...schemas.pointer import label
 from ...schemas.resubmission import is_answer
-from ...schemas.values import Json, parse_exact, show
 from .terminal import plain
 
 _SHORT = slice(len("sha256:"), len("sha256:") + 12)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ...router.authority import Authority, authority_of
-from ...schemas import pointer as pointers
+from ...router.applier.authority import Authority, authority_of
 from ...schemas.contract_type import ContractType
-from ...schemas.outline.fields import children, has_enum
+from ...schemas.json import pointer as pointers
 from ...schemas.patch import Tier
-from ...schemas.type_check import fixes
+from ...schemas.shape.outline.fields import children, has_enum
+from ...schemas.shape.type_check import fixes
 from .terminal import plain
 
 _HEADER = ("field", "tier 1", "tier 2", "tier 3")

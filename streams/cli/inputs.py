@@ -11,7 +11,7 @@ from typing import IO
 import click
 
 from ...schemas.submission import Submission
-from ..files import Rejected, read_lines, read_submissions, read_whole
+from ..files.submissions import Rejected, read_lines, read_submissions, read_whole
 from .terminal import plain
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)

@@ -9,8 +9,8 @@ import click
 
 from ...router.flow import Flow
 from ...schemas.errors import MicropatchError
+from ...schemas.json.values import Json, parse_exact
 from ...schemas.model import Model, Price
-from ...schemas.values import Json, parse_exact
 from ..loader import load_types
 from ..models import open_model
 from ..models.recording import Recorder

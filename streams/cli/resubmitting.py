@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from ...schemas.outcome import Outcome
+from ..files.outcome_file import OutcomeFile, locked
+from ..files.outcomes import Damaged, read_outcome
 from ..kafka.cluster import Cluster
 from ..kafka.headers import ID, Record, location
-from ..outcome_file import OutcomeFile, locked
-from ..outcomes import Damaged, read_outcome
 from .inputs import is_stdout
 from .options import option
 from .selection import Selection

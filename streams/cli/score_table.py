@@ -7,8 +7,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ...schemas.json.pointer import label
 from ...schemas.patch import Usage
-from ...schemas.pointer import label
 from ...schemas.spelling import listing
 from ..evaluation.score import RIGHT, VERDICTS, WRONG, Score, Share
 from .terminal import plain

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import click
 
 from ...schemas.issue import Issue
+from ...schemas.json.pointer import label
+from ...schemas.json.values import show
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Repair, Usage
-from ...schemas.pointer import label
 from ...schemas.resubmission import is_answer
-from ...schemas.values import show
 
 # Control characters, line separators, the marks that reorder text, and lone surrogates.
 _CONTROL = re.compile(

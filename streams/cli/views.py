@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import click
 
-from ...router.questions import questions
+from ...router.escalation.questions import questions
 from ...schemas.case import Case
 from ...schemas.errors import FormatError
 from ...schemas.event import Event
 from ...schemas.issue import Issue
+from ...schemas.json.pointer import get, label
+from ...schemas.json.values import MISSING, Json, dumps, parse_checked, show
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Repair, Tier
-from ...schemas.pointer import get, label
 from ...schemas.resubmission import is_answer
-from ...schemas.values import MISSING, Json, dumps, parse_checked, show
 from ..kafka.headers import ID, TIER, TYPE, Record
 from .terminal import describe, plain
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ...router.patching import patched, set_value
+from ...router.applier.rfc6902 import patched, set_value
+from ...schemas.json.values import Json, dumps
 from ...schemas.submission import Submission
-from ...schemas.values import Json, dumps
 
 CONTEXT = {
     "today": "2026-08-09",

@@ -7,16 +7,16 @@ from typing import IO
 from pydantic import StrictInt, StrictStr
 
 from ...router.flow import Flow
-from ...router.validate import validate
+from ...router.validator.validate import validate
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import FormatError, VersionError
-from ...schemas.pointer import label
+from ...schemas.json.pointer import label
+from ...schemas.json.values import Context, Json, dumps, parse_exact, show
 from ...schemas.policy import Pattern, Section
 from ...schemas.spelling import listing, suggestion
 from ...schemas.stored import build
 from ...schemas.submission import Submission
-from ...schemas.values import Context, Json, dumps, parse_exact, show
-from ..files import MAX_LINE, numbered_lines
+from ..files.submissions import MAX_LINE, numbered_lines
 
 VERSION = 1
 

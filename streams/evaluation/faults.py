@@ -7,12 +7,12 @@ from dataclasses import replace
 from datetime import date
 from itertools import islice, zip_longest
 
-from ...router.patching import patched
-from ...router.validate import validate
+from ...router.applier.rfc6902 import patched
+from ...router.validator.validate import validate
 from ...schemas.contract_type import ContractType
-from ...schemas.pointer import get, leaves, parent
+from ...schemas.json.pointer import get, leaves, parent
+from ...schemas.json.values import MISSING, Json, dumps, is_number, parse_checked
 from ...schemas.submission import Submission
-from ...schemas.values import MISSING, Json, dumps, is_number, parse_checked
 from .cases import Labelled
 
 # Each try validates the whole contract, and in a loose schema most faults cannot be seen.

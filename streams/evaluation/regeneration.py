@@ -5,19 +5,19 @@ It has no authority check and no guard, so nothing here may ever publish a contr
 
 from dataclasses import replace
 
-from ...router.apply import Refused
-from ...router.budget import usage_of
-from ...router.dialogue import read_reply
+from ...router.applier.apply import Refused
+from ...router.calls.budget import usage_of
+from ...router.calls.dialogue import read_reply
 from ...router.steps import Ask, Step
-from ...router.validate import validate
+from ...router.validator.validate import validate
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ModelUnavailable
+from ...schemas.json.pointer import label
+from ...schemas.json.values import dumps
 from ...schemas.model import Model, ModelReply, ModelRequest
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Attempt, Result, Tier
-from ...schemas.pointer import label
 from ...schemas.submission import Submission
-from ...schemas.values import dumps
 
 ATTEMPTS = 2
 SYSTEM = "Correct the JSON so that it is valid. Reply with the whole corrected JSON only. Schema:\n"

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
+from ...schemas.json.pointer import child, covered
+from ...schemas.json.values import MISSING, Json, same
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Tier, Usage
-from ...schemas.pointer import child, covered
-from ...schemas.values import MISSING, Json, same
 from .cases import Labelled
 
 VERSION = 1

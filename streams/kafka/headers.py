@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Protocol, TypeAlias
 
 from ...schemas.errors import FormatError
+from ...schemas.json.values import Json, dumps, parse, parse_checked
 from ...schemas.resubmission import Resubmission
 from ...schemas.submission import Submission
-from ...schemas.values import Json, dumps, parse, parse_checked
 
 Header: TypeAlias = tuple[str, bytes | None]
 

@@ -17,10 +17,10 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
+from ...schemas.json.values import dumps
 from ...schemas.limits import MAX_BYTES
 from ...schemas.resubmission import VERSION
 from ...schemas.submission import Submission
-from ...schemas.values import dumps
 from .cluster import Cluster, ClusterError
 from .connection import close, connect, denial
 from .headers import RESUBMISSION, TIER, TYPE, Record, partition_of

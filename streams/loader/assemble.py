@@ -11,10 +11,11 @@ from ...router.loop import with_loop
 from ...schemas.contract_type import ContractType, Shape
 from ...schemas.errors import ContractTypeError
 from ...schemas.identity import Resolver
+from ...schemas.json.values import Json, as_json
 from ...schemas.policy import TypeSpec
-from ...schemas.shapes import JsonSchemaShape, ModelShape
-from ...schemas.type_check import find_faults
-from ...schemas.values import Json, as_json
+from ...schemas.shape.json_schema import JsonSchemaShape
+from ...schemas.shape.pydantic_model import ModelShape
+from ...schemas.shape.type_check import find_faults
 from . import code, tables
 from .files import inside
 from .schema_files import read_schema

@@ -7,8 +7,8 @@ from pathlib import Path
 from ... import schemas
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
+from ...schemas.json.values import Json
 from ...schemas.spelling import listing, suggestion
-from ...schemas.values import Json
 from .assemble import assemble
 from .files import YAML_SUFFIXES, inside, read_yaml
 from .spec import read_spec

@@ -8,8 +8,8 @@ from pathlib import Path
 from types import ModuleType
 
 from ...schemas.errors import ContractTypeError
+from ...schemas.json.values import Context, Json, show
 from ...schemas.spelling import suggestion
-from ...schemas.values import Context, Json, show
 from .folders import import_from
 
 

@@ -10,8 +10,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from ...schemas.errors import ContractTypeError
+from ...schemas.json.values import Json, Number, as_json, parse, parse_exact
 from ...schemas.spelling import suggestion
-from ...schemas.values import Json, Number, as_json, parse, parse_exact
 
 YAML_SUFFIXES = (".yaml", ".yml")
 

@@ -8,8 +8,8 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from ...schemas.errors import ContractTypeError
-from ...schemas.shapes import JsonSchemaShape
-from ...schemas.values import Json
+from ...schemas.json.values import Json
+from ...schemas.shape.json_schema import JsonSchemaShape
 from .files import YAML_SUFFIXES, inside, read_data
 
 _WRAPPERS = ("function", "input_schema", "inputSchema", "json_schema", "parameters", "schema")

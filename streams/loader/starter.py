@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from ...schemas.errors import ContractTypeError
-from ...schemas.outline import Outline
-from ...schemas.outline.fields import fields
+from ...schemas.shape.outline import Outline
+from ...schemas.shape.outline.fields import fields
 from .assemble import read_shape
 from .spec import read_spec
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 from urllib.parse import unquote
 
-from ...schemas.values import Json, dumps
+from ...schemas.json.values import Json, dumps
 
 Schema: TypeAlias = dict[str, Json]
 

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 
 from ...schemas.errors import MicropatchError, ModelUnavailable, RequestRefused
+from ...schemas.json.values import dumps
 from ...schemas.model import ModelReply, ModelRequest, Price
-from ...schemas.values import dumps
 from ._loop import close_on, shared_loop
 from ._prices import Tariff, Tokens
 from ._retry import MAX_TRIES, Failure

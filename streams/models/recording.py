@@ -8,9 +8,9 @@ from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from ...schemas.errors import FormatError, MicropatchError, ModelUnavailable
+from ...schemas.json.values import Json, dumps, parse
 from ...schemas.model import Model, ModelReply, ModelRequest, Price
 from ...schemas.stored import build, read_versioned
-from ...schemas.values import Json, dumps, parse
 
 __all__ = ["Recorder", "Replay"]
 

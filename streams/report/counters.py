@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from ...schemas.values import Json
+from ...schemas.json.values import Json
 
 T = TypeVar("T")
 OTHER = "(other)"

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ...schemas.values import Json
+from ...schemas.json.values import Json
 from ..cli.terminal import plain
 from .sections import headline, sections
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...schemas.pointer import label
-from ...schemas.values import Json
+from ...schemas.json.pointer import label
+from ...schemas.json.values import Json
 
 MAX_ROWS = 20
 _RATES = {

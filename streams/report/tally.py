@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ...schemas.json.values import Context, Json, show
 from ...schemas.model import Price
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Attempt, Result, Tier, Usage
-from ...schemas.values import Context, Json, show
 from .counters import Durations, Groups, rate
 
 VERSION = 1

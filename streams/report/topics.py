@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Tier
+from ..files.outcomes import Damaged, read_outcome
 from ..kafka.cluster import Cluster
 from ..kafka.headers import TIER, location, to_submission
 from ..kafka.reader import read
-from ..outcomes import Damaged, read_outcome
 from .tally import Tally
 
 

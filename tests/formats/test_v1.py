@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from micropatch import Event, Outcome, ScriptedModel, open_model
+from micropatch.router.escalation.resubmit import fingerprint
 from micropatch.router.flow import Flow
-from micropatch.router.resubmit import fingerprint
 from micropatch.router.steps import Step
 from micropatch.schemas.case import Case, Stage
 from micropatch.schemas.errors import VersionError

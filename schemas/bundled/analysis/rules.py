@@ -6,7 +6,7 @@ Metrics and dimensions are checked against `ontology.yaml`, by the resolvers tha
 from collections.abc import Iterator
 
 from ...issue import Issue
-from ...values import Context, Json
+from ...json.values import Context, Json
 
 TIME = "/current_clause/bindings/time"
 ROUTES_FOR = {

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...issue import Issue
-from ...values import Context, Json, show
+from ...json.values import Context, Json, show
 from .source import Mentions, Source
 
 ENDS = {

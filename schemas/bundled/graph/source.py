@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from ...values import Context, Json, show
+from ...json.values import Context, Json, show
 
 _FORM = {
     "entities": (dict, "an object of {label, type} records by id"),

@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
-from ....router.resubmit import answered
+from ....router.escalation.resubmit import answered
 from ....schemas.errors import MicropatchError, VersionError
+from ....schemas.json.values import show
 from ....schemas.outcome import Outcome
 from ....schemas.submission import Submission
-from ....schemas.values import show
+from ...files.outcomes import Damaged
 from ...kafka.cluster import Cluster
-from ...outcomes import Damaged
 from ...runner import run_in_order
 from ..answering import read_answers, waiting_record
 from ..kafka_options import kafka_options

@@ -2,13 +2,13 @@
 
 import click
 
-from ....router.admit import refuse
-from ....router.review import review_patch
+from ....router.applier.review import review_patch
+from ....router.validator.admit import refuse
 from ....schemas.errors import MicropatchError
+from ....schemas.json.values import Json
 from ....schemas.outcome import Outcome
 from ....schemas.submission import Submission
-from ....schemas.values import Json
-from ...files import Rejected, parse_text, read_whole
+from ...files.submissions import Rejected, parse_text, read_whole
 from ..inputs import FILE, name_of
 from ..options import build_flow, context_option, json_option, type_option
 from ..output import print_outcomes

@@ -8,14 +8,14 @@ import click
 
 from ....router.flow import Flow
 from ....schemas.errors import FormatError
+from ....schemas.json.values import Json, dumps
 from ....schemas.outcome import Reason
 from ....schemas.submission import Submission
-from ....schemas.values import Json, dumps
 from ...evaluation import faults
 from ...evaluation.cases import Labelled, check_valid, read_cases, type_for
 from ...evaluation.run import evaluate, models_of
 from ...evaluation.score import VERSION, WRONG, Score
-from ...files import Rejected
+from ...files.submissions import Rejected
 from ..inputs import FILE, name_of, read_inputs
 from ..options import build_flow, context_option, json_option, model_options, option, type_option
 from ..terminal import plain

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import click
 
+from ....schemas.json.values import Json
 from ....schemas.submission import Submission
-from ....schemas.values import Json
-from ...files import Rejected
+from ...files.submissions import Rejected
 from ...kafka.cluster import Cluster
 from ..inputs import FILE, read_inputs
 from ..kafka_options import kafka_options

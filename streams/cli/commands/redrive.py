@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ....router.escalation.resubmit import fingerprint, obstacle, redriven
 from ....router.flow import Flow
-from ....router.resubmit import fingerprint, obstacle, redriven
+from ....schemas.json.values import dumps
 from ....schemas.outcome import Outcome
-from ....schemas.values import dumps
+from ...files.outcome_file import OutcomeFile
+from ...files.outcomes import Damaged
 from ...kafka.cluster import Cluster
-from ...outcome_file import OutcomeFile
-from ...outcomes import Damaged
 from ...runner import run_in_order
 from ..kafka_options import kafka_options
 from ..options import build_flow, json_option, model_options, option

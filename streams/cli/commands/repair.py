@@ -5,9 +5,9 @@ from typing import IO, Any
 import click
 
 from ....schemas.event import EventSink
+from ....schemas.json.values import Json
 from ....schemas.submission import Submission
-from ....schemas.values import Json
-from ...files import Rejected
+from ...files.submissions import Rejected
 from ...runner import run_in_order
 from ..inputs import FILE, read_inputs
 from ..options import build_flow, context_option, json_option, model_options, option, type_option

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
+from ....schemas.json.values import dumps
 from ....schemas.model import Price
 from ....schemas.outcome import Outcome
-from ....schemas.values import dumps
+from ...files.outcomes import Damaged, read_outcomes
 from ...kafka.cluster import Cluster
-from ...outcomes import Damaged, read_outcomes
 from ...report.tally import Tally
 from ..inputs import FILE, name_of, open_with_progress
 from ..kafka_options import kafka_options

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from ....router.suggest import MAX_VALUES, Habit, Habits
+from ....router.receipts.suggest import MAX_VALUES, Habit, Habits
+from ....schemas.json.values import dumps, show
 from ....schemas.outcome import Outcome
-from ....schemas.values import dumps, show
-from ...outcomes import read_outcomes
+from ...files.outcomes import read_outcomes
 from ..inputs import FILE, name_of, open_with_progress
 from ..options import option
 from ..terminal import plain

@@ -5,12 +5,12 @@ from collections import Counter
 
 import click
 
-from ....router.admit import unknown_type
-from ....router.replay import replay
+from ....router.receipts.replay import replay
+from ....router.validator.admit import unknown_type
 from ....schemas.contract_type import ContractType
 from ....schemas.outcome import Outcome
+from ...files.outcomes import Damaged, placed_outcomes
 from ...loader import load_types
-from ...outcomes import Damaged, placed_outcomes
 from ..inputs import FILE, name_of, open_with_progress
 from ..options import option, type_option
 from ..terminal import plain

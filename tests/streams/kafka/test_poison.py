@@ -10,8 +10,8 @@ from aiokafka.record import default_records
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from micropatch import Outcome
+from micropatch.router.escalation.resubmit import obstacle
 from micropatch.router.flow import Flow
-from micropatch.router.resubmit import obstacle
 from micropatch.schemas.case import Stage
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.cluster import ClusterError

@@ -9,8 +9,8 @@ import pytest
 from aiokafka.errors import ProducerFenced
 
 from micropatch import Gate, Outcome
+from micropatch.router.escalation.resubmit import answered, fingerprint, redriven
 from micropatch.router.flow import Flow
-from micropatch.router.resubmit import answered, fingerprint, redriven
 from micropatch.schemas.errors import ModelUnavailable
 from micropatch.schemas.resubmission import Resubmission, answer_by
 from micropatch.streams.demo.contracts import CONTEXT

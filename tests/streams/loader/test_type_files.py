@@ -3,7 +3,7 @@ import json
 import pytest
 
 from micropatch import ContractTypeError, Gate
-from micropatch.schemas.values import dumps
+from micropatch.schemas.json.values import dumps
 from micropatch.streams.loader import bundled_names, load_type, load_types
 
 HEAD = "name: t\nschema: s.json\n"

@@ -75,7 +75,9 @@ def test_a_price_that_would_defeat_the_budget_is_refused(amount):
 LIFE = """
 import asyncio, gc, os, sys, warnings
 from micropatch.schemas.model import ModelRequest
-from micropatch.streams.models import open_model, recording, scripted
+from micropatch.streams.models import open_model
+from micropatch.streams.models import recording
+from micropatch.streams.models import scripted
 
 def loaded():
     return [name for name in ("openai", "anthropic", "genai_prices") if name in sys.modules]

@@ -6,8 +6,8 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from micropatch.schemas.errors import ModelUnavailable
+from micropatch.schemas.json.values import parse_exact
 from micropatch.schemas.model import ModelReply, ModelRequest, Price
-from micropatch.schemas.values import parse_exact
 from micropatch.streams.models import _openai
 from support.model_server import Response, anthropic_body, openai_body
 

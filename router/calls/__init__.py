@@ -1,0 +1,1 @@
+"""How a tier talks to a model, and when it must stop."""

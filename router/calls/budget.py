@@ -1,0 +1,38 @@
+"""Ceilings on calls, money and time, checked before each call against the most it could cost."""
+
+from ...schemas.json.values import dumps
+from ...schemas.model import Model, ModelReply, ModelRequest
+from ...schemas.patch import Usage
+from ...schemas.policy import Budget
+
+_CHAT_TOKENS = 64  # what a provider may add around the messages
+
+
+def shortfall(
+    budget: Budget, spent: Usage, seconds: float, model: Model, request: ModelRequest
+) -> str | None:
+    """Which ceiling the call could break; None if the budget covers it."""
+    if spent.calls >= budget.calls:
+        return f"the next call would pass budget.calls ({budget.calls})"
+    if seconds >= budget.seconds:
+        return f"no time is left of budget.seconds ({budget.seconds:g})"
+    if budget.usd is None:
+        return None
+    if model.price is None or spent.cost_usd is None:
+        return "budget.usd cannot be kept, because a model's price is unknown"
+    # No token is shorter than a byte, so this holds for every tokenizer.
+    size = len(dumps([request.system, request.prompt, request.schema])) + _CHAT_TOKENS
+    most = model.price.of(size, request.max_tokens)
+    if spent.cost_usd + most > budget.usd:
+        return (
+            f"the next call could cost ${most:.6f}, and ${budget.usd - spent.cost_usd:.6f} "
+            "is left of budget.usd"
+        )
+    return None
+
+
+def usage_of(model: Model, reply: ModelReply) -> Usage:
+    cost = reply.cost_usd
+    if cost is None and model.price is not None:
+        cost = model.price.of(reply.input_tokens, reply.output_tokens)
+    return Usage(1, reply.input_tokens, reply.output_tokens, cost)

@@ -1,0 +1,90 @@
+"""When a model tier should stop trying, and which of its changes are worth keeping."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from ...schemas.case import Case, Stop
+from ...schemas.contract_type import ContractType
+from ...schemas.issue import Issue
+from ...schemas.json.pointer import related, within
+from ...schemas.outcome import Reason
+from ...schemas.patch import Attempt, Repair, Result, Tier
+from ..round import Round
+from ..validator.validate import Findings
+
+
+def is_progress(case: Case, repairs: Sequence[Repair], findings: Findings) -> bool:
+    """Whether a model's change cured something, broke nothing, and left no wrong value behind."""
+    before = {issue.key for issue in case.issues}
+    written = [operation["path"] for repair in repairs for operation in repair.patch]
+    # Rules run only once the shape is right, so what they find then need not be the change's doing.
+    unveiled = findings.shaped and not case.shaped
+
+    def caused(issue: Issue) -> bool:
+        if issue.key in before:
+            return any(within(issue.target, path) for path in written)
+        return not unveiled or any(related(issue.target, path) for path in written)
+
+    cured = before - {issue.key for issue in findings.issues}
+    return bool(cured) and not any(map(caused, findings.issues))
+
+
+def should_stop(
+    kind: ContractType, case: Case, tier: Tier, policies: Iterable[Callable[[Round], str | None]]
+) -> Stop | None:
+    """The first policy's reason to stop. The declared cap holds even where it was left out."""
+    round = Round(kind, case, attempts=case.tries(tier))
+    for policy in (*policies, hard_cap):
+        if why := policy(round):
+            reason = Reason.ATTEMPTS_EXHAUSTED if policy is hard_cap else Reason.REPAIR_ABANDONED
+            return Stop(tier, reason, str(why))
+    return None
+
+
+def max_attempts(kind: ContractType, tier: Tier) -> int:
+    declared = kind.policy.micro_patch if tier is Tier.MICRO_PATCH else kind.policy.reconsider
+    return declared.max_attempts if declared else 0
+
+
+def hard_cap(round: Round) -> str | None:
+    """Stop at the tier's `max_attempts`."""
+    last = round.attempts[-1]
+    most = max_attempts(round.kind, last.tier)
+    if len(round.attempts) < most:
+        return None
+    return f"{last.tier} made its {most} attempt(s); the last: {_gist(last)}"
+
+
+def quality_stable(round: Round) -> str | None:
+    """Stop when a failure comes back, or two attempts in a row have cured nothing."""
+    if _repeated(round.issues, round.attempts):
+        problem = "the same failure came back after the model was told of it"
+    elif _fruitless(round.attempts) and not hard_cap(round):
+        problem = "two attempts in a row made no progress"
+    else:
+        return None
+    return (
+        f"{problem} ({_gist(round.attempts[-1])}); "
+        f"check that the type `{round.type}` can be satisfied as declared"
+    )
+
+
+def _repeated(issues: Sequence[Issue], tries: Sequence[Attempt]) -> bool:
+    *earlier, last = tries
+    if last.result is Result.REFUSED:
+        return bool(earlier) and earlier[-1].result is Result.REFUSED
+    if last.result is not Result.STILL_INVALID:
+        return False
+    faults = _keys(last.faults)
+    return _keys(issues) <= faults or any(_keys(a.faults) == faults for a in earlier)
+
+
+def _fruitless(tries: Sequence[Attempt]) -> bool:
+    return len(tries) > 1 and all(attempt.result is not Result.APPLIED for attempt in tries[-2:])
+
+
+def _keys(issues: Sequence[Issue]) -> set[tuple[str, str]]:
+    return {issue.key for issue in issues}
+
+
+def _gist(attempt: Attempt) -> str:
+    return attempt.faults[0].message if attempt.faults else "it left other issues"

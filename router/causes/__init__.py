@@ -1,0 +1,1 @@
+"""Which value is behind an issue."""

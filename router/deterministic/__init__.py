@@ -1,0 +1,1 @@
+"""Tier 1: repairs by code."""

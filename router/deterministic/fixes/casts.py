@@ -1,0 +1,55 @@
+"""Casts that lose nothing and have one reading, such as "12" to 12."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from ....schemas.json.values import MISSING, Json, dumps, exactly, is_number, parse_exact
+from .site import Site
+
+_TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
+_MAX_DIGITS = 100
+_GROUPED = re.compile(r"\s*-?[1-9][0-9]{0,2}\.[0-9]{3}\s*")
+
+
+def casts(site: Site) -> Iterator[tuple[str, Json]]:
+    for path, value in site.wrong_values(site.kind.policy.casts):
+        wanted = site.kind.outline.types(path, site.contract)
+        if _fits(value, wanted):
+            continue
+        fitting = [reading for reading in _readings(value) if _fits(reading, wanted)]
+        if len(fitting) == 1:
+            yield path, fitting[0]
+
+
+def _fits(value: Json, wanted: frozenset[str]) -> bool:
+    if is_number(value) and "number" in wanted:
+        return True
+    return _TYPES.get(type(value), "null" if value is None else "number") in wanted
+
+
+def _readings(value: Json) -> Iterator[Json]:
+    if isinstance(value, str):
+        if (inner := _spelled_in(value)) is not MISSING:
+            yield inner
+    elif is_number(value):
+        yield dumps(value).decode()
+        if isinstance(value, float) and abs(value) < 10**_MAX_DIGITS and value.is_integer():
+            number = exactly(value)
+            if number == number.to_integral_value():
+                yield int(number)
+
+
+def _spelled_in(text: str) -> Json:
+    """The value that a string spells in strict JSON.
+
+    So "007" and "1,000" stay as they are, and so does "1.000", which may mean a thousand.
+    "null" stays too, since it may be a word where the value was unknown.
+    """
+    try:
+        inner = parse_exact(text.encode())
+    except ValueError:
+        return MISSING
+    if _GROUPED.fullmatch(text) or (isinstance(inner, float) and math.isinf(inner)):
+        return MISSING
+    return MISSING if inner is None or isinstance(inner, str) else inner

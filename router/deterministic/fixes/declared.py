@@ -1,0 +1,74 @@
+"""Fixes that take the right value from the schema, the type, a resolver or a rule."""
+
+from collections.abc import Iterator, Mapping
+
+from ....schemas.identity import fold
+from ....schemas.json.pointer import covered, get, parent, slots, split
+from ....schemas.json.values import MISSING, Json, same
+from .site import Site
+
+Found = Iterator[tuple[str, Json]]
+
+
+def _only_match(value: Json, table: Mapping[str, Json]) -> Json:
+    """What `value` stands for, letter case and spacing aside; MISSING unless that is one thing."""
+    if not isinstance(value, str):
+        return MISSING
+    if value in table:
+        matches = [table[value]]
+    else:
+        folded = fold(value)
+        matches = [meaning for name, meaning in table.items() if folded and fold(name) == folded]
+    settled = matches and all(same(match, matches[0]) for match in matches)
+    return matches[0] if settled and not same(matches[0], value) else MISSING
+
+
+def enum_case(site: Site) -> Found:
+    for path, value in site.wrong_values(site.kind.policy.enums):
+        choices = site.kind.outline.choices(path, site.contract)
+        match = _only_match(value, {c: c for c in choices if isinstance(c, str)})
+        if match is not MISSING:
+            yield path, match
+
+
+def aliases(site: Site) -> Found:
+    for pattern, table in site.kind.policy.aliases.items():
+        for path, value in site.wrong_values([pattern]):
+            if (match := _only_match(value, table)) is not MISSING:
+                yield path, match
+
+
+def defaults(site: Site) -> Found:
+    """Only a missing key is filled: a null, or a wrong value, is something that the model said."""
+    for pattern, default in site.kind.policy.defaults.items():
+        for path, value in slots(site.contract, pattern):
+            if value is MISSING and path in site.targets and not _said_elsewhere(site, path):
+                yield path, default
+
+
+def _said_elsewhere(site: Site, path: str) -> bool:
+    """Whether a key that the schema does not name may hold the value: beside it, or by its name."""
+    name = fold(split(path)[-1])
+    strays = (key for keys in site.stray_keys.values() for key in keys)
+    return parent(path) in site.stray_keys or any(name in fold(key) for key in strays)
+
+
+def identities(site: Site) -> Found:
+    for issue in site.issues:
+        resolved = covered(site.kind.resolvers, issue.path)
+        if resolved and issue.code == "alias" and len(issue.candidates) == 1:
+            yield issue.path, issue.candidates[0]
+
+
+def forced(site: Site) -> Found:
+    """A root cause for which the rules' candidates, taken together, leave one value."""
+    left: dict[str, list[Json]] = {}
+    for issue in site.issues:
+        if issue.candidates and covered(site.kind.policy.forced, issue.target):
+            earlier = left.get(issue.target, issue.candidates)
+            left[issue.target] = [a for a in earlier if any(same(a, b) for b in issue.candidates)]
+    for path, values in left.items():
+        found = get(site.contract, path)
+        has_place = found is not MISSING or isinstance(get(site.contract, parent(path)), dict)
+        if len(values) == 1 and has_place and not same(values[0], found):
+            yield path, values[0]

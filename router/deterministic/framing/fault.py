@@ -1,0 +1,47 @@
+"""Why a text has no reading, or more than one."""
+
+from ....schemas.issue import Issue
+from ....schemas.json.values import show
+
+_ADVICE = {
+    "ambiguous_escape": "write a backslash as \\\\",
+    "bad_unicode": "write the whole character",
+    "cut_off": "generate the whole document again, with a higher token limit if one was reached",
+    "duplicate_key": "give each key once",
+    "fragment": "send one whole document, set apart from other text",
+    "no_document": "send one JSON document, alone or in a code fence",
+    "non_finite_number": "write a finite number or null",
+    "omitted_content": "write the document out in full, without comments",
+    "several_documents": "send one document in each reply",
+    "syntax": "write strict JSON",
+    "too_deep": "flatten the document",
+    "too_large": "send less in each reply",
+}
+
+
+class Fault(Exception):
+    """`at` is the offset to report, and `reach` how far the text was read to find the fault."""
+
+    def __init__(self, code: str, cause: str, at: int, *, reach: int = 0, path: str = "") -> None:
+        super().__init__(cause)
+        self.code = code
+        self.cause = cause
+        self.at = at
+        self.reach = max(at, reach)
+        self.path = path
+
+    def issue(self, text: str) -> Issue:
+        message = f"{self.cause} at {place(text, self.at)}; {_ADVICE[self.code]}"
+        return Issue(self.code, self.path, message)
+
+
+def place(text: str, at: int) -> str:
+    """An offset as an editor shows it. It counts from the start, so call it once per reply."""
+    line = text.count("\n", 0, at) + 1
+    column = at - text.rfind("\n", 0, at)
+    return f"line {line}, column {column}"
+
+
+def excerpt(text: str, at: int) -> str:
+    """The start of what stands at an offset, for a message."""
+    return show(text[at : at + 24].partition("\n")[0].rstrip("\r"))

@@ -1,0 +1,74 @@
+"""From a fail-closed record to the new submission that takes it up.
+
+A failure may be taken up once, and each submission gets one verdict. So the submissions that stem
+from one input form a chain, of which only the last can be accepted. Whoever stores the outcomes
+must keep the first half of that: see `streams/files/outcome_file.py` and `streams/kafka/ledger.py`.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ...schemas.json.pointer import split
+from ...schemas.json.values import MISSING, Json, digest
+from ...schemas.outcome import Outcome, Reason
+from ...schemas.patch import Repair
+from ...schemas.resubmission import Resubmission, answer_by, is_answer
+from ...schemas.submission import Submission
+from ..applier.rfc6902 import set_value
+from ..receipts.replay import last_document
+
+
+def fingerprint(submission: Submission) -> str:
+    """What tells one submission from another, since a producer may use an id twice.
+
+    It is stored, so it must never change: failures would be taken up a second time.
+    """
+    link = submission.resubmission
+    return digest(
+        [
+            submission.id,
+            submission.source,
+            submission.type,
+            hashlib.sha256(submission.raw or b"").hexdigest(),
+            submission.context,
+            submission.finish_reason,
+            link.of if link else None,
+        ]
+    )
+
+
+def obstacle(failed: Outcome) -> str | None:
+    """Why the record's input is not what was meant to be judged; None if it may be resubmitted."""
+    if failed.input.raw is None:
+        return "the record does not hold its input"
+    if failed.schema_hash is None and failed.reason is not Reason.UNKNOWN_TYPE:
+        return "it was never read as a whole submission; correct the original and submit that"
+    if failed.schema_hash and not failed.seconds:  # the flow times its work, and `apply` does not
+        return "it came with a patch, which the record does not hold; run `apply` again"
+    return None
+
+
+def redriven(failed: Outcome) -> Submission:
+    """The same input once more. What a person has already settled is not asked again."""
+    answers = [number for number, repair in enumerate(failed.repairs, 1) if is_answer(repair)]
+    return _linked(failed, failed.repairs[: max(answers, default=0)])
+
+
+def answered(failed: Outcome, values: Mapping[str, Json], person: str) -> Submission:
+    """The same input, with the repairs so far and then a value for each of these paths."""
+    document = last_document(failed)
+    patch = [set_value(document, path, value) for path, value in values.items()]
+    for operation in patch:
+        # With no document to look at, `add` suits any key, but at an index it would insert.
+        if document is MISSING and "".join(split(operation["path"])[-1:]).isdecimal():
+            operation["op"] = "replace"
+    return _linked(failed, (*failed.repairs, answer_by(person, patch)))
+
+
+def _linked(failed: Outcome, repairs: tuple[Repair, ...]) -> Submission:
+    before = failed.input
+    source = before.resubmission.source if before.resubmission else before.source
+    link = Resubmission(fingerprint(before), source, repairs)
+    # An input that named no type must not be judged as another, just because that one is loaded.
+    return replace(before, type=failed.type, resubmission=link)

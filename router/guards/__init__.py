@@ -1,0 +1,1 @@
+"""Doubts about a model's value. They are fallible, so they stand outside the applier."""

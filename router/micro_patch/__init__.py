@@ -1,0 +1,1 @@
+"""Tier 2: a small model gives values for named targets."""

@@ -1,0 +1,64 @@
+"""Tier 2: find a batch's causes, narrow them to named targets, and have the patcher fill those."""
+
+from collections.abc import Generator, Sequence
+
+from ...schemas.case import Case
+from ...schemas.contract_type import ContractType
+from ...schemas.issue import Issue
+from ...schemas.json.pointer import related
+from ...schemas.json.values import Json, as_json
+from ...schemas.patch import Tier
+from ..applier.apply import Refused
+from ..applier.authority import authority_of
+from ..applier.rfc6902 import malformed
+from ..calls.dialogue import Abstained, Dialogue
+from ..causes.locate import locating
+from ..loop import loop_of
+from ..round import Round
+from ..triage import patchable
+from .target import MAX_BYTES
+
+_TOO_LARGE = f"narrowing gave no target, as it does for what does not fit in {MAX_BYTES:,} bytes"
+_OUT_OF_REACH = "the path finder found no cause that a small model may change"
+
+
+def micro_patch(kind: ContractType, case: Case) -> Dialogue:
+    loop, authority = loop_of(kind), authority_of(kind, Tier.MICRO_PATCH, case.issues)
+    batch = _batch(patchable(kind, case), authority.max_operations)
+    found = yield from locating(kind, case, batch)
+    if isinstance(found, Refused):
+        return found
+
+    keys = {issue.key for issue in batch}
+    issues = [issue for issue in found.issues if issue.key in keys]
+    reachable = [i for i in patchable(kind, found) if authority.denial(i.target) is None]
+    if beyond := tuple(issue for issue in issues if issue not in reachable):
+        return Abstained(beyond, _OUT_OF_REACH)
+
+    round = Round(kind, found, issues)
+    targets = [t for t in loop.narrowing(round) if authority.denial(t.path) is None]
+    if unseen := tuple(i for i in issues if not any(related(i.target, t.path) for t in targets)):
+        return Abstained(unseen, _TOO_LARGE)
+
+    answer: Json = loop.patcher(round, targets[: authority.max_operations])
+    if isinstance(answer, Generator):
+        answer = yield from answer
+    if answer is None:
+        return Abstained(tuple(issues))
+    if isinstance(answer, Abstained | Refused):
+        return answer
+    patch = as_json(answer)
+    return Refused((fault,)) if (fault := malformed(patch)) else patch
+
+
+def _batch(issues: Sequence[Issue], most: int | None) -> list[Issue]:
+    """The issues of as many causes as one patch may change, with all the symptoms of each."""
+    causes: list[str] = []
+    batch = []
+    for issue in issues:
+        if not any(related(issue.target, cause) for cause in causes):
+            if len(causes) == most:
+                continue
+            causes.append(issue.target)
+        batch.append(issue)
+    return batch

@@ -1,0 +1,119 @@
+"""A value that tier 2 asks for, and the cap on what may be shown with it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ...schemas.issue import Issue
+from ...schemas.json.values import Json, dumps
+from ...schemas.shape.dialect import Schema, map_subschemas
+
+MAX_BYTES = 1200  # of facts, choices and schema together
+_FOR_FACTS = 400  # what a large schema must leave of that
+_FOR_ISSUES = 300
+_SHORTEST_CUT = 60
+_NOTES = ("title", "description", "examples", "default", "$comment")
+_SHORT_ENUM = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A value to ask for. The model knows it by `name`; only code knows its `path`.
+
+    `choices` are all the values that the schema lists, or none: never some of them.
+    """
+
+    name: str
+    path: str
+    issues: tuple[Issue, ...]
+    schema: Json
+    choices: Sequence[Json]
+    facts: dict[str, Json]
+
+
+def capped(target: Target, needed: Sequence[str]) -> Target | None:
+    """The target within the cap, with its `needed` facts whole; None if that cannot be.
+
+    A model that sees part of the evidence, or part of a text that it must rewrite, answers with
+    confidence all the same. So what does not fit is left to a tier that sees everything.
+    """
+    target = replace(target, issues=_brief(target.issues))
+    facts = {name: target.facts[name] for name in needed}
+    for_facts = max(_size(facts), min(_size(target.facts), _FOR_FACTS))
+    forms = (
+        (target.schema, target.choices),
+        (_bare(target.schema, None), target.choices),
+        # Offered part of a list, a model picks from it even if the right value is not there. So
+        # it gets no list, and its answer is checked against the whole one.
+        (_bare(target.schema, _SHORT_ENUM), ()),
+    )
+    for schema, choices in forms:
+        room = MAX_BYTES - _size(schema) - _size(choices)
+        if room >= for_facts:
+            return replace(
+                target, schema=schema, choices=choices, facts=_filled(facts, target.facts, room)
+            )
+    return None
+
+
+def _size(value: Json) -> int:
+    return len(dumps(value))
+
+
+def cut(text: str, size: int) -> str:
+    """The text in at most `size` bytes of JSON, marked where its end is missing."""
+    if _size(text) <= size:
+        return text
+    text = text[:size]
+    while text and (over := _size(text + "...") - size) > 0:
+        text = text[: -max(1, over // 6)]
+    return text + "..."
+
+
+def _filled(needed: Mapping[str, Json], facts: Mapping[str, Json], room: int) -> dict[str, Json]:
+    """The needed facts, the others that fit whole, and the start of long texts; in their order."""
+    kept = dict(needed)
+    for name, value in facts.items():
+        if name not in kept and _size(kept | {name: value}) <= room:
+            kept[name] = value
+    long = [name for name, value in facts.items() if name not in kept and isinstance(value, str)]
+    for done, name in enumerate(long):
+        share = (room - _size(kept | {name: ""})) // (len(long) - done)
+        if share >= _SHORTEST_CUT:
+            kept[name] = cut(facts[name], share)
+    return {name: kept[name] for name in facts if name in kept}
+
+
+def _bare(schema: Schema, longest_enum: int | None) -> Schema:
+    """A schema without its notes, and without the lists of values that are longer than given."""
+    if isinstance(schema, bool):
+        return schema
+    own = map_subschemas(schema, lambda inner: _bare(inner, longest_enum))
+    own = {key: value for key, value in own.items() if key not in _NOTES}
+    for key in ("enum", "oneOf", "anyOf"):
+        listed = own.get(key, ())
+        if longest_enum is None or _size(listed) <= longest_enum:
+            continue
+        if key != "enum":
+            if not all(isinstance(each, dict) and "const" in each for each in listed):
+                continue
+            listed = [each["const"] for each in listed]
+        del own[key]
+        if all(isinstance(value, str | None) for value in listed):
+            own["type"] = "string"
+        elif all(type(value) is int for value in listed):
+            own["type"] = "integer"
+    return own
+
+
+def _brief(issues: Sequence[Issue]) -> tuple[Issue, ...]:
+    """Many symptoms of one cause say little more than the first few, so the rest repeat those."""
+    said: set[str] = set()
+    brief: list[Issue] = []
+    for issue in issues:
+        message = cut(issue.message, _FOR_ISSUES)
+        question = issue.question and cut(issue.question, _FOR_ISSUES)
+        if brief and _size(list(said | {question or message})) > _FOR_ISSUES:
+            message, question = brief[0].message, brief[0].question
+        said.add(question or message)
+        brief.append(replace(issue, message=message, question=question))
+    return tuple(brief)

@@ -1,0 +1,1 @@
+"""JSON itself: values, and pointers into them."""

@@ -1,0 +1,1 @@
+"""A contract's shape, as a JSON Schema or a pydantic model, and what can be read from it."""

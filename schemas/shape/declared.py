@@ -1,0 +1,151 @@
+"""What a pydantic model declares about the text, as a JSON Schema.
+
+pydantic asks whether it can make a value out of the input. We publish the input, so we also ask
+whether it already is one.
+"""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+import jsonschema_rs as rs
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema as core
+
+from ..json.values import Json, as_json
+from .dialect import MAX_DIGITS, WHOLE_NUMBER, Schema, formats, map_subschemas
+
+_REGEX = {"format": "regex"}
+
+
+def declared_schema(model: type[BaseModel]) -> dict[str, Json]:
+    schema: dict[str, Json] = as_json(model.model_json_schema(schema_generator=_Declared))
+    return schema
+
+
+def enforced(node: Schema) -> Schema:
+    """The declared schema, without what pydantic itself judges by rules of its own."""
+    if isinstance(node, bool):
+        return node
+    new = map_subschemas(node, enforced)
+    new.pop("pattern", None)
+    if new.get("format") != "date" and new.get("format") not in formats():
+        new.pop("format", None)
+    if "oneOf" in new and "anyOf" not in new:  # a discriminator function may tell overlaps apart
+        new["anyOf"] = new.pop("oneOf")
+    if new.get("type") == "integer":
+        new["format"] = WHOLE_NUMBER
+    return new
+
+
+class _Declared(GenerateJsonSchema):
+    """pydantic's schema, corrected where it differs from what the model takes."""
+
+    ignored_warning_kinds = {"skipped-choice", "skipped-discriminator", "non-serializable-default"}  # noqa: RUF012
+
+    def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
+        return value
+
+    def normalize_name(self, name: str) -> str:
+        # The package that a type's folder is imported as differs by machine; the hash must not.
+        return super().normalize_name(re.sub(r"_micropatch_\w+\.", "", name))
+
+    def generate_inner(self, schema: Json) -> JsonSchemaValue:
+        # A bound on a union, or after a validator, comes out under pydantic's name for it.
+        result = super().generate_inner(schema)
+        for name, keyword in self.ValidationsMapping.numeric.items():
+            if isinstance(result.get(name), int | float | Decimal):
+                result[keyword] = result.pop(name)
+        if isinstance(
+            result.get("required"), bool
+        ):  # from Field(required=True), which does nothing
+            del result["required"]
+        if "pattern" in result and not rs.is_valid(
+            _REGEX, result["pattern"], validate_formats=True
+        ):
+            del result["pattern"]  # pydantic's own syntax, which pydantic goes on enforcing
+        return result
+
+    def dict_schema(self, schema: core.DictSchema) -> JsonSchemaValue:
+        result = super().dict_schema(schema)
+        if (
+            self.resolve_ref_schema(result.get("propertyNames", {})).get("type", "string")
+            != "string"
+        ):
+            del result["propertyNames"]  # a key is text, whatever the model makes of it
+        return result
+
+    def default_schema(self, schema: core.WithDefaultSchema) -> JsonSchemaValue:
+        result = super().default_schema(schema)
+        try:
+            as_json(result.get("default"))
+        except ValueError:  # such as infinity
+            del result["default"]
+        return result
+
+    def handle_invalid_for_json_schema(self, schema: Json, error_info: str) -> JsonSchemaValue:
+        return {}
+
+    def datetime_schema(self, schema: core.DatetimeSchema) -> JsonSchemaValue:
+        # JSON Schema's `date-time` needs a UTC offset, and pydantic's does not.
+        return {"type": "string", "format": "iso-date-time"}
+
+    def time_schema(self, schema: core.TimeSchema) -> JsonSchemaValue:
+        return {"type": "string", "format": "iso-time"}
+
+    def decimal_schema(self, schema: core.DecimalSchema) -> JsonSchemaValue:
+        # pydantic reads a JSON number as a float first, so it never sees the later digits.
+        number: dict[str, Json] = {"type": "number"}
+        self.update_with_validations(number, schema, self.ValidationsMapping.numeric)
+        if (places := schema.get("decimal_places")) is not None:
+            number.setdefault("multipleOf", Decimal(1).scaleb(-places))
+        if (digits := schema.get("max_digits")) is not None:
+            number["format"] = f"{MAX_DIGITS}{digits}"
+        return {"anyOf": [number, {"type": "string"}]}
+
+    def model_fields_schema(self, schema: core.ModelFieldsSchema) -> JsonSchemaValue:
+        return self._with_other_names(super().model_fields_schema(schema), schema["fields"])
+
+    def typed_dict_schema(self, schema: core.TypedDictSchema) -> JsonSchemaValue:
+        return self._with_other_names(super().typed_dict_schema(schema), schema["fields"])
+
+    def dataclass_args_schema(self, schema: core.DataclassArgsSchema) -> JsonSchemaValue:
+        fields = {field["name"]: field for field in schema["fields"]}
+        return self._with_other_names(super().dataclass_args_schema(schema), fields)
+
+    def _with_other_names(self, result: JsonSchemaValue, fields: Json) -> JsonSchemaValue:
+        """Declare each field under every name that the model reads it by."""
+        by_name = self._config.validate_by_name or self._config.populate_by_name
+        properties = result["properties"]
+        for name, field in fields.items():
+            alias = field.get("validation_alias")
+            if alias is None or self._config.validate_by_alias is False:
+                continue
+            paths = [[alias]] if isinstance(alias, str) else alias
+            paths = paths if isinstance(paths[0], list) else [paths]
+            paths = [*paths, [name]] if by_name and [name] not in paths else paths
+            listed = next((path[0] for path in paths if len(path) == 1), name)
+            if paths == [[listed]] or listed not in properties:
+                continue
+            own = properties[listed] if [listed] in paths else properties.pop(listed)
+            required = listed in result.get("required", ())
+            for first, *below in paths:
+                inner = _nested(below, own, required and len(paths) == 1)
+                if properties.setdefault(first, inner) != inner:
+                    properties[first] = {"allOf": [properties[first], inner]}
+            if required:
+                result["required"].remove(listed)
+                usual, *others = ({"required": [path[0]]} for path in paths)
+                either = {"if": {"anyOf": others}, "else": usual} if others else usual
+                result.setdefault("allOf", []).append(either)
+        return result
+
+
+def _nested(path: Sequence[str | int], schema: Json, required: bool) -> Json:
+    for key in reversed(path):
+        if isinstance(key, str):
+            schema = {"properties": {key: schema}, "required": [key] if required else []}
+        else:
+            schema = {"prefixItems": [*[{}] * key, schema]} if key >= 0 else {}
+    return schema

@@ -1,0 +1,84 @@
+"""A JSON Schema as a contract's shape."""
+
+from functools import cached_property
+
+import jiter
+import jsonschema_rs as rs
+
+from ..errors import ContractTypeError
+from ..issue import Issue
+from ..json import pointer as pointers
+from ..json.values import MISSING, Json, as_json, show
+from . import dialect, wording
+from .dialect import Retrieve, Schema
+from .explain import Explainer, findings
+from .outline.walk import Walker
+
+_DRAFT_7 = '; for draft 7, add "$schema": "http://json-schema.org/draft-07/schema#"'
+
+
+class JsonSchemaShape:
+    """Validates the text itself, so that no number is rounded before it meets its bound.
+
+    `uri` is where the schema is, and `retrieve` gives the files that its `$ref`s name.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        uri: str = dialect.ROOT_URI,
+        retrieve: Retrieve = dialect.nothing_outside,
+    ) -> None:
+        if not isinstance(schema, dict | bool):
+            raise ContractTypeError(f"expected a JSON Schema object, got {show(schema)}")
+        try:
+            sources = dialect.Sources(as_json(schema), uri, retrieve)
+            self._options: dict[str, Json] = {
+                "schema": dialect.for_engine(schema),
+                "registry": sources.registry,
+                "base_uri": uri,
+                "offline": True,
+                "validate_formats": True,
+                "formats": dialect.formats(sources.draft),
+            }
+            self._is_valid = rs.JsonTextValidator(**self._options).is_valid
+            normal = sources.normalized()
+        except (ValueError, rs.ReferencingError) as error:
+            raise ContractTypeError(_schema_fault(error)) from None
+        self.schema: Json = normal if sources.others else sources.schema
+        self._explainer = Explainer(Walker(normal))
+
+    def check(self, text: bytes, value: Json, /) -> list[Issue]:
+        try:
+            if self._is_valid(text):
+                return []
+            refused = True
+        except ValueError:  # the engine's own parser stops at a depth that ours does not
+            refused = False
+        try:
+            exact = jiter.from_json(text, float_mode="decimal")
+        except (ValueError, ArithmeticError):
+            return [Issue("schema", "", "a number's exponent is too large to check")]
+        if not refused and self._for_values.is_valid(exact):
+            return []
+        return self._explainer.issues(exact) or [self._unexplained(exact)]
+
+    @cached_property
+    def _for_values(self) -> rs.Validator:
+        return rs.validator_for(**self._options)
+
+    def _unexplained(self, document: Json) -> Issue:
+        """The verdict is the engine's, also where the one form of a schema is only close to it."""
+        for error in self._for_values.iter_errors(document):
+            path = pointers.join(error.instance_path)
+            path = "" if pointers.get(document, path) is MISSING else path
+            return next(findings([error], error.instance, path)).issue
+        return Issue("schema", "", "the contract does not fit its schema")
+
+
+def _schema_fault(error: Exception) -> str:
+    if not isinstance(error, rs.ValidationError) or error.kind.name == "$ref":
+        return wording.cut(str(getattr(error, "message", error)), 600)
+    place = pointers.label(pointers.join(error.instance_path))
+    hint = _DRAFT_7 if place.endswith("/items") and isinstance(error.instance, list) else ""
+    return f"not a valid JSON Schema at {place}: {wording.cut(error.message)}{hint}"

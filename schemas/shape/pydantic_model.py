@@ -1,0 +1,61 @@
+"""A pydantic model as a contract's shape."""
+
+from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, ValidationError
+
+from ..errors import ContractTypeError
+from ..issue import Issue
+from ..json import pointer as pointers
+from ..json.values import Json, parse_checked
+from ..limits import MAX_ISSUES
+from . import declared, model_errors
+from .json_schema import JsonSchemaShape
+
+
+class ModelShape:
+    """The text must have the types that the model declares, and the model must take it."""
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        try:
+            model.model_rebuild()
+            self.schema: Json = declared.declared_schema(model)
+        except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+            raise ContractTypeError(f"{model.__name__} is not complete: {error.message}") from None
+        except ValueError as error:
+            raise ContractTypeError(f"{model.__name__} has no JSON Schema: {error}") from None
+        self._declared = JsonSchemaShape(declared.enforced(self.schema))
+        self._validate = model.__pydantic_validator__.validate_json
+        # Strict mode keeps a cast from choosing a union's branch. But a validator that runs first
+        # hands on Python values, as a default is one, and there strict mode refuses a date's text.
+        self._strict = None if _hands_on_python(model.__pydantic_core_schema__) else True
+
+    def check(self, text: bytes, value: Json, /) -> list[Issue]:
+        issues = self._declared.check(text, value)
+        if len(issues) > MAX_ISSUES:
+            return issues
+        try:
+            self._validate(text, strict=self._strict)
+        except ValidationError as error:
+            known = {issue.path for issue in issues}
+            further = model_errors.issues(error, parse_checked(text))
+            issues += [issue for issue in further if not _explained(issue, known)]
+        return issues[: MAX_ISSUES + 1]
+
+
+def _explained(issue: Issue, known: set[str]) -> bool:
+    """Whether the declared schema has said the same, and at a surer place."""
+    if known and issue.code == "required":
+        return True
+    keys = pointers.split(issue.path)
+    if any(pointers.join(keys[:depth]) in known for depth in range(len(keys) + 1)):
+        return True
+    return issue.code == "any_of" and any(pointers.within(path, issue.path) for path in known)
+
+
+def _hands_on_python(node: object) -> bool:
+    if isinstance(node, dict):
+        kind = node.get("type")
+        flagged = node.get("custom_init") is True or node.get("validate_default") is True
+        if flagged or kind in ("function-before", "function-wrap", "chain"):
+            return True
+        node = [inner for key, inner in node.items() if key not in ("default", "serialization")]
+    return isinstance(node, list | tuple) and any(map(_hands_on_python, node))

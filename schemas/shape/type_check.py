@@ -1,0 +1,197 @@
+"""Checks a contract type against its own schema, so that a typo cannot weaken a policy."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from ..contract_type import ContractType
+from ..json import pointer as pointers
+from ..json.values import Json, show
+from ..policy import ModelTier, RepairPolicy, TimeWindow
+from ..references import Collection
+from ..spelling import listing, suggestion
+from .outline import Outline
+from .outline.fields import Unknown, fields, has_enum, matching
+from .wording import one_of
+
+_MAX_PLACES = 10_000
+_FIXES = (
+    *("enums", "aliases", "defaults", "casts", "derived", "time_windows", "resolvers", "forced"),
+    *("restore", "drop"),
+)
+
+
+def find_faults(contract_type: ContractType) -> list[str]:
+    """Each fault as "key: what is wrong", or nothing if the type is sound."""
+    outline, policy = contract_type.outline, contract_type.policy
+    locked = contract_type.spec.locked
+    unmatched = [
+        f"{key}: {_matches_nothing(pattern, found)}"
+        for key, pattern in _patterns(contract_type)
+        if isinstance(found := matching(outline, pattern), Unknown)
+    ]
+    return unmatched or [
+        *_overruled(policy, locked),
+        *_unreachable(policy),
+        *_enums(outline, policy),
+        *_defaults(outline, policy),
+        *_aliases(outline, policy),
+        *_resolvers(outline, policy),
+        *_time_windows(outline, policy),
+        *_items(contract_type),
+    ]
+
+
+def model_tiers(policy: RepairPolicy) -> dict[str, ModelTier]:
+    tiers = {"micro_patch": policy.micro_patch, "reconsider": policy.reconsider}
+    return {name: tier for name, tier in tiers.items() if tier is not None}
+
+
+def fixes(policy: RepairPolicy) -> Iterator[tuple[str, str]]:
+    """The key of each declared fix, with the pattern of the values that it writes."""
+    for key in _FIXES:
+        for pattern in getattr(policy, key):
+            if key == "time_windows":
+                window = policy.time_windows[pattern]
+                yield from ((key, pointers.child(pattern, k)) for k in (window.start, window.end))
+            elif key == "restore":
+                yield key, pointers.child(Collection.of(pattern).path, "*")
+            else:
+                yield key, pattern
+
+
+def _patterns(contract_type: ContractType) -> Iterator[tuple[str, str]]:
+    policy = contract_type.policy
+    yield from (("locked", pattern) for pattern in contract_type.spec.locked)
+    for pattern, items in contract_type.spec.references.items():
+        yield from (("references", pattern), (f"references[{pattern}]", items))
+    yield from ((f"repair.{key}", pattern) for key in _FIXES for pattern in getattr(policy, key))
+    for name, tier in model_tiers(policy).items():
+        for key in ("allow", "locked", "remove"):
+            yield from ((f"repair.{name}.{key}", pattern) for pattern in getattr(tier, key))
+
+
+def _matches_nothing(pattern: str, unknown: Unknown) -> str:
+    if unknown.nearest is not None:
+        hint = f"did you mean {unknown.nearest}?"
+    elif unknown.keys:
+        hint = f"{pointers.label(unknown.holder)} has {listing(unknown.keys)}"
+    else:
+        hint = f"{pointers.label(unknown.holder)} has nothing below it"
+    if pattern == "/":
+        hint = 'the whole contract is the empty pattern, ""'
+    return f"{pattern} matches nothing in the schema; {hint}"
+
+
+def _overruled(policy: RepairPolicy, locked: tuple[str, ...]) -> Iterator[str]:
+    """Permissions that could never be used."""
+    everyone = dict.fromkeys(locked, "locked")
+    code_only = {
+        pattern: f"repair.{key}"
+        for key, pattern in fixes(policy)
+        if key in ("derived", "resolvers", "time_windows")
+    }
+    wanted = [(f"repair.{key}", pattern, everyone) for key, pattern in fixes(policy)]
+    for name, tier in model_tiers(policy).items():
+        bars = code_only | dict.fromkeys(tier.locked, f"repair.{name}.locked") | everyone
+        wanted += [(f"repair.{name}.allow", pattern, bars) for pattern in tier.allow]
+        wanted += [(f"repair.{name}.remove", pattern, everyone) for pattern in tier.remove]
+    for key, pattern, bars in wanted:
+        if (bar := next((bar for bar in bars if pointers.covers(bar, pattern)), None)) is not None:
+            why = "always wins" if bars[bar].endswith("locked") else "only code may change"
+            yield (
+                f"{key}: {pointers.label(pattern)} can never change, since it is under "
+                f"{pointers.label(bar)} in `{bars[bar]}`, which {why}; remove one of the two"
+            )
+
+
+def _unreachable(policy: RepairPolicy) -> Iterator[str]:
+    for name, tier in model_tiers(policy).items():
+        for pattern in tier.remove:
+            both = ((pattern, allowed) for allowed in tier.allow)
+            if not any(pointers.overlaps(a, b) or pointers.overlaps(b, a) for a, b in both):
+                yield f"repair.{name}.remove: {pointers.label(pattern)} must be in `allow` too"
+
+
+def _places(outline: Outline, pattern: str) -> list[str]:
+    found = matching(outline, pattern)
+    return [] if isinstance(found, Unknown) else found
+
+
+def _enums(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
+    for pattern in policy.enums:
+        if not any(has_enum(outline, place) for place in _places(outline, pattern)):
+            yield f"repair.enums: the schema has no enum at or below {pointers.label(pattern)}"
+
+
+def _rejected(outline: Outline, places: list[str], value: Json) -> str | None:
+    """Why the schema takes `value` in none of these places."""
+    if any(outline.accepts(place, value) for place in places):
+        return None
+    if choices := outline.choices(places[0]):
+        names = [choice for choice in choices if isinstance(choice, str)]
+        near = suggestion(value, names) if isinstance(value, str) else ""
+        return f"the schema rejects {show(value)}{near or f'; expected {one_of(choices)}'}"
+    wanted = {k: v for k, v in outline.at(places[0]).items() if k not in ("title", "description")}
+    return f"the schema rejects {show(value)}; expected a value that fits {show(wanted, 200)}"
+
+
+def _defaults(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
+    for pattern, value in policy.defaults.items():
+        key = f"repair.defaults[{pattern}]"
+        holders = _places(outline, pointers.parent(pattern))
+        in_object = any("object" in outline.types(holder) for holder in holders)
+        if not pattern or pattern.endswith("/*") or not in_object:
+            yield f"{key}: expected a path that ends in a key, since a default fills a missing key"
+        elif why := _rejected(outline, _places(outline, pattern), value):
+            yield f"{key}: {why}"
+
+
+def _aliases(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
+    for pattern, aliases in policy.aliases.items():
+        # An alias replaces a scalar anywhere under its pattern.
+        named = _places(outline, pattern)
+        below = (field for place in named for field, leaf in fields(outline, place) if leaf)
+        places = [*islice(below, _MAX_PLACES), *named]
+        for alias, value in aliases.items():
+            if why := _rejected(outline, places, value):
+                yield f"repair.aliases[{pattern}].{alias}: {why}"
+
+
+def _resolvers(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
+    for pattern in policy.resolvers:
+        types = {name for place in _places(outline, pattern) for name in outline.types(place)}
+        if "string" not in types:
+            hint = f"; did you mean {pattern}/*?" if "array" in types else ""
+            yield f"repair.resolvers: expected a name at {pattern}, but no text can be there{hint}"
+
+
+def _time_windows(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
+    for pattern, window in policy.time_windows.items():
+        for role in TimeWindow.model_fields:
+            key = getattr(window, role)
+            found = matching(outline, pointers.child(pattern, key))
+            if isinstance(found, Unknown):
+                hint = suggestion(key, found.keys) or f"; it has {listing(found.keys) or 'no keys'}"
+                yield (
+                    f"repair.time_windows[{pattern}].{role}: the schema has no key {key} in "
+                    f"{pointers.label(pattern)}{hint}"
+                )
+
+
+def _items(contract_type: ContractType) -> Iterator[str]:
+    outline, policy = contract_type.outline, contract_type.policy
+
+    def types(pattern: str) -> set[str]:
+        return {name for place in _places(outline, pattern) for name in outline.types(place)}
+
+    collections = {f"repair.restore[{items}]": items for items in policy.restore}
+    for pattern, items in contract_type.spec.references.items():
+        collections[f"references[{pattern}]"] = items
+        if not types(pattern) & {"string", "integer", "number"}:
+            yield f"references: {pattern} holds no name; for a list of names, end the path in /*"
+    for key, items in collections.items():
+        if items.endswith("/*") and "object" not in types(pointers.parent(items)):
+            yield f"{key}: an index names no item; add the field that does, as in {items}/id"
+    for pattern, codes in policy.drop.items():
+        if not pattern.endswith("/*") or not codes:
+            yield f"repair.drop[{pattern}]: expected items and their codes, as in /lines/*: [copy]"
