@@ -18,7 +18,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from micropatch.schemas.case import Stage
-from micropatch.streams.kafka.topology import READS, WRITTEN
+from micropatch.streams.topology import READS, WRITTEN
 from support import kafka_workload as workload
 from support.broker import Broker, running
 from support.kafka_client import Topics, wait_until

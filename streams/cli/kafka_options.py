@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from ...schemas.errors import MicropatchError
-from ..kafka.cluster import Cluster, Login
+from ..kafka.client.cluster import Cluster, Login
 from .options import option, together
 
 PASSWORD = "MICROPATCH_SASL_PASSWORD"

@@ -9,8 +9,8 @@ import click
 from ...schemas.outcome import Outcome
 from ..files.outcome_file import OutcomeFile, locked
 from ..files.outcomes import Damaged, read_outcome
-from ..kafka.cluster import Cluster
-from ..kafka.headers import ID, Record, location
+from ..kafka.client.cluster import Cluster
+from ..kafka.client.headers import ID, Record, location
 from .inputs import is_stdout
 from .options import option
 from .selection import Selection
@@ -41,8 +41,8 @@ async def failures(
     cluster: Cluster, selection: Selection
 ) -> AsyncGenerator[tuple[Record, Outcome] | Damaged, None]:
     """The chosen records of the `failed` topic, as it stands now."""
-    from ..kafka.reader import read
-    from ..kafka.topology import FAILED
+    from ..kafka.client.reader import read
+    from ..topology import FAILED
 
     ids = {id.encode(errors="replace") for id in selection.ids}
     records = read(cluster, FAILED, start=selection.since or "beginning")

@@ -16,7 +16,7 @@ from ...schemas.json.values import MISSING, Json, dumps, parse_checked, show
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Repair, Tier
 from ...schemas.resubmission import is_answer
-from ..kafka.headers import ID, TIER, TYPE, Record
+from ..kafka.client.headers import ID, TIER, TYPE, Record
 from .terminal import describe, plain
 
 VERSION = 1

@@ -1,1 +1,1 @@
-"""Kafka: Faust runs the agents, and aiokafka moves the records. Start at `topology.py`."""
+"""Kafka, in two rooms: `client` for any command, and `worker`. Start at `streams/topology.py`."""

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Tier
 from ..files.outcomes import Damaged, read_outcome
-from ..kafka.cluster import Cluster
-from ..kafka.headers import TIER, location, to_submission
-from ..kafka.reader import read
+from ..kafka.client.cluster import Cluster
+from ..kafka.client.headers import TIER, location, to_submission
+from ..kafka.client.reader import read
+from ..topology import ACCEPTED, FAILED, RECEIPTS
 from .tally import Tally
 
 
@@ -15,9 +16,9 @@ async def tally_topics(
     cluster: Cluster, tally: Tally, take: Callable[[Outcome | Damaged], None]
 ) -> None:
     """Outcomes go to `take`. A contract that needed no repair has none, so it is only counted."""
-    for name in ("receipts", "failed"):
+    for name in (RECEIPTS, FAILED):
         async for record in read(cluster, name):
             take(read_outcome(record.value or b"", location(record)))
-    async for record in read(cluster, "accepted"):
+    async for record in read(cluster, ACCEPTED):
         if (TIER, Tier.NONE.encode()) in record.headers:
             tally.add_valid(to_submission(record)[0].context)

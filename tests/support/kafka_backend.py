@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from micropatch.router.flow import Flow
 from micropatch.schemas.submission import Submission
-from micropatch.streams.kafka.cluster import Cluster
-from micropatch.streams.kafka.headers import describe
-from micropatch.streams.kafka.topics import TopicPlan
-from micropatch.streams.kafka.worker import Settings, Worker
+from micropatch.streams.kafka.client.cluster import Cluster
+from micropatch.streams.kafka.client.headers import describe
+from micropatch.streams.kafka.client.topics import TopicPlan
+from micropatch.streams.kafka.worker.worker import Settings, Worker
 from support.broker import Broker
 from support.kafka_client import Record, Topics, wait_until
 

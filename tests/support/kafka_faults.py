@@ -7,8 +7,8 @@ import sys
 from aiokafka import AIOKafkaProducer
 
 from micropatch.streams.cli.main import main
-from micropatch.streams.kafka import watchdog
-from micropatch.streams.kafka.transaction import Claim
+from micropatch.streams.kafka.worker import watchdog
+from micropatch.streams.kafka.worker.transaction import Claim
 
 
 def _signal_around_a_commit(number: signal.Signals, *, after: bool) -> None:

@@ -1,6 +1,5 @@
 """`micropatch answer`: a person settles a `needs_clarification`."""
 
-import asyncio
 import getpass
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from ....schemas.json.values import show
 from ....schemas.outcome import Outcome
 from ....schemas.submission import Submission
 from ...files.outcomes import Damaged
-from ...kafka.cluster import Cluster
+from ...kafka.client.cluster import Cluster
 from ...runner import run_in_order
 from ..answering import read_answers, waiting_record
 from ..kafka_options import kafka_options
@@ -95,7 +94,9 @@ def command(
         raise click.UsageError("the id or a value is not UTF-8 text; check the locale") from None
     answer = _Answer(id, answers, by, which)
     if file is None:
-        asyncio.run(_on_kafka(cluster, answer))
+        from ...kafka.client.lifetime import run_quietly
+
+        run_quietly(_on_kafka(cluster, answer))
         return
     with opened(file, types) as outcomes:
         flow = build_flow(types, **models)
@@ -110,7 +111,7 @@ def command(
 
 
 async def _on_kafka(cluster: Cluster, answer: _Answer) -> None:
-    from ...kafka.ledger import Ledger, in_turn
+    from ...kafka.client.ledger import Ledger, in_turn
 
     found = []
     async for each in failures(cluster, Selection(ids=(answer.id,))):

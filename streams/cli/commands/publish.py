@@ -12,7 +12,7 @@ import click
 from ....schemas.json.values import Json
 from ....schemas.submission import Submission
 from ...files.submissions import Rejected
-from ...kafka.cluster import Cluster
+from ...kafka.client.cluster import Cluster
 from ..inputs import FILE, read_inputs
 from ..kafka_options import kafka_options
 from ..options import context_option, option
@@ -59,7 +59,9 @@ def command(
     """
     base = Submission(None, "", _name(type_name), context, finish_reason)
     found = read_inputs(files, base, lines=lines, submissions=submissions)
-    left_out = asyncio.run(_publish(cluster, found, None if key is None else key.encode()))
+    from ...kafka.client.lifetime import run_quietly
+
+    left_out = run_quietly(_publish(cluster, found, None if key is None else key.encode()))
     sys.exit(1 if left_out else 0)
 
 
@@ -72,7 +74,7 @@ def _name(given: str | None) -> str | None:
 async def _publish(
     cluster: Cluster, inputs: Iterator[Submission | Rejected], key: bytes | None
 ) -> int:
-    from ...kafka.publisher import publishing
+    from ...kafka.client.publisher import publishing
 
     left_out = 0
     async with publishing(cluster) as publisher:

@@ -1,6 +1,5 @@
 """`micropatch redrive`: fail-closed records, submitted again."""
 
-import asyncio
 import contextlib
 import sys
 from collections.abc import Collection
@@ -17,7 +16,7 @@ from ....schemas.json.values import dumps
 from ....schemas.outcome import Outcome
 from ...files.outcome_file import OutcomeFile
 from ...files.outcomes import Damaged
-from ...kafka.cluster import Cluster
+from ...kafka.client.cluster import Cluster
 from ...runner import run_in_order
 from ..kafka_options import kafka_options
 from ..options import build_flow, json_option, model_options, option
@@ -27,7 +26,7 @@ from ..selection import Selection, filter_options, moment, optional_types, type_
 from ..terminal import plain
 
 if TYPE_CHECKING:
-    from ...kafka.ledger import Ledger
+    from ...kafka.client.ledger import Ledger
 
 VERSION = 1
 _CONCURRENCY = 4
@@ -113,7 +112,9 @@ def command(
     selection = Selection((), reasons, ids, since, until)
     tally = _Tally(dry_run=dry_run, as_json=as_json)
     if file is None:
-        asyncio.run(_on_kafka(cluster, replace(selection, types=type_names(types)), tally))
+        from ...kafka.client.lifetime import run_quietly
+
+        run_quietly(_on_kafka(cluster, replace(selection, types=type_names(types)), tally))
         sys.exit(tally.close())
     with opened(file, types, write=not dry_run) as outcomes:
         flow = build_flow(types, **models)
@@ -143,7 +144,7 @@ def _due_in(file: OutcomeFile, flow: Flow, selection: Selection, tally: _Tally) 
 
 
 async def _on_kafka(cluster: Cluster, selection: Selection, tally: _Tally) -> None:
-    from ...kafka.ledger import in_turn, peek
+    from ...kafka.client.ledger import in_turn, peek
 
     if not tally.dry_run:
         await in_turn(cluster, lambda ledger: _send(ledger, cluster, selection, tally))

@@ -1,6 +1,5 @@
 """`micropatch report`: what the gate did, and what it cost."""
 
-import asyncio
 import sys
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from ....schemas.json.values import dumps
 from ....schemas.model import Price
 from ....schemas.outcome import Outcome
 from ...files.outcomes import Damaged, read_outcomes
-from ...kafka.cluster import Cluster
+from ...kafka.client.cluster import Cluster
 from ...report.tally import Tally
 from ..inputs import FILE, name_of, open_with_progress
 from ..kafka_options import kafka_options
@@ -77,9 +76,10 @@ def command(
             for found in read_outcomes(stream, name_of(path)):
                 take(found)
     if not files:
+        from ...kafka.client.lifetime import run_quietly
         from ...report.topics import tally_topics
 
-        asyncio.run(tally_topics(cluster, tally, take))
+        run_quietly(tally_topics(cluster, tally, take))
 
     from ...report.render import page, print_tables
 

@@ -1,6 +1,5 @@
 """`micropatch tail`: follow one of the gate's topics."""
 
-import asyncio
 import contextlib
 import sys
 from collections.abc import AsyncGenerator
@@ -10,8 +9,8 @@ from typing import Literal
 import click
 
 from ....schemas.errors import FormatError
-from ...kafka.cluster import Cluster
-from ...kafka.headers import Record, location
+from ...kafka.client.cluster import Cluster
+from ...kafka.client.headers import Record, location
 from ..kafka_options import kafka_options
 from ..options import json_option, option
 from ..selection import Selection, filter_options, optional_types, type_names
@@ -57,7 +56,8 @@ def command(
 
     It joins no consumer group and commits no offset, so it takes nothing from any consumer.
     """
-    from ...kafka.reader import read
+    from ...kafka.client.lifetime import run_quietly
+    from ...kafka.client.reader import read
 
     if reasons and topic in ("accepted", "receipts"):
         raise click.UsageError(f"no record on `{topic}` has a reason; drop --reason")
@@ -67,7 +67,7 @@ def command(
     edge: Literal["beginning", "end"] = "beginning" if from_beginning or no_follow else "end"
     records = read(cluster, topic, start=since or edge, follow=not no_follow)
     with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(_tail(records, topic, selection, count, as_json))
+        run_quietly(_tail(records, topic, selection, count, as_json))
 
 
 async def _tail(

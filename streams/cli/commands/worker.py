@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ....schemas.case import Stage
-from ...kafka.cluster import Cluster
+from ...kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options
 from ..options import build_flow, model_options, option, type_option
 
 if TYPE_CHECKING:
-    from ...kafka.worker import Worker
+    from ...kafka.worker.worker import Worker
 
 
 def _stages(
@@ -108,8 +108,10 @@ def command(
     """
     flow = build_flow(types, **models)
 
-    from ...kafka.topics import TopicPlan
-    from ...kafka.worker import Settings, Worker
+    from ...kafka.client.lifetime import run_quietly
+    from ...kafka.client.topics import TopicPlan
+    from ...kafka.worker.logs import log_stray, log_to_stderr
+    from ...kafka.worker.worker import Settings, Worker
 
     topics = TopicPlan(partitions, replication, retention)
     settings = Settings(stages=stages, topics=topics, concurrency=concurrency, http=http)
@@ -117,14 +119,14 @@ def command(
     # it is, the collector walks them many times over, and now and then every loaded module too.
     gc.freeze()
     gc.set_threshold(50_000)
-    asyncio.run(_until_signalled(Worker(cluster, flow, settings)))
+    log_to_stderr()
+    run_quietly(_until_signalled(Worker(cluster, flow, settings)), log_stray)
 
 
 async def _until_signalled(worker: "Worker") -> None:
-    from ...kafka.logs import log, log_to_stderr
-    from ...kafka.watchdog import watching
+    from ...kafka.worker.logs import log
+    from ...kafka.worker.watchdog import watching
 
-    log_to_stderr()
     running = asyncio.create_task(worker.run())
     loop = asyncio.get_running_loop()
 

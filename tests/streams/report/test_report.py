@@ -10,7 +10,7 @@ from micropatch.router.flow import Flow
 from micropatch.schemas.submission import Submission
 from micropatch.streams.cli.main import main
 from micropatch.streams.demo.contracts import CONTEXT, METRIC, ROUTE, analysis
-from micropatch.streams.kafka.headers import describe
+from micropatch.streams.kafka.client.headers import describe
 from micropatch.streams.loader import load_types
 from micropatch.streams.report.counters import MAX_GROUPS, OTHER, Groups
 from support.kafka_backend import local_worker

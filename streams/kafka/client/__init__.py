@@ -1,0 +1,1 @@
+"""What any command needs to use the topics. Nothing here imports Faust or the worker."""

@@ -1,0 +1,116 @@
+"""First contact with a cluster, and saying in one line what is wrong with it."""
+
+import asyncio
+import contextlib
+import ssl
+from collections.abc import AsyncIterator
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient
+
+from .cluster import Cluster, ClusterError
+from .internals import advertised_by, bootstrap_addresses
+from .lifetime import close
+
+CONNECT_SECONDS = 10
+COMMIT_SECONDS = 25
+"""Under aiokafka's 40 s request timeout: a request that may still arrive is never sent again."""
+ABANDONED_SECONDS = 30
+"""When the broker aborts a transaction that nobody has come to settle."""
+
+_PERMISSIONS = {
+    errors.TopicAuthorizationFailedError: "topic",
+    errors.GroupAuthorizationFailedError: "consumer group",
+    errors.TransactionalIdAuthorizationFailed: "transactional id",
+    errors.ClusterAuthorizationFailedError: "cluster",
+}
+
+
+@contextlib.asynccontextmanager
+async def connect(cluster: Cluster) -> AsyncIterator[AIOKafkaAdminClient]:
+    """An admin client. Any Kafka error inside the block leaves it as a ClusterError."""
+    await _check(cluster)
+    admin = AIOKafkaAdminClient(**cluster.client_options())
+    try:
+        await admin.start()
+        yield admin
+    except errors.KafkaError as error:
+        raise denial(error) or ClusterError(
+            f"Kafka at {cluster.brokers} failed: {error}; check the brokers and try again"
+        ) from None
+    finally:
+        await close(admin.close())
+
+
+def denial(error: BaseException | None) -> ClusterError | None:
+    """The missing permission behind an error, if that is what it is."""
+    while error is not None:
+        if resource := _PERMISSIONS.get(type(error)):
+            names = error.args[0] if error.args else ""
+            names = ", ".join(sorted(names)) if isinstance(names, set) else names
+            return denied(f"use the {resource} {names}".strip())
+        error = error.__cause__
+    return None
+
+
+def raise_if_final(error: BaseException) -> None:
+    """For a loop that tries again. Only a stop, or a fault that a person must mend, may end it."""
+    task = asyncio.current_task()
+    # aiokafka can leak a cancellation of its own, which must not pass for a request to stop.
+    if task and task.cancelling():
+        raise asyncio.CancelledError from None
+    if isinstance(error, ClusterError):
+        raise error
+    if missing := denial(error):
+        raise missing from None
+
+
+def denied(action: str) -> ClusterError:
+    return ClusterError(
+        f"Kafka does not permit this user to {action}; "
+        "grant what docs/operations.md lists under Permissions"
+    )
+
+
+async def _check(cluster: Cluster) -> None:
+    """aiokafka reports every failure to connect alike, so connect once by hand to learn why."""
+    given = bootstrap_addresses(cluster)
+    advertised = await _first_to_answer(cluster, given, "")
+    if not set(advertised) & set(given):
+        note = f" (the address that {cluster.brokers} gives in its advertised.listeners)"
+        await _first_to_answer(cluster, advertised, note)
+
+
+async def _first_to_answer(
+    cluster: Cluster, addresses: list[tuple[str, int]], note: str
+) -> list[tuple[str, int]]:
+    """The addresses that the cluster advertises."""
+    problems = []
+    for host, port in addresses:
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                return await advertised_by(cluster, host, port)
+        except (OSError, errors.KafkaError) as error:
+            problems.append(f"cannot use Kafka at {host}:{port}{note}: {_why(cluster, error)}")
+    raise ClusterError(problems[0] if problems else f"{cluster.brokers} has no broker running")
+
+
+def _why(cluster: Cluster, error: BaseException) -> str:
+    cause = error.__cause__ or error
+    login = cluster.login
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({cause.verify_message}); check --tls-ca"
+    if isinstance(cause, ssl.SSLError):
+        return f"TLS failed ({cause.reason}); check --tls-cert, and that this port serves TLS"
+    if login and isinstance(error, errors.SaslAuthenticationFailed):
+        return f"it refused the password of {login.user!r}; check --sasl-user and the password"
+    if login and isinstance(
+        error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError
+    ):
+        return f"this port does not offer {login.mechanism}; check --sasl"
+    if isinstance(error, errors.KafkaError | ConnectionResetError | BrokenPipeError):
+        return "it closed the connection; check that --tls, --tls-cert and --sasl suit this port"
+    if isinstance(error, TimeoutError):
+        return f"no answer in {CONNECT_SECONDS} seconds; check --broker and --tls"
+    why = "nothing is listening there" if isinstance(error, ConnectionRefusedError) else error
+    return f"{why}; check --broker, and that Kafka is running"

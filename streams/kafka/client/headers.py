@@ -1,0 +1,129 @@
+"""A submission as a Kafka record: the text is its value, and the rest is in its headers."""
+
+from collections.abc import Iterable
+from typing import Protocol, TypeAlias
+
+from ....schemas.errors import FormatError
+from ....schemas.json.values import Json, dumps, parse, parse_checked
+from ....schemas.resubmission import Resubmission
+from ....schemas.submission import Submission
+
+Header: TypeAlias = tuple[str, bytes | None]
+Message: TypeAlias = tuple[bytes | None, bytes, list[Header]]
+"""A record to write: a key, a value and headers."""
+
+TYPE = "micropatch-type"
+ID = "micropatch-id"
+CONTEXT = "micropatch-context"
+FINISH_REASON = "micropatch-finish-reason"
+TIER = "micropatch-tier"
+RESUBMISSION = "micropatch-resubmission"
+UNREADABLE = "micropatch-unreadable-header"
+"""Stands in for a header whose name is not UTF-8. Its value is that name."""
+
+MAX_NAME_BYTES = 1024
+_DESCRIBING = frozenset({TYPE, ID, CONTEXT, FINISH_REASON})
+_READ = _DESCRIBING | {UNREADABLE, RESUBMISSION}
+_NOT_PASSED_ON = frozenset({ID, TIER, RESUBMISSION})
+
+
+class Record(Protocol):
+    """A record as it was read. Headers keep their order, and may repeat or be null."""
+
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: tuple[Header, ...]
+
+
+def location(record: Record) -> str:
+    return f"{record.topic}/{record.partition}@{record.offset}"
+
+
+def partition_of(source: str | None) -> int | None:
+    """The partition in what `location` wrote."""
+    digits = (source or "").rpartition("/")[2].partition("@")[0]
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else None
+
+
+def to_submission(record: Record) -> tuple[Submission, str | None]:
+    """As much as can be read, and what is wrong with the headers, if anything.
+
+    A null or empty header of ours counts as absent. Without an id, the location is the id.
+    """
+    source = location(record)
+    submission = Submission(record.value, source, None, {}, None, source)
+    given: dict[str, bytes] = {}
+    fault = None
+    for name, value in record.headers:
+        if name not in _READ or not value:
+            continue
+        try:
+            if given.setdefault(name, value) != value:
+                fault = f"the header {name} is given twice, with different values"
+            elif name == ID:
+                submission.id = _name(value)
+            elif name == CONTEXT:
+                submission.context = _context(value)
+            elif name == TYPE:
+                submission.type = _name(value)
+            elif name == FINISH_REASON:
+                submission.finish_reason = _name(value)
+            elif name == RESUBMISSION:
+                submission.resubmission = Resubmission.from_json(value)
+            else:
+                fault = "the name of a header is not UTF-8"
+        except ValueError as error:
+            fault = f"the header {name} {error}"
+        except FormatError as error:
+            fault = f"the header {name} is {error}"
+    return submission, fault
+
+
+def _name(value: bytes) -> str:
+    if len(value) > MAX_NAME_BYTES:
+        raise ValueError(f"is longer than {MAX_NAME_BYTES} bytes")
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        raise ValueError("is not UTF-8") from None
+
+
+def _context(value: bytes) -> dict[str, Json]:
+    try:
+        context = parse(value)
+    except ValueError as error:
+        raise ValueError(f"is not JSON ({error})") from None
+    if not isinstance(context, dict):
+        raise ValueError("is not a JSON object")
+    for fact in context.values():
+        if type(fact) is not str:  # it may hold a number, which only the slow parser keeps exact
+            return dict(parse_checked(value))
+    return context
+
+
+def describe(submission: Submission, others: Iterable[Header] = ()) -> list[Header]:
+    """The headers that publish a submission. Any of ours among `others` are replaced."""
+    ours = {
+        TYPE: (submission.type or "").encode(),
+        ID: submission.id.encode(),
+        CONTEXT: dumps(submission.context) if submission.context else b"",
+        FINISH_REASON: (submission.finish_reason or "").encode(),
+    }
+    kept = [header for header in others if header[0] not in _READ and header[0] != TIER]
+    return kept + [(name, value) for name, value in ours.items() if value]
+
+
+def stamp(headers: Iterable[Header], id: str, tier: str | None) -> list[Header]:
+    """An input's headers as they go on. The id and the tier are ours to state, and stated once.
+
+    An answer stops here, or a consumer that copies headers would attach it to another contract.
+    """
+    stamped = [header for header in headers if header[0] not in _NOT_PASSED_ON]
+    stamped.append((ID, id.encode()))
+    if tier is not None:
+        stamped.append((TIER, tier.encode()))
+    return stamped

@@ -1,0 +1,183 @@
+"""Resubmitting on Kafka, each failure once: the order in which that is made sure.
+
+The topic `resubmitted` lists the fingerprint of every failure that was taken up. An entry and its
+resubmission are committed in one transaction, so a crash leaves both or neither. All runs share
+one transactional id. Starting a producer under it fences the run before, so a run can commit only
+while what it has read of the list is still the whole list.
+"""
+
+import asyncio
+import contextlib
+import random
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TypeVar
+
+from aiokafka import AIOKafkaProducer, errors
+from aiokafka.admin import AIOKafkaAdminClient
+
+from ....schemas.json.values import dumps
+from ....schemas.limits import MAX_BYTES
+from ....schemas.resubmission import VERSION
+from ....schemas.submission import Submission
+from ...topology import GENERATED
+from .cluster import Cluster, ClusterError
+from .connection import ABANDONED_SECONDS, COMMIT_SECONDS, connect, denial
+from .headers import RESUBMISSION, TIER, TYPE, Message, Record, partition_of
+from .internals import record_size, stop_producer, topic_configs
+from .lifetime import close
+from .reader import read
+from .topics import TopicPlan, create_missing, read_limits
+
+T = TypeVar("T")
+
+LEDGER = "resubmitted"
+BATCH = 200
+TURNS = 6
+READ_SECONDS = 300
+_FOREVER = TopicPlan(partitions=1, retention_days=-1 / 86_400_000)  # a retention.ms of -1
+_OPENED = b"opened"
+
+
+class _Interrupted(Exception):
+    """The turn is over, most likely because another run began. Its last commit may have landed."""
+
+
+class Ledger:
+    """One run's turn. `taken` has the fingerprints that are committed or queued."""
+
+    def __init__(self, cluster: Cluster, room: int) -> None:
+        self.taken: set[str] = set()
+        self._cluster, self._room = cluster, room
+        self._queued: list[tuple[str, int | None, Message]] = []
+        self._bytes = 0
+        self._producer = AIOKafkaProducer(
+            transactional_id=cluster.group("resubmit"),
+            transaction_timeout_ms=ABANDONED_SECONDS * 1000,
+            max_batch_size=min(room, 16 * 1024),
+            max_request_size=2 * MAX_BYTES,
+            **cluster.client_options(),
+        )
+
+    async def open(self) -> None:
+        # 1. Fence. This settles any transaction that the run before left open.
+        with _interruptible():
+            await self._producer.start()
+        # 2. Commit a mark. Reading as far as that proves that no earlier entry was missed.
+        self._queued.append((LEDGER, 0, (_OPENED, dumps({"version": VERSION}), [])))
+        (mark,) = await self.commit()
+        # 3. Read the list.
+        records = read(self._cluster, LEDGER, follow=True)
+        with _interruptible():
+            async with asyncio.timeout(READ_SECONDS), contextlib.aclosing(records):
+                async for record in records:
+                    self.taken.add(_key(record))
+                    if record.partition == 0 and record.offset >= mark:
+                        return
+
+    @property
+    def full(self) -> bool:
+        return len(self._queued) >= 2 * BATCH or self._bytes >= MAX_BYTES
+
+    def queue(self, failed: Record, submission: Submission) -> str | None:
+        """Queue a resubmission, with the key and headers of its failure; or say why it cannot."""
+        link = submission.resubmission
+        assert link is not None
+        assert link.of not in self.taken
+        headers = [header for header in failed.headers if header[0] not in (TIER, RESUBMISSION)]
+        if submission.type and not any(name == TYPE and value for name, value in headers):
+            headers.append((TYPE, submission.type.encode()))
+        headers.append((RESUBMISSION, link.to_json()))
+        message = failed.key, submission.raw or b"", headers
+        size = record_size(*message)
+        if size > self._room:
+            topic = self._cluster.topic(GENERATED)
+            return f"it is too large for {topic}; raise its max.message.bytes"
+        entry = dumps({"version": VERSION, "id": submission.id, "source": submission.source})
+        self._queued.append((GENERATED, partition_of(submission.source), message))
+        self._queued.append((LEDGER, 0, (link.of.encode(), entry, [])))
+        self._bytes += size
+        self.taken.add(link.of)
+        return None
+
+    async def commit(self) -> list[int]:
+        """Publish all that is queued, or none of it. Returns the offsets."""
+        queued, self._queued, self._bytes = self._queued, [], 0
+        if not queued:
+            return []
+        with _interruptible():
+            async with asyncio.timeout(COMMIT_SECONDS), self._producer.transaction():
+                sends = [await self._send(*each) for each in queued]
+                # aiokafka would commit even though a send had been refused.
+                stored = await asyncio.gather(*sends)
+        return [each.offset for each in stored]
+
+    async def _send(self, name: str, partition: int | None, message: Message) -> Awaitable[Record]:
+        topic, (key, value, headers) = self._cluster.topic(name), message
+        if partition not in await self._producer.partitions_for(topic):
+            partition = None
+        sent: Awaitable[Record] = await self._producer.send(
+            topic, value, key, partition, headers=headers
+        )
+        return sent
+
+    async def release(self) -> None:
+        await stop_producer(self._producer)
+
+
+async def in_turn(cluster: Cluster, work: Callable[[Ledger], Awaitable[T]]) -> T:
+    """Do `work` with the sole right to resubmit. If that is lost, `work` is called afresh."""
+    async with connect(cluster) as admin:
+        if cluster.topic(GENERATED) not in await admin.list_topics():  # a typo must create nothing
+            raise ClusterError(
+                f"the topic {cluster.topic(GENERATED)} does not exist, "
+                "or this user may not see it; check --prefix"
+            )
+        await create_missing(admin, cluster, [LEDGER], _FOREVER)
+        await _check_retention(admin, cluster.topic(LEDGER))
+        room = (await read_limits(admin, cluster, [GENERATED]))[GENERATED].room
+    for turn in range(1, TURNS + 1):
+        ledger = Ledger(cluster, room)
+        try:
+            await ledger.open()
+            return await work(ledger)
+        except _Interrupted as error:
+            cause = error.__cause__
+        finally:
+            await close(ledger.release())
+        await asyncio.sleep(random.uniform(0.5, 1.5) * turn)  # so that the other run can finish
+    raise ClusterError(
+        f"interrupted {TURNS} times, by another `answer` or `redrive` or by the brokers "
+        f"({cause!r}); run it again, which sends nothing twice"
+    )
+
+
+async def peek(cluster: Cluster) -> set[str]:
+    """What has been taken up, without a turn: it changes nothing, and may be out of date."""
+    async with connect(cluster) as admin:
+        if cluster.topic(LEDGER) not in await admin.list_topics():
+            return set()
+    return {_key(record) async for record in read(cluster, LEDGER)}
+
+
+def _key(record: Record) -> str:
+    return (record.key or b"").decode(errors="replace")
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    try:
+        yield
+    except (errors.KafkaError, TimeoutError) as error:
+        raise denial(error) or _Interrupted() from error
+
+
+async def _check_retention(admin: AIOKafkaAdminClient, topic: str) -> None:
+    keys = ["cleanup.policy", "retention.ms", "retention.bytes"]
+    ((_, error, config),) = await topic_configs(admin, [topic], keys)
+    if error is not errors.NoError:
+        raise error(topic)
+    if "delete" in config.pop("cleanup.policy") and set(config.values()) != {"-1"}:
+        raise ClusterError(
+            f"the topic {topic} would forget what has been resubmitted; "
+            "set its retention.ms and retention.bytes to -1"
+        )

@@ -1,0 +1,89 @@
+"""Reading one of our topics as a bystander: committed records only, and no consumer group."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from datetime import datetime
+from typing import Literal
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+
+from .cluster import Cluster, ClusterError
+from .connection import connect
+from .headers import Record
+from .lifetime import close
+
+WAIT_SECONDS = 10
+"""How long a follower waits for its topic, which a worker that is starting will create."""
+
+
+async def read(
+    cluster: Cluster,
+    name: str,
+    *,
+    start: Literal["beginning", "end"] | datetime = "beginning",
+    follow: bool = False,
+) -> AsyncGenerator[Record, None]:
+    """Yield the records of the topic `name`, such as `failed`, each partition in its order.
+
+    Without `follow` it stops at what was committed when it began. To leave early, wrap it in
+    `contextlib.aclosing`. Raises ClusterError, also for a topic that does not exist.
+    """
+    topic = cluster.topic(name)
+    async with connect(cluster) as admin:
+        await _await_topic(admin, topic, WAIT_SECONDS if follow else 0)
+        consumer = AIOKafkaConsumer(
+            topic,
+            isolation_level="read_committed",
+            auto_offset_reset="earliest",
+            fetch_max_bytes=8 * 1024 * 1024,
+            **cluster.client_options(),
+        )
+        try:
+            await consumer.start()
+            partitions = list(consumer.assignment())
+            ends = await consumer.end_offsets(partitions)
+            for partition, offset in (await _starts(consumer, ends, start)).items():
+                consumer.seek(partition, offset)
+            while follow or await _unfinished(consumer, ends):
+                fetched = await consumer.getmany(timeout_ms=100, max_records=1000)
+                for partition, records in fetched.items():
+                    for record in records:
+                        if follow or record.offset < ends.get(partition, 0):
+                            yield record
+        except UnicodeDecodeError:
+            raise ClusterError(
+                f"{topic} holds a record that is not ours, with a header name that is not UTF-8; "
+                "start reading from a later time"
+            ) from None
+        finally:
+            await close(consumer.stop())
+
+
+async def _await_topic(admin: AIOKafkaAdminClient, topic: str, seconds: float) -> None:
+    deadline = asyncio.get_running_loop().time() + seconds
+    while topic not in await admin.list_topics():
+        if asyncio.get_running_loop().time() >= deadline:
+            raise ClusterError(
+                f"the topic {topic} does not exist, or this user may not see it; "
+                "check --prefix, or start a worker, which creates it"
+            )
+        await asyncio.sleep(0.2)
+
+
+async def _starts(
+    consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int], start: str | datetime
+) -> dict[TopicPartition, int]:
+    if not isinstance(start, datetime):
+        return ends if start == "end" else {}
+    since = max(0, int(start.timestamp() * 1000))
+    found = await consumer.offsets_for_times(dict.fromkeys(ends, since))
+    return {part: first.offset if first else ends[part] for part, first in found.items()}
+
+
+async def _unfinished(consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int]) -> bool:
+    # Positions tell, not records: the last offsets are usually those of transaction markers.
+    for partition, end in ends.items():
+        if await consumer.position(partition) < end:
+            return True
+    return False

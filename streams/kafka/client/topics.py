@@ -1,0 +1,111 @@
+"""Creating the topics that are missing, and learning the limits of those that exist."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+from ....schemas.limits import MAX_BYTES
+from ...topology import GENERATED, INNER
+from .cluster import Cluster, ClusterError
+from .connection import denied
+from .internals import create_topics, topic_configs
+
+SMALLEST_LIMIT = 4096
+"""The shortest fail-closed record must fit every topic."""
+
+
+@dataclass(frozen=True, slots=True)
+class TopicPlan:
+    """How to create a missing topic. Without `replication`: 3, or as many brokers as there are."""
+
+    partitions: int = 6
+    replication: int | None = None
+    retention_days: float = 7
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """`room` is the largest record that a topic is sure to take. A compacted one needs a key."""
+
+    room: int
+    compacted: bool
+
+
+async def create_missing(
+    admin: AIOKafkaAdminClient, cluster: Cluster, names: Collection[str], plan: TopicPlan
+) -> list[str]:
+    """Returns the topics that were created. One that exists is never altered."""
+    # Asking about a topic by name would let the broker create it, with its own defaults.
+    existing = set(await admin.list_topics())
+    missing = [name for name in names if cluster.topic(name) not in existing]
+    if not missing:
+        return []
+    copies = plan.replication or min(3, len((await admin.describe_cluster())["brokers"]))
+    wanted = [
+        NewTopic(cluster.topic(name), plan.partitions, copies, None, _config(name, copies, plan))
+        for name in missing
+    ]
+    created = []
+    for topic, error, message in await create_topics(admin, wanted):
+        if error is errors.NoError:
+            created.append(topic)
+        elif error is errors.TopicAuthorizationFailedError:
+            raise denied(f"see or create the topic {topic}")
+        elif error is not errors.TopicAlreadyExistsError:
+            raise ClusterError(
+                f"cannot create the topic {topic}: {(message or error.__name__).rstrip('.')}; "
+                "change --partitions, --replication or --retention, or create it yourself"
+            )
+    for _ in range(100):  # brokers learn of a topic a moment after it is created
+        if {topic.name for topic in wanted} <= set(await admin.list_topics()):
+            break
+        await asyncio.sleep(0.1)
+    return created
+
+
+def _config(name: str, copies: int, plan: TopicPlan) -> dict[str, str]:
+    config = {
+        "cleanup.policy": "delete",
+        "retention.ms": str(round(plan.retention_days * 86_400_000)),
+        "min.insync.replicas": "2" if copies >= 3 else "1",
+    }
+    if name != GENERATED:
+        # A message holds its input, the contract as repaired, and every issue and patch.
+        config["max.message.bytes"] = str(MAX_BYTES)
+    return config
+
+
+async def read_limits(
+    admin: AIOKafkaAdminClient, cluster: Cluster, names: Collection[str]
+) -> dict[str, Limit]:
+    """The limit of each topic, by its short name."""
+    short = {cluster.topic(name): name for name in names}
+    keys = ["max.message.bytes", "cleanup.policy"]
+    limits = {}
+    for topic, error, config in await topic_configs(admin, short, keys):
+        if error is errors.TopicAuthorizationFailedError:
+            raise denied(f"read the configuration of the topic {topic}")
+        if error is not errors.NoError:
+            raise error(topic)
+        limits[short[topic]] = _limit(topic, short[topic], config)
+    return limits
+
+
+def _limit(topic: str, name: str, config: dict[str, str]) -> Limit:
+    largest = int(config["max.message.bytes"])
+    compacted = "compact" in config["cleanup.policy"]
+    if largest < SMALLEST_LIMIT:
+        raise ClusterError(
+            f"the topic {topic} takes no more than {largest} bytes, too few for a fail-closed "
+            f"record; raise its max.message.bytes to {SMALLEST_LIMIT} or more"
+        )
+    if compacted and name in INNER:
+        raise ClusterError(
+            f"the topic {topic} is compacted, which would drop repairs that share a key; "
+            "set its cleanup.policy to delete"
+        )
+    # The margin is for a topic that compresses: what cannot be compressed grows a little.
+    return Limit(largest - largest // 100 - 64, compacted)

@@ -1,0 +1,12 @@
+"""What only the worker needs. A record meets these modules in this order.
+
+    group        which partitions are this worker's
+    lane         runs one partition, through all that follows
+    source       reads its records
+    job          takes them through the stage's agent, in `streams/topology.py`
+    outbox       turns the results into records
+    placement    chooses their partitions
+    transaction  publishes them and commits the offset, both or neither
+
+`worker.py` starts it all.
+"""

@@ -1,0 +1,53 @@
+"""The worker's log: one JSON object a line, with names and counts but never a contract's text."""
+
+import logging
+import sys
+import warnings
+from datetime import UTC, datetime
+from typing import Literal
+
+import orjson
+from aiokafka.errors import KafkaError
+
+_LOGGER = logging.getLogger("micropatch")
+
+
+def log(level: Literal["info", "warning", "error"], event: str, **fields: object) -> None:
+    getattr(_LOGGER, level)(event, extra={"fields": fields})
+
+
+def name_of(error: BaseException) -> str:
+    """Any error but Kafka's own may quote a contract, so only its class is told."""
+    while type(error) is KafkaError and error.__cause__:
+        error = error.__cause__
+    return str(error) if isinstance(error, KafkaError) else type(error).__name__
+
+
+def log_to_stderr() -> None:
+    """For the command line."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_JsonLines())
+    _LOGGER.addHandler(handler)
+    _LOGGER.setLevel(logging.INFO)
+    _LOGGER.propagate = False
+    warnings.showwarning = _on_warning
+
+
+def _on_warning(message: object, category: type[Warning], *_: object, **__: object) -> None:
+    log("warning", "python_warning", category=category.__name__)
+
+
+def log_stray(error: BaseException | None) -> None:
+    # A connection that breaks fails all its futures at once; its lane has already said why.
+    if error is not None and not isinstance(error, OSError):
+        log("warning", "stray_error", error=name_of(error))
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        head = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "event": record.msg,
+        }
+        return orjson.dumps({**head, **getattr(record, "fields", {})}).decode()

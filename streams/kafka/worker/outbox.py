@@ -1,0 +1,161 @@
+"""A job's results as the records to publish, none too large for its topic."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from ....router.events import of_verdict
+from ....router.steps import Step, fail
+from ....schemas.case import Case
+from ....schemas.event import Event
+from ....schemas.issue import Issue
+from ....schemas.outcome import Outcome, Reason
+from ....schemas.patch import Tier
+from ....schemas.submission import Submission
+from ...topology import ACCEPTED, FAILED, METRICS, destinations
+from ..client.headers import Header, Message, Record, location, partition_of, stamp, to_submission
+from ..client.internals import record_size
+from ..client.topics import Limit
+
+Place: TypeAlias = tuple[str, int]
+"""A topic's short name, and the partition that the original input came from."""
+
+_UNTOUCHED = Tier.NONE.value
+
+
+class Outbox:
+    """For inputs that passed untouched, `valid` has only the seconds that each took, by type.
+
+    `verdicts` has all the others.
+    """
+
+    def __init__(self, limits: Mapping[str, Limit], partition: int) -> None:
+        self.messages: dict[Place, list[Message]] = defaultdict(list)
+        self.valid: dict[str | None, list[float]] = {}
+        self.verdicts: list[Outcome] = []
+        self._first_valid: list[Outcome] = []
+        self._limits = limits
+        self._partition = partition
+
+    def add(self, record: Record, step: Step) -> None:
+        """Take one record's result. If this raises, nothing of it was taken."""
+        result = step.result
+        if isinstance(result, Outcome) and result.text is not None and result.tier is Tier.NONE:
+            # Nearly all traffic. It takes the long way only if it does not fit.
+            headers = stamp(record.headers, result.id, _UNTOUCHED)
+            if message := self._fit(ACCEPTED, result.id, record.key, result.text, headers):
+                self.messages[ACCEPTED, self._partition].append(message)
+                if result.type not in self.valid:
+                    self.valid[result.type] = []
+                    self._first_valid.append(result)
+                self.valid[result.type].append(sum(result.seconds.values()))
+                return
+        result, messages = self._pack(record, result)
+        verdict = of_verdict(result) if isinstance(result, Outcome) else ()
+        self._report([*step.events, *verdict], record.key)
+        origin = partition_of(result.input.source)
+        for topic, message in messages:
+            self.messages[topic, self._partition if origin is None else origin].append(message)
+        if isinstance(result, Outcome):
+            self.verdicts.append(result)
+
+    def close(self) -> None:
+        for first in self._first_valid:
+            self._report(_summed(first, self.valid[first.type]), None)
+
+    def _pack(
+        self, record: Record, result: Case | Outcome
+    ) -> tuple[Case | Outcome, list[tuple[str, Message]]]:
+        """The result as it can be published, which is a failure if the result itself cannot."""
+        messages, full = self._address(result, record.key, record.headers)
+        if full is None:
+            return result, messages
+        if isinstance(result, Case) or result.accepted:
+            result = _too_large(result, full, self._limits[full].room)
+        for outcome, key, headers in _ever_shorter(record, result):
+            messages, full = self._address(outcome, key, headers)
+            if full is None:
+                return outcome, messages
+        raise AssertionError(f"topics.SMALLEST_LIMIT is too small for {FAILED}")
+
+    def _address(
+        self, result: Case | Outcome, key: bytes | None, headers: Sequence[Header]
+    ) -> tuple[list[tuple[str, Message]], str | None]:
+        """A result's messages, and the topic that has no room for its own, if there is one."""
+        stamped = stamp(headers, result.id, result.tier if isinstance(result, Outcome) else None)
+        messages = []
+        for topic, value in destinations(result):
+            message = self._fit(topic, result.id, key, value, stamped)
+            if message is None:
+                return [], topic
+            messages.append((topic, message))
+        return messages, None
+
+    def _fit(
+        self, topic: str, id: str, key: bytes | None, value: bytes, headers: list[Header]
+    ) -> Message | None:
+        limit = self._limits[topic]
+        if key is None and limit.compacted:
+            key = id.encode()
+        return (key, value, headers) if record_size(key, value, headers) <= limit.room else None
+
+    def _report(self, events: Sequence[Event], key: bytes | None) -> None:
+        # An event too large for its topic is left out: it is no reason to fail a contract.
+        fitted = [self._fit(METRICS, e.id or e.name, key, e.to_json(), []) for e in events]
+        for message in filter(None, fitted):
+            self.messages[METRICS, self._partition].append(message)
+
+
+def bare_failure(record: Record, reason: Reason, issue: Issue) -> Outcome:
+    """A verdict made from the record alone, with nothing in it that could fail to be written."""
+    read = to_submission(record)[0]
+    kept = Submission(read.raw, read.id, read.type, source=read.source)
+    return Outcome(
+        id=kept.id, type=kept.type, input=kept, reason=reason, detail=issue.message, issues=(issue,)
+    )
+
+
+def _summed(first: Outcome, seconds: Sequence[float]) -> list[Event]:
+    """One valid input's events, made to stand for all of its type in the job."""
+    events = of_verdict(first)
+    if len(seconds) == 1:
+        return events
+    summed = []
+    for event in events:
+        spent = {"seconds": round(sum(seconds), 6)} if "seconds" in event.data else {}
+        summed.append(replace(event, id=None, data={**event.data, **spent, "count": len(seconds)}))
+    return summed
+
+
+def _too_large(result: Case | Outcome, topic: str, room: int) -> Outcome:
+    detail = (
+        f"its record for the `{topic}` topic would be over {room} bytes; raise that topic's "
+        f"max.message.bytes. The original is at {result.input.source}"
+    )
+    if isinstance(result, Outcome):
+        issue = Issue("too_large", "", detail)
+        return replace(result, text=None, reason=Reason.TOO_LARGE, detail=detail, issues=(issue,))
+    failed = fail(result, Reason.TOO_LARGE, detail).result
+    assert isinstance(failed, Outcome)
+    return failed
+
+
+def _ever_shorter(
+    record: Record, failed: Outcome
+) -> Iterator[tuple[Outcome, bytes | None, Sequence[Header]]]:
+    """A fail-closed record with less and less in it. Each keeps the reason and the source."""
+    yield failed, record.key, record.headers
+    source = (failed.input.source or location(record))[:300]
+    detail = f"{(failed.detail or '')[:250]} (this record was cut to fit; see {source})"
+    cut = replace(failed, detail=detail, escalated=None, issues=(), repairs=(), attempts=())
+    yield cut, record.key, record.headers
+    cut = replace(cut, input=Submission(None, cut.id, cut.type, source=source))
+    yield cut, record.key, record.headers
+    yield cut, record.key, ()
+    yield cut, None, ()
+    # All that is left of unbounded length came from outside, so only the location is kept.
+    here = location(record)
+    detail = f"this record was cut to fit; see {here}"
+    least = Submission(None, here, source=here)
+    yield Outcome(id=here, type=None, input=least, reason=cut.reason, detail=detail), None, ()

@@ -1,0 +1,104 @@
+"""Exactly once: the order in which a partition is claimed, and in which its work is committed.
+
+Each input partition has one transactional id, whichever worker has it. Starting a producer under
+that id fences the one before, and settles the transaction that it left open. So only the latest
+claim can commit, and it carries on from exactly where the last commit ended. None of this relies
+on the consumer group, which only decides who should claim what.
+"""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+from aiokafka import AIOKafkaProducer, TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient
+
+from ..client.cluster import Cluster
+from ..client.connection import ABANDONED_SECONDS, COMMIT_SECONDS
+from ..client.headers import Message
+from ..client.internals import BatchBuilder, stop_producer
+from ..client.lifetime import CLOSE_SECONDS, close
+
+BATCH_BYTES = 512 * 1024
+
+
+class Claim:
+    """The sole right to commit the work of one partition. After any error, make a new one."""
+
+    def __init__(self, cluster: Cluster, group: str, partition: TopicPartition, room: int) -> None:
+        self._group = group
+        self._partition = partition
+        self._unfinished = False
+        self._producer = AIOKafkaProducer(
+            transactional_id=f"{group}.{partition.partition}",
+            transaction_timeout_ms=ABANDONED_SECONDS * 1000,
+            max_batch_size=min(BATCH_BYTES, room),
+            metadata_max_age_ms=60_000,
+            **cluster.client_options(),
+        )
+
+    async def open(self, admin: AIOKafkaAdminClient) -> int | None:
+        """Claim the partition. Returns the offset to start from, or None if it is new."""
+        # 1. Fence. Until this returns, the last holder's commit may still be landing.
+        await self._producer.start()
+        # 2. Only now read the offset. A coordinator that is loading answers with no partitions
+        #    at all, which aiokafka's consumer would take for "never committed" and start over.
+        offsets = await admin.list_consumer_group_offsets(self._group, partitions=[self._partition])
+        if self._partition not in offsets:
+            raise errors.CoordinatorNotAvailableError(self._group)
+        offset: int = offsets[self._partition].offset
+        return None if offset < 0 else offset
+
+    async def commit(self, messages: Mapping[TopicPartition, Sequence[Message]], end: int) -> None:
+        """Publish `messages` and record that all before offset `end` is done: both or neither."""
+        producer = self._producer
+        async with asyncio.timeout(COMMIT_SECONDS):
+            # 1. Begin.
+            await producer.begin_transaction()
+            self._unfinished = True
+            # 2. Send.
+            sends = [
+                await producer.send_batch(batch, target.topic, partition=target.partition)
+                for target, batch in self._interleaved(messages)
+            ]
+            # 3. Wait for every send. aiokafka would commit even though one had been refused.
+            await asyncio.gather(*sends)
+            # 4. Add the offset. Done any sooner, it makes the broker put the sends off.
+            await producer.send_offsets_to_transaction({self._partition: end}, self._group)
+            # 5. Commit.
+            await producer.commit_transaction()
+            self._unfinished = False
+
+    async def count_partitions(self, topic: str) -> int:
+        return len(await self._producer.partitions_for(topic))
+
+    async def close(self) -> None:
+        await close(self._release())
+
+    async def _release(self) -> None:
+        try:
+            if self._unfinished:
+                # A courtesy to readers, who wait behind it. The next claim would abort it too.
+                with contextlib.suppress(Exception):
+                    await asyncio.wait_for(self._producer.abort_transaction(), CLOSE_SECONDS / 2)
+        finally:
+            await stop_producer(self._producer)
+
+    def _interleaved(
+        self, messages: Mapping[TopicPartition, Sequence[Message]]
+    ) -> Iterator[tuple[TopicPartition, BatchBuilder]]:
+        """Every target's first batch comes first, so that one request enlists them all."""
+        queues = [self._batches(target, queue) for target, queue in messages.items()]
+        return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*queues)))
+
+    def _batches(
+        self, target: TopicPartition, messages: Sequence[Message]
+    ) -> Iterator[tuple[TopicPartition, BatchBuilder]]:
+        batch = self._producer.create_batch()
+        for key, value, headers in messages:
+            # An empty batch takes a record of any size, so this repeats at most once.
+            while batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
+                yield target, batch
+                batch = self._producer.create_batch()
+        yield target, batch

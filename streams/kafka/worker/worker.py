@@ -1,0 +1,133 @@
+"""A worker: the agents of some stages, and a member of each one's consumer group."""
+
+import asyncio
+import contextlib
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient
+
+from ....router.flow import Flow
+from ....schemas.case import Stage
+from ...topology import TOPICS, WRITTEN
+from ..client.cluster import Cluster
+from ..client.connection import connect
+from ..client.topics import TopicPlan, create_missing, read_limits
+from .agents import running_agents
+from .group import Member
+from .lane import Post
+from .logs import log, name_of
+from .monitor import Figures, serve
+from .outbox import Outbox
+from .watchdog import Pace
+from .work import Work
+
+WATCH_SECONDS = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    """`concurrency` is the most calls in flight for each model stage. `http` is a host and port."""
+
+    stages: Collection[Stage] = tuple(Stage)
+    topics: TopicPlan = field(default_factory=TopicPlan)
+    concurrency: int = 16
+    http: tuple[str, int] | None = None
+
+
+class Worker:
+    def __init__(self, cluster: Cluster, flow: Flow, settings: Settings) -> None:
+        self._cluster = cluster
+        self._flow = flow
+        self._settings = settings
+        self._figures = Figures(flow.types)
+        self._members: list[Member] = []
+        self._reachable = True
+
+    @property
+    def ready(self) -> bool:
+        """The cluster answers, and every partition that was given to this worker is claimed."""
+        return self._reachable and bool(self._members) and all(m.ready for m in self._members)
+
+    async def run(self) -> None:
+        """Until cancelled, which is the orderly way to stop it. Raises ClusterError."""
+        cluster, settings = self._cluster, self._settings
+        async with contextlib.AsyncExitStack() as stack:
+            if settings.http:
+                server = serve(*settings.http, self._figures, lambda: self.ready)
+                await stack.enter_async_context(server)
+            admin = await stack.enter_async_context(connect(cluster))
+            if created := await create_missing(admin, cluster, TOPICS, settings.topics):
+                log("info", "topics_created", topics=created)
+            await _check_topics(admin, cluster)
+            inboxes = await stack.enter_async_context(
+                running_agents(self._flow, settings.stages, settings.concurrency)
+            )
+            pace, self._members = Pace(), []
+            for stage, submit in inboxes.items():
+                work = Work(self._flow, stage, pace)
+                post = Post(cluster, admin, work, submit, asyncio.Event(), self._count)
+                self._members.append(Member(post))
+            await self._supervise(admin)
+
+    async def _supervise(self, admin: AIOKafkaAdminClient) -> None:
+        work = [self._announce(), self._watch(admin), *(m.run() for m in self._members)]
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for each in work:
+                    tasks.create_task(each)
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None  # the others are the same fault, met again
+
+    def _count(self, outbox: Outbox) -> None:
+        if self._settings.http:
+            self._figures.count(outbox)
+
+    async def _announce(self) -> None:
+        while not self.ready:
+            await asyncio.sleep(0.05)
+        stages = [member.stage for member in self._members]
+        log("info", "ready", prefix=self._cluster.prefix, stages=stages, types=[*self._flow.types])
+
+    async def _watch(self, admin: AIOKafkaAdminClient) -> None:
+        """An idle lane cannot tell an outage from a quiet topic, so ask."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            try:
+                async with asyncio.timeout(2 * WATCH_SECONDS):
+                    await admin.describe_topics([])
+            except (errors.KafkaError, TimeoutError) as error:
+                # The broker that was asked is a random one, and it alone may be down.
+                if self._reachable and not await _any_broker_answers(admin):
+                    log("error", "cluster_unreachable", error=name_of(error))
+                    self._reachable = False
+                continue
+            if not self._reachable:
+                log("info", "cluster_reachable")
+                self._reachable = True
+            if self._settings.http:
+                await self._measure_lag()
+
+    async def _measure_lag(self) -> None:
+        with contextlib.suppress(errors.KafkaError, TimeoutError):
+            async with asyncio.timeout(2 * WATCH_SECONDS):
+                lags = [await member.lag() for member in self._members]
+            self._figures.set_lag({part: n for lag in lags for part, n in lag.items()})
+
+
+async def _any_broker_answers(admin: AIOKafkaAdminClient) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(WATCH_SECONDS):
+            for _ in range(10):
+                with contextlib.suppress(errors.KafkaError):
+                    await admin.describe_topics([])
+                    return True
+    return False
+
+
+async def _check_topics(admin: AIOKafkaAdminClient, cluster: Cluster) -> None:
+    """Refuse unusable topics before joining any group."""
+    # A broker may not yet have heard of a topic that was just created. The lanes look again.
+    with contextlib.suppress(errors.UnknownTopicOrPartitionError):
+        await read_limits(admin, cluster, WRITTEN)

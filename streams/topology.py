@@ -1,0 +1,133 @@
+"""The whole topology: the topics, the agent that reads each, and where each result goes.
+
+    generated -> validator --valid---------------------------> accepted
+                     |                                            ^
+                  issues <---------- still invalid ------+        |
+                     |                                   |        |
+                  router -> deterministic -+             |        |
+                     |----> micro-patch ---+-> patches -> applier +-> receipts
+                     |----> escalation ----+
+                     +---------------------------------------> failed
+
+Each name follows the prefix, as in `contracts.generated`, and every stage reports to `metrics`.
+It is `router/flow.py` that decides where a result goes. Each agent's docstring names the topics
+that this can be, and a test holds it to that file's table.
+
+The agents only compute. A lane (`kafka/worker/lane.py`) feeds them a partition's records as jobs,
+and commits what they made (`kafka/worker/transaction.py`). Faust's own consumer is not used, since
+it commits offsets apart from the records that were produced, and so loses or repeats some in a
+crash.
+"""
+
+from collections.abc import AsyncIterable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ..router.flow import Flow
+from ..router.steps import Ask, Step
+from ..schemas.case import Case, Stage
+from ..schemas.outcome import Outcome
+from ..schemas.patch import Tier
+from ..schemas.submission import Submission
+
+if TYPE_CHECKING:  # Faust is slow to import, and `publish` and `tail` need only the names
+    from faust.types import AgentT, AppT, ChannelT
+
+GENERATED = "generated"
+ISSUES = "issues"
+DETERMINISTIC = "deterministic"
+MICRO_PATCH = "micro-patch"
+ESCALATION = "escalation"
+PATCHES = "patches"
+ACCEPTED = "accepted"
+FAILED = "failed"
+RECEIPTS = "receipts"
+METRICS = "metrics"
+
+READS = {
+    Stage.VALIDATOR: GENERATED,
+    Stage.ROUTER: ISSUES,
+    Stage.DETERMINISTIC: DETERMINISTIC,
+    Stage.MICRO_PATCH: MICRO_PATCH,
+    Stage.ESCALATION: ESCALATION,
+    Stage.APPLIER: PATCHES,
+}
+MODEL_STAGES = (Stage.MICRO_PATCH, Stage.ESCALATION)
+
+INNER = tuple(topic for topic in READS.values() if topic != GENERATED)
+WRITTEN = (*INNER, ACCEPTED, FAILED, RECEIPTS, METRICS)
+TOPICS = (GENERATED, *WRITTEN)
+
+
+def destinations(result: Case | Outcome) -> list[tuple[str, bytes]]:
+    """The topics that a result goes to, each with its value there."""
+    if isinstance(result, Case):
+        return [(READS[result.stage], result.to_json())]
+    if result.text is None:
+        return [(FAILED, result.to_json())]
+    if result.tier is Tier.NONE:
+        return [(ACCEPTED, result.text)]
+    return [(ACCEPTED, result.text), (RECEIPTS, result.to_json())]
+
+
+class Job(Protocol):
+    """Some records of one topic. Each gets one result, which goes to its `destinations`."""
+
+    async def admit(self, step: Callable[[Submission], Step]) -> None:
+        """Take each record as a producer's submission."""
+
+    async def compute(self, step: Callable[[Case], Step | Ask]) -> None:
+        """Take each record as a case that needs no model."""
+
+    async def consult(self, step: Callable[[Case], Step | Ask]) -> None:
+        """Take each record as a case, and make the model calls that it asks for."""
+
+
+def declare_agents(
+    app: "AppT", inbox: Mapping[str, "ChannelT[Any]"], flow: Flow, concurrency: int
+) -> dict[Stage, "AgentT[Any]"]:
+    """The six agents. `inbox` has the jobs of each topic, and `concurrency` bounds model calls."""
+
+    @app.agent(inbox[GENERATED])
+    async def validator(jobs: AsyncIterable[Job]) -> None:
+        """To `accepted`, `issues` or `failed`. A person's answer also leaves `receipts`."""
+        async for job in jobs:
+            await job.admit(flow.admit)
+
+    @app.agent(inbox[ISSUES])
+    async def router(jobs: AsyncIterable[Job]) -> None:
+        """To `deterministic`, `micro-patch`, `escalation` or `failed`."""
+        async for job in jobs:
+            await job.compute(flow.step)
+
+    @app.agent(inbox[DETERMINISTIC])
+    async def deterministic(jobs: AsyncIterable[Job]) -> None:
+        """To `patches` or `failed`."""
+        async for job in jobs:
+            await job.compute(flow.step)
+
+    @app.agent(inbox[MICRO_PATCH], concurrency=concurrency)
+    async def micro_patch(jobs: AsyncIterable[Job]) -> None:
+        """To `patches`, back to `issues`, or to `failed`."""
+        async for job in jobs:
+            await job.consult(flow.step)
+
+    @app.agent(inbox[ESCALATION], concurrency=concurrency)
+    async def escalation(jobs: AsyncIterable[Job]) -> None:
+        """To `patches`, back to `issues`, or to `failed`."""
+        async for job in jobs:
+            await job.consult(flow.step)
+
+    @app.agent(inbox[PATCHES])
+    async def applier(jobs: AsyncIterable[Job]) -> None:
+        """To `accepted` and `receipts`, back to `issues`, or to `failed`."""
+        async for job in jobs:
+            await job.compute(flow.step)
+
+    return {
+        Stage.VALIDATOR: validator,
+        Stage.ROUTER: router,
+        Stage.DETERMINISTIC: deterministic,
+        Stage.MICRO_PATCH: micro_patch,
+        Stage.ESCALATION: escalation,
+        Stage.APPLIER: applier,
+    }

@@ -1,0 +1,29 @@
+"""An upgrade of aiokafka should mean reading one module of ours."""
+
+import ast
+from pathlib import Path
+
+from micropatch import streams
+from micropatch.streams.kafka.client import internals
+
+DOCUMENTED = {"aiokafka", "aiokafka.admin", "aiokafka.errors"}
+UNDOCUMENTED = {"AIOKafkaClient", "codec", "client", "_client", "resources", "topic_errors"}
+
+
+def reached(path):
+    """What a module uses of aiokafka's insides."""
+    nodes = list(ast.walk(ast.parse(path.read_text())))
+    modules, names = set(), {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            modules |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            modules.add(node.module)
+            names |= {alias.name for alias in node.names}
+    modules = {name for name in modules if name.startswith("aiokafka")}
+    return modules and (modules - DOCUMENTED) | (names & UNDOCUMENTED)
+
+
+def test_only_one_module_reaches_into_aiokafka():
+    found = {path: reached(path) for path in Path(streams.__file__).parent.rglob("*.py")}
+    assert [path for path in found if found[path]] == [Path(internals.__file__)], found

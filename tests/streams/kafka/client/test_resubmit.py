@@ -1,0 +1,230 @@
+"""`answer` and `redrive` on the real broker. Every model here is scripted."""
+
+import asyncio
+import json
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from micropatch import Gate, Outcome
+from micropatch.router.escalation.resubmit import answered, fingerprint, redriven
+from micropatch.router.flow import Flow
+from micropatch.schemas.errors import ModelUnavailable
+from micropatch.schemas.resubmission import Resubmission, answer_by
+from micropatch.streams.demo.contracts import CONTEXT
+from micropatch.streams.kafka.client.cluster import Cluster
+from micropatch.streams.kafka.client.headers import to_submission
+from micropatch.streams.kafka.client.ledger import BATCH, in_turn
+from micropatch.streams.loader import load_types
+from micropatch.streams.models.scripted import ScriptedModel
+from support.kafka_backend import local_worker
+from support.kafka_client import wait_until
+from support.operating import AMBIGUOUS, SETTLED, call, lines, on_a_terminal, start
+from support.types import order, write_type
+
+
+def on(topics, *words):
+    return call(*words, "--broker", topics.address, "--prefix", topics.prefix)
+
+
+def held(topics, name):
+    return topics.read(name)[name]
+
+
+def await_records(topics, name, count):
+    wait_until(lambda: len(held(topics, name)) >= count, f"{count} records on {name}", pause=0.1)
+
+
+def stage_failures(topics, count):
+    """Records on `failed` as a worker leaves them, with no worker to take a resubmission."""
+    gate = Gate.load("analysis")
+    failed = [gate.repair(json.dumps(AMBIGUOUS), context=CONTEXT, id=f"q{n}") for n in range(count)]
+    topics.create("generated")
+    topics.create("failed")
+    records = ({"value": f.to_json(), "headers": {"micropatch-id": f.id}} for f in failed)
+    topics.send(records, "failed")
+    return failed
+
+
+def resubmitted(topics):
+    return sorted(record.id for record in held(topics, "generated"))
+
+
+def test_an_ambiguous_metric_is_seen_answered_accepted_once_and_verified(topics):
+    headers = [
+        ("trace", b"1"),
+        ("trace", b"2"),
+        ("micropatch-id", b"q1"),
+        ("micropatch-context", json.dumps(CONTEXT).encode()),
+        ("micropatch-finish-reason", b"stop"),
+    ]
+    raw = f"```json\n{json.dumps(AMBIGUOUS)}\n```"
+    where = ["--broker", topics.address, "--prefix", topics.prefix]
+    with local_worker(topics, Flow(load_types(["analysis"])), partitions=2):
+        topics.send([{"value": raw, "key": b"k", "headers": headers, "partition": 1}])
+        shown = on_a_terminal("tail", "escalation", "--from-beginning", "--count", 1, *where)
+        assert 'found     "margin" at /current_clause/bindings/metric' in shown
+        assert 'question  Which one is meant by "margin"?' in shown
+        assert 'one of    "gross_margin", "net_margin"' in shown
+        assert "answer    micropatch answer q1 VALUE" in shown
+        await_records(topics, "failed", 1)
+
+        assert on(topics, "answer", "q1", "profit", "--by", "me").exit_code == 0
+        await_records(topics, "failed", 2)
+        assert sum(b"was refused" in each.value for each in held(topics, "escalation")) == 1
+        assert on(topics, "answer", "q1", "net_margin", "--by", "me").exit_code == 0
+        again = on(topics, "answer", "q1", "gross_margin", "--by", "other")
+        assert (again.exit_code, "already been answered" in again.stderr) == (2, True)
+        assert on(topics, "redrive").stderr.startswith("0 resubmitted, 2 taken up before")
+        await_records(topics, "accepted", 1)
+
+    assert len(held(topics, "generated")) == 3
+    (accepted,) = held(topics, "accepted")
+    assert (json.loads(accepted.value), accepted.key, accepted.partition) == (SETTLED, b"k", 1)
+    ours = [("micropatch-type", b"analysis"), ("micropatch-tier", b"reconsideration")]
+    assert sorted(accepted.header_list) == sorted(headers + ours)
+
+    receipts = on(topics, "tail", "receipts", "--no-follow").stdout_bytes
+    receipt = Outcome.from_json(receipts)
+    assert [repair.by for repair in receipt.repairs] == ["framing", "person:me"]
+    assert (receipt.input.context, receipt.input.finish_reason) == (CONTEXT, "stop")
+    assert receipt.input.resubmission.source == f"{topics.prefix}.generated/1@0"
+    verified = call("verify", "--type", "analysis", "-", input=receipts)
+    assert (verified.exit_code, verified.stdout) == (0, "1 verified, 0 rejected\n")
+
+
+def test_redriving_twice_after_an_outage_gives_each_contract_once(topics, tmp_path, monkeypatch):
+    monkeypatch.setattr("micropatch.streams.kafka.worker.outage.FIRST_SECONDS", 0.01)
+    reply = [ModelUnavailable("down")]
+    kind = write_type(tmp_path, repair={"micro_patch": {"allow": ["/note"]}})
+    flow = Flow(load_types([kind]), ScriptedModel(lambda request: reply[0]))
+    inputs = [{"value": json.dumps(order(customer=name, note=7))} for name in "abc"]
+    inputs[0]["headers"] = inputs[1]["headers"] = {"micropatch-id": "used-twice"}
+    others = [
+        {"value": "prose"},
+        {"value": json.dumps(order()), "headers": {"micropatch-context": "{"}},
+    ]
+    outage = ["redrive", "--reason", "model_unavailable"]
+
+    with local_worker(topics, flow):
+        topics.send(inputs + others)
+        await_records(topics, "failed", 5)
+        assert len(lines(on(topics, *outage, "--dry-run").stdout)) == 3
+        assert not topics.partitions("resubmitted")
+
+        assert on(topics, *outage).stderr.startswith("3 resubmitted")  # too early
+        await_records(topics, "failed", 8)
+        reply[0] = '{"note": "seven"}'
+        assert on(topics, *outage).stderr.startswith("3 resubmitted, 3 taken up before")
+        assert on(topics, *outage).stderr.startswith("0 resubmitted, 6 taken up before")
+        await_records(topics, "accepted", 3)
+
+    assert len(held(topics, "generated")) == 5 + 3 + 3
+    accepted = [json.loads(record.value) for record in held(topics, "accepted")]
+    assert sorted(each["customer"] for each in accepted) == ["a", "b", "c"]
+    rest = on(topics, "redrive", "--dry-run")
+    assert [each["reason"] for each in lines(rest.stdout)] == ["unreadable"]
+    assert "@4: left out, as it was never read as a whole submission" in rest.stderr
+
+
+def test_a_run_that_another_overtakes_starts_again_and_sends_nothing_twice(topics):
+    count = BATCH + 5
+    failed = stage_failures(topics, count)
+    record = SimpleNamespace(key=None, headers=[("micropatch-id", b"q0")])
+    turns = []
+
+    async def slow_answer(ledger):
+        turns.append(fingerprint(failed[0].input) in ledger.taken)
+        if not turns[-1]:
+            ledger.queue(record, answered(failed[0], {"/x": 1}, "me"))
+            other = await asyncio.to_thread(on, topics, "redrive")
+            assert other.stderr.startswith(f"{count} resubmitted")
+            await ledger.commit()
+
+    asyncio.run(in_turn(Cluster(topics.address, topics.prefix), slow_answer))
+    assert turns == [False, True]
+    assert resubmitted(topics) == sorted(each.id for each in failed)
+
+
+def test_runs_that_start_at_once_send_each_record_once(topics):
+    failed = stage_failures(topics, 20)
+    where = ["--broker", topics.address, "--prefix", topics.prefix]
+    calls = [["redrive"], ["redrive"], ["answer", "q3", "net_margin", "--by", "me"]]
+    runs = [start(*words, *where) for words in calls]
+    errors = [run.communicate(timeout=90)[1] for run in runs]
+    assert [run.returncode for run in runs[:2]] == [0, 0], errors
+    assert runs[2].returncode == 0 or b"already been answered or redriven" in errors[2]
+    assert all(len(error.splitlines()) == 1 for error in errors), errors
+    assert resubmitted(topics) == sorted(each.id for each in failed)
+
+
+def test_what_a_crashed_run_left_uncommitted_is_undone_and_sent_again(topics):
+    failed = stage_failures(topics, 2)
+    topics.create("resubmitted", config={"retention.ms": "-1"})
+    crashed = topics.producer(**{"transactional.id": f"micropatch.{topics.prefix}.resubmit"})
+    crashed.init_transactions(30)
+    crashed.begin_transaction()
+    crashed.produce(topics.full("generated"), b"{}", headers={"micropatch-id": "q0"})
+    crashed.produce(topics.full("resubmitted"), b"{}", redriven(failed[0]).resubmission.of)
+    assert crashed.flush(30) == 0
+    assert on(topics, "redrive").stderr.startswith("2 resubmitted")
+    assert resubmitted(topics) == ["q0", "q1"]
+
+
+def test_records_are_chosen_by_type_and_time_and_a_bad_one_costs_only_itself(topics):
+    gate = Gate.load("trip")
+    old, new, huge = (gate.repair("?" * size, id=f"q{size}") for size in (1, 2, 9000))
+    topics.create("generated", config={"max.message.bytes": "5000"})
+    topics.create("failed")
+    old.time -= timedelta(hours=2)
+    stamped = [{"value": old.to_json(), "timestamp": int(old.time.timestamp() * 1000)}]
+    topics.send(stamped + [{"value": v} for v in (b"{", huge.to_json(), new.to_json())], "failed")
+
+    def chosen(*words):
+        return [each["id"] for each in lines(on(topics, "redrive", "--dry-run", *words).stdout)]
+
+    assert chosen("--until", "1h", "--type", "trip") == ["q1"]
+    assert chosen("--type", "analysis") == []
+    result = on(topics, "redrive", "--since", "1h")
+    assert (result.exit_code, resubmitted_values(topics)) == (1, [b"??"])
+    assert "failed/0@1: not an outcome" in result.stderr
+    assert "q9000: left out, as it is too large" in result.stderr
+
+
+def resubmitted_values(topics):
+    return [record.value for record in held(topics, "generated")]
+
+
+@pytest.mark.parametrize(
+    ("id", "error"), [("q9", 'has no record with the id "q9"'), ("q0", "would forget")]
+)
+def test_an_unknown_id_or_a_ledger_that_expires_stops_an_answer(topics, id, error):
+    stage_failures(topics, 1)
+    topics.create("resubmitted", config={"retention.ms": "60000"})
+    result = on(topics, "answer", id, "net_margin", "--by", "me")
+    assert (result.exit_code, resubmitted(topics)) == (2, [])
+    assert error in result.stderr
+
+
+def test_a_mistyped_prefix_creates_no_topic(topics):
+    result = on(topics, "redrive")
+    assert (result.exit_code, topics.partitions("resubmitted")) == (2, [])
+    assert "check --prefix" in result.stderr
+
+
+def test_the_header_is_read_whole_and_a_newer_one_is_a_fault():
+    link = Resubmission("sha256:0", "t/0@0", (answer_by("me", [{"op": "add", "value": 1.10}]),))
+
+    def read(value):
+        headers = [("micropatch-resubmission", value)]
+        return to_submission(
+            SimpleNamespace(topic="t", partition=0, offset=1, value=b"{}", headers=headers)
+        )
+
+    submission, fault = read(link.to_json())
+    assert (submission.resubmission, fault) == (link, None)
+    assert (
+        "micropatch-resubmission is a resubmission of format version 2" in read(b'{"version":2}')[1]
+    )
+    assert "is not a resubmission: not JSON" in read(b"\xff")[1]
