@@ -55,7 +55,9 @@ def test_a_key_read_from_a_file_loses_its_line_break(provider, monkeypatch):
         for name, value in (server.variables | {f"{provider.upper()}_API_KEY": "k\n"}).items():
             monkeypatch.setenv(name, value)
         asyncio.run(open_model(f"{provider}:m").complete(REQUEST))
-    assert server.requests[0].headers["authorization"] == "Bearer k"
+    sent = server.requests[0].headers
+    # Older versions of Anthropic's SDK send the key in a header of its own.
+    assert (sent.get("authorization"), sent.get("x-api-key")) in [("Bearer k", None), (None, "k")]
 
 
 def test_anthropic_takes_a_token_in_place_of_a_key(monkeypatch):
