@@ -1,5 +1,9 @@
-"""The real broker, started once for the tests that ask for it."""
+"""The real broker, for the tests that ask for it.
 
+Each test process starts its own, so a test can look at the whole cluster while others run.
+"""
+
+import gc
 import os
 
 import pytest
@@ -47,6 +51,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "broker" in item.fixturenames:
             item.add_marker(pytest.mark.kafka)
+    # The longest tests start first, so that no process is left to finish one alone.
+    items.sort(key=lambda item: not item.get_closest_marker("kafka"))
+
+
+def pytest_collection_finish():
+    # All that is imported by now stays, and every full collection would walk it again.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
