@@ -89,7 +89,7 @@ def declare_agents(
 
     @app.agent(inbox[GENERATED])
     async def validator(jobs: AsyncIterable[Job]) -> None:
-        """To `accepted`, `issues` or `failed`. A person's answer also leaves `receipts`."""
+        """To `accepted`, `issues` or `failed`; with an answer, also `receipts` or `escalation`."""
         async for job in jobs:
             await job.admit(flow.admit)
 

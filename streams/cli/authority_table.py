@@ -14,10 +14,10 @@ from .terminal import plain
 _HEADER = ("field", "tier 1", "tier 2", "tier 3")
 
 
-def describe(kind: ContractType) -> str:
+def describe(contract_type: ContractType) -> str:
     # Any field may be the one that fails, so `failing_only` narrows nothing here.
     code, *models = (
-        replace(authority_of(kind, tier), failing_only=False)
+        replace(authority_of(contract_type, tier), failing_only=False)
         for tier in Tier
         if tier is not Tier.NONE
     )
@@ -27,33 +27,37 @@ def describe(kind: ContractType) -> str:
         for pattern in (*own.allow, *own.locked, *own.reserved, *own.remove)
     ]
     rows = [
-        (pointers.label(place), _by_code(kind, code, place), *(_by_model(m, place) for m in models))
-        for place in _places(kind, patterns, "")
+        (
+            pointers.label(place),
+            _by_code(contract_type, code, place),
+            *(_by_model(m, place) for m in models),
+        )
+        for place in _places(contract_type, patterns, "")
     ]
-    title = f"{kind.name}: {kind.spec.model or kind.spec.schema_file}"
-    table = [*_aligned([_HEADER, *rows]), ""] if kind.policy.enabled else []
-    return "\n".join([plain(title), "", *table, *_aligned(list(_settings(kind)))])
+    title = f"{contract_type.name}: {contract_type.spec.model or contract_type.spec.schema_file}"
+    table = [*_aligned([_HEADER, *rows]), ""] if contract_type.policy.enabled else []
+    return "\n".join([plain(title), "", *table, *_aligned(list(_settings(contract_type)))])
 
 
-def _places(kind: ContractType, patterns: Sequence[str], place: str) -> Iterator[str]:
+def _places(contract_type: ContractType, patterns: Sequence[str], place: str) -> Iterator[str]:
     """The fields, spelled out only as deep as the policy tells them apart."""
     depth = place.count("/")
     deeper = [
         p for p in patterns if pointers.covers(pointers.join(pointers.split(p)[:depth]), place)
     ]
     named = [pointers.split(pattern)[depth] for pattern in deeper if pattern.count("/") > depth]
-    keys = children(kind.outline, place, named) if named or not place else []
+    keys = children(contract_type.outline, place, named) if named or not place else []
     if not keys:
         yield place
     for key in keys:
-        yield from _places(kind, patterns, pointers.child(place, key))
+        yield from _places(contract_type, patterns, pointers.child(place, key))
 
 
-def _by_code(kind: ContractType, authority: Authority, place: str) -> str:
+def _by_code(contract_type: ContractType, authority: Authority, place: str) -> str:
     if denial := authority.denial(place):
         return "locked" if denial.code == "locked" else "-"
-    keys = dict.fromkeys(key for key, p in fixes(kind.policy) if pointers.covers(p, place))
-    if "enums" in keys and not has_enum(kind.outline, place):
+    keys = dict.fromkeys(key for key, p in fixes(contract_type.policy) if pointers.covers(p, place))
+    if "enums" in keys and not has_enum(contract_type.outline, place):
         del keys["enums"]
     return ", ".join(keys) or "-"
 
@@ -64,9 +68,9 @@ def _by_model(authority: Authority, place: str) -> str:
     return "change, remove" if pointers.covered(authority.remove, place) else "change"
 
 
-def _settings(kind: ContractType) -> Iterator[tuple[str, str]]:
-    policy = kind.policy
-    yield from (("rule", name) for name in kind.rules)
+def _settings(contract_type: ContractType) -> Iterator[tuple[str, str]]:
+    policy = contract_type.policy
+    yield from (("rule", name) for name in contract_type.rules)
     if not policy.enabled:
         yield "repair", "off: this type only validates"
         return

@@ -1,13 +1,20 @@
-"""Where outcomes go: words on a terminal, and one JSON line each into a pipe."""
+"""Where results go: outcomes in words on a terminal, and every line of JSON that we print."""
 
 import sys
 from collections.abc import Iterable
-from typing import NoReturn
+from typing import IO, NoReturn
 
 import click
 
 from ...schemas.outcome import Outcome
-from .terminal import describe
+from .terminal import describe, plain_json
+
+
+def print_json(line: bytes, stream: IO[bytes] | None = None) -> None:
+    """One line, to stdout unless a stream is given. Anything but a terminal gets these bytes."""
+    stream = stream or sys.stdout.buffer
+    stream.write((plain_json(line.decode()).encode() if stream.isatty() else line) + b"\n")
+    stream.flush()
 
 
 def print_outcomes(outcomes: Iterable[Outcome], *, as_json: bool) -> NoReturn:
@@ -20,8 +27,7 @@ def print_outcomes(outcomes: Iterable[Outcome], *, as_json: bool) -> NoReturn:
         if for_people:
             click.echo(describe(outcome))
         else:
-            sys.stdout.buffer.write(outcome.to_json() + b"\n")
-            sys.stdout.buffer.flush()
+            print_json(outcome.to_json())
     if not total:
         click.echo("There was no input: the files hold only blank lines or nothing.", err=True)
     elif for_people and total > 1:

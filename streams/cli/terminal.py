@@ -23,6 +23,12 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def plain_json(text: str) -> str:
+    """The same JSON value, on one line and with no control character."""
+    # JSON allows these three raw only between its tokens, where an escape would be an error.
+    return plain(re.sub("[\t\r\n]", " ", text))
+
+
 def describe(outcome: Outcome, *, contract: bool = True) -> str:
     if outcome.accepted:
         verdict = click.style("accepted", fg="green", bold=True)

@@ -1,5 +1,6 @@
 """For tests of the commands that settle and check outcomes. Every model here is scripted."""
 
+import contextlib
 import json
 import os
 import pty
@@ -29,15 +30,14 @@ def start(*words, **settings):
 
 
 def on_a_terminal(*words):
-    """What the command shows on a terminal. It must be short enough for the terminal's buffer."""
+    """What the command shows on a terminal."""
     ours, theirs = pty.openpty()
-    try:
-        start(*words, stdout=theirs).communicate(timeout=60)
-        os.set_blocking(ours, False)
-        return os.read(ours, 65536).decode()
-    finally:
-        os.close(ours)
-        os.close(theirs)
+    process, shown = start(*words, stdout=theirs), b""
+    os.close(theirs)
+    with process, os.fdopen(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+        while more := terminal.read(65536):  # Linux raises once the command has ended
+            shown += more
+    return shown.decode()
 
 
 def lines(text):

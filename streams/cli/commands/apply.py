@@ -39,8 +39,8 @@ def command(
     if contract == patch == "-":
         raise click.UsageError("only one of CONTRACT and PATCH can be stdin")
     flow = build_flow(types)
-    kind = flow.type_of(None)
-    if kind is None:
+    contract_type = flow.type_of(None)
+    if contract_type is None:
         raise click.UsageError(f"give one --type; these are loaded: {', '.join(flow.types)}")
     operations = _read_patch(patch)
     with click.open_file(contract, "rb") as stream:
@@ -48,7 +48,7 @@ def command(
     if isinstance(found, Rejected):
         step = refuse(found.submission, found.reason, found.issue)
     else:
-        step = review_patch(kind, found, operations, f"patch:{name_of(patch)}")
+        step = review_patch(contract_type, found, operations, f"patch:{name_of(patch)}")
     assert isinstance(step.result, Outcome)  # a patch from outside gets its verdict in one step
     print_outcomes([step.result], as_json=as_json)
 

@@ -21,4 +21,4 @@ def command(types: tuple[str, ...]) -> None:
     from ...loader import load_types
     from ..authority_table import describe
 
-    click.echo("\n\n".join(describe(kind) for kind in load_types(types).values()))
+    click.echo("\n\n".join(describe(contract_type) for contract_type in load_types(types).values()))

@@ -12,6 +12,7 @@ from ...models import open_model
 from ...models.scripted import ScriptedModel
 from ...runner import run_in_order
 from ..options import build_flow, json_option, model_options
+from ..output import print_json
 from ..terminal import describe
 
 RECORDING = Path(demo.__file__).with_name("small-model.jsonl")
@@ -49,7 +50,7 @@ def command(as_json: bool, **models: Any) -> None:
     click.echo(f"Primary model: {primary.name}{scripted}", err=as_json)
     for sample, outcome in zip(shown, outcomes, strict=True):
         if as_json:
-            click.echo(outcome.to_json())
+            print_json(outcome.to_json())
         else:
             click.echo(f"\n{click.style('# ' + sample.story, dim=True)}")
             click.echo(describe(outcome, contract=False))

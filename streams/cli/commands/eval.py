@@ -18,6 +18,7 @@ from ...evaluation.score import VERSION, WRONG, Score
 from ...files.submissions import Rejected
 from ..inputs import FILE, name_of, read_inputs
 from ..options import build_flow, context_option, json_option, model_options, option, type_option
+from ..output import print_json
 from ..terminal import plain
 
 
@@ -100,7 +101,7 @@ def command(
     if sys.stdout.isatty() and not as_json:
         print_scores(scores, names)
     else:
-        click.echo(dumps({"version": VERSION, "models": names, "results": scores}))
+        print_json(dumps({"version": VERSION, "models": names, "results": scores}))
     sys.exit(1 if _warn_of_outages(scores) or scores[0].share(WRONG).count else 0)
 
 
@@ -115,13 +116,15 @@ def _injected(
 ) -> Iterator[Labelled]:
     if len(flow.types) > 1:
         raise click.UsageError(f"--inject needs one --type, not {', '.join(flow.types)}")
-    kind = type_for(flow, None)
+    contract_type = type_for(flow, None)
     base = Submission(None, context=context)
     for found in read_inputs(files, base, lines=False, submissions=False):
         if isinstance(found, Rejected):
             raise FormatError(f"{found.submission.id}: {found.issue.message}")
-        check_valid(kind, found.raw or b"", context, f"{found.id}: a contract for --inject")
-        yield from faults.inject(kind, found, count, seed)
+        check_valid(
+            contract_type, found.raw or b"", context, f"{found.id}: a contract for --inject"
+        )
+        yield from faults.inject(contract_type, found, count, seed)
 
 
 def _warn_of_outages(scores: Sequence[Score]) -> bool:

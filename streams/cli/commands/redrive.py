@@ -20,7 +20,7 @@ from ...kafka.client.cluster import Cluster
 from ...runner import run_in_order
 from ..kafka_options import kafka_options
 from ..options import build_flow, json_option, model_options, option
-from ..output import print_outcomes
+from ..output import print_json, print_outcomes
 from ..resubmitting import failures, file_option, note, opened
 from ..selection import Selection, filter_options, moment, optional_types, type_names
 from ..terminal import plain
@@ -64,7 +64,7 @@ class _Tally:
             click.echo(plain(f"{failed.id}  {failed.type}  {failed.reason}"))
         else:
             named = {"id": failed.id, "type": failed.type, "reason": failed.reason}
-            click.echo(dumps({"version": VERSION, **named, "source": failed.input.source}))
+            print_json(dumps({"version": VERSION, **named, "source": failed.input.source}))
 
     def close(self) -> bool:
         """Say the counts. Returns whether anything was left out."""

@@ -11,7 +11,7 @@ from ...files.submissions import Rejected
 from ...runner import run_in_order
 from ..inputs import FILE, read_inputs
 from ..options import build_flow, context_option, json_option, model_options, option, type_option
-from ..output import print_outcomes
+from ..output import print_json, print_outcomes
 
 
 @click.command(
@@ -71,7 +71,7 @@ def command(
         else flow.admit(found)
         for found in read_inputs(files, base, lines=lines, submissions=submissions)
     )
-    sinks: list[EventSink] = [lambda event: events.write(event.to_json() + b"\n")] if events else []
+    sinks: list[EventSink] = [lambda event: print_json(event.to_json(), events)] if events else []
     # A program that writes one line and waits for its outcome must not wait on the next line.
     concurrency = concurrency or (1 if "-" in files else 4)
     print_outcomes(run_in_order(flow, steps, sinks, concurrency), as_json=as_json)

@@ -14,6 +14,7 @@ from ...report.tally import Tally
 from ..inputs import FILE, name_of, open_with_progress
 from ..kafka_options import kafka_options
 from ..options import option, parse_price
+from ..output import print_json
 from ..terminal import plain
 
 
@@ -88,7 +89,7 @@ def command(
         with click.open_file(html, "wb") as out:
             out.write(page(figures).encode())
     if as_json:
-        click.echo(dumps(figures))
+        print_json(dumps(figures))
     elif html != "-":
         print_tables(figures)
     sys.exit(1 if tally.damaged else 0)

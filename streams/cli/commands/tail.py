@@ -13,6 +13,7 @@ from ...kafka.client.cluster import Cluster
 from ...kafka.client.headers import Record, location
 from ..kafka_options import kafka_options
 from ..options import json_option, option
+from ..output import print_json
 from ..selection import Selection, filter_options, optional_types, type_names
 from ..terminal import plain
 from ..views import VIEWS, View
@@ -84,7 +85,7 @@ async def _tail(
                 view = VIEWS[topic](record)
                 wanted = selection.matches(view.id, view.type, view.reason)
                 if wanted and selection.spans(datetime.fromtimestamp(record.timestamp / 1000, UTC)):
-                    click.echo(_shown(view, as_json))
+                    _show(view, as_json)
                     printed += 1
             except (FormatError, ValueError) as error:  # the latter: text that cannot be written
                 click.echo(plain(f"skipped {location(record)}: {error}"), err=True)
@@ -92,7 +93,8 @@ async def _tail(
                 return
 
 
-def _shown(view: View, as_json: bool) -> str | bytes:
-    if not sys.stdout.isatty():
-        return view.line
-    return plain(view.line.decode().replace("\t", " ")) if as_json else view.words()
+def _show(view: View, as_json: bool) -> None:
+    if sys.stdout.isatty() and not as_json:
+        click.echo(view.words())
+    else:
+        print_json(view.line)

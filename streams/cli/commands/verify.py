@@ -65,24 +65,24 @@ def command(types: tuple[str, ...], files: tuple[str, ...], ignore_hashes: bool)
 
 
 def _problem(loaded: dict[str, ContractType], outcome: Outcome, ignore_hashes: bool) -> str | None:
-    kind = loaded.get(outcome.type or "")
-    if kind is None:
+    contract_type = loaded.get(outcome.type or "")
+    if contract_type is None:
         return unknown_type(outcome.type, loaded).message
-    if (changed := _changed(kind, outcome)) and not ignore_hashes:
+    if (changed := _changed(contract_type, outcome)) and not ignore_hashes:
         return (
-            f"it was made under another {changed} than `{kind.name}` has now; give the type as it "
-            "was then, or replay under this one with --ignore-hashes"
+            f"it was made under another {changed} than `{contract_type.name}` has now; "
+            "give the type as it was then, or replay under this one with --ignore-hashes"
         )
     try:
-        issue = replay(kind, outcome)
+        issue = replay(contract_type, outcome)
     except Exception as error:  # such as the type's own path finder; it costs this record alone
         return f"the replay raised {error!r:.300}"
     return issue.message if issue else None
 
 
-def _changed(kind: ContractType, outcome: Outcome) -> str:
+def _changed(contract_type: ContractType, outcome: Outcome) -> str:
     differs = {
-        "schema": outcome.schema_hash != kind.schema_hash,
-        "policy": outcome.policy_hash != kind.policy_hash,
+        "schema": outcome.schema_hash != contract_type.schema_hash,
+        "policy": outcome.policy_hash != contract_type.policy_hash,
     }
     return " and ".join(part for part in differs if differs[part])

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import re
 import signal
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,6 +14,7 @@ from ....schemas.case import Stage
 from ...kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options
 from ..options import build_flow, model_options, option, type_option
+from ..terminal import plain_json
 
 if TYPE_CHECKING:
     from ...kafka.worker.worker import Worker
@@ -119,7 +121,7 @@ def command(
     # it is, the collector walks them many times over, and now and then every loaded module too.
     gc.freeze()
     gc.set_threshold(50_000)
-    log_to_stderr()
+    log_to_stderr(plain_json if sys.stderr.isatty() else str)
     run_quietly(_until_signalled(Worker(cluster, flow, settings)), log_stray)
 
 

@@ -3,6 +3,7 @@
 import logging
 import sys
 import warnings
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -23,10 +24,10 @@ def name_of(error: BaseException) -> str:
     return str(error) if isinstance(error, KafkaError) else type(error).__name__
 
 
-def log_to_stderr() -> None:
-    """For the command line."""
+def log_to_stderr(escape: Callable[[str], str]) -> None:
+    """For the command line. Each line passes through `escape`."""
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_JsonLines())
+    handler.setFormatter(_JsonLines(escape))
     _LOGGER.addHandler(handler)
     _LOGGER.setLevel(logging.INFO)
     _LOGGER.propagate = False
@@ -44,10 +45,14 @@ def log_stray(error: BaseException | None) -> None:
 
 
 class _JsonLines(logging.Formatter):
+    def __init__(self, escape: Callable[[str], str]) -> None:
+        super().__init__()
+        self._escape = escape
+
     def format(self, record: logging.LogRecord) -> str:
         head = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "event": record.msg,
         }
-        return orjson.dumps({**head, **getattr(record, "fields", {})}).decode()
+        return self._escape(orjson.dumps({**head, **getattr(record, "fields", {})}).decode())

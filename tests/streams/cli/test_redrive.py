@@ -47,10 +47,10 @@ def test_after_a_fix_to_the_type_each_record_is_accepted_once(failed):
 
 
 def test_an_input_that_was_since_repaired_afresh_is_not_accepted_twice(failed):
-    kind = write_type(failed.parent)
+    type_file = write_type(failed.parent)
     redrive(failed, "--id", "a")
     write_type(failed.parent, repair={"enums": ["/status"]})
-    afresh = call("repair", "--type", kind, "--submissions", failed.with_name("batch.jsonl"))
+    afresh = call("repair", "--type", type_file, "--submissions", failed.with_name("batch.jsonl"))
     failed.write_bytes(failed.read_bytes() + afresh.stdout_bytes)
     redrive(failed)
     assert ids(accepted_in(failed)).count("a") == 1
@@ -93,8 +93,8 @@ def test_a_repeated_line_goes_once_but_two_inputs_with_one_id_both_go(tmp_path):
 
 
 def test_an_input_that_a_later_repair_accepted_is_not_sent_again(failed):
-    kind, batch = failed.with_name("order.yaml"), failed.with_name("batch.jsonl")
-    later = call("repair", "--type", kind, "--submissions", batch).stdout_bytes
+    type_file, batch = failed.with_name("order.yaml"), failed.with_name("batch.jsonl")
+    later = call("repair", "--type", type_file, "--submissions", batch).stdout_bytes
     failed.write_bytes(failed.read_bytes() + later)
     assert redrive(failed, "--reason", "invalid").stdout == ""
 
@@ -125,11 +125,11 @@ def test_a_newer_format_stops_the_run_since_it_may_hold_a_resubmission(failed):
 
 
 def test_what_is_not_the_producers_whole_input_is_left_out(tmp_path):
-    kind = write_type(tmp_path, repair={"micro_patch": {"allow": ["/note"]}})
-    file = repaired(tmp_path, order(id="unwrapped"), type=kind)
+    type_file = write_type(tmp_path, repair={"micro_patch": {"allow": ["/note"]}})
+    file = repaired(tmp_path, order(id="unwrapped"), type=type_file)
     (tmp_path / "order.json").write_text(json.dumps(order()))
     patch = json.dumps([{"op": "remove", "path": "/customer"}])
-    refused = call("apply", "--type", kind, tmp_path / "order.json", "-", input=patch)
+    refused = call("apply", "--type", type_file, tmp_path / "order.json", "-", input=patch)
     file.write_bytes(file.read_bytes() + refused.stdout_bytes)
     result = redrive(file)
     assert (result.exit_code, result.stdout) == (1, "")
@@ -138,7 +138,9 @@ def test_what_is_not_the_producers_whole_input_is_left_out(tmp_path):
 
 
 def test_a_run_killed_half_way_is_finished_by_the_one_that_waited(tmp_path):
-    kind = write_type(tmp_path, repair={"enums": ["/status"], "micro_patch": {"allow": ["/note"]}})
+    type_file = write_type(
+        tmp_path, repair={"enums": ["/status"], "micro_patch": {"allow": ["/note"]}}
+    )
     given = {"quick": LOWER, "slow": order(note=7)}
     (tmp_path / "old").mkdir()
     batch = [submission(each, id) for id, each in given.items()]
@@ -146,7 +148,7 @@ def test_a_run_killed_half_way_is_finished_by_the_one_that_waited(tmp_path):
     released = threading.Event()
 
     with ModelServer(lambda _: released.wait(60) and '{"note": "seven"}') as server:
-        words = ["redrive", "--file", file, "--type", kind, "--patch-model", "openai:scripted"]
+        words = ["redrive", "--file", file, "--type", type_file, "--patch-model", "openai:scripted"]
         first = start(*words, env=environment(server.environ()))
         try:
             wait_until(lambda: server.calls, "the first run's call")

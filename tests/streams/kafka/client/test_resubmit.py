@@ -97,8 +97,8 @@ def test_an_ambiguous_metric_is_seen_answered_accepted_once_and_verified(topics)
 def test_redriving_twice_after_an_outage_gives_each_contract_once(topics, tmp_path, monkeypatch):
     monkeypatch.setattr("micropatch.streams.kafka.worker.outage.FIRST_SECONDS", 0.01)
     reply = [ModelUnavailable("down")]
-    kind = write_type(tmp_path, repair={"micro_patch": {"allow": ["/note"]}})
-    flow = Flow(load_types([kind]), ScriptedModel(lambda request: reply[0]))
+    type_file = write_type(tmp_path, repair={"micro_patch": {"allow": ["/note"]}})
+    flow = Flow(load_types([type_file]), ScriptedModel(lambda request: reply[0]))
     inputs = [{"value": json.dumps(order(customer=name, note=7))} for name in "abc"]
     inputs[0]["headers"] = inputs[1]["headers"] = {"micropatch-id": "used-twice"}
     others = [
