@@ -17,7 +17,8 @@ async def running_agents(
     flow: Flow, stages: Collection[Stage], concurrency: int
 ) -> AsyncIterator[dict[Stage, Callable[[Job], Awaitable[None]]]]:
     """Yields, for each of `stages`, the way to hand its agent a job."""
-    app = faust.App("micropatch", web_enabled=False)
+    # Faust would take settings from variables meant for other programs, such as BROKER_URL.
+    app = faust.App("micropatch", web_enabled=False, env={})
     # Every stream looks at its app's consumer, though ours never start it. Faust's driver loads
     # here, so an aiokafka that is too new for it stops the worker, and not just its agents.
     _ = app.consumer

@@ -1,0 +1,36 @@
+"""The agents on Faust, with no broker."""
+
+import asyncio
+import threading
+
+import psutil
+
+from micropatch.router.flow import Flow
+from micropatch.schemas.case import Stage
+from micropatch.streams.kafka.worker.agents import running_agents
+
+
+def test_faust_runs_each_agent_with_no_folder_thread_connection_or_setting(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BROKER_URL", "redis://")  # Celery's, which Faust has no driver for
+    flow, taken = Flow({}), asyncio.Queue()
+
+    class Job:
+        async def note(self, step):
+            taken.put_nowait(step)
+
+        admit = compute = consult = note
+
+    def held():
+        return {*threading.enumerate(), *(c.fd for c in psutil.Process().net_connections())}
+
+    async def run():
+        before = held()
+        async with running_agents(flow, list(Stage), 2) as inboxes, asyncio.timeout(10):
+            for stage in Stage:
+                await inboxes[stage](Job())
+                assert await taken.get() == (flow.admit if stage is Stage.VALIDATOR else flow.step)
+            assert held() <= before
+
+    asyncio.run(run())
+    assert not list(tmp_path.iterdir())
