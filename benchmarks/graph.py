@@ -45,9 +45,11 @@ class Score:
         return ", ".join(kind + (f" x{n}" if n > 1 else "") for kind, n in counts.items()) or "-"
 
 
-def measure(condition, kind, case, with_source, model):
+def measure(condition, contract_type, case, with_source, model):
     meter, start = Meter(model), time.perf_counter()
-    result = run(condition, kind, case, {"source": case.source} if with_source else {}, meter)
+    result = run(
+        condition, contract_type, case, {"source": case.source} if with_source else {}, meter
+    )
     seconds = time.perf_counter() - start
     graph = result.states[-1][1] if result.states else case.broken
 
@@ -125,7 +127,7 @@ def main(model, condition, size, source, defect, each, seeds, seconds, summary, 
         opened = Recorder(opened, record) if opened and record else opened
     except MicropatchError as error:
         raise click.UsageError(str(error)) from None
-    kind = graph_type(seconds)
+    contract_type = graph_type(seconds)
     click.echo(f"Model: {opened.name if opened else 'none'}. Requests are in bytes.\n")
     header = ("condition", "size", "source", "defects", *(_SUMMED if summary else _PER_SEED))
     _row(*header)
@@ -137,7 +139,7 @@ def main(model, condition, size, source, defect, each, seeds, seconds, summary, 
         named, scores = (way, entities, given, only or "8 mixed"), []
         for seed in range(1, seeds + 1):
             case = make_case(entities, seed, only and [only])
-            scores.append(measure(way, kind, case, given == "given", opened))
+            scores.append(measure(way, contract_type, case, given == "given", opened))
             if not summary:
                 _row(*named, *_per_seed(seed, scores[-1]))
         if summary:

@@ -11,8 +11,8 @@ from micropatch import Gate, Loop, ModelRequest, ModelUnavailable
 from micropatch.router.applier.rfc6902 import patched
 from micropatch.router.validator.validate import validate
 from micropatch.schemas.json.values import dumps
+from micropatch.streams.background import in_background
 from micropatch.streams.loader import load_type
-from micropatch.streams.runner import in_background
 
 CONDITIONS = ("oracle", "B0", "B1", "O1", "O1N", "O2", "O2N")
 REGENERATIONS = 5
@@ -48,22 +48,24 @@ class Meter:
 
 
 def graph_type(seconds):
-    kind = load_type("graph")
-    budget = kind.policy.budget.model_copy(update={"seconds": seconds})
-    policy = kind.policy.model_copy(update={"budget": budget})
-    return replace(kind, spec=kind.spec.model_copy(update={"repair": policy}))
+    contract_type = load_type("graph")
+    budget = contract_type.policy.budget.model_copy(update={"seconds": seconds})
+    policy = contract_type.policy.model_copy(update={"budget": budget})
+    return replace(contract_type, spec=contract_type.spec.model_copy(update={"repair": policy}))
 
 
-def run(condition, kind, case, context, model):
+def run(condition, contract_type, case, context, model):
     if condition == "oracle":
         return _oracle(case)
     if condition in ("B0", "B1"):
-        return _ungoverned(kind, case.broken, context, model, regenerate=condition == "B0")
+        return _ungoverned(contract_type, case.broken, context, model, regenerate=condition == "B0")
     loop = Loop() if condition.startswith("O2") else Loop(path_finder=lambda round: ())
     if not condition.endswith("N"):
         finder = _shown_all(loop.path_finder) if condition == "O2" else loop.path_finder
         loop = replace(loop, path_finder=finder, patcher=_shown_all(loop.patcher))
-    outcome = Gate(kind, patch_model=model, loop=loop).repair(dumps(case.broken), context=context)
+    outcome = Gate(contract_type, patch_model=model, loop=loop).repair(
+        dumps(case.broken), context=context
+    )
     result, graph = Run(outcome.reason or "accepted"), case.broken
     for repair in outcome.repairs:
         graph = patched(graph, repair.patch)
@@ -111,7 +113,7 @@ def _shown_all(part):
     return widened
 
 
-def _ungoverned(kind, graph, context, model, *, regenerate):
+def _ungoverned(contract_type, graph, context, model, *, regenerate):
     """The usual loop: whatever the model gives is taken, and accepted once the critic is quiet."""
     wanted = "the whole corrected graph" if regenerate else "an RFC 6902 JSON Patch"
     system = (
@@ -120,15 +122,15 @@ def _ungoverned(kind, graph, context, model, *, regenerate):
     )
     result = Run("still_invalid")
     for _ in range(REGENERATIONS if regenerate else 1):
-        if not (issues := validate(kind, dumps(graph), context).issues):
+        if not (issues := validate(contract_type, dumps(graph), context).issues):
             break
         listed = "\n".join(f"- {issue.path}: {issue.message}" for issue in issues)
-        schema = f"Schema: {dumps(kind.shape.schema).decode()}\n"
+        schema = f"Schema: {dumps(contract_type.shape.schema).decode()}\n"
         request = ModelRequest(
             system=system,
             prompt=f"{schema}{_everything(graph, context)}Issues:\n{listed}",
             max_tokens=MAX_TOKENS if regenerate else 1024,
-            timeout=kind.policy.budget.seconds,
+            timeout=contract_type.policy.budget.seconds,
         )
         try:
             call = asyncio.wait_for(model.complete(request), request.timeout)
@@ -145,7 +147,9 @@ def _ungoverned(kind, graph, context, model, *, regenerate):
             continue  # cut off, not JSON, or a patch that does not apply
         result.states.append(("model", graph))
     return (
-        result if validate(kind, dumps(graph), context).issues else replace(result, end="accepted")
+        result
+        if validate(contract_type, dumps(graph), context).issues
+        else replace(result, end="accepted")
     )
 
 

@@ -2,36 +2,48 @@
 
 from collections.abc import Sequence
 
-from ..schemas.case import Case, Stop
+from ..schemas.case import Case, Stage
+from ..schemas.conclusion import Conclusion
+from ..schemas.contract_type import ContractType
 from ..schemas.event import Event
 from ..schemas.issue import Issue
-from ..schemas.json.values import Json
-from ..schemas.outcome import Outcome
+from ..schemas.json.values import MISSING, Json
+from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Tier
+from .calls.convergence import max_attempts
+from .calls.models import Models
+
+_ASKS = {Stage.MICRO_PATCH: Tier.MICRO_PATCH, Stage.ESCALATION: Tier.RECONSIDERATION}
 
 
-def _failing(issues: Sequence[Issue]) -> dict[str, Json]:
-    return {
-        "paths": list(dict.fromkeys(issue.path for issue in issues)),
-        "codes": list(dict.fromkeys(issue.code for issue in issues)),
-    }
+def of_stage(
+    contract_type: ContractType, before: Case, conclusion: Conclusion, models: Models
+) -> list[Event]:
+    """What one stage did, read from the case as it came in and as it went out."""
+    case = conclusion.case
+    found: list[Event] = []
 
+    def report(name: str, data: dict[str, Json], issues: Sequence[Issue]) -> None:
+        contract = case.contract if case.readable else MISSING
+        paths = (contract_type.outline.masked(issue.path, contract) for issue in issues)
+        data["paths"] = list(dict.fromkeys(paths))
+        data["codes"] = list(dict.fromkeys(issue.code for issue in issues))
+        found.append(Event(name, case.id, case.type, data))
 
-def schema_violation(case: Case, tier: Tier, issues: Sequence[Issue]) -> Event:
-    """A failed attempt. The producer's own is attempt 0, of tier `none`."""
-    data = {"tier": tier, "attempt": len(case.tries(tier)), "schema_hash": case.schema_hash}
-    return Event("schema_violation", case.id, case.type, data | _failing(issues))
-
-
-def repair_requested(case: Case, tier: Tier, model: str, max_attempts: int) -> Event:
-    attempt = len(case.tries(tier)) + 1
-    data = {"tier": tier, "model": model, "attempt": attempt, "max_attempts": max_attempts}
-    return Event("repair_requested", case.id, case.type, data | _failing(case.issues))
-
-
-def repair_abandoned(case: Case, stop: Stop) -> Event:
-    data = {"tier": stop.tier, "attempts": len(case.tries(stop.tier))}
-    return Event("repair_abandoned", case.id, case.type, data | _failing(case.issues))
+    asked = _ASKS.get(before.stage)
+    if asked and (model := models.of(asked)) is not None and case.usage.calls > before.usage.calls:
+        attempt, most = len(before.tries(asked)) + 1, max_attempts(contract_type, asked)
+        data = {"tier": asked, "model": model.name, "attempt": attempt, "max_attempts": most}
+        report("repair_requested", data, before.issues)
+    if conclusion.faults:  # the producer's own is attempt 0, of tier `none`
+        tier = case.attempts[-1].tier if case.attempts else Tier.NONE
+        data = {"tier": tier, "attempt": len(case.tries(tier)), "schema_hash": case.schema_hash}
+        report("schema_violation", data, conclusion.faults)
+    for stop in case.stops[len(before.stops) :]:
+        if stop.reason is Reason.REPAIR_ABANDONED:
+            data = {"tier": stop.tier, "attempts": len(case.tries(stop.tier))}
+            report("repair_abandoned", data, case.issues)
+    return found
 
 
 def of_verdict(outcome: Outcome) -> list[Event]:

@@ -1,12 +1,6 @@
 """The whole flow. Kafka, the command line and the library all take these steps.
 
-    validator      valid -> accepted; beyond repair -> failed; otherwise -> router
-    router         finds the causes; -> deterministic, micro-patch, escalation or failed
-    deterministic  -> applier; unreadable -> failed
-    micro-patch    -> applier; no usable answer -> router; no budget or provider -> failed
-    escalation     as micro-patch; only a person can settle it -> failed
-    applier        valid -> accepted; otherwise -> router
-
+A stage looks at a case and ends with a signal. `TRANSITIONS` alone says where the case goes next.
 A step is a function of its message. None raises, and none calls a model: it returns an `Ask`.
 The parts that a type may replace are listed in `loop.py`.
 """
@@ -14,34 +8,73 @@ The parts that a type may replace are listed in `loop.py`.
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from enum import Enum, auto
 
-from ..schemas.case import Case, Proposal, Stage
+from ..schemas.case import Case, Stage
+from ..schemas.conclusion import Conclusion, Signal, hopeless
 from ..schemas.contract_type import ContractType
-from ..schemas.errors import MicropatchError
+from ..schemas.errors import ModelUnavailable
 from ..schemas.issue import Issue
-from ..schemas.json.values import parse_checked
-from ..schemas.model import Model
+from ..schemas.json.values import Json
+from ..schemas.model import Model, ModelReply
 from ..schemas.outcome import Outcome, Reason
-from ..schemas.patch import Repair, Tier
+from ..schemas.patch import Tier
 from ..schemas.submission import Submission
 from . import events
 from .applier.review import review
-from .calls.consult import Consultation
-from .calls.convergence import max_attempts, should_stop
-from .calls.dialogue import Dialogue
-from .causes.locate import located
-from .deterministic.fixes import find_fixes
-from .deterministic.framing import frame
+from .calls.consult import Caller, Calls
+from .calls.models import ARGUMENTS, Models, Settings
+from .deterministic.propose import deterministic
 from .escalation.answers import take_answers
-from .escalation.reconsider import reconsider
-from .loop import loop_of
+from .escalation.escalate import escalation
+from .guards.lost_words import guarded_apply
+from .micro_patch.outside import review_patch
 from .micro_patch.propose import micro_patch
-from .steps import Ask, Step, fail, forward, stopped
-from .triage import open_issues, reconsiderable, triage
-from .validator.admit import examine, open_case, refuse, unknown_type
+from .steps import Ask, Step, fail, refuse, verdict
+from .triage import triage
+from .validator.admit import examine, open_case, unknown_type
 from .validator.validate import Findings
 
-_MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
+
+class End(Enum):
+    ACCEPTED = auto()
+    FAILED = auto()
+
+
+TRANSITIONS: Mapping[Stage, Mapping[Signal, Stage | End]] = {
+    Stage.VALIDATOR: {
+        Signal.VALID: End.ACCEPTED,
+        Signal.INVALID: Stage.ROUTER,
+        Signal.FOR_PRIMARY_OR_PERSON: Stage.ESCALATION,  # a person's answer was refused
+        Signal.HOPELESS: End.FAILED,
+    },
+    Stage.ROUTER: {
+        Signal.FOR_CODE: Stage.DETERMINISTIC,
+        Signal.FOR_SMALL_MODEL: Stage.MICRO_PATCH,
+        Signal.FOR_PRIMARY_OR_PERSON: Stage.ESCALATION,
+        Signal.HOPELESS: End.FAILED,
+    },
+    Stage.DETERMINISTIC: {
+        Signal.PROPOSED: Stage.APPLIER,
+        Signal.HOPELESS: End.FAILED,
+    },
+    Stage.MICRO_PATCH: {
+        Signal.PROPOSED: Stage.APPLIER,
+        Signal.NO_PROPOSAL: Stage.ROUTER,
+        Signal.HOPELESS: End.FAILED,
+    },
+    Stage.ESCALATION: {
+        Signal.PROPOSED: Stage.APPLIER,
+        Signal.NO_PROPOSAL: Stage.ROUTER,
+        Signal.HOPELESS: End.FAILED,
+    },
+    Stage.APPLIER: {
+        Signal.VALID: End.ACCEPTED,
+        Signal.INVALID: Stage.ROUTER,
+        Signal.HOPELESS: End.FAILED,
+    },
+}
+
 _TIER_OF = {
     Stage.DETERMINISTIC: Tier.DETERMINISTIC,
     Stage.MICRO_PATCH: Tier.MICRO_PATCH,
@@ -50,6 +83,8 @@ _TIER_OF = {
 
 
 class Flow:
+    """`settings` says how the caller's users configure a model, for the messages that name it."""
+
     refuse = staticmethod(refuse)
     fail = staticmethod(fail)
 
@@ -59,14 +94,15 @@ class Flow:
         patch_model: Model | None = None,
         primary_model: Model | None = None,
         *,
+        settings: Mapping[Tier, Settings] = ARGUMENTS,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self.types = types
         self.patch_model, self.primary_model = patch_model, primary_model
         self._only = next(iter(types.values())) if len(types) == 1 else None
-        self._models = {Tier.MICRO_PATCH: patch_model, Tier.RECONSIDERATION: primary_model}
+        by_tier = {Tier.MICRO_PATCH: patch_model, Tier.RECONSIDERATION: primary_model}
+        self._models = Models(types.values(), by_tier, settings)
         self._clock = clock
-        self._check_prices()
 
     def type_of(self, name: str | None) -> ContractType | None:
         """The named type. A submission need not name one where only one is loaded."""
@@ -75,46 +111,65 @@ class Flow:
     def admit(self, submission: Submission) -> Step:
         """The validator."""
         start = self._clock()
-        kind = self.type_of(submission.type)
-        if kind is None:
-            return refuse(
-                submission, Reason.UNKNOWN_TYPE, unknown_type(submission.type, self.types)
-            )
-        findings = examine(kind, submission)
-        seconds = {"none": round(self._clock() - start, 6)}
+        contract_type = self.type_of(submission.type)
+        if contract_type is None:
+            issue = unknown_type(submission.type, self.types)
+            return refuse(submission, Reason.UNKNOWN_TYPE, issue)
+        findings = examine(contract_type, submission)
         carried = submission.resubmission.repairs if submission.resubmission else ()
         if not findings.issues and not carried:
+            # Most contracts take the table's first row, so they are spared the making of a case.
             return Step(
                 Outcome(
                     id=submission.id,
-                    type=kind.name,
+                    type=contract_type.name,
                     input=submission,
                     text=submission.raw,
-                    seconds=seconds,
-                    schema_hash=kind.schema_hash,
-                    policy_hash=kind.policy_hash,
+                    seconds={"none": round(self._clock() - start, 6)},
+                    schema_hash=contract_type.schema_hash,
+                    policy_hash=contract_type.policy_hash,
                 )
             )
-        case = replace(open_case(kind, submission, findings), seconds=seconds)
-        if carried and not findings.fatal:
-            step = self._timed(case, self._clock(), lambda: take_answers(kind, case, carried))
-            assert isinstance(step, Step)  # an answer needs no model
-            return step
-        violation = events.schema_violation(case, Tier.NONE, case.issues)
+        case = open_case(contract_type, submission, findings)
         if findings.fatal:
-            return fail(case, findings.fatal, case.issues[0].message, violation)
-        return Step(case, (violation,))
+            conclusion = hopeless(case, findings.fatal, case.issues[0].message, case.issues)
+        elif carried:
+            conclusion = _contained(case, lambda: take_answers(contract_type, case, carried))
+        else:
+            conclusion = Conclusion(Signal.INVALID, case, case.issues)
+        return self._move(contract_type, case, conclusion, start)
 
     def step(self, case: Case) -> Step | Ask:
         """Any stage after the validator: the one that the case names."""
-        kind = self.types.get(case.type)
-        if kind is None:
+        contract_type = self.types.get(case.type)
+        if contract_type is None:
             return fail(case, Reason.UNKNOWN_TYPE, unknown_type(case.type, self.types).message)
-        if (kind.schema_hash, kind.policy_hash) != (case.schema_hash, case.policy_hash):
-            detail = f"the type `{kind.name}` changed during this repair; submit the input again"
+        hashes = contract_type.schema_hash, contract_type.policy_hash
+        if hashes != (case.schema_hash, case.policy_hash):
+            detail = f"the type `{case.type}` changed during this repair; submit the input again"
             return fail(case, Reason.TYPE_CHANGED, detail)
         start = self._clock()
-        return self._timed(case, start, lambda: self._run(kind, case, start))
+        calls = self._stage(contract_type, case, start)
+
+        def resume(reply: ModelReply | ModelUnavailable | None) -> Step | Ask:
+            try:
+                model, request = next(calls) if reply is None else calls.send(reply)
+            except StopIteration as end:
+                return self._move(contract_type, case, end.value, start)
+            except BaseException as error:
+                return self._move(contract_type, case, _crashed(case, error), start)
+            return Ask(model, request, resume)
+
+        return resume(None)
+
+    def apply(
+        self, contract_type: ContractType, submission: Submission, patch: Json, by: str
+    ) -> Step:
+        """A patch from outside goes straight to the applier, and gets its verdict there."""
+        findings = examine(contract_type, submission)
+        case = replace(open_case(contract_type, submission, findings), stage=Stage.APPLIER)
+        conclusion = review_patch(contract_type, case, findings, patch, by)
+        return self._move(contract_type, case, conclusion, None)
 
     def give_up(
         self, work: Submission | Case, reason: Reason, issue: Issue, seconds: float
@@ -122,105 +177,57 @@ class Flow:
         """The verdict where the caller had to break off `admit` or `step` after so many seconds."""
         if isinstance(work, Case):
             case = work
-        elif kind := self.type_of(work.type):
-            case = open_case(kind, work, Findings((issue,)))
+        elif contract_type := self.type_of(work.type):
+            case = open_case(contract_type, work, Findings((issue,)))
         else:
             return refuse(work, reason, issue)
-        step = self._timed(case, self._clock() - seconds, lambda: fail(case, reason, issue.message))
-        assert isinstance(step, Step)
-        return step
+        return fail(replace(case, seconds=_charged(case, seconds)), reason, issue.message)
 
-    def _run(self, kind: ContractType, case: Case, start: float) -> Step | Ask:
+    def _stage(self, contract_type: ContractType, case: Case, start: float) -> Calls:
         match case.stage:
             case Stage.ROUTER:
-                return self._route(kind, case)
+                return triage(contract_type, case)
             case Stage.DETERMINISTIC:
-                return self._fix(kind, case)
-            case Stage.MICRO_PATCH:
-                return self._consult(kind, case, Tier.MICRO_PATCH, micro_patch(kind, case), start)
-            case Stage.ESCALATION:
-                return self._escalate(kind, case, start)
-            case Stage.APPLIER if case.proposal is not None:
-                return review(kind, case, case.proposal)
-        return fail(case, Reason.BAD_MESSAGE, f"this is no message for the {case.stage} stage")
+                return deterministic(contract_type, case)
+            case Stage.MICRO_PATCH | Stage.ESCALATION:
+                offset = sum(case.seconds.values()) - start
+                budget = contract_type.policy.budget
+                caller = Caller(self._models, budget, lambda: self._clock() + offset)
+                stage = micro_patch if case.stage is Stage.MICRO_PATCH else escalation
+                return (yield from stage(contract_type, case, caller))
+            case Stage.APPLIER if (proposal := case.proposal) is not None:
+                return review(case, proposal, guarded_apply(contract_type, case, proposal))
+        return hopeless(case, Reason.BAD_MESSAGE, f"this is no message for the {case.stage} stage")
 
-    def _route(self, kind: ContractType, case: Case) -> Step:
-        abandoned = []
-        for tier in _MODEL_TIERS:
-            if not case.tries(tier) or case.stop(tier):
-                continue
-            if stop := should_stop(kind, case, tier, loop_of(kind).convergence):
-                case = stopped(case, stop)
-                if stop.reason is Reason.REPAIR_ABANDONED:
-                    abandoned.append(events.repair_abandoned(case, stop))
-        case = located(kind, case)
-        route = triage(kind, case)
-        if isinstance(route.to, Reason):
-            return fail(case, route.to, route.why, *abandoned)
-        if route.to is Stage.ESCALATION:
-            case = replace(case, escalated=route.why)
-        return forward(case, route.to, *abandoned)
+    def _move(
+        self, contract_type: ContractType, before: Case, conclusion: Conclusion, start: float | None
+    ) -> Step:
+        """Take the table's row for a stage's conclusion, and charge the time since `start`."""
+        happened = events.of_stage(contract_type, before, conclusion, self._models)
+        seconds = before.seconds if start is None else _charged(before, self._clock() - start)
+        to = TRANSITIONS[before.stage][conclusion.signal]
+        if isinstance(to, Stage):
+            return Step(replace(conclusion.case, stage=to, seconds=seconds), happened)
+        reason = conclusion.reason or Reason.INTERNAL_ERROR if to is End.FAILED else None
+        outcome = verdict(conclusion.case, reason, conclusion.detail)
+        outcome.seconds = seconds
+        return Step(outcome, happened)
 
-    def _fix(self, kind: ContractType, case: Case) -> Step:
-        tier, codes = Tier.DETERMINISTIC, tuple(dict.fromkeys(i.code for i in case.issues))
-        if case.readable:
-            fixes = find_fixes(kind, parse_checked(case.text), case.issues, case.input.context)
-            proposal = Proposal(tier, tuple(fixes), codes)
-        else:
-            framed = frame(case.text.decode(), kind.outline, case.input.finish_reason)
-            if isinstance(framed, Issue):
-                return fail(replace(case, issues=(framed,)), Reason.UNREADABLE, framed.message)
-            repair = Repair(tier, "framing", [], framed.notes)
-            proposal = Proposal(tier, (repair,), codes, text=framed.text)
-        return forward(replace(case, proposal=proposal), Stage.APPLIER)
 
-    def _escalate(self, kind: ContractType, case: Case, start: float) -> Step | Ask:
-        why = case.escalated or ""
-        if any(issue.kind == "identity" for issue in case.issues):
-            return fail(case, Reason.NEEDS_CLARIFICATION, why)
-        reachable = reconsiderable(kind, case)
-        authorized = all(issue in reachable for issue in open_issues(kind, case))
-        gave_up = case.stop(Tier.MICRO_PATCH)
-        if gave_up and not (authorized and self._models[Tier.RECONSIDERATION]):
-            return fail(case, gave_up.reason, gave_up.detail)
-        if not authorized:
-            return fail(case, Reason.INVALID, f"repair.reconsider does not cover it all: {why}")
-        return self._consult(kind, case, Tier.RECONSIDERATION, reconsider(kind, case), start)
+def _charged(case: Case, seconds: float) -> dict[str, float]:
+    tier = case.proposal.tier if case.proposal else _TIER_OF.get(case.stage, Tier.NONE)
+    return {**case.seconds, tier.value: round(case.seconds.get(tier, 0.0) + seconds, 6)}
 
-    def _consult(
-        self, kind: ContractType, case: Case, tier: Tier, dialogue: Dialogue, start: float
-    ) -> Step | Ask:
-        before = sum(case.seconds.values())
-        return Consultation(
-            kind, case, tier, self._models[tier], dialogue, lambda: before + self._clock() - start
-        ).proceed()
 
-    def _timed(self, case: Case, start: float, work: Callable[[], Step | Ask]) -> Step | Ask:
-        """Do a step's work, through all its model calls, and charge the time to its tier."""
-        try:
-            step = work()
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # a fault of ours must cost one record, not the worker
-            step = fail(
-                case, Reason.INTERNAL_ERROR, f"the {case.stage} stage raised {error!r:.300}"
-            )
-        if isinstance(step, Ask):
-            resume = step.resume
-            return replace(
-                step, resume=lambda reply: self._timed(case, start, lambda: resume(reply))
-            )
-        tier = case.proposal.tier if case.proposal else _TIER_OF.get(case.stage, Tier.NONE)
-        spent = round(case.seconds.get(tier, 0.0) + self._clock() - start, 6)
-        return Step(replace(step.result, seconds={**case.seconds, tier.value: spent}), step.events)
+def _contained(case: Case, work: Callable[[], Conclusion]) -> Conclusion:
+    try:
+        return work()
+    except BaseException as error:
+        return _crashed(case, error)
 
-    def _check_prices(self) -> None:
-        for kind in self.types.values():
-            for tier, model in self._models.items():
-                capped = kind.policy.enabled and kind.policy.budget.usd is not None
-                if capped and max_attempts(kind, tier) and model and model.price is None:
-                    flag = "--patch-price" if tier is Tier.MICRO_PATCH else "--primary-price"
-                    raise MicropatchError(
-                        f"the type `{kind.name}` sets budget.usd, but the price of {model.name} "
-                        f"is unknown; give it with {flag} IN,OUT (dollars for a million tokens)"
-                    )
+
+def _crashed(case: Case, error: BaseException) -> Conclusion:
+    """A fault of ours must cost one record, not the worker."""
+    if isinstance(error, KeyboardInterrupt):
+        raise error
+    return hopeless(case, Reason.INTERNAL_ERROR, f"the {case.stage} stage raised {error!r:.300}")

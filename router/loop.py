@@ -15,15 +15,14 @@ from typing import Protocol
 
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import ContractTypeError
-from ..schemas.issue import Issue
-from ..schemas.json.values import Context, Json, parse_checked
-from .applier.apply import Refused
+from ..schemas.issue import Issue, Refused
+from ..schemas.json.values import Context, Json
+from ..schemas.target import Target
 from .calls.convergence import hard_cap, quality_stable
-from .calls.dialogue import Answer, Dialogue, Talk
+from .calls.dialogue import Answer, Talk
 from .causes.path_finder import find_causes
 from .micro_patch.narrowing import narrow
 from .micro_patch.patcher import ask_for_values
-from .micro_patch.target import Target
 from .round import Round
 
 
@@ -63,11 +62,7 @@ class Convergence(Protocol):
 
 
 def near_the_cause(round: Round) -> list[Target]:
-    return narrow(round.kind, parse_checked(round.case.text), round.issues)
-
-
-def named_values(round: Round, targets: Sequence[Target]) -> Dialogue:
-    return ask_for_values(round.kind, round.case, parse_checked(round.case.text), targets)
+    return narrow(round.contract_type, round.case.contract, round.issues)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +77,7 @@ class Loop:
     critics: Sequence[Critic] = ()
     path_finder: PathFinder = find_causes
     narrowing: Narrowing = near_the_cause
-    patcher: Patcher = named_values
+    patcher: Patcher = ask_for_values
     convergence: Sequence[Convergence] = (quality_stable, hard_cap)
 
     def __post_init__(self) -> None:
@@ -97,16 +92,16 @@ class Loop:
 _DEFAULT = Loop()
 
 
-def loop_of(kind: ContractType) -> Loop:
-    return kind.loop if isinstance(kind.loop, Loop) else _DEFAULT
+def loop_of(contract_type: ContractType) -> Loop:
+    return contract_type.loop if isinstance(contract_type.loop, Loop) else _DEFAULT
 
 
-def with_loop(kind: ContractType, loop: object) -> ContractType:
+def with_loop(contract_type: ContractType, loop: object) -> ContractType:
     """The type with these parts. The critics join its rules, so every validation runs them."""
     if not isinstance(loop, Loop):
         raise ContractTypeError(f"expected a micropatch.Loop, got {loop!r:.80}")
-    rules = dict(kind.rules)
+    rules = dict(contract_type.rules)
     for critic in loop.critics:
         name = getattr(critic, "__name__", type(critic).__name__)
         rules[f"{name} (critic {len(rules) + 1})"] = critic
-    return replace(kind, rules=rules, loop=loop)
+    return replace(contract_type, rules=rules, loop=loop)

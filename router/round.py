@@ -15,17 +15,21 @@ class Round:
     """A contract under repair. `contract` and `context` are copies: editing them changes nothing.
 
     `issues` are those that the part is to deal with. `attempts` are those made so far: by one
-    tier, for a convergence policy, and otherwise by all. `kind` and `case` are private.
+    tier, for a convergence policy, and otherwise by all. `contract_type`, `case` and
+    `second`, which marks the `second_question` guard's turn, are private.
     """
 
     def __init__(
         self,
-        kind: ContractType,
+        contract_type: ContractType,
         case: Case,
         issues: Sequence[Issue] | None = None,
         attempts: Sequence[Attempt] | None = None,
+        *,
+        second: bool = False,
     ) -> None:
-        self.kind, self.case = kind, case
+        self.second = second
+        self.contract_type, self.case = contract_type, case
         self.id, self.type = case.id, case.type
         self.number = len(case.attempts) + 1
         self.issues = tuple(case.issues if issues is None else issues)

@@ -1,14 +1,16 @@
-"""What a step gives back, and the ways in which a case moves on or ends."""
+"""What a step gives back to its caller."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from ..schemas.case import Case, Stage, Stop
+from ..schemas.case import Case
 from ..schemas.errors import ModelUnavailable
 from ..schemas.event import Event
+from ..schemas.issue import Issue
 from ..schemas.model import Model, ModelReply, ModelRequest
 from ..schemas.outcome import Outcome, Reason
-from ..schemas.patch import Attempt, Tier
+from ..schemas.patch import Tier
+from ..schemas.submission import Submission
 
 
 @dataclass(slots=True)
@@ -28,39 +30,42 @@ class Ask:
     resume: Callable[[ModelReply | ModelUnavailable], "Step | Ask"]
 
 
-def forward(case: Case, stage: Stage, *events: Event) -> Step:
-    return Step(replace(case, stage=stage), events)
-
-
-def attempted(case: Case, attempt: Attempt) -> Case:
-    return replace(case, attempts=(*case.attempts, attempt), proposal=None)
-
-
-def stopped(case: Case, stop: Stop) -> Case:
-    return replace(case, stops=(*case.stops, stop))
-
-
-def accept(case: Case, *events: Event) -> Step:
-    return Step(replace(_outcome(case), text=case.text, issues=case.found), events)
-
-
-def fail(case: Case, reason: Reason, detail: str, *events: Event) -> Step:
-    return Step(replace(_outcome(case), reason=reason, detail=detail), events)
-
-
-def _outcome(case: Case) -> Outcome:
+def verdict(case: Case, reason: Reason | None = None, detail: str | None = None) -> Outcome:
+    """The case's contract as accepted or, given a reason, its fail-closed record."""
     used = {each.tier for each in case.attempts} | {each.tier for each in case.repairs}
     return Outcome(
         id=case.id,
         type=case.type,
         input=case.input,
+        text=None if reason else case.text,
         tier=next((tier for tier in reversed(Tier) if tier in used), Tier.NONE),
+        reason=reason,
+        detail=detail,
         escalated=case.escalated,
-        issues=case.issues,
+        issues=case.issues if reason else case.found,
         repairs=case.repairs,
         attempts=case.attempts,
         usage=case.usage,
         seconds=case.seconds,
         schema_hash=case.schema_hash,
         policy_hash=case.policy_hash,
+    )
+
+
+def fail(case: Case, reason: Reason, detail: str) -> Step:
+    """Fail a case closed from outside its stages, as where a topic cannot take it."""
+    return Step(verdict(case, reason, detail))
+
+
+def refuse(submission: Submission, reason: Reason, issue: Issue) -> Step:
+    """Fail a submission closed before any contract type has seen it."""
+    return Step(
+        Outcome(
+            id=submission.id,
+            type=submission.type,
+            input=submission,
+            reason=reason,
+            detail=issue.message,
+            issues=(issue,),
+        )
     )

@@ -1,77 +1,82 @@
 """The router's decision: the cheapest tier that is authorized to take a case on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-from ..schemas.case import Case, Stage
+from ..schemas.case import Case
+from ..schemas.conclusion import Conclusion, Signal, hopeless
 from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
 from ..schemas.json.pointer import covered, get, label, parent, related
-from ..schemas.json.values import MISSING, parse_checked
+from ..schemas.json.values import MISSING
 from ..schemas.limits import MAX_ROUNDS
 from ..schemas.outcome import Reason
 from ..schemas.patch import Tier
-from .applier.authority import authority_of, computed
+from .applier.grants import authority_of
+from .calls.convergence import should_stop
+from .causes.locate import located
 from .deterministic.fixes import find_fixes
+from .loop import loop_of
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
-    """The next stage, or the reason to fail closed; with the grounds in words."""
-
-    to: Stage | Reason
-    why: str = ""
-
-
-def triage(kind: ContractType, case: Case) -> Route:
-    policy = kind.policy
+def triage(contract_type: ContractType, case: Case) -> Conclusion:
+    for tier in (Tier.MICRO_PATCH, Tier.RECONSIDERATION):
+        if case.tries(tier) and not case.stop(tier):
+            stop = should_stop(contract_type, case, tier, loop_of(contract_type).convergence)
+            case = case.with_stop(stop) if stop else case
+    case, policy = located(contract_type, case), contract_type.policy
     code_may = policy.enabled and case.stop(Tier.DETERMINISTIC) is None
     if not case.readable:
         if code_may and policy.framing:
-            return Route(Stage.DETERMINISTIC)
-        return Route(Reason.UNREADABLE, f"the type `{kind.name}` does not declare repair.framing")
+            return Conclusion(Signal.FOR_CODE, case)
+        detail = f"the type `{case.type}` does not declare repair.framing"
+        return hopeless(case, Reason.UNREADABLE, detail)
     if not policy.enabled:
-        return Route(Reason.INVALID, f"the type `{kind.name}` declares no repair")
+        return hopeless(case, Reason.INVALID, f"the type `{case.type}` declares no repair")
     if len(case.attempts) >= MAX_ROUNDS:
-        return Route(Reason.ATTEMPTS_EXHAUSTED, f"still invalid after {MAX_ROUNDS} rounds")
-    if code_may and find_fixes(kind, parse_checked(case.text), case.issues, case.input.context):
-        return Route(Stage.DETERMINISTIC)
-    return _beyond_code(kind, case)
+        return hopeless(case, Reason.ATTEMPTS_EXHAUSTED, f"still invalid after {MAX_ROUNDS} rounds")
+    if code_may and find_fixes(contract_type, case.contract, case.issues, case.input.context):
+        return Conclusion(Signal.FOR_CODE, case)
+    return _beyond_code(contract_type, case)
 
 
-def _beyond_code(kind: ContractType, case: Case) -> Route:
+def _beyond_code(contract_type: ContractType, case: Case) -> Conclusion:
     if personal := [issue for issue in case.issues if issue.kind == "identity"]:
-        return Route(Stage.ESCALATION, _summary(personal))
-    issues = open_issues(kind, case)
-    small, primary = patchable(kind, case), reconsiderable(kind, case)
+        return _escalated(case, _summary(personal))
+    issues = open_issues(contract_type, case)
+    small, primary = patchable(contract_type, case), reconsiderable(contract_type, case)
     semantic = [issue for issue in issues if issue.kind == "semantic"]
     gave_up = case.stop(Tier.MICRO_PATCH)
 
     # An issue that nobody may repair dooms the contract, so no call is spent on the others.
     if orphans := [issue for issue in issues if issue not in small and issue not in primary]:
         if semantic:
-            return Route(Stage.ESCALATION, _summary(semantic))
-        return Route(Reason.INVALID, f"no declared repair covers {_summary(orphans)}")
+            return _escalated(case, _summary(semantic))
+        return hopeless(case, Reason.INVALID, f"no declared repair covers {_summary(orphans)}")
     if small and not gave_up and (small == issues or any(i not in primary for i in small)):
-        return Route(Stage.MICRO_PATCH)
+        return Conclusion(Signal.FOR_SMALL_MODEL, case)
     if stop := case.stop(Tier.RECONSIDERATION):
-        return Route(stop.reason, stop.detail)
+        return hopeless(case, stop.reason, stop.detail)
     if gave_up and small:
-        return Route(Stage.ESCALATION, f"the micro-patch tier gave up: {gave_up.detail}")
-    return Route(Stage.ESCALATION, _summary(semantic or issues))
+        return _escalated(case, f"the micro-patch tier gave up: {gave_up.detail}")
+    return _escalated(case, _summary(semantic or issues))
 
 
-def open_issues(kind: ContractType, case: Case) -> list[Issue]:
+def _escalated(case: Case, why: str) -> Conclusion:
+    return Conclusion(Signal.FOR_PRIMARY_OR_PERSON, replace(case, escalated=why))
+
+
+def open_issues(contract_type: ContractType, case: Case) -> list[Issue]:
     """The issues, less those on values that code will work out once the others are repaired."""
-    owned = computed(kind)
+    owned = contract_type.computed
     rest = [i for i in case.issues if i.kind != "local" or not covered(owned, i.target)]
     return rest or list(case.issues)
 
 
-def patchable(kind: ContractType, case: Case) -> list[Issue]:
+def patchable(contract_type: ContractType, case: Case) -> list[Issue]:
     """The issues that setting one authorized value could cure, with no wider doubt around it."""
-    authority = authority_of(kind, Tier.MICRO_PATCH)
-    contract = parse_checked(case.text)
+    authority = authority_of(contract_type, Tier.MICRO_PATCH)
+    contract = case.contract
     doubted = [issue.target for issue in case.issues if issue.kind != "local"]
     return [
         issue
@@ -88,9 +93,9 @@ def patchable(kind: ContractType, case: Case) -> list[Issue]:
     ]
 
 
-def reconsiderable(kind: ContractType, case: Case) -> list[Issue]:
+def reconsiderable(contract_type: ContractType, case: Case) -> list[Issue]:
     """The issues within tier 3's reach. A semantic one may be cured anywhere in its authority."""
-    authority = authority_of(kind, Tier.RECONSIDERATION)
+    authority = authority_of(contract_type, Tier.RECONSIDERATION)
     anywhere = bool(authority.allow) and not authority.failing_only
     return [
         issue

@@ -1,11 +1,11 @@
 """A contract under repair: the message that travels between the stages."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 
 from .issue import Issue
-from .json.values import dumps
+from .json.values import Json, dumps, parse_checked
 from .outcome import Reason
 from .patch import Attempt, Repair, Tier, Usage
 from .stored import build, read_versioned
@@ -79,6 +79,15 @@ class Case:
         return self.repaired or self.input.raw or b""
 
     @property
+    def contract(self) -> Json:
+        """The readable contract as data. It is for reading: never edit it."""
+        return parse_checked(self.text)
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(issue.code for issue in self.issues))
+
+    @property
     def usage(self) -> Usage:
         pending = self.proposal.usage if self.proposal else Usage()
         return sum((attempt.usage for attempt in self.attempts), pending)
@@ -88,6 +97,12 @@ class Case:
 
     def stop(self, tier: Tier) -> Stop | None:
         return next((stop for stop in self.stops if stop.tier is tier), None)
+
+    def with_attempt(self, attempt: Attempt) -> "Case":
+        return replace(self, attempts=(*self.attempts, attempt), proposal=None)
+
+    def with_stop(self, stop: Stop) -> "Case":
+        return replace(self, stops=(*self.stops, stop))
 
     def to_json(self) -> bytes:
         own = {f.name: getattr(self, f.name) for f in fields(self)}

@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias
 
 from .identity import Resolver
 from .issue import Issue
+from .json.pointer import child
 from .json.values import Context, Json, digest
 from .policy import RepairPolicy, TypeSpec
 from .shape.outline import Outline
@@ -58,6 +59,13 @@ class ContractType:
     @cached_property
     def outline(self) -> Outline:
         return Outline(self.shape.schema)
+
+    @cached_property
+    def computed(self) -> tuple[str, ...]:
+        """The patterns of the values that code works out from other values."""
+        windows = self.policy.time_windows.items()
+        dates = (child(pattern, key) for pattern, keys in windows for key in (keys.start, keys.end))
+        return (*self.policy.derived, *dates)
 
     @cached_property
     def schema_hash(self) -> str:

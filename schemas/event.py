@@ -1,4 +1,7 @@
-"""What happened on the way to a verdict. Events hold paths and counts, never contract values."""
+"""What happened on the way to a verdict. Events hold paths and counts, never contract values.
+
+A key can be such a value, so a path has `*` for each key that the schema does not name.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -58,3 +58,10 @@ class Issue:
         }
         given = {name: value for name, value in optional.items() if value is not None}
         return {"code": self.code, "path": self.path, "message": self.message, **given}
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """Why a change, or a model's reply, was not taken."""
+
+    faults: tuple[Issue, ...]

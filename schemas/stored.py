@@ -27,10 +27,10 @@ def read_versioned(data: bytes | str, what: str, version: int) -> dict[str, Json
     return fields
 
 
-def build(kind: type[T], fields: Json, what: str) -> T:
+def build(cls: type[T], fields: Json, what: str) -> T:
     """Check stored fields against a dataclass and make one."""
     try:
-        built: T = _adapter(kind).validate_python(fields)  # type: ignore[arg-type]
+        built: T = _adapter(cls).validate_python(fields)  # type: ignore[arg-type]
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = ".".join(map(str, first["loc"]))
@@ -39,5 +39,5 @@ def build(kind: type[T], fields: Json, what: str) -> T:
 
 
 @cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+def _adapter(cls: type) -> TypeAdapter[Any]:
+    return TypeAdapter(cls)

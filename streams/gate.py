@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Self, TypeVar
 
-from ..router.applier.review import review_patch
 from ..router.flow import Flow
 from ..router.loop import Loop, with_loop
 from ..router.round import RoundStore
@@ -19,7 +18,7 @@ from ..schemas.outcome import Outcome
 from ..schemas.submission import Submission
 from .loader import load_type
 from .models import open_model
-from .runner import advance, finish, in_background
+from .runner import advance, finish, finish_blocking
 
 T = TypeVar("T")
 
@@ -83,9 +82,7 @@ class Gate:
     ) -> Outcome:
         """The verdict on a model's text. `context` is JSON data for the rules and the repairs."""
         state = self._start(_submission(raw, context, finish_reason, id))
-        if isinstance(state, Outcome):
-            return state
-        return in_background(finish(self._flow, state, self._sinks, self._store)).result()
+        return finish_blocking(self._flow, state, self._sinks, self._store)
 
     async def arepair(
         self,
@@ -109,7 +106,7 @@ class Gate:
         by: str = "patch",
     ) -> Outcome:
         """Put an RFC 6902 patch from anywhere through the applier, with tier 2's authority."""
-        step = review_patch(self._type, _submission(raw, context, None, id), as_json(patch), by)
+        step = self._flow.apply(self._type, _submission(raw, context, None, id), as_json(patch), by)
         outcome = advance(self._flow, step, self._sinks)
         assert isinstance(outcome, Outcome)  # a patch from outside gets its verdict in one step
         return outcome

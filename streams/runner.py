@@ -1,14 +1,11 @@
 """The embedded runner: the same steps as on Kafka, taken one after another in this process."""
 
 import asyncio
-import os
 import threading
 from collections import deque
-from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from functools import cache
 from itertools import chain
-from typing import Any, TypeVar
 
 from ..router.events import of_verdict
 from ..router.flow import Flow
@@ -19,8 +16,8 @@ from ..schemas.errors import ModelUnavailable
 from ..schemas.event import EventSink
 from ..schemas.model import ModelReply
 from ..schemas.outcome import Outcome
+from .background import in_background
 
-T = TypeVar("T")
 _WINDOW = 256  # verdicts held back behind a slow one
 _GRACE_SECONDS = 0.01
 
@@ -79,17 +76,27 @@ async def finish(
     return state
 
 
-def in_background(work: Coroutine[Any, Any, T]) -> Future[T]:
-    """Run model calls for blocking callers, who may be inside an event loop of their own."""
-    return asyncio.run_coroutine_threadsafe(work, _loop(os.getpid()))
+def finish_blocking(
+    flow: Flow, state: Outcome | Ask, sinks: Sequence[EventSink], store: RoundStore | None = None
+) -> Outcome:
+    """As `finish`, for a caller that cannot await, and may be inside an event loop of its own."""
+    while isinstance(state, Ask):
+        state = advance(flow, state.resume(in_background(call(state)).result()), sinks, store)
+    return state
 
 
-@cache
-def _loop(process: int) -> asyncio.AbstractEventLoop:
-    """One loop a process: a forked child does not inherit the thread."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="micropatch-models", daemon=True).start()
-    return loop
+def _aside(flow: Flow, ask: Ask, sinks: Sequence[EventSink]) -> Future[Outcome]:
+    """Finish on a thread of its own: a daemon, as a pool's are not, so Ctrl-C need not wait."""
+    verdict: Future[Outcome] = Future()
+
+    def work() -> None:
+        try:
+            verdict.set_result(finish_blocking(flow, ask, sinks))
+        except BaseException as error:
+            verdict.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return verdict
 
 
 def run_in_order(
@@ -102,9 +109,7 @@ def run_in_order(
         if step is not None:
             state = advance(flow, step, sinks)
             calling += isinstance(state, Ask)
-            window.append(
-                in_background(finish(flow, state, sinks)) if isinstance(state, Ask) else state
-            )
+            window.append(_aside(flow, state, sinks) if isinstance(state, Ask) else state)
         while window:
             head = window[0]
             must_wait = step is None or calling >= concurrency or len(window) >= _WINDOW

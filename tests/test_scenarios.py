@@ -1,6 +1,7 @@
 """One suite for the embedded runner and the real broker. Every model here is scripted."""
 
 import json
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -189,8 +190,8 @@ def test_a_budget_too_small_for_the_next_call_ends_without_making_it(run, tmp_pa
 def test_what_needs_a_model_fails_closed_without_one_and_says_so(run):
     seen = run(unresolved("month to date"), analysis({ROUTE: "LOOKUP"}))
     assert [seen.outcomes[id].reason for id in "12"] == ["no_model", "no_model"]
-    assert "--patch-model" in seen.outcomes["1"].detail
-    assert "--primary-model" in seen.outcomes["2"].detail
+    assert re.search("patch.model", seen.outcomes["1"].detail)
+    assert re.search("primary.model", seen.outcomes["2"].detail)
     assert seen.escalated == {"1", "2"}
 
 

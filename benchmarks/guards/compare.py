@@ -67,14 +67,16 @@ def conditions(floors):
         yield f"all, with a floor of {floor}", {"min_confidence": floor}, True
 
 
-def with_keys(kind, keys):
-    small = kind.policy.micro_patch.model_copy(update=keys)
-    policy = kind.policy.model_copy(update={"micro_patch": small})
-    return replace(kind, spec=kind.spec.model_copy(update={"repair": policy}))
+def with_keys(contract_type, keys):
+    small = contract_type.policy.micro_patch.model_copy(update=keys)
+    policy = contract_type.policy.model_copy(update={"micro_patch": small})
+    return replace(contract_type, spec=contract_type.spec.model_copy(update={"repair": policy}))
 
 
 def run(types, keys, model, half):
-    flow = Flow({name: with_keys(kind, keys) for name, kind in types.items()}, model)
+    flow = Flow(
+        {name: with_keys(contract_type, keys) for name, contract_type in types.items()}, model
+    )
     with (HERE / f"{half}.jsonl").open("rb") as stream:
         (score,) = evaluate(flow, list(read_cases(stream, half, flow, {})))
     if lost := score.reasons.get("model_unavailable"):

@@ -1,18 +1,21 @@
-"""The applier: the only way that a change gets into a contract."""
+"""One change, made whole or not at all. Every check looks at the document that is handed on."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from ...schemas.case import Case, Proposal
 from ...schemas.contract_type import ContractType
-from ...schemas.issue import Issue
-from ...schemas.json.values import Context, Json, dumps, parse_checked
+from ...schemas.issue import Issue, Refused
+from ...schemas.json.values import Context, Json, as_json, dumps
 from ...schemas.patch import Repair, Tier
-from ..validator.derive import recompute
+from ..validator.derive import stale_dates, stale_field
 from ..validator.validate import Findings, validate
-from .authority import Authority, authority_of
+from .authority import Authority
 from .diff import diff
-from .rfc6902 import malformed, patched
+from .grants import authority_of
+from .rfc6902 import malformed, patched, set_value
 
 _MAX_FAULTS = 20
 
@@ -26,52 +29,73 @@ class Applied:
     findings: Findings
 
 
-@dataclass(frozen=True, slots=True)
-class Refused:
-    faults: tuple[Issue, ...]
-
-
 def apply(
-    kind: ContractType,
-    text: bytes,
-    repairs: Sequence[Repair],
-    authority: Authority,
-    context: Context,
+    contract_type: ContractType, case: Case, proposal: Proposal, authority: Authority
 ) -> Applied | Refused:
-    """Apply the repairs to strict JSON `text` as one change, or none of them."""
+    context = case.input.context
+    if not case.readable:
+        policy = contract_type.policy
+        if proposal.text is None or not (policy.enabled and policy.framing):
+            message = f"the input is not JSON, and `{case.type}` does not declare repair.framing"
+            return Refused((Issue("not_allowed", "", message),))
+        findings = validate(contract_type, proposal.text, context)
+        return Applied(proposal.text, proposal.repairs, findings)
     try:
-        changed = change(parse_checked(text), repairs, authority)
+        changed = change(case.contract, proposal.repairs, authority)
         if isinstance(changed, Refused):
             return changed
-        contract, derived = recompute(kind, changed, context)
+        contract, derived = recompute(contract_type, changed, context)
         if derived:
-            stale = [operation["path"] for repair in derived for operation in repair.patch]
-            code = replace(authority_of(kind, Tier.DETERMINISTIC), failing=stale)
-            if refused := _refusal(code.check_result(changed, contract)):
+            stale = {operation["path"] for repair in derived for operation in repair.patch}
+            code = replace(authority_of(contract_type, Tier.DETERMINISTIC), failing=stale)
+            if refused := refusal(code.check_result(changed, contract)):
                 return refused
-        result = dumps(contract)
+        text = dumps(contract)
     except ValueError as error:  # nested deeper than JSON can be written or read again
         return Refused((Issue("patch_failed", "", f"the result is not usable: {error}"),))
-    return Applied(result, (*repairs, *derived), validate(kind, result, context))
+    return Applied(text, (*proposal.repairs, *derived), validate(contract_type, text, context))
 
 
 def change(before: Json, repairs: Sequence[Repair], authority: Authority) -> Json | Refused:
-    """A changed copy of `before`, if both the patches and their real effect are authorized."""
-    if refused := _refusal(filter(None, (malformed(repair.patch) for repair in repairs))):
+    """`before` as the repairs leave it, if both the patches and their effect are authorized."""
+    if refused := refusal(filter(None, (malformed(repair.patch) for repair in repairs))):
         return refused
     patch = [operation for repair in repairs for operation in repair.patch]
-    if refused := _refusal(authority.check_patch(patch)):
+    if refused := refusal(authority.check_patch(patch)):
         return refused
-    after = patched(before, patch)
-    if isinstance(after, Issue):
-        return Refused((after,))
-    if refused := _refusal(authority.check_result(before, after)):
-        return refused
+    draft = patched(before, patch)
+    if isinstance(draft, Issue):
+        return Refused((draft,))
     # Making only the real difference keeps the key order and the spelling of every other number,
     # even where the patch restated a whole object.
-    return patched(before, list(diff(before, after)))
+    after = patched(before, list(diff(before, draft)))
+    return refusal(authority.check_result(before, after)) or after
 
 
-def _refusal(faults: Iterable[Issue]) -> Refused | None:
+def recompute(
+    contract_type: ContractType, contract: Json, context: Context
+) -> tuple[Json, list[Repair]]:
+    """The contract with its dates and derived fields up to date, and the repairs that did it.
+
+    Fields are worked out in the order declared, so one may use those before it.
+    """
+    policy = contract_type.policy
+    jobs = [(stale_dates, pattern, "time_window") for pattern in policy.time_windows]
+    jobs += [(stale_field, pattern, f"derived:{name}") for pattern, name in policy.derived.items()]
+    repairs = []
+    for stale, pattern, by in jobs:
+        issues = []
+        # The contract may not fit its schema yet. Once it does, the validator makes the same
+        # call, and an error there fails the contract closed.
+        with suppress(Exception):
+            seen = as_json(contract) if stale is stale_field else contract
+            issues = stale(contract_type, pattern, seen, context)
+        if patch := [set_value(contract, issue.path, issue.candidates[0]) for issue in issues]:
+            contract = patched(contract, patch)
+            repairs.append(Repair(Tier.DETERMINISTIC, by, patch))
+    return contract, repairs
+
+
+def refusal(faults: Iterable[Issue]) -> Refused | None:
     distinct = {fault.key: fault for fault in islice(faults, _MAX_FAULTS)}
     return Refused(tuple(distinct.values())) if distinct else None

@@ -1,26 +1,14 @@
-"""Who may change what. Deny by default; a lock beats every allow."""
+"""Whether a change is within its author's authority. Deny by default; a lock beats every allow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue
-from ...schemas.json.pointer import (
-    child,
-    covered,
-    covers,
-    find,
-    get,
-    label,
-    leaves,
-    overlaps,
-    related,
-    within,
-)
+from ...schemas.json.pointer import covered, covers, find, get, label, leaves, lineage, overlaps
 from ...schemas.json.values import MISSING, Json, is_number, same
-from ...schemas.patch import Operation, Tier
-from ...schemas.references import Collection
-from .diff import changes, diff, loses_words, losses
+from ...schemas.patch import Operation
+from .diff import changes, diff
+from .loss import is_lost, successors
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +18,7 @@ class Authority:
 
     `reserved` values belong to code or to a resolver. Unlike a locked one, such a value may arrive
     or leave with the item that holds it. `resolved` are those of them that are identities.
-    `too_long` are the pointers of texts that must be shortened. `name` is the policy's key.
+    `name` is the policy's key.
     """
 
     name: str
@@ -39,9 +27,8 @@ class Authority:
     reserved: Sequence[str] = ()
     resolved: Sequence[str] = ()
     remove: Sequence[str] = ()
-    too_long: Sequence[str] = ()
-    failing: Sequence[str] = ()
-    cleared: Sequence[str] = ()
+    failing: Collection[str] = ()
+    cleared: Collection[str] = ()
     failing_only: bool = False
     max_operations: int | None = None
 
@@ -54,11 +41,10 @@ class Authority:
             return _reserved(path)
         if not covered(self.allow, path):
             return Issue("not_allowed", path, f"{label(path)} is outside {self.name}.allow")
-        if any(within(path, symptom) for symptom in self.cleared):
-            return Issue(
-                "symptom", path, f"{label(path)} is not the cause; changing it would hide it"
-            )
-        if self.failing_only and not any(within(path, wrong) for wrong in self.failing):
+        if self.cleared and any(each in self.cleared for each in lineage(path)):
+            message = f"{label(path)} is not the cause; changing it would hide it"
+            return Issue("symptom", path, message)
+        if self.failing_only and not any(each in self.failing for each in lineage(path)):
             return Issue("not_allowed", path, f"{label(path)} is not one of the failing paths")
         return None
 
@@ -78,31 +64,28 @@ class Authority:
             keys = ("path", "from") if operation["op"] in ("move", "copy") else ("path",)
             yield from filter(None, (self.denial(operation[key]) for key in keys))
             if operation["op"] == "remove" and not covered(self.remove, operation["path"]):
-                yield self._removal(operation["path"])
+                yield self.removal(operation["path"])
 
     def check_result(self, before: Json, after: Json) -> Iterator[Issue]:
         """What really changed and may not have."""
+        changed = list(changes(before, after))
         for pattern in self.locked:
-            old, new = dict(find(before, pattern)), dict(find(after, pattern))
-            for path in old | new:
-                if not same(old.get(path, MISSING), new.get(path, MISSING)):
-                    yield _locked(path, pattern)
-        for path in changes(before, after):
+            for path, old, new in changed:
+                yield from (_locked(each, pattern) for each in _hit(pattern, path, old, new))
+        for path, _, _ in changed:
             # Reserved values are judged below, on the aligned diff, so that they may shift.
             if (denial := self.denial(path)) and not (
                 denial.code == "reserved" and covered(self.allow, path)
             ):
                 yield denial
-        if self.reserved:
-            for operation in diff(before, after):
-                if covered(self.reserved, operation["path"]):
-                    yield _reserved(operation["path"])
-                elif operation["op"] == "replace":
-                    yield from map(_reserved, self._renamed(before, operation))
-        cut = (p for p in self.too_long if loses_words(get(before, p), get(after, p)))
-        for path in (*losses(before, after, self.failing), *cut):
-            if not covered(self.remove, path):
-                yield self._removal(path)
+        for operation in diff(before, after) if self.reserved else ():
+            if covered(self.reserved, operation["path"]):
+                yield _reserved(operation["path"])
+            elif operation["op"] == "replace":
+                yield from map(_reserved, self._renamed(before, operation))
+        for path, old, new in successors(before, after, self.failing):
+            if is_lost(old, new) and not covered(self.remove, path):
+                yield self.removal(path)
 
     def _renamed(self, before: Json, operation: Operation) -> Iterator[str]:
         """The identities that take a name's place as it changes shape, as "a" does in ["b"]."""
@@ -112,11 +95,21 @@ class Authority:
             if isinstance(value, str) and value not in names and covered(self.resolved, path):
                 yield path
 
-    def _removal(self, path: str) -> Issue:
+    def removal(self, path: str) -> Issue:
         message = (
             f"the content of {label(path)} would be lost, and it is outside {self.name}.remove"
         )
         return Issue("removal", path, message)
+
+
+def _hit(pattern: str, path: str, old: Json, new: Json) -> Iterator[str]:
+    """The pointers that a pattern names and whose values differ, at or below a changed `path`."""
+    if overlaps(pattern, path):
+        below = "".join("/" + key for key in pattern.split("/")[path.count("/") + 1 :])
+        olds, news = dict(find(old, below)), dict(find(new, below))
+        for inner in olds | news:
+            if not same(olds.get(inner, MISSING), news.get(inner, MISSING)):
+                yield path + inner
 
 
 def _locked(path: str, pattern: str) -> Issue:
@@ -125,55 +118,3 @@ def _locked(path: str, pattern: str) -> Issue:
 
 def _reserved(path: str) -> Issue:
     return Issue("reserved", path, f"{label(path)} is set by code or a resolver, never by a model")
-
-
-def computed(kind: ContractType) -> tuple[str, ...]:
-    """The patterns of the values that code works out from other values."""
-    windows = kind.policy.time_windows.items()
-    dates = (child(pattern, key) for pattern, keys in windows for key in (keys.start, keys.end))
-    return (*kind.policy.derived, *dates)
-
-
-def _cleared(issues: Sequence[Issue]) -> list[str]:
-    suspects = dict.fromkeys(path for issue in issues for path in issue.suspects)
-    causes = {path for issue in issues for path in issue.causes}
-    return [path for path in suspects if not any(related(path, cause) for cause in causes)]
-
-
-def _is_too_long(kind: ContractType, issue: Issue) -> bool:
-    if issue.code not in ("any_of", "one_of"):
-        return issue.code == "max_length"
-    return any("maxLength" in form for form in kind.outline.at(issue.path).get("anyOf", ()))
-
-
-def authority_of(kind: ContractType, tier: Tier, issues: Sequence[Issue] = ()) -> Authority:
-    """What a tier may do to a contract with these issues."""
-    policy, locked = kind.policy, kind.spec.locked
-    # A path finder sets `cause` and never `suspects`, so it cannot move what counts as failing.
-    failing = tuple(dict.fromkeys(p for issue in issues for p in issue.suspects or (issue.target,)))
-    if not policy.enabled:
-        return Authority("repair", locked=locked)
-    if tier is Tier.DETERMINISTIC:
-        rewritten = (*policy.enums, *policy.aliases, *policy.casts, *policy.resolvers)
-        rewritten += computed(kind)
-        rewritten += tuple(policy.drop)
-        restored = (child(Collection.of(items).path, "*") for items in policy.restore)
-        allow = (*rewritten, *policy.defaults, *policy.forced, *restored)
-        return Authority("repair", allow, locked, remove=rewritten, failing=failing)
-    name = "micro_patch" if tier is Tier.MICRO_PATCH else "reconsider"
-    declared = getattr(policy, name)
-    if declared is None:
-        return Authority(name, locked=locked)
-    return Authority(
-        name,
-        declared.allow,
-        (*locked, *declared.locked),
-        reserved=(*policy.resolvers, *computed(kind)),
-        resolved=tuple(policy.resolvers),
-        remove=declared.remove,
-        too_long=[issue.path for issue in issues if _is_too_long(kind, issue)],
-        failing=failing,
-        cleared=_cleared(issues),
-        failing_only=getattr(declared, "failing_only", False),
-        max_operations=getattr(declared, "max_operations", None),
-    )

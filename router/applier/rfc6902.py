@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jsonpatch
 
 from ...schemas.issue import Issue
-from ...schemas.json.pointer import get, is_pointer, label, parent, within
+from ...schemas.json.pointer import child, get, is_pointer, label, member, split, within
 from ...schemas.json.values import MISSING, Json, as_json, same, show
 from ...schemas.patch import Operation
 
@@ -16,6 +16,11 @@ _MEMBERS = {
     "move": ("path", "from"),
     "copy": ("path", "from"),
     "test": ("path", "value"),
+}
+_EDITS = {
+    "add": jsonpatch.AddOperation,
+    "remove": jsonpatch.RemoveOperation,
+    "replace": jsonpatch.ReplaceOperation,
 }
 
 
@@ -34,34 +39,30 @@ def malformed(patch: Json) -> Issue | None:
         if not isinstance(op, str) or op not in _MEMBERS:
             expected = ", ".join(_MEMBERS)
             return Issue("bad_patch", "", f"operation {number}: expected an `op` of {expected}")
-        for member in _MEMBERS[op]:
-            value = operation.get(member, MISSING)
+        for name in _MEMBERS[op]:
+            value = operation.get(name, MISSING)
             if value is MISSING:
-                return Issue("bad_patch", "", f"operation {number}: `{op}` needs `{member}`")
-            if member != "value" and not (isinstance(value, str) and is_pointer(value)):
-                message = f"operation {number}: `{member}` is not a JSON Pointer: {show(value)}"
+                return Issue("bad_patch", "", f"operation {number}: `{op}` needs `{name}`")
+            if name != "value" and not (isinstance(value, str) and is_pointer(value)):
+                message = f"operation {number}: `{name}` is not a JSON Pointer: {show(value)}"
                 return Issue("bad_patch", "", message)
     return None
 
 
 def patched(document: Json, patch: Sequence[Operation]) -> Json | Issue:
-    """A patched copy of the document, or why the well-formed patch does not apply."""
-    # Inside a box the root is a member like any other, which spares jsonpatch its special cases.
-    box = {"root": as_json(document)}
-    for number, operation in enumerate(as_json(patch), 1):
-        obstacle = _obstacle(box["root"], operation)
-        if obstacle is None and operation["op"] != "test":
-            try:
-                jsonpatch.apply_patch(box, [_boxed(box["root"], operation)], in_place=True)
-            except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError):
-                obstacle = f"there is no place for {label(operation['path'])}"
-        if obstacle is not None:
+    """The document after a well-formed patch, or why the patch does not apply.
+
+    `document` stays as it is, and the result shares with it all that the patch did not touch. So
+    the work follows the edit, and neither of the two may be edited afterwards.
+    """
+    draft = _Draft(document)
+    for number, operation in enumerate(patch, 1):
+        if obstacle := _obstacle(draft.root, operation) or draft.take(operation):
             return Issue("patch_failed", operation["path"], f"operation {number}: {obstacle}")
-    return box["root"]
+    return draft.root
 
 
 def _obstacle(document: Json, operation: Operation) -> str | None:
-    """The cases that jsonpatch lets through: it indexes into strings and finds 1 equal to true."""
     op, path = operation["op"], operation["path"]
     source = operation["from"] if op in ("move", "copy") else path
     if op != "add" and get(document, source) is MISSING:
@@ -75,9 +76,44 @@ def _obstacle(document: Json, operation: Operation) -> str | None:
     return None
 
 
-def _boxed(document: Json, operation: Operation) -> Operation:
-    boxed = {key: operation[key] for key in ("op", *_MEMBERS[operation["op"]])}
-    boxed |= {key: "/root" + boxed[key] for key in ("path", "from") if key in boxed}
-    if boxed["op"] == "replace" and isinstance(get(document, parent(operation["path"])), dict):
-        boxed["op"] = "add"  # the same on an object, where jsonpatch cannot replace the key "-"
-    return boxed
+class _Draft:
+    """A document in which each container is copied before its first change."""
+
+    def __init__(self, document: Json) -> None:
+        self._box = {"root": document}  # here the root is a member like any other
+        self._copies: dict[int, Json] = {}
+
+    @property
+    def root(self) -> Json:
+        return self._box["root"]
+
+    def take(self, operation: Operation) -> str | None:
+        op, path = operation["op"], operation["path"]
+        try:
+            if op == "copy":
+                self._edit("add", path, as_json(get(self.root, operation["from"])))
+            elif op == "move":
+                value = get(self.root, operation["from"])
+                self._edit("remove", operation["from"])
+                self._edit("add", path, value)
+            elif op == "remove":
+                self._edit(op, path)
+            elif op != "test":
+                self._edit(op, path, as_json(operation["value"]))
+        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError):
+            return f"there is no place for {label(path)}"
+        return None
+
+    def _edit(self, op: str, path: str, value: Json = None) -> None:
+        holder: Json = self._box
+        *above, last = "root", *split(path)
+        for key in above:
+            if not isinstance(inner := member(holder, key), dict | list):
+                raise LookupError
+            if id(inner) not in self._copies:
+                inner = holder[key if isinstance(holder, dict) else int(key)] = inner.copy()
+                self._copies[id(inner)] = inner
+            holder = inner
+        if op == "replace" and isinstance(holder, dict):
+            op = "add"  # the same on an object, where jsonpatch cannot replace the key "-"
+        _EDITS[op]({"path": child("", last), "value": value}).apply(holder)

@@ -1,110 +1,81 @@
 """One attempt by a model tier: its dialogue, run call by call under the budget."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
-from ...schemas.case import Case, Proposal, Stage, Stop
-from ...schemas.contract_type import ContractType
+from ...schemas.case import Case, Proposal, Stop
+from ...schemas.conclusion import Conclusion, Signal, hopeless
 from ...schemas.errors import ModelUnavailable
-from ...schemas.event import Event
-from ...schemas.issue import Issue
+from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import label
 from ...schemas.model import Model, ModelReply, ModelRequest
 from ...schemas.outcome import Reason
-from ...schemas.patch import Attempt, Repair, Result, Tier, Usage
-from .. import events
-from ..applier.apply import Refused
-from ..steps import Ask, Step, attempted, fail, forward, stopped
+from ...schemas.patch import Attempt, Repair, Result, Tier
+from ...schemas.policy import Budget
 from .budget import shortfall, usage_of
-from .convergence import max_attempts
 from .dialogue import Abstained, Answer, Dialogue
+from .models import Models
 
-_NO_MODEL = {
-    Tier.MICRO_PATCH: "this needs a small model, and none is configured (--patch-model)",
-    Tier.RECONSIDERATION: "this needs the primary model, and none is configured (--primary-model)",
-}
+Calls: TypeAlias = Generator[tuple[Model, ModelRequest], ModelReply | ModelUnavailable, Conclusion]
+"""Yields each call that the budget covers, and is sent what came of it."""
 
 
-class Consultation:
+@dataclass(slots=True)
+class Caller:
     """`seconds` gives the working time that the case has used, this step included."""
 
-    def __init__(
-        self,
-        kind: ContractType,
-        case: Case,
-        tier: Tier,
-        model: Model | None,
-        dialogue: Dialogue,
-        seconds: Callable[[], float],
-    ) -> None:
-        self._kind, self._case, self._tier, self._model = kind, case, tier, model
-        self._dialogue, self._seconds = dialogue, seconds
-        self._codes = tuple(dict.fromkeys(issue.code for issue in case.issues))
-        self._usage = Usage()
-        self._by = "patcher"  # until a model has had a part in it
-        self._events: list[Event] = []
+    models: Models
+    budget: Budget
+    seconds: Callable[[], float]
 
-    def proceed(self, reply: ModelReply | None = None) -> Step | Ask:
-        try:
-            request = next(self._dialogue) if reply is None else self._dialogue.send(reply)
-            if not isinstance(request, ModelRequest):
-                raise TypeError(
-                    f"expected it to yield a ModelRequest, got {type(request).__name__}"
-                )
-        except StopIteration as end:
-            return self._conclude(end.value)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # caught here so that the calls so far are accounted for
-            detail = f"the {self._case.stage} stage raised {error!r:.300}"
-            return self._interrupt(Reason.INTERNAL_ERROR, detail)
+    def consult(self, case: Case, tier: Tier, dialogue: Dialogue) -> Calls:
+        model, reply = self.models.of(tier), None
+        # It is the patcher's own until a model has had a part in it.
+        attempt = Attempt(tier, "patcher", Result.INTERRUPTED, case.codes)
 
-        if (model := self._model) is None:
-            stop = Stop(self._tier, Reason.NO_MODEL, _NO_MODEL[self._tier])
-            return forward(stopped(self._case, stop), Stage.ROUTER)
-        budget, seconds = self._kind.policy.budget, self._seconds()
-        if short := shortfall(budget, self._case.usage + self._usage, seconds, model, request):
-            return self._interrupt(Reason.BUDGET_EXHAUSTED, short)
-        if reply is None:
-            most = max_attempts(self._kind, self._tier)
-            self._events.append(events.repair_requested(self._case, self._tier, model.name, most))
-        timed = replace(request, timeout=budget.seconds - seconds)
-        return Ask(model, timed, lambda reply: self._answered(model, reply))
+        def interrupted(reason: Reason, detail: str) -> Conclusion:
+            spent = case.with_attempt(attempt) if attempt.usage.calls else case
+            return hopeless(spent, reason, detail)
 
-    def _answered(self, model: Model, reply: ModelReply | ModelUnavailable) -> Step | Ask:
-        self._by = model.name
-        if isinstance(reply, ModelUnavailable):
-            self._usage += usage_of(model, ModelReply(""))
-            return self._interrupt(Reason.MODEL_UNAVAILABLE, str(reply))
-        self._usage += usage_of(model, reply)
-        return self.proceed(reply)
+        while True:
+            try:
+                request = next(dialogue) if reply is None else dialogue.send(reply)
+            except StopIteration as end:
+                return _concluded(case, attempt, end.value)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # caught here so that the calls so far are accounted for
+                detail = f"the {case.stage} stage raised {error!r:.300}"
+                return interrupted(Reason.INTERNAL_ERROR, detail)
+            if model is None:
+                stop = Stop(tier, Reason.NO_MODEL, self.models.missing(tier))
+                return Conclusion(Signal.NO_PROPOSAL, case.with_stop(stop))
+            seconds, spent = self.seconds(), case.usage + attempt.usage
+            if short := shortfall(self.budget, spent, seconds, model, request):
+                return interrupted(Reason.BUDGET_EXHAUSTED, short)
+            answer = yield model, replace(request, timeout=self.budget.seconds - seconds)
+            reply = ModelReply("") if isinstance(answer, ModelUnavailable) else answer
+            usage = attempt.usage + usage_of(model, reply)
+            attempt = replace(attempt, by=model.name, usage=usage)
+            if isinstance(answer, ModelUnavailable):
+                return interrupted(Reason.MODEL_UNAVAILABLE, str(answer))
 
-    def _attempted(self, result: Result, faults: tuple[Issue, ...] = ()) -> Case:
-        attempt = Attempt(self._tier, self._by, result, self._codes, faults, self._usage)
-        return attempted(self._case, attempt)
 
-    def _interrupt(self, reason: Reason, detail: str) -> Step:
-        case = self._attempted(Result.INTERRUPTED) if self._usage.calls else self._case
-        return fail(case, reason, detail, *self._events)
-
-    def _conclude(self, answer: Answer) -> Step:
-        if isinstance(answer, Refused):
-            case = self._attempted(Result.REFUSED, answer.faults)
-            violation = events.schema_violation(case, self._tier, answer.faults)
-            return forward(case, Stage.ROUTER, *self._events, violation)
-        if isinstance(answer, Abstained):
-            return forward(self._abstained(answer), Stage.ROUTER, *self._events)
-        repair = Repair(self._tier, self._by, answer)
-        proposal = Proposal(self._tier, (repair,), self._codes, self._usage)
-        return forward(replace(self._case, proposal=proposal), Stage.APPLIER, *self._events)
-
-    def _abstained(self, answer: Abstained) -> Case:
+def _concluded(case: Case, attempt: Attempt, answer: Answer) -> Conclusion:
+    if isinstance(answer, Refused):
+        refused = replace(attempt, result=Result.REFUSED, faults=answer.faults)
+        return Conclusion(Signal.NO_PROPOSAL, case.with_attempt(refused), answer.faults)
+    if isinstance(answer, Abstained):
         asked = {issue.key: issue for issue in answer.issues}
-        case = self._attempted(Result.ABSTAINED)
-        issues = (_as_question(i, asked[i.key]) if i.key in asked else i for i in case.issues)
-        detail = answer.why or f"{self._by} could not tell from what it was given"
-        stop = Stop(self._tier, Reason.NEEDS_CLARIFICATION, detail)
-        return stopped(replace(case, issues=tuple(issues)), stop)
+        issues = tuple(_as_question(i, asked[i.key]) if i.key in asked else i for i in case.issues)
+        detail = answer.why or f"{attempt.by} could not tell from what it was given"
+        case = replace(case, issues=issues).with_attempt(replace(attempt, result=Result.ABSTAINED))
+        stop = Stop(attempt.tier, Reason.NEEDS_CLARIFICATION, detail)
+        return Conclusion(Signal.NO_PROPOSAL, case.with_stop(stop))
+    repair = Repair(attempt.tier, attempt.by, answer)
+    proposal = Proposal(attempt.tier, (repair,), attempt.codes, attempt.usage)
+    return Conclusion(Signal.PROPOSED, replace(case, proposal=proposal))
 
 
 def _as_question(issue: Issue, asked: Issue) -> Issue:

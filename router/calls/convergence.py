@@ -1,38 +1,23 @@
-"""When a model tier should stop trying, and which of its changes are worth keeping."""
+"""When a model tier should stop trying."""
 
 from collections.abc import Callable, Iterable, Sequence
 
 from ...schemas.case import Case, Stop
 from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue
-from ...schemas.json.pointer import related, within
 from ...schemas.outcome import Reason
-from ...schemas.patch import Attempt, Repair, Result, Tier
+from ...schemas.patch import Attempt, Result, Tier
 from ..round import Round
-from ..validator.validate import Findings
-
-
-def is_progress(case: Case, repairs: Sequence[Repair], findings: Findings) -> bool:
-    """Whether a model's change cured something, broke nothing, and left no wrong value behind."""
-    before = {issue.key for issue in case.issues}
-    written = [operation["path"] for repair in repairs for operation in repair.patch]
-    # Rules run only once the shape is right, so what they find then need not be the change's doing.
-    unveiled = findings.shaped and not case.shaped
-
-    def caused(issue: Issue) -> bool:
-        if issue.key in before:
-            return any(within(issue.target, path) for path in written)
-        return not unveiled or any(related(issue.target, path) for path in written)
-
-    cured = before - {issue.key for issue in findings.issues}
-    return bool(cured) and not any(map(caused, findings.issues))
 
 
 def should_stop(
-    kind: ContractType, case: Case, tier: Tier, policies: Iterable[Callable[[Round], str | None]]
+    contract_type: ContractType,
+    case: Case,
+    tier: Tier,
+    policies: Iterable[Callable[[Round], str | None]],
 ) -> Stop | None:
     """The first policy's reason to stop. The declared cap holds even where it was left out."""
-    round = Round(kind, case, attempts=case.tries(tier))
+    round = Round(contract_type, case, attempts=case.tries(tier))
     for policy in (*policies, hard_cap):
         if why := policy(round):
             reason = Reason.ATTEMPTS_EXHAUSTED if policy is hard_cap else Reason.REPAIR_ABANDONED
@@ -40,15 +25,19 @@ def should_stop(
     return None
 
 
-def max_attempts(kind: ContractType, tier: Tier) -> int:
-    declared = kind.policy.micro_patch if tier is Tier.MICRO_PATCH else kind.policy.reconsider
+def max_attempts(contract_type: ContractType, tier: Tier) -> int:
+    declared = (
+        contract_type.policy.micro_patch
+        if tier is Tier.MICRO_PATCH
+        else contract_type.policy.reconsider
+    )
     return declared.max_attempts if declared else 0
 
 
 def hard_cap(round: Round) -> str | None:
     """Stop at the tier's `max_attempts`."""
     last = round.attempts[-1]
-    most = max_attempts(round.kind, last.tier)
+    most = max_attempts(round.contract_type, last.tier)
     if len(round.attempts) < most:
         return None
     return f"{last.tier} made its {most} attempt(s); the last: {_gist(last)}"

@@ -1,20 +1,21 @@
 """How a model tier talks without doing I/O: it yields requests and is sent the replies."""
 
-from collections.abc import Generator
-from dataclasses import dataclass
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
 from ...schemas.case import Case
-from ...schemas.issue import Issue
+from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import label
 from ...schemas.json.values import Json, parse_checked, parse_exact
 from ...schemas.model import ModelReply, ModelRequest
 from ...schemas.patch import Operation, Tier
 from ...schemas.shape.outline import Outline
-from ..applier.apply import Refused
+from ...schemas.target import Target
 from ..deterministic.framing import frame
-from ..micro_patch.target import cut
+from .size import cut
 
+ANY_OBJECT = Outline({"type": "object"})
 _NOT_ACCEPTED = "Your last answer was not accepted:"
 _MAX_LINES, _MAX_LINE = 2, 140
 
@@ -34,6 +35,27 @@ Answer: TypeAlias = list[Operation] | Abstained | Refused
 T = TypeVar("T")
 Talk: TypeAlias = Generator[ModelRequest, ModelReply, T]
 Dialogue: TypeAlias = Talk[Answer]
+
+
+def requests_only(talk: Generator[Json, ModelReply, T]) -> Talk[T]:
+    """The talk of a user's own part, checked to yield nothing but requests."""
+    try:
+        said = next(talk)
+        while isinstance(said, ModelRequest):
+            said = talk.send((yield said))
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise TypeError(f"expected it to yield a ModelRequest, got {type(said).__name__}")
+
+
+def abstained(targets: Sequence[Target], why: str | None = None) -> Abstained:
+    issues = (
+        replace(issue, candidates=issue.candidates or target.choices)
+        for target in targets
+        for issue in target.issues
+    )
+    return Abstained(tuple(issues), why)
 
 
 def read_reply(reply: ModelReply, outline: Outline) -> Json | Refused:

@@ -6,21 +6,20 @@ from dataclasses import replace
 
 from ...schemas.case import Case
 from ...schemas.contract_type import ContractType
-from ...schemas.issue import Issue
+from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import is_pointer
 from ...schemas.json.values import Json, as_json
 from ...schemas.stored import build
-from ..applier.apply import Refused
 from ..calls.dialogue import Talk
 from ..loop import loop_of
 from ..round import Round
 
 
-def located(kind: ContractType, case: Case) -> Case:
+def located(contract_type: ContractType, case: Case) -> Case:
     """The case with every cause that the path finder can settle without a model."""
-    if not (kind.policy.enabled and case.readable):
+    if not (contract_type.policy.enabled and case.readable):
         return case
-    with closing(locating(kind, case, case.issues)) as talk:
+    with closing(locating(contract_type, case, case.issues)) as talk:
         try:
             next(talk)
         except StopIteration as end:
@@ -29,9 +28,11 @@ def located(kind: ContractType, case: Case) -> Case:
     return case
 
 
-def locating(kind: ContractType, case: Case, issues: Sequence[Issue]) -> Talk[Case | Refused]:
+def locating(
+    contract_type: ContractType, case: Case, issues: Sequence[Issue]
+) -> Talk[Case | Refused]:
     """The case once the path finder has seen these of its issues, with the model at hand."""
-    found: Json = loop_of(kind).path_finder(Round(kind, case, issues))
+    found: Json = loop_of(contract_type).path_finder(Round(contract_type, case, issues))
     if isinstance(found, Generator):
         found = yield from _returned(found)
     if isinstance(found, Refused):

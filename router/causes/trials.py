@@ -39,9 +39,9 @@ class Explanation:
 
 
 class Trials:
-    def __init__(self, kind: ContractType, case: Case) -> None:
-        self._kind, self._case = kind, case
-        self._contract = parse_checked(case.text)
+    def __init__(self, contract_type: ContractType, case: Case) -> None:
+        self._type, self._case = contract_type, case
+        self._contract = parse_checked(case.text)  # a copy, since a trial edits it
         self._open = frozenset(issue.key for issue in case.issues)
         self._left = min(MAX_TRIALS, MAX_TRIAL_BYTES // len(case.text))
         self._cures: dict[str, list[tuple[Json, frozenset[Key]]] | None] = {}
@@ -94,14 +94,14 @@ class Trials:
         holder[place] = current
         cures = []
         for value in others:
-            findings = validate(self._kind, head + dumps(value) + tail, self._case.input.context)
+            findings = validate(self._type, head + dumps(value) + tail, self._case.input.context)
             remaining = {issue.key for issue in findings.issues}
             if findings.shaped and not findings.fatal and remaining <= self._open:
                 cures.append((value, self._open - remaining))
         return cures
 
     def _listed(self, path: str) -> Sequence[Json]:
-        outline = self._kind.outline
+        outline = self._type.outline
         if outline.types(path, self._contract) == {"boolean"}:
             return outline.choices(path, self._contract) or (False, True)
         return outline.choices(path, self._contract)

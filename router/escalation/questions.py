@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
-from ...schemas.case import Case
+from ...schemas.case import Case, Proposal
 from ...schemas.contract_type import ContractType
-from ...schemas.issue import Issue
+from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import get, label
 from ...schemas.json.values import parse_checked, same
-from ...schemas.patch import Repair, Tier
-from ..applier.apply import Applied, Refused, apply
-from ..applier.authority import Authority, authority_of
-from ..calls.convergence import is_progress
+from ...schemas.patch import Repair
+from ..applier.apply import Applied
+from ..applier.grants import authority_of_person
+from ..applier.review import is_progress
+from ..guards.lost_words import guarded_apply
 from ..triage import patchable, reconsiderable
 
 
@@ -23,18 +24,19 @@ def questions(issues: Sequence[Issue]) -> list[Issue]:
     return personal or [issue for issue in issues if issue.question]
 
 
-def askable(kind: ContractType, case: Case) -> list[Issue]:
+def askable(contract_type: ContractType, case: Case) -> list[Issue]:
     """The issues that can end as a question: identities, and those on which a model may abstain."""
-    if not (kind.policy.enabled and case.readable):
+    if not (contract_type.policy.enabled and case.readable):
         return []
-    modelled = [*patchable(kind, case), *reconsiderable(kind, case)]
+    modelled = [*patchable(contract_type, case), *reconsiderable(contract_type, case)]
     return [issue for issue in case.issues if issue.kind == "identity" or issue in modelled]
 
 
-def apply_answer(kind: ContractType, case: Case, answer: Repair) -> Applied | Refused:
+def apply_answer(contract_type: ContractType, case: Case, answer: Repair) -> Applied | Refused:
     """Put an answer through the applier. It must settle what it sets, and break nothing else."""
-    asked = [path for issue in askable(kind, case) for path in issue.causes]
-    applied = apply(kind, case.text, [answer], _authority(kind, asked), case.input.context)
+    asked = [path for issue in askable(contract_type, case) for path in issue.causes]
+    authority = authority_of_person(contract_type, asked)
+    applied = guarded_apply(contract_type, case, Proposal(answer.tier, (answer,)), authority)
     if isinstance(applied, Refused):
         return applied
     contract = parse_checked(applied.text)
@@ -51,16 +53,3 @@ def apply_answer(kind: ContractType, case: Case, answer: Repair) -> Applied | Re
         fresh = tuple(issue for issue in findings.issues if issue not in case.issues)
         return Refused(fresh or findings.issues)
     return applied
-
-
-def _authority(kind: ContractType, asked: Sequence[str]) -> Authority:
-    """Nothing is reserved from a person, but the type's locks hold, and so does its `remove`."""
-    tiers = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
-    return Authority(
-        "repair",
-        allow=("",),
-        locked=kind.spec.locked,
-        remove=[pattern for tier in tiers for pattern in authority_of(kind, tier).remove],
-        failing=asked,
-        failing_only=True,
-    )

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from ...schemas.case import Case
 from ...schemas.contract_type import ContractType
-from ...schemas.issue import Issue
+from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import covered, get, label, leaves
-from ...schemas.json.values import MISSING, Json, Number, dumps, is_number, parse_checked, same
+from ...schemas.json.values import MISSING, Json, Number, dumps, is_number, same
 from ...schemas.model import ModelRequest
 from ...schemas.patch import Operation, Tier
-from ..applier.apply import Refused
-from ..applier.authority import Authority, authority_of, computed
+from ..applier.authority import Authority
 from ..applier.diff import diff
+from ..applier.grants import authority_of
 from ..calls.dialogue import Abstained, Dialogue, failure_line, feedback, read_reply
 from ..guards.planted_text import dictated
 
@@ -25,15 +25,15 @@ SYSTEM = (
 )
 
 
-def reconsider(kind: ContractType, case: Case) -> Dialogue:
-    contract = parse_checked(case.text)
-    authority = authority_of(kind, Tier.RECONSIDERATION, case.issues)
+def reconsider(contract_type: ContractType, case: Case) -> Dialogue:
+    contract = case.contract
+    authority = authority_of(contract_type, Tier.RECONSIDERATION, case.issues)
     reply = yield ModelRequest(
         system=SYSTEM,
-        prompt=_prompt(kind, case, contract, authority),
+        prompt=_prompt(contract_type, case, contract, authority),
         max_tokens=_room_for(len(dumps(contract))),
     )
-    answer = read_reply(reply, kind.outline)
+    answer = read_reply(reply, contract_type.outline)
     if isinstance(answer, Refused):
         return answer
     # Beside a contract, the question still means that the model is not sure of it.
@@ -43,7 +43,7 @@ def reconsider(kind: ContractType, case: Case) -> Dialogue:
     patch = [
         operation
         for operation in diff(contract, answer)
-        if not covered(computed(kind), operation["path"])  # code works these out again
+        if not covered(contract_type.computed, operation["path"])  # code works these out again
         and not _respelled(contract, operation, authority)
     ]
     if (path := dictated(contract, patch)) is not None:
@@ -57,12 +57,12 @@ def _room_for(size: int) -> int:
     return min(size, max(size // 2, 4096)) + 512
 
 
-def _prompt(kind: ContractType, case: Case, contract: Json, authority: Authority) -> str:
-    lines = ["Schema:", dumps(kind.shape.schema).decode()]
+def _prompt(contract_type: ContractType, case: Case, contract: Json, authority: Authority) -> str:
+    lines = ["Schema:", dumps(contract_type.shape.schema).decode()]
     if request := case.input.context.get("request"):
         lines += ["Request:", dumps(request).decode()]
     lines += ["Contract:", dumps(contract).decode(), "Failures:"]
-    by_code = computed(kind)
+    by_code = contract_type.computed
     for issue in case.issues:
         evidence = f" {dumps(issue.evidence).decode()}" if issue.evidence else ""
         lines.append(failure_line(_without_answer(issue, by_code)) + evidence)

@@ -16,7 +16,7 @@ from ...schemas.patch import Repair
 from ...schemas.resubmission import Resubmission, answer_by, is_answer
 from ...schemas.submission import Submission
 from ..applier.rfc6902 import set_value
-from ..receipts.replay import last_document
+from ..receipts.history import last_document
 
 
 def fingerprint(submission: Submission) -> str:

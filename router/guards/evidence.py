@@ -6,7 +6,7 @@ from decimal import Decimal
 from ...schemas.json.pointer import get, leaves
 from ...schemas.json.values import Json, dumps, exactly, is_number
 from ...schemas.shape.outline import Outline
-from ..micro_patch.target import Target
+from ...schemas.target import Target
 from .quantities import dates_in, in_words, numbers_in, offsets_in, times_in
 from .words import is_prose, words_of
 

@@ -12,8 +12,8 @@ from functools import cache, lru_cache
 from ...schemas.json.pointer import get, leaves, members, split
 from ...schemas.json.values import Json, dumps
 from ...schemas.patch import Operation
-from ..applier.diff import unpacks
-from ..micro_patch.target import Target
+from ...schemas.target import Target
+from .lost_words import unpacks
 from .words import words_of
 
 _GAP = r"[^.!?]{0,40}?"

@@ -1,10 +1,19 @@
 """The `second_question` guard: put another way, the question must get the same answer."""
 
+from dataclasses import replace
+
 from ...schemas.identity import fold
 from ...schemas.json.pointer import leaves
 from ...schemas.json.values import Json, same
 from ...schemas.shape.outline import Outline
+from ...schemas.target import Target
 from .words import is_prose, words_of
+
+
+def mirrored(target: Target) -> Target:
+    """The target with its facts and options in reverse, since a guess follows their order."""
+    facts = dict(reversed(target.facts.items()))
+    return replace(target, facts=facts, choices=list(reversed(target.choices)))
 
 
 def disagreement(outline: Outline, contract: Json, path: str, one: Json, other: Json) -> str | None:

@@ -10,18 +10,21 @@ from ...schemas.issue import Issue
 from ...schemas.json.pointer import child, get, members, overlaps, parent, split, within
 from ...schemas.json.values import MISSING, Json
 from ...schemas.references import References
-from .target import Target, capped
-
-__all__ = ["Target", "narrow", "scalars"]
+from ...schemas.target import Target
+from .cap import capped
 
 _MAX_FACTS = 8
 _MAX_NAME = 64
 _PLAIN_NAME = re.compile(r"[\w.-]{1,24}", re.ASCII)
 
 
-def narrow(kind: ContractType, contract: Json, issues: Sequence[Issue]) -> list[Target]:
+def narrow(contract_type: ContractType, contract: Json, issues: Sequence[Issue]) -> list[Target]:
     """A target for each cause that can be shown within the cap."""
-    references = References(kind.spec.references, contract) if kind.spec.references else None
+    references = (
+        References(contract_type.spec.references, contract)
+        if contract_type.spec.references
+        else None
+    )
     by_target: dict[str, list[Issue]] = {}
     paths = {issue.target for issue in issues}
     for issue in issues:
@@ -32,14 +35,16 @@ def narrow(kind: ContractType, contract: Json, issues: Sequence[Issue]) -> list[
         number = len(targets)
         while name in targets:
             name = f"{stem}_{(number := number + 1)}"
-        choices = kind.outline.choices(path, contract)
+        choices = contract_type.outline.choices(path, contract)
         facts, needed = _facts(contract, path, own, bool(choices))
         if references:
             facts |= {k: v for k, v in _neighbours(references, contract, path) if k not in facts}
-        for pattern, resolver in kind.resolvers.items():
+        for pattern, resolver in contract_type.resolvers.items():
             if isinstance(resolver, Table) and overlaps(pattern, path):
                 facts[f"known values of {split(pattern)[-1]}"] = list(resolver.identities)
-        whole = Target(name, path, tuple(own), kind.outline.at(path, contract), choices, facts)
+        whole = Target(
+            name, path, tuple(own), contract_type.outline.at(path, contract), choices, facts
+        )
         if target := capped(whole, needed):
             targets[name] = target
     return list(targets.values())

@@ -4,45 +4,40 @@ Code's repairs are never taken from the record: code is run again, and must give
 model's or a person's patch is taken as it stands, and goes through the applier once more.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 
-from ...schemas.case import Case
+from ...schemas.case import Case, Proposal
 from ...schemas.contract_type import ContractType
-from ...schemas.issue import Issue
-from ...schemas.json.pointer import get, label
-from ...schemas.json.values import MISSING, Json, as_json, parse_checked, parse_exact, same, show
+from ...schemas.issue import Issue, Refused
+from ...schemas.json.pointer import label
+from ...schemas.json.values import Json, as_json, same, show
 from ...schemas.outcome import Outcome
-from ...schemas.patch import Repair, Tier
-from ...schemas.resubmission import is_answer
-from ...schemas.shape.outline import Outline
-from ..applier.apply import Applied, Refused, apply
-from ..applier.authority import authority_of
+from ...schemas.patch import Repair, Result, Tier
+from ...schemas.resubmission import PERSON, is_answer
+from ..applier.apply import Applied
 from ..applier.diff import changes
 from ..applier.review import changed
-from ..applier.rfc6902 import malformed, patched
 from ..calls.convergence import max_attempts
 from ..causes.locate import located
-from ..deterministic.fixes import find_fixes
-from ..deterministic.framing import frame
+from ..deterministic.propose import is_code, propose
 from ..escalation.questions import apply_answer
+from ..guards.lost_words import guarded_apply
 from ..validator.admit import examine, open_case
-from ..validator.validate import validate
 
-_USUAL_ROOTS = (Outline({"type": "object"}), Outline({"type": "array"}), Outline({}))
+_MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 
 
-def replay(kind: ContractType, outcome: Outcome) -> Issue | None:
+def replay(contract_type: ContractType, outcome: Outcome) -> Issue | None:
     """The first way in which an accepted outcome does not follow from its input; else None.
 
-    The hashes are the caller's to compare: this asks what `kind`, as it is now, would permit.
+    The hashes are the caller's to compare: this asks what the type, as it is now, would permit.
     """
-    findings = examine(kind, outcome.input)
+    findings = examine(contract_type, outcome.input)
     if findings.fatal:
         return Issue("input", "", f"its input cannot be accepted: {findings.issues[0].message}")
-    case = open_case(kind, outcome.input, findings)
+    case = open_case(contract_type, outcome.input, findings)
     while len(case.repairs) < len(outcome.repairs):
-        redone = redo(kind, case, outcome.repairs)
+        redone = redo(contract_type, case, outcome.repairs)
         if isinstance(redone, Refused):
             fault, number = redone.faults[0], len(case.repairs)
             by = outcome.repairs[number].by
@@ -55,19 +50,20 @@ def replay(kind: ContractType, outcome: Outcome) -> Issue | None:
         message = f"the replay ends invalid: {label(first.path)}: {first.message}"
         return Issue("invalid", first.path, message)
     return (
-        _difference(parse_checked(case.text), outcome.contract)
+        _difference(case.contract, outcome.contract)
         or _false_claim(outcome)
-        or _too_many(kind, outcome)
+        or _too_many(contract_type, outcome)
+        or _false_author(outcome)
     )
 
 
-def redo(kind: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | Refused:
+def redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | Refused:
     """The case after the next round of `recorded`, whose first repairs it already has.
 
     A round is one pass through the applier, so it may add several repairs.
     """
     rest = recorded[len(case.repairs) :]
-    applied = _round(kind, case, rest[0])
+    applied = _round(contract_type, case, rest[0])
     if isinstance(applied, Refused):
         return applied
     findings = applied.findings
@@ -79,33 +75,22 @@ def redo(kind: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | R
     return changed(case, applied)
 
 
-def _round(kind: ContractType, case: Case, first: Repair) -> Applied | Refused:
-    context = case.input.context
-    if not kind.policy.enabled:
-        return _refused(f"the type `{kind.name}` declares no repair")
-    if not case.readable:
-        return _framed(kind, case)
-    case = located(kind, case)  # as the router does before every round
-    if is_answer(first):
-        return apply_answer(kind, case, first)
-    repairs = [first]
+def _round(contract_type: ContractType, case: Case, first: Repair) -> Applied | Refused:
+    if not contract_type.policy.enabled:
+        return _refused(f"the type `{contract_type.name}` declares no repair")
+    case = located(contract_type, case)  # as the router does before every round
+    if first.tier is Tier.DETERMINISTIC or not case.readable:
+        proposal = propose(contract_type, case)
+        if isinstance(proposal, Issue):
+            return Refused((proposal,))
+        if not proposal.repairs:
+            return _refused(f"the record has {_told(first)}, but code has nothing to repair here")
+        return guarded_apply(contract_type, case, proposal)
     if first.tier is Tier.NONE:
         return _refused("the tier `none` may change nothing")
-    if first.tier is Tier.DETERMINISTIC:
-        repairs = find_fixes(kind, parse_checked(case.text), case.issues, context)
-        if not repairs:
-            return _refused(f"the record has {_told(first)}, but code has nothing to repair here")
-    return apply(kind, case.text, repairs, authority_of(kind, first.tier, case.issues), context)
-
-
-def _framed(kind: ContractType, case: Case) -> Applied | Refused:
-    if not kind.policy.framing:
-        return _refused(f"the input is not JSON, and `{kind.name}` does not declare repair.framing")
-    framed = frame(case.text.decode(), kind.outline, case.input.finish_reason)
-    if isinstance(framed, Issue):
-        return Refused((framed,))
-    repair = Repair(Tier.DETERMINISTIC, "framing", [], framed.notes)
-    return Applied(framed.text, (repair,), validate(kind, framed.text, case.input.context))
+    if is_answer(first):
+        return apply_answer(contract_type, case, first)
+    return guarded_apply(contract_type, case, Proposal(first.tier, (first,)))
 
 
 def _refused(message: str) -> Refused:
@@ -118,10 +103,9 @@ def _told(repair: Repair) -> str:
 
 def _difference(replayed: Json, recorded: Json) -> Issue | None:
     """By value, since a database or `jq -S` may have sorted a stored outcome's keys."""
-    for path in changes(replayed, recorded):
-        values = show(get(recorded, path)), show(get(replayed, path))
+    for path, made, claimed in changes(replayed, recorded):
         message = "the contract has {} at {}, but the replay gives {}"
-        return Issue("contract", path, message.format(values[0], label(path), values[1]))
+        return Issue("contract", path, message.format(show(claimed), label(path), show(made)))
     return None
 
 
@@ -140,53 +124,36 @@ def _false_claim(outcome: Outcome) -> Issue | None:
     return None
 
 
-def _too_many(kind: ContractType, outcome: Outcome) -> Issue | None:
+def _too_many(contract_type: ContractType, outcome: Outcome) -> Issue | None:
     """Otherwise one patch could be split into several, each within `max_operations`."""
     link = outcome.input.resubmission
     own = outcome.repairs[len(link.repairs) if link else 0 :]
-    for tier in (Tier.MICRO_PATCH, Tier.RECONSIDERATION):
-        made, most = sum(repair.tier is tier for repair in own), max_attempts(kind, tier)
+    for tier in _MODEL_TIERS:
+        made, most = sum(repair.tier is tier for repair in own), max_attempts(contract_type, tier)
         if made > most:
             return Issue("record", "", f"it has {made} {tier} repairs, but the type allows {most}")
     return None
 
 
-def history(outcome: Outcome, kind: ContractType | None = None) -> Iterator[tuple[Repair, Json]]:
-    """Each repair but framing, with the document as it stood before it. No authority is checked.
-
-    It ends early where the record does not hold together. Without `kind` that includes the rare
-    framing that only the schema could justify.
-    """
-    documents = _documents(outcome, kind)
-    before = next(documents, MISSING)
-    for repair, after in zip(_patches(outcome), documents, strict=False):
-        yield repair, before
-        before = after
-
-
-def last_document(outcome: Outcome) -> Json:
-    """A failed outcome's contract as it stood in the end; MISSING where `history` ends early."""
-    last = islice(_documents(outcome, None), len(_patches(outcome)), None)
-    return next(last, MISSING)
-
-
-def _patches(outcome: Outcome) -> list[Repair]:
-    return [repair for repair in outcome.repairs if repair.by != "framing" or repair.patch]
-
-
-def _documents(outcome: Outcome, kind: ContractType | None) -> Iterator[Json]:
-    raw, patches = outcome.input.raw or b"", _patches(outcome)
-    try:
-        if len(patches) < len(outcome.repairs):
-            outlines = (kind.outline,) if kind else _USUAL_ROOTS
-            readings = (frame(raw.decode(), each, outcome.input.finish_reason) for each in outlines)
-            raw = next((each.text for each in readings if not isinstance(each, Issue)), b"")
-        document = parse_exact(raw)
-        yield document
-        for repair in patches:
-            document = malformed(repair.patch) or patched(document, repair.patch)
-            if isinstance(document, Issue):
-                return
-            yield document
-    except ValueError:  # the input is not JSON, or not text
-        return
+def _false_author(outcome: Outcome) -> Issue | None:
+    """Where a model's patch is put down to code, to a person or to another model."""
+    link = outcome.input.resubmission
+    carried = link.repairs if link else ()
+    if [(r.tier, r.by) for r in outcome.repairs[: len(carried)]] != [
+        (r.tier, r.by) for r in carried
+    ]:
+        return Issue("record", "", "the authors of its first repairs are not those in its input")
+    kept = (a for a in outcome.attempts if a.tier in _MODEL_TIERS and a.result is Result.APPLIED)
+    # Only `apply` lets its caller name the author, and it neither times its work nor asks a model.
+    named_freely = not (outcome.seconds or outcome.usage.calls)
+    for number, repair in enumerate(outcome.repairs, 1):
+        if repair.tier not in _MODEL_TIERS or is_answer(repair):
+            continue
+        told = f"repair {number} is a {repair.tier} patch by {repair.by}"
+        if not named_freely and (is_code(repair.by) or repair.by.startswith(PERSON)):
+            return Issue("record", "", f"{told}, which is no author of that tier")
+        if number > len(carried):
+            attempt = next(kept, None)
+            if attempt is None or (attempt.tier, attempt.by) != (repair.tier, repair.by):
+                return Issue("record", "", f"{told}, but its attempts do not show that author")
+    return None

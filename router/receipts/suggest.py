@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ...schemas.identity import fold
 from ...schemas.json.pointer import child, get, split
 from ...schemas.json.values import Json, dumps
 from ...schemas.outcome import Outcome
-from ...schemas.patch import Repair, Result, Tier
+from ...schemas.patch import Result, Tier
 from ...schemas.resubmission import is_answer
-from .replay import history
+from .history import history, last_document
 
 MAX_LENGTH = 200  # a longer text is no alias
 MAX_VALUES = 100_000
@@ -85,16 +85,9 @@ def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, boo
                     by_model = outcome.usage.calls > 0 and not is_answer(repair)
                     yield before, path, dumps(value).decode(), by_model
     elif any(attempt.result is Result.ABSTAINED for attempt in outcome.attempts):
-        document = _last_document(outcome)
+        document = last_document(outcome)
         asked = {issue.target for issue in outcome.issues if issue.question} & local
         yield from ((document, path, None, False) for path in asked)
-
-
-def _last_document(outcome: Outcome) -> Json:
-    """The contract as it stood when it failed: that is, before one more repair."""
-    nothing = Repair(Tier.NONE, "", [])
-    steps = history(replace(outcome, repairs=(*outcome.repairs, nothing)))
-    return next((document for repair, document in steps if repair is nothing), None)
 
 
 def _pattern(document: Json, path: str) -> str | None:

@@ -1,4 +1,4 @@
-"""A submission's way in: checked, and then opened as a case or refused at the door."""
+"""A submission's way in: checked, and then opened as a case."""
 
 from collections.abc import Iterable
 
@@ -7,48 +7,33 @@ from ...schemas.contract_type import ContractType
 from ...schemas.finish import is_cut_off
 from ...schemas.issue import Issue
 from ...schemas.json.values import show
-from ...schemas.outcome import Outcome, Reason
+from ...schemas.outcome import Reason
 from ...schemas.submission import Submission
-from ..steps import Step
 from .validate import Findings, fatal, validate
 
 
-def examine(kind: ContractType, submission: Submission) -> Findings:
+def examine(contract_type: ContractType, submission: Submission) -> Findings:
     raw = submission.raw
     if raw is None:
         return fatal(Reason.BAD_INPUT, "tombstone", "the record has no value")
-    findings = validate(kind, raw, submission.context)
+    findings = validate(contract_type, raw, submission.context)
     # A bare number is the one JSON text that is still valid when its end is missing.
     if findings.readable and raw[-1:].isdigit() and is_cut_off(submission.finish_reason):
         return fatal(Reason.UNREADABLE, "cut_off", "the model was cut off inside a number")
     return findings
 
 
-def open_case(kind: ContractType, submission: Submission, findings: Findings) -> Case:
+def open_case(contract_type: ContractType, submission: Submission, findings: Findings) -> Case:
     return Case(
-        stage=Stage.ROUTER,
-        type=kind.name,
-        schema_hash=kind.schema_hash,
-        policy_hash=kind.policy_hash,
+        stage=Stage.VALIDATOR,
+        type=contract_type.name,
+        schema_hash=contract_type.schema_hash,
+        policy_hash=contract_type.policy_hash,
         input=submission,
         readable=findings.readable,
         shaped=findings.shaped,
         issues=findings.issues,
         found=findings.issues,
-    )
-
-
-def refuse(submission: Submission, reason: Reason, issue: Issue) -> Step:
-    """Fail a submission closed before any contract type has seen it."""
-    return Step(
-        Outcome(
-            id=submission.id,
-            type=submission.type,
-            input=submission,
-            reason=reason,
-            detail=issue.message,
-            issues=(issue,),
-        )
     )
 
 

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 
 from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import child, find, get, parent, slots
 from ...schemas.json.values import MISSING, Context, Json, as_json, same, show
-from ...schemas.patch import Repair, Tier
-from ..applier.rfc6902 import patched, set_value
 
 
-def stale_field(kind: ContractType, pattern: str, contract: Json, context: Context) -> list[Issue]:
+def stale_field(
+    contract_type: ContractType, pattern: str, contract: Json, context: Context
+) -> list[Issue]:
     """Where one derived field differs from what its function gives.
 
     `contract` must be a copy, since the function may change what it is given.
@@ -20,12 +19,12 @@ def stale_field(kind: ContractType, pattern: str, contract: Json, context: Conte
     issues: list[Issue] = []
     for path, found in list(slots(contract, pattern)):
         found = as_json(found) if isinstance(found, dict | list) else found
-        value = kind.derived[pattern](get(contract, parent(path)), dict(context))
+        value = contract_type.derived[pattern](get(contract, parent(path)), dict(context))
         if same(found, as_json(value), loose_numbers=True):
             continue
         value = _tidy(value)
         whole = type(value) is float and value.is_integer()
-        if whole and "number" not in kind.outline.types(path, contract):
+        if whole and "number" not in contract_type.outline.types(path, contract):
             value = int(value)
         issues += _stale("derived", found, path, as_json(value), "the other fields give")
     return issues
@@ -45,13 +44,17 @@ def _tidy(value: Json) -> Json:
     return value
 
 
-def stale_dates(kind: ContractType, pattern: str, contract: Json, context: Context) -> list[Issue]:
+def stale_dates(
+    contract_type: ContractType, pattern: str, contract: Json, context: Context
+) -> list[Issue]:
     """Where the dates of one time window differ from what its scope means today."""
-    keys = kind.policy.time_windows[pattern]
+    keys = contract_type.policy.time_windows[pattern]
     issues: list[Issue] = []
     for path, holder in find(contract, pattern):
         scope = holder.get(keys.scope) if isinstance(holder, dict) else None
-        window = kind.spec.calendar.window(scope, context) if isinstance(scope, str) else None
+        window = (
+            contract_type.spec.calendar.window(scope, context) if isinstance(scope, str) else None
+        )
         for key, day in zip((keys.start, keys.end), window or (), strict=False):
             found, place = holder.get(key, MISSING), child(path, key)
             issues += _stale("time_window", found, place, day.isoformat(), f"{scope} gives")
@@ -62,24 +65,3 @@ def _stale(code: str, found: Json, path: str, value: Json, source: str) -> Itera
     if not same(found, value, loose_numbers=True):
         message = f"found {show(found)}, but {source} {show(value)}"
         yield Issue(code, path, message, candidates=(value,))
-
-
-def recompute(kind: ContractType, contract: Json, context: Context) -> tuple[Json, list[Repair]]:
-    """The contract with its dates and derived fields up to date, and the repairs that did it.
-
-    Fields are worked out in the order declared, so one may use those before it.
-    """
-    jobs = [(stale_dates, pattern, "time_window") for pattern in kind.policy.time_windows]
-    jobs += [(stale_field, p, f"derived:{kind.policy.derived[p]}") for p in kind.derived]
-    repairs = []
-    for stale, pattern, by in jobs:
-        issues = []
-        # The contract may not fit its schema yet. Once it does, the validator makes the same
-        # call, and an error there fails the contract closed.
-        with suppress(Exception):
-            seen = as_json(contract) if stale is stale_field else contract
-            issues = stale(kind, pattern, seen, context)
-        if patch := [set_value(contract, issue.path, issue.candidates[0]) for issue in issues]:
-            contract = patched(contract, patch)
-            repairs.append(Repair(Tier.DETERMINISTIC, by, patch))
-    return contract, repairs

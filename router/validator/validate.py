@@ -36,7 +36,7 @@ def fatal(reason: Reason, code: str, message: str) -> Findings:
     return Findings((Issue(code, "", message),), readable=False, shaped=False, fatal=reason)
 
 
-def validate(kind: ContractType, text: bytes, context: Context) -> Findings:
+def validate(contract_type: ContractType, text: bytes, context: Context) -> Findings:
     """Everything that is wrong with a contract. Never raises, whatever the user's code does."""
     if len(text) > MAX_BYTES:
         message = f"{len(text):,} bytes, over the limit of {MAX_BYTES:,} for one contract"
@@ -46,27 +46,27 @@ def validate(kind: ContractType, text: bytes, context: Context) -> Findings:
     except ValueError as error:
         return _unreadable(text, error)
 
-    running = kind.spec.model or "the schema"
+    running = contract_type.spec.model or "the schema"
     context = dict(context) if context else {}  # what the user's code keeps in it is not ours
     try:
-        issues = kind.shape.check(text, contract)
+        issues = contract_type.shape.check(text, contract)
         shaped = not issues
-        for pattern in kind.resolvers:
-            running = f"the resolver {kind.policy.resolvers[pattern]}"
-            issues += _identities(kind, pattern, contract, context)
+        for pattern in contract_type.resolvers:
+            running = f"the resolver {contract_type.policy.resolvers[pattern]}"
+            issues += _identities(contract_type, pattern, contract, context)
         if shaped:
-            for pattern in kind.policy.time_windows:
+            for pattern in contract_type.policy.time_windows:
                 running = f"the time window {pattern}"
-                issues += stale_dates(kind, pattern, contract, context)
-            for pattern in kind.derived:
-                running = f"the derived field {kind.policy.derived[pattern]}"
-                issues += stale_field(kind, pattern, parse_checked(text), context)
-            if kind.spec.references:
+                issues += stale_dates(contract_type, pattern, contract, context)
+            for pattern in contract_type.derived:
+                running = f"the derived field {contract_type.policy.derived[pattern]}"
+                issues += stale_field(contract_type, pattern, parse_checked(text), context)
+            if contract_type.spec.references:
                 running = "the references"
-                issues += References(kind.spec.references, contract).broken()
+                issues += References(contract_type.spec.references, contract).broken()
             # The rules share one parse, until one of them changes it, as by sorting a list.
-            before = _snapshot(contract) if len(kind.rules) > 1 else None
-            for turn, (name, rule) in enumerate(kind.rules.items()):
+            before = _snapshot(contract) if len(contract_type.rules) > 1 else None
+            for turn, (name, rule) in enumerate(contract_type.rules.items()):
                 running = f"the rule {name}"
                 if turn and (before is None or before != _snapshot(contract)):
                     contract = parse(text)
@@ -105,10 +105,10 @@ def _unreadable(text: bytes, error: ValueError) -> Findings:
 
 
 def _identities(
-    kind: ContractType, pattern: str, contract: Json, context: Context
+    contract_type: ContractType, pattern: str, contract: Json, context: Context
 ) -> Iterator[Issue]:
     for path, name in _names(contract, pattern):
-        found = kind.resolvers[pattern](name, context)
+        found = contract_type.resolvers[pattern](name, context)
         if isinstance(found, Mapping):
             raise TypeError("expected it to return a list of identities, got a mapping")
         if not isinstance(found, Matches):

@@ -45,6 +45,13 @@ def within(pointer: str, ancestor: str) -> bool:
     return pointer == ancestor or pointer.startswith(ancestor + "/")
 
 
+def lineage(pointer: str) -> Iterator[str]:
+    """The pointer, and each one above it up to the root."""
+    yield pointer
+    while pointer:
+        yield (pointer := parent(pointer))
+
+
 def related(a: str, b: str) -> bool:
     return within(a, b) or within(b, a)
 
@@ -67,7 +74,7 @@ def covered(patterns: Iterable[str], pointer: str) -> bool:
     return any(covers(pattern, pointer) for pattern in patterns)
 
 
-def _member(value: Json, key: str) -> Json:
+def member(value: Json, key: str) -> Json:
     if isinstance(value, dict):
         return value.get(key, MISSING)
     if isinstance(value, list) and _INDEX.fullmatch(key) and int(key) < len(value):
@@ -78,7 +85,7 @@ def _member(value: Json, key: str) -> Json:
 def get(document: Json, pointer: str) -> Json:
     """The value at `pointer`, or MISSING."""
     for key in split(pointer):
-        document = _member(document, key)
+        document = member(document, key)
     return document
 
 
@@ -105,7 +112,7 @@ def _find(
 ) -> Iterator[tuple[str, Json]]:
     keys, text = runs[0]
     for key in keys:
-        if (value := _member(value, key)) is MISSING:
+        if (value := member(value, key)) is MISSING:
             return
     if len(runs) == 1:
         yield here + text, value
@@ -121,7 +128,7 @@ def slots(document: Json, pattern: str) -> Iterator[tuple[str, Json]]:
         return
     key = split(pattern)[-1]
     for here, holder in find(document, parent(pattern)):
-        value = _member(holder, key)
+        value = member(holder, key)
         if value is not MISSING or isinstance(holder, dict):
             yield child(here, key), value
 

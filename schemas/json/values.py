@@ -137,6 +137,8 @@ def exactly(number: float) -> Decimal:
 
 def same(a: Json, b: Json, *, loose_numbers: bool = False) -> bool:
     """Equality that Python's is not: true is never 1, and 1 is 1.0 only with `loose_numbers`."""
+    if a is b:
+        return True
     if isinstance(a, dict):
         return (
             isinstance(b, dict)

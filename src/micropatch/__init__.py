@@ -4,7 +4,6 @@ The names here are the whole public API. The modules below this one are private.
 """
 
 from .router.loop import Loop
-from .router.micro_patch.target import Target
 from .router.round import Round
 from .schemas.errors import ContractTypeError, FormatError, MicropatchError, ModelUnavailable
 from .schemas.event import Event, EventSink
@@ -12,6 +11,7 @@ from .schemas.identity import Matches, Resolver
 from .schemas.issue import Issue
 from .schemas.model import Model, ModelReply, ModelRequest, Price
 from .schemas.outcome import Outcome
+from .schemas.target import Target
 from .streams.gate import Gate
 from .streams.models import open_model
 from .streams.models.scripted import ScriptedModel

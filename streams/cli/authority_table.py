@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ...router.applier.authority import Authority, authority_of
+from ...router.applier.authority import Authority
+from ...router.applier.grants import authority_of
 from ...schemas.contract_type import ContractType
 from ...schemas.json import pointer as pointers
 from ...schemas.patch import Tier

@@ -7,15 +7,21 @@ from typing import Any, TypeVar
 
 import click
 
+from ...router.calls.models import Settings
 from ...router.flow import Flow
 from ...schemas.errors import MicropatchError
 from ...schemas.json.values import Json, parse_exact
 from ...schemas.model import Model, Price
+from ...schemas.patch import Tier
 from ..loader import load_types
 from ..models import open_model
 from ..models.recording import Recorder
 
 F = TypeVar("F", bound=Callable[..., Any])
+_FLAGS = {
+    Tier.MICRO_PATCH: Settings("--patch-model", "--patch-price IN,OUT"),
+    Tier.RECONSIDERATION: Settings("--primary-model", "--primary-price IN,OUT"),
+}
 
 
 def option(*names: str, **settings: Any) -> Callable[[F], F]:
@@ -119,4 +125,5 @@ def build_flow(
         return Recorder(model, record) if record else model
 
     loaded = load_types(list(types))
-    return Flow(loaded, opened(patch_model, patch_price), opened(primary_model, primary_price))
+    small, primary = opened(patch_model, patch_price), opened(primary_model, primary_price)
+    return Flow(loaded, small, primary, settings=_FLAGS)

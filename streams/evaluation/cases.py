@@ -26,7 +26,7 @@ class Labelled:
     """`expected` is None where nothing settles the repair. Any value will do at a `free` path."""
 
     submission: Submission
-    kind: ContractType
+    contract_type: ContractType
     expected: Json
     free: tuple[str, ...] = ()
 
@@ -53,17 +53,17 @@ def read_cases(stream: IO[bytes], name: str, flow: Flow, context: Context) -> It
 
 
 def type_for(flow: Flow, name: str | None) -> ContractType:
-    kind = flow.type_of(name)
-    if kind is None:
+    contract_type = flow.type_of(name)
+    if contract_type is None:
         problem = "no `type` is named" if name is None else f"the type {show(name)} is not loaded"
         raise FormatError(f"{problem}; --type gave {listing(flow.types)}")
-    return kind
+    return contract_type
 
 
-def check_valid(kind: ContractType, text: bytes, context: Context, what: str) -> None:
-    if issues := validate(kind, text, context).issues:
+def check_valid(contract_type: ContractType, text: bytes, context: Context, what: str) -> None:
+    if issues := validate(contract_type, text, context).issues:
         fault = f"{label(issues[0].path)}: {issues[0].message}"
-        raise FormatError(f"{what} must be a valid `{kind.name}`, but at {fault}")
+        raise FormatError(f"{what} must be a valid `{contract_type.name}`, but at {fault}")
 
 
 def _parse(text: bytes | None) -> _Line:
@@ -93,10 +93,12 @@ def _parse(text: bytes | None) -> _Line:
 
 
 def _labelled(line: _Line, place: str, flow: Flow, context: Context) -> Labelled:
-    kind = type_for(flow, line.type)
+    contract_type = type_for(flow, line.type)
     known = {**context, **(line.context or {})}
     if line.expected is not None:  # the gate could never arrive at an invalid label
-        check_valid(kind, dumps(line.expected), known, "`expected`")
+        check_valid(contract_type, dumps(line.expected), known, "`expected`")
     id = place if line.id in (None, "") else str(line.id)
-    submission = Submission(line.raw.encode(), id, kind.name, known, line.finish_reason, place)
-    return Labelled(submission, kind, line.expected, line.free)
+    submission = Submission(
+        line.raw.encode(), id, contract_type.name, known, line.finish_reason, place
+    )
+    return Labelled(submission, contract_type, line.expected, line.free)

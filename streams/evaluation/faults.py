@@ -57,7 +57,7 @@ _OF_A_VALUE: dict[str, Callable[[Json], Json]] = {
 }
 
 
-def inject(kind: ContractType, valid: Submission, count: int, seed: int) -> list[Labelled]:
+def inject(contract_type: ContractType, valid: Submission, count: int, seed: int) -> list[Labelled]:
     """Up to `count` different cases that the validator rejects. The kinds of fault take turns."""
     contract = parse_checked(valid.raw or b"")
     text = dumps(contract)
@@ -69,9 +69,9 @@ def inject(kind: ContractType, valid: Submission, count: int, seed: int) -> list
 
     def seen(source: Iterator[tuple[str, bytes]]) -> Iterator[Labelled]:
         for name, raw in islice(source, _TRIES_A_FAULT * count):
-            if validate(kind, raw, valid.context).issues:
+            if validate(contract_type, raw, valid.context).issues:
                 broken = replace(valid, raw=raw, id=f"{valid.id} {name}", finish_reason=None)
-                yield Labelled(broken, kind, contract)
+                yield Labelled(broken, contract_type, contract)
 
     turns = zip_longest(*map(seen, sources))
     return list(islice((case for turn in turns for case in turn if case), count))

@@ -5,13 +5,13 @@ It has no authority check and no guard, so nothing here may ever publish a contr
 
 from dataclasses import replace
 
-from ...router.applier.apply import Refused
 from ...router.calls.budget import usage_of
 from ...router.calls.dialogue import read_reply
 from ...router.steps import Ask, Step
 from ...router.validator.validate import validate
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ModelUnavailable
+from ...schemas.issue import Refused
 from ...schemas.json.pointer import label
 from ...schemas.json.values import dumps
 from ...schemas.model import Model, ModelReply, ModelRequest
@@ -23,13 +23,13 @@ ATTEMPTS = 2
 SYSTEM = "Correct the JSON so that it is valid. Reply with the whole corrected JSON only. Schema:\n"
 
 
-def regenerate(kind: ContractType, submission: Submission, model: Model) -> Step | Ask:
-    start = Outcome(id=submission.id, type=kind.name, input=submission)
-    return _judge(kind, model, start, submission.raw or b"")
+def regenerate(contract_type: ContractType, submission: Submission, model: Model) -> Step | Ask:
+    start = Outcome(id=submission.id, type=contract_type.name, input=submission)
+    return _judge(contract_type, model, start, submission.raw or b"")
 
 
-def _judge(kind: ContractType, model: Model, so_far: Outcome, text: bytes) -> Step | Ask:
-    findings = validate(kind, text, so_far.input.context)
+def _judge(contract_type: ContractType, model: Model, so_far: Outcome, text: bytes) -> Step | Ask:
+    findings = validate(contract_type, text, so_far.input.context)
     if not findings.issues:
         return Step(replace(so_far, text=text))
     if findings.fatal or len(so_far.attempts) >= ATTEMPTS:
@@ -41,17 +41,17 @@ def _judge(kind: ContractType, model: Model, so_far: Outcome, text: bytes) -> St
     if asked := so_far.input.context.get("request"):
         lines.insert(0, f"Request: {dumps(asked).decode()}")
     request = ModelRequest(
-        system=SYSTEM + dumps(kind.shape.schema).decode(),
+        system=SYSTEM + dumps(contract_type.shape.schema).decode(),
         prompt="\n".join(lines),
-        schema={"type": "object"} if kind.outline.types("") == {"object"} else None,
+        schema={"type": "object"} if contract_type.outline.types("") == {"object"} else None,
         max_tokens=len(so_far.input.raw or b"") + 256,
-        timeout=kind.policy.budget.seconds,
+        timeout=contract_type.policy.budget.seconds,
     )
 
     def resume(reply: ModelReply | ModelUnavailable) -> Step | Ask:
         if isinstance(reply, ModelUnavailable):
             return Step(replace(so_far, reason=Reason.MODEL_UNAVAILABLE, detail=str(reply)))
-        answer, usage = read_reply(reply, kind.outline), usage_of(model, reply)
+        answer, usage = read_reply(reply, contract_type.outline), usage_of(model, reply)
         result = Result.REFUSED if isinstance(answer, Refused) else Result.APPLIED
         attempt = Attempt(Tier.RECONSIDERATION, model.name, result, usage=usage)
         spent = replace(
@@ -60,6 +60,8 @@ def _judge(kind: ContractType, model: Model, so_far: Outcome, text: bytes) -> St
             attempts=(*so_far.attempts, attempt),
             usage=so_far.usage + usage,
         )
-        return _judge(kind, model, spent, text if isinstance(answer, Refused) else dumps(answer))
+        return _judge(
+            contract_type, model, spent, text if isinstance(answer, Refused) else dumps(answer)
+        )
 
     return Ask(model, request, resume)

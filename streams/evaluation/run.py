@@ -33,6 +33,6 @@ def evaluate(
 
     scores = [scored(Score("micropatch"), (flow.admit(case.submission) for case in cases))]
     for model in regenerating:
-        steps = (regenerate(case.kind, case.submission, model) for case in cases)
+        steps = (regenerate(case.contract_type, case.submission, model) for case in cases)
         scores.append(scored(Score("regeneration", model.name), steps))
     return scores

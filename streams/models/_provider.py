@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from ...schemas.errors import MicropatchError, ModelUnavailable, RequestRefused
 from ...schemas.json.values import dumps
 from ...schemas.model import ModelReply, ModelRequest, Price
-from ._loop import close_on, shared_loop
+from ..background import close_on, in_background
 from ._prices import Tariff, Tokens
 from ._retry import MAX_TRIES, Failure
 
@@ -70,7 +70,7 @@ class ProviderModel(ABC):
 
     async def complete(self, request: ModelRequest, /) -> ModelReply:
         deadline = time.monotonic() + request.timeout
-        call = asyncio.run_coroutine_threadsafe(self._call(request, deadline), shared_loop())
+        call = in_background(self._call(request, deadline))
         result = await asyncio.wrap_future(call)
         if isinstance(result, str):
             # Raised here so that no SDK error, with its headers and body, hangs on as its context.

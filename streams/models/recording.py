@@ -89,12 +89,14 @@ class Replay:
 
     async def complete(self, request: ModelRequest, /) -> ModelReply:
         key = _key(request)
-        if key not in self._replies:
+        # A guard may ask for log-probabilities that a patcher's own request did not.
+        reply = self._replies.get(key) or self._replies.get(_key(replace(request, logprobs=False)))
+        if reply is None:
             raise ModelUnavailable(
                 f"{self.name} has no recorded reply to this request ({key[:12]}); "
                 "record it again with a live model"
             )
-        return self._replies[key]
+        return reply
 
 
 def _choose(path: str | os.PathLike[str], name: str | None, names: list[str]) -> str:

@@ -7,9 +7,9 @@ from ....schemas.issue import Issue
 from ....schemas.json.pointer import related
 from ....schemas.json.values import Context, Json
 from ....schemas.patch import Operation, Repair, Tier
-from ...applier.authority import authority_of
+from ...applier.apply import recompute
+from ...applier.grants import authority_of
 from ...applier.rfc6902 import set_value
-from ...validator.derive import recompute
 from .casts import casts
 from .declared import aliases, defaults, enum_case, forced, identities
 from .items import dropped, restored
@@ -29,24 +29,24 @@ FIXES: dict[str, Fix] = {
 
 
 def find_fixes(
-    kind: ContractType, contract: Json, issues: Sequence[Issue], context: Context
+    contract_type: ContractType, contract: Json, issues: Sequence[Issue], context: Context
 ) -> list[Repair]:
     """The repairs that code can make to these issues now; more may follow once they are in."""
-    if repair := next(restored(kind, contract, issues, context), None):
+    if repair := next(restored(contract_type, contract, issues, context), None):
         return [repair]  # what the source says beats what can be inferred
-    site = Site(kind, contract, issues)
+    site = Site(contract_type, contract, issues)
     repairs = list(_repairs(site))
     if repairs:
         return repairs  # the applier recomputes derived values after them
-    _, derived = recompute(kind, contract, context)
+    _, derived = recompute(contract_type, contract, context)
     paths = (operation["path"] for repair in derived for operation in repair.patch)
     if any(site.is_failing(path) for path in paths):
         return derived
-    return dropped(kind, contract, issues)
+    return dropped(contract_type, contract, issues)
 
 
 def _repairs(site: Site) -> Iterator[Repair]:
-    authority = authority_of(site.kind, Tier.DETERMINISTIC)
+    authority = authority_of(site.contract_type, Tier.DETERMINISTIC)
     taken: list[str] = []
     for name, fix in FIXES.items():
         patch: list[Operation] = []

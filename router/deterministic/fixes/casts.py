@@ -13,8 +13,8 @@ _GROUPED = re.compile(r"\s*-?[1-9][0-9]{0,2}\.[0-9]{3}\s*")
 
 
 def casts(site: Site) -> Iterator[tuple[str, Json]]:
-    for path, value in site.wrong_values(site.kind.policy.casts):
-        wanted = site.kind.outline.types(path, site.contract)
+    for path, value in site.wrong_values(site.contract_type.policy.casts):
+        wanted = site.contract_type.outline.types(path, site.contract)
         if _fits(value, wanted):
             continue
         fitting = [reading for reading in _readings(value) if _fits(reading, wanted)]

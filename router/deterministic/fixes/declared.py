@@ -24,15 +24,15 @@ def _only_match(value: Json, table: Mapping[str, Json]) -> Json:
 
 
 def enum_case(site: Site) -> Found:
-    for path, value in site.wrong_values(site.kind.policy.enums):
-        choices = site.kind.outline.choices(path, site.contract)
+    for path, value in site.wrong_values(site.contract_type.policy.enums):
+        choices = site.contract_type.outline.choices(path, site.contract)
         match = _only_match(value, {c: c for c in choices if isinstance(c, str)})
         if match is not MISSING:
             yield path, match
 
 
 def aliases(site: Site) -> Found:
-    for pattern, table in site.kind.policy.aliases.items():
+    for pattern, table in site.contract_type.policy.aliases.items():
         for path, value in site.wrong_values([pattern]):
             if (match := _only_match(value, table)) is not MISSING:
                 yield path, match
@@ -40,7 +40,7 @@ def aliases(site: Site) -> Found:
 
 def defaults(site: Site) -> Found:
     """Only a missing key is filled: a null, or a wrong value, is something that the model said."""
-    for pattern, default in site.kind.policy.defaults.items():
+    for pattern, default in site.contract_type.policy.defaults.items():
         for path, value in slots(site.contract, pattern):
             if value is MISSING and path in site.targets and not _said_elsewhere(site, path):
                 yield path, default
@@ -55,7 +55,7 @@ def _said_elsewhere(site: Site, path: str) -> bool:
 
 def identities(site: Site) -> Found:
     for issue in site.issues:
-        resolved = covered(site.kind.resolvers, issue.path)
+        resolved = covered(site.contract_type.resolvers, issue.path)
         if resolved and issue.code == "alias" and len(issue.candidates) == 1:
             yield issue.path, issue.candidates[0]
 
@@ -64,7 +64,7 @@ def forced(site: Site) -> Found:
     """A root cause for which the rules' candidates, taken together, leave one value."""
     left: dict[str, list[Json]] = {}
     for issue in site.issues:
-        if issue.candidates and covered(site.kind.policy.forced, issue.target):
+        if issue.candidates and covered(site.contract_type.policy.forced, issue.target):
             earlier = left.get(issue.target, issue.candidates)
             left[issue.target] = [a for a in earlier if any(same(a, b) for b in issue.candidates)]
     for path, values in left.items():

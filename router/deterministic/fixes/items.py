@@ -8,16 +8,16 @@ from ....schemas.json.pointer import child, get, join, members, names, related, 
 from ....schemas.json.values import MISSING, Context, Json, same
 from ....schemas.patch import Operation, Repair, Tier
 from ....schemas.references import Collection, References
-from ...applier.authority import authority_of
+from ...applier.grants import authority_of
 from ...applier.rfc6902 import set_value
 
 
 def restored(
-    kind: ContractType, contract: Json, issues: Sequence[Issue], context: Context
+    contract_type: ContractType, contract: Json, issues: Sequence[Issue], context: Context
 ) -> Iterator[Repair]:
     """The source's own records for missing items, and its values for failing ones."""
-    authority = authority_of(kind, Tier.DETERMINISTIC)
-    for pattern, where in kind.policy.restore.items():
+    authority = authority_of(contract_type, Tier.DETERMINISTIC)
+    for pattern, where in contract_type.policy.restore.items():
         collection, source = Collection.of(pattern), get(dict(context), where)
         if not isinstance(source, dict if collection.field is None else list):
             continue
@@ -26,7 +26,7 @@ def restored(
         patch: list[Operation] = []
         for path, value in (
             *_values(collection, records, contract, issues),
-            *_missing(kind, collection, records, contract, issues),
+            *_missing(contract_type, collection, records, contract, issues),
         ):
             taken = any(related(path, operation["path"]) for operation in patch)
             if not taken and authority.denial(path) is None:
@@ -52,7 +52,7 @@ def _values(
 
 
 def _missing(
-    kind: ContractType,
+    contract_type: ContractType,
     collection: Collection,
     records: dict[Json, Json],
     contract: Json,
@@ -65,25 +65,25 @@ def _missing(
     if not any(i.code == "dangling_reference" or i.target == collection.path for i in issues):
         return
     present = collection.places(items)
-    links = References(kind.spec.references, contract).links
+    links = References(contract_type.spec.references, contract).links
     wanted = dict.fromkeys(link.name for link in links if link.collection == collection)
     absent = (name for name in wanted if name in records and name not in present)
     for index, name in enumerate(absent, len(items)):  # at the end, so that no item shifts
         yield child(collection.path, name if collection.field is None else index), records[name]
 
 
-def dropped(kind: ContractType, contract: Json, issues: Sequence[Issue]) -> list[Repair]:
+def dropped(contract_type: ContractType, contract: Json, issues: Sequence[Issue]) -> list[Repair]:
     """The removal of each item that has an issue listed in `repair.drop`, if nothing needs it."""
     paths = {
         issue.path
         for issue in issues
-        for pattern, codes in kind.policy.drop.items()
+        for pattern, codes in contract_type.policy.drop.items()
         if issue.kind == "local" and issue.code in codes and names(pattern, issue.path)
     }
     if not paths:
         return []
-    needed = {link.item for link in References(kind.spec.references, contract).links}
-    authority = authority_of(kind, Tier.DETERMINISTIC)
+    needed = {link.item for link in References(contract_type.spec.references, contract).links}
+    authority = authority_of(contract_type, Tier.DETERMINISTIC)
     free = [
         path
         for path in paths - needed

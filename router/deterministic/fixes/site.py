@@ -12,8 +12,10 @@ from ....schemas.json.values import Json
 class Site:
     """A contract with the issues that code may take on. The others need a model or a person."""
 
-    def __init__(self, kind: ContractType, contract: Json, issues: Sequence[Issue]) -> None:
-        self.kind = kind
+    def __init__(
+        self, contract_type: ContractType, contract: Json, issues: Sequence[Issue]
+    ) -> None:
+        self.contract_type = contract_type
         self.contract = contract
         held = {issue.target for issue in issues if issue.kind != "local"}
         self.issues = [issue for issue in issues if issue.target not in held]
@@ -29,7 +31,7 @@ class Site:
             inner = ((k, item) for k, item in members(value) if isinstance(item, dict | list))
             pending += [(child(here, key), item) for key, item in inner]
             if isinstance(value, dict) and value:
-                found[here] = value.keys() - self.kind.outline.names(here, self.contract)
+                found[here] = value.keys() - self.contract_type.outline.names(here, self.contract)
         return {here: keys for here, keys in found.items() if keys}
 
     def is_failing(self, path: str) -> bool:
@@ -50,6 +52,6 @@ class Site:
                 for path, value in leaves(covered, here):
                     if path in self.targets or (
                         self.is_failing(path)
-                        and not self.kind.outline.accepts(path, value, self.contract)
+                        and not self.contract_type.outline.accepts(path, value, self.contract)
                     ):
                         yield path, value

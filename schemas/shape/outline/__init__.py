@@ -59,6 +59,19 @@ class Outline:
         flat = self.walker.possible(self.walker.reach(pointer, document))
         return {key for form in flat for key in forms.named_keys(form)}
 
+    def masked(self, pointer: str, document: Json) -> str:
+        """The pointer with `*` for each key that the schema does not name, as it may be content."""
+        here = masked = ""
+        for key in pointers.split(pointer):
+            holder = pointers.get(document, here)
+            if isinstance(holder, dict | list):
+                in_list = isinstance(holder, list)
+            else:
+                in_list = self.types(here, document) - {"null"} == {"array"}
+            named = forms.is_index(key) if in_list else key in self.names(here, document)
+            here, masked = pointers.child(here, key), pointers.child(masked, key if named else "*")
+        return masked
+
     def has_room(self, pointer: str, document: Json) -> bool:
         """Whether the container there could hold anything more. True when in doubt."""
         container = pointers.get(document, pointer)

@@ -2,8 +2,6 @@
 
 import click
 
-from ....router.applier.review import review_patch
-from ....router.validator.admit import refuse
 from ....schemas.errors import MicropatchError
 from ....schemas.json.values import Json
 from ....schemas.outcome import Outcome
@@ -46,9 +44,9 @@ def command(
     with click.open_file(contract, "rb") as stream:
         found = read_whole(stream, name_of(contract), Submission(None, context=context))
     if isinstance(found, Rejected):
-        step = refuse(found.submission, found.reason, found.issue)
+        step = flow.refuse(found.submission, found.reason, found.issue)
     else:
-        step = review_patch(contract_type, found, operations, f"patch:{name_of(patch)}")
+        step = flow.apply(contract_type, found, operations, f"patch:{name_of(patch)}")
     assert isinstance(step.result, Outcome)  # a patch from outside gets its verdict in one step
     print_outcomes([step.result], as_json=as_json)
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from micropatch import ContractTypeError, Gate, Loop
-from micropatch.router.micro_patch.target import MAX_BYTES
+from micropatch.router.calls.size import MAX_BYTES
 from micropatch.schemas.json.values import dumps
 from micropatch.streams.models.scripted import ScriptedModel
 from support.types import answering, gate, replying, write_type

@@ -11,8 +11,9 @@ from micropatch.router.receipts.replay import replay
 from micropatch.router.steps import Ask
 from micropatch.schemas.case import Case
 from micropatch.schemas.submission import Submission
+from micropatch.streams.background import in_background
 from micropatch.streams.loader import load_type, load_types
-from micropatch.streams.runner import in_background, settle
+from micropatch.streams.runner import settle
 from support.graphs import GONE, PASSAGES, SOURCE, TRUTH, graph, repair
 from support.types import answering, replying
 

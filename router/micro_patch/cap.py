@@ -1,33 +1,19 @@
-"""A value that tier 2 asks for, and the cap on what may be shown with it."""
+"""The cap on what may be shown with a target."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ...schemas.issue import Issue
-from ...schemas.json.values import Json, dumps
+from ...schemas.json.values import Json
 from ...schemas.shape.dialect import Schema, map_subschemas
+from ...schemas.target import Target
+from ..calls.size import MAX_BYTES, cut, size_of
 
-MAX_BYTES = 1200  # of facts, choices and schema together
-_FOR_FACTS = 400  # what a large schema must leave of that
+_FOR_FACTS = 400  # what a large schema must leave of the cap
 _FOR_ISSUES = 300
 _SHORTEST_CUT = 60
 _NOTES = ("title", "description", "examples", "default", "$comment")
 _SHORT_ENUM = 120
-
-
-@dataclass(frozen=True, slots=True)
-class Target:
-    """A value to ask for. The model knows it by `name`; only code knows its `path`.
-
-    `choices` are all the values that the schema lists, or none: never some of them.
-    """
-
-    name: str
-    path: str
-    issues: tuple[Issue, ...]
-    schema: Json
-    choices: Sequence[Json]
-    facts: dict[str, Json]
 
 
 def capped(target: Target, needed: Sequence[str]) -> Target | None:
@@ -38,7 +24,7 @@ def capped(target: Target, needed: Sequence[str]) -> Target | None:
     """
     target = replace(target, issues=_brief(target.issues))
     facts = {name: target.facts[name] for name in needed}
-    for_facts = max(_size(facts), min(_size(target.facts), _FOR_FACTS))
+    for_facts = max(size_of(facts), min(size_of(target.facts), _FOR_FACTS))
     forms = (
         (target.schema, target.choices),
         (_bare(target.schema, None), target.choices),
@@ -47,7 +33,7 @@ def capped(target: Target, needed: Sequence[str]) -> Target | None:
         (_bare(target.schema, _SHORT_ENUM), ()),
     )
     for schema, choices in forms:
-        room = MAX_BYTES - _size(schema) - _size(choices)
+        room = MAX_BYTES - size_of(schema) - size_of(choices)
         if room >= for_facts:
             return replace(
                 target, schema=schema, choices=choices, facts=_filled(facts, target.facts, room)
@@ -55,29 +41,15 @@ def capped(target: Target, needed: Sequence[str]) -> Target | None:
     return None
 
 
-def _size(value: Json) -> int:
-    return len(dumps(value))
-
-
-def cut(text: str, size: int) -> str:
-    """The text in at most `size` bytes of JSON, marked where its end is missing."""
-    if _size(text) <= size:
-        return text
-    text = text[:size]
-    while text and (over := _size(text + "...") - size) > 0:
-        text = text[: -max(1, over // 6)]
-    return text + "..."
-
-
 def _filled(needed: Mapping[str, Json], facts: Mapping[str, Json], room: int) -> dict[str, Json]:
     """The needed facts, the others that fit whole, and the start of long texts; in their order."""
     kept = dict(needed)
     for name, value in facts.items():
-        if name not in kept and _size(kept | {name: value}) <= room:
+        if name not in kept and size_of(kept | {name: value}) <= room:
             kept[name] = value
     long = [name for name, value in facts.items() if name not in kept and isinstance(value, str)]
     for done, name in enumerate(long):
-        share = (room - _size(kept | {name: ""})) // (len(long) - done)
+        share = (room - size_of(kept | {name: ""})) // (len(long) - done)
         if share >= _SHORTEST_CUT:
             kept[name] = cut(facts[name], share)
     return {name: kept[name] for name in facts if name in kept}
@@ -91,7 +63,7 @@ def _bare(schema: Schema, longest_enum: int | None) -> Schema:
     own = {key: value for key, value in own.items() if key not in _NOTES}
     for key in ("enum", "oneOf", "anyOf"):
         listed = own.get(key, ())
-        if longest_enum is None or _size(listed) <= longest_enum:
+        if longest_enum is None or size_of(listed) <= longest_enum:
             continue
         if key != "enum":
             if not all(isinstance(each, dict) and "const" in each for each in listed):
@@ -112,7 +84,7 @@ def _brief(issues: Sequence[Issue]) -> tuple[Issue, ...]:
     for issue in issues:
         message = cut(issue.message, _FOR_ISSUES)
         question = issue.question and cut(issue.question, _FOR_ISSUES)
-        if brief and _size(list(said | {question or message})) > _FOR_ISSUES:
+        if brief and size_of(list(said | {question or message})) > _FOR_ISSUES:
             message, question = brief[0].message, brief[0].question
         said.add(question or message)
         brief.append(replace(issue, message=message, question=question))

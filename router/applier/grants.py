@@ -1,0 +1,62 @@
+"""The authority that a contract type gives to each author of a change."""
+
+from collections.abc import Sequence
+
+from ...schemas.contract_type import ContractType
+from ...schemas.issue import Issue
+from ...schemas.json.pointer import child, related
+from ...schemas.patch import Tier
+from ...schemas.references import Collection
+from .authority import Authority
+
+
+def authority_of(
+    contract_type: ContractType, tier: Tier, issues: Sequence[Issue] = ()
+) -> Authority:
+    """What a tier may do to a contract with these issues."""
+    policy, locked = contract_type.policy, contract_type.spec.locked
+    # A path finder sets `cause` and never `suspects`, so it cannot move what counts as failing.
+    failing = dict.fromkeys(path for issue in issues for path in issue.suspects or (issue.target,))
+    if not policy.enabled:
+        return Authority("repair", locked=locked)
+    if tier is Tier.DETERMINISTIC:
+        rewritten = (*policy.enums, *policy.aliases, *policy.casts, *policy.resolvers)
+        rewritten += (*contract_type.computed, *policy.drop)
+        restored = (child(Collection.of(items).path, "*") for items in policy.restore)
+        allow = (*rewritten, *policy.defaults, *policy.forced, *restored)
+        return Authority("repair", allow, locked, remove=rewritten, failing=failing)
+    name = "micro_patch" if tier is Tier.MICRO_PATCH else "reconsider"
+    declared = getattr(policy, name)
+    if declared is None:
+        return Authority(name, locked=locked)
+    return Authority(
+        name,
+        declared.allow,
+        (*locked, *declared.locked),
+        reserved=(*policy.resolvers, *contract_type.computed),
+        resolved=tuple(policy.resolvers),
+        remove=declared.remove,
+        failing=failing,
+        cleared=_cleared(issues),
+        failing_only=getattr(declared, "failing_only", False),
+        max_operations=getattr(declared, "max_operations", None),
+    )
+
+
+def authority_of_person(contract_type: ContractType, asked: Sequence[str]) -> Authority:
+    """Nothing is reserved from a person, but the type's locks hold, and so does its `remove`."""
+    tiers = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
+    return Authority(
+        "repair",
+        allow=("",),
+        locked=contract_type.spec.locked,
+        remove=[pattern for tier in tiers for pattern in authority_of(contract_type, tier).remove],
+        failing=asked,
+        failing_only=True,
+    )
+
+
+def _cleared(issues: Sequence[Issue]) -> list[str]:
+    suspects = dict.fromkeys(path for issue in issues for path in issue.suspects)
+    causes = {path for issue in issues for path in issue.causes}
+    return [path for path in suspects if not any(related(path, cause) for cause in causes)]

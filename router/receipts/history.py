@@ -1,0 +1,58 @@
+"""A stored outcome's contract, as it stood before each of its repairs."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from ...schemas.contract_type import ContractType
+from ...schemas.issue import Issue
+from ...schemas.json.values import MISSING, Json, parse_exact
+from ...schemas.outcome import Outcome
+from ...schemas.patch import Repair
+from ...schemas.shape.outline import Outline
+from ..applier.rfc6902 import malformed, patched
+from ..deterministic.framing import frame
+
+_USUAL_ROOTS = (Outline({"type": "object"}), Outline({"type": "array"}), Outline({}))
+
+
+def history(
+    outcome: Outcome, contract_type: ContractType | None = None
+) -> Iterator[tuple[Repair, Json]]:
+    """Each repair but framing, with the document as it stood before it. No authority is checked.
+
+    It ends early where the record does not hold together. Without a type that includes the rare
+    framing that only the schema could justify.
+    """
+    documents = _documents(outcome, contract_type)
+    before = next(documents, MISSING)
+    for repair, after in zip(_patches(outcome), documents, strict=False):
+        yield repair, before
+        before = after
+
+
+def last_document(outcome: Outcome) -> Json:
+    """A failed outcome's contract as it stood in the end; MISSING where `history` ends early."""
+    last = islice(_documents(outcome, None), len(_patches(outcome)), None)
+    return next(last, MISSING)
+
+
+def _patches(outcome: Outcome) -> list[Repair]:
+    return [repair for repair in outcome.repairs if repair.by != "framing" or repair.patch]
+
+
+def _documents(outcome: Outcome, contract_type: ContractType | None) -> Iterator[Json]:
+    raw, patches = outcome.input.raw or b"", _patches(outcome)
+    try:
+        if len(patches) < len(outcome.repairs):
+            outlines = (contract_type.outline,) if contract_type else _USUAL_ROOTS
+            readings = (frame(raw.decode(), each, outcome.input.finish_reason) for each in outlines)
+            raw = next((each.text for each in readings if not isinstance(each, Issue)), b"")
+        document = parse_exact(raw)
+        yield document
+        for repair in patches:
+            document = malformed(repair.patch) or patched(document, repair.patch)
+            if isinstance(document, Issue):
+                return
+            yield document
+    except ValueError:  # the input is not JSON, or not text
+        return
