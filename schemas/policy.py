@@ -107,6 +107,7 @@ class TypeSpec(Section):
     references: dict[Pattern, Items] = {}
     loop: str | None = None
     locked: tuple[Pattern, ...] = ()
+    closed: tuple[Pattern, ...] = ()
     calendar: Calendar = Calendar()
     repair: RepairPolicy = RepairPolicy(enabled=False)
 

@@ -1,5 +1,6 @@
 """A JSON Schema as a contract's shape."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import jiter
@@ -8,13 +9,15 @@ import jsonschema_rs as rs
 from ..errors import ContractTypeError
 from ..issue import Issue
 from ..json import pointer as pointers
-from ..json.values import MISSING, Json, as_json, show
+from ..json.values import MISSING, Json, as_json, dumps, show
 from . import dialect, wording
+from .closed import close
 from .dialect import Retrieve, Schema
 from .explain import Explainer, findings
 from .outline.walk import Walker
 
 _DRAFT_7 = '; for draft 7, add "$schema": "http://json-schema.org/draft-07/schema#"'
+_NOT_MONOTONE = (b'"oneOf"', b'"unevaluated', b'"$dynamic', b'"$recursive', b'"content')
 
 
 class JsonSchemaShape:
@@ -46,9 +49,25 @@ class JsonSchemaShape:
         except (ValueError, rs.ReferencingError) as error:
             raise ContractTypeError(_schema_fault(error)) from None
         self.schema: Json = normal if sources.others else sources.schema
+        self.normal = normal
         self._explainer = Explainer(Walker(normal))
+        self._also: JsonSchemaShape | None = None
+        self._draft = sources.draft
+
+    def closed(self, patterns: Sequence[str]) -> "JsonSchemaShape":
+        """This shape, in which the objects at and below the patterns take no unlisted keys."""
+        shape = JsonSchemaShape(close(self.normal, patterns))
+        # Closing must never allow more, as it would by ruling out one of two `oneOf` branches.
+        written = dumps([self.schema, self.normal])
+        if self._draft == rs.Draft4 or any(keyword in written for keyword in _NOT_MONOTONE):
+            shape._also = self
+        return shape
 
     def check(self, text: bytes, value: Json, /) -> list[Issue]:
+        issues = self._check(text)
+        return issues if issues or self._also is None else self._also.check(text, value)
+
+    def _check(self, text: bytes) -> list[Issue]:
         try:
             if self._is_valid(text):
                 return []

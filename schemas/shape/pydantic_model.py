@@ -1,5 +1,8 @@
 """A pydantic model as a contract's shape."""
 
+from collections.abc import Sequence
+from copy import copy
+
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, ValidationError
 
 from ..errors import ContractTypeError
@@ -8,6 +11,8 @@ from ..json import pointer as pointers
 from ..json.values import Json, parse_checked
 from ..limits import MAX_ISSUES
 from . import declared, model_errors
+from .closed import close
+from .dialect import Sources
 from .json_schema import JsonSchemaShape
 
 
@@ -27,6 +32,13 @@ class ModelShape:
         # Strict mode keeps a cast from choosing a union's branch. But a validator that runs first
         # hands on Python values, as a default is one, and there strict mode refuses a date's text.
         self._strict = None if _hands_on_python(model.__pydantic_core_schema__) else True
+
+    def closed(self, patterns: Sequence[str]) -> "ModelShape":
+        """This shape, in which the objects at and below the patterns take no unlisted keys."""
+        shape = copy(self)
+        shape.schema = close(Sources(self.schema).normalized(), patterns)
+        shape._declared = self._declared.closed(patterns)
+        return shape
 
     def check(self, text: bytes, value: Json, /) -> list[Issue]:
         issues = self._declared.check(text, value)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
 from ...router.loop import with_loop
-from ...schemas.contract_type import ContractType, Shape
+from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
 from ...schemas.identity import Resolver
 from ...schemas.json.values import Json, as_json
@@ -22,6 +22,7 @@ from .schema_files import read_schema
 from .spec import faults, read_spec
 
 T = TypeVar("T")
+Shape: TypeAlias = JsonSchemaShape | ModelShape
 
 
 def make_type(
@@ -63,9 +64,10 @@ def assemble(
             )
         return function(reference)
 
+    shape = shape or read_shape(spec, folder)
     contract_type = ContractType(
         spec,
-        shape or read_shape(spec, folder),
+        shape.closed(spec.closed) if spec.closed else shape,
         rules=_each("rules", {name: name for name in spec.rules}, function),
         derived=_each("repair.derived", spec.repair.derived, function),
         resolvers=_each("repair.resolvers", spec.repair.resolvers, resolver),
