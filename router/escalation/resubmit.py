@@ -2,7 +2,8 @@
 
 A failure may be taken up once, and each submission gets one verdict. So the submissions that stem
 from one input form a chain, of which only the last can be accepted. Whoever stores the outcomes
-must keep the first half of that: see `streams/files/outcome_file.py` and `streams/kafka/ledger.py`.
+must keep the first half of that: see `streams/files/outcome_file.py` and
+`streams/kafka/client/ledger.py`.
 """
 
 import hashlib
