@@ -16,7 +16,7 @@ from typing import Protocol
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import ContractTypeError
 from ..schemas.issue import Issue, Refused
-from ..schemas.json.values import Context, Json
+from ..schemas.json.values import Context, Json, parse_checked
 from ..schemas.target import Target
 from .calls.convergence import hard_cap, quality_stable
 from .calls.dialogue import Answer, Talk
@@ -62,7 +62,8 @@ class Convergence(Protocol):
 
 
 def near_the_cause(round: Round) -> list[Target]:
-    return narrow(round.contract_type, round.case.contract, round.issues)
+    # A copy, since the targets hold parts of it and go to a patcher that may be the user's own.
+    return narrow(round.contract_type, parse_checked(round.case.text), round.issues)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,8 +15,10 @@ from ..schemas.patch import Tier
 from .applier.grants import authority_of
 from .calls.convergence import should_stop
 from .causes.locate import located
-from .deterministic.fixes import find_fixes
+from .deterministic.fixes.fix import CannotFix
+from .deterministic.propose import with_fixes
 from .loop import loop_of
+from .validator.admit import is_call_without_arguments
 
 
 def triage(contract_type: ContractType, case: Case) -> Conclusion:
@@ -27,7 +29,7 @@ def triage(contract_type: ContractType, case: Case) -> Conclusion:
     case, policy = located(contract_type, case), contract_type.policy
     code_may = policy.enabled and case.stop(Tier.DETERMINISTIC) is None
     if not case.readable:
-        if code_may and policy.framing:
+        if code_may and (policy.framing or is_call_without_arguments(contract_type, case.input)):
             return Conclusion(Signal.FOR_CODE, case)
         detail = f"the type `{case.type}` does not declare repair.framing"
         return hopeless(case, Reason.UNREADABLE, detail)
@@ -35,8 +37,12 @@ def triage(contract_type: ContractType, case: Case) -> Conclusion:
         return hopeless(case, Reason.INVALID, f"the type `{case.type}` declares no repair")
     if len(case.attempts) >= MAX_ROUNDS:
         return hopeless(case, Reason.ATTEMPTS_EXHAUSTED, f"still invalid after {MAX_ROUNDS} rounds")
-    if code_may and find_fixes(contract_type, case.contract, case.issues, case.input.context):
-        return Conclusion(Signal.FOR_CODE, case)
+    try:
+        fixed = with_fixes(contract_type, case) if code_may else None
+    except CannotFix as error:
+        return hopeless(case, error.reason, str(error))
+    if fixed and fixed.proposal and fixed.proposal.repairs:
+        return Conclusion(Signal.FOR_CODE, fixed)
     return _beyond_code(contract_type, case)
 
 

@@ -68,6 +68,8 @@ class Case:
     stops: tuple[Stop, ...] = ()
     escalated: str | None = None
     seconds: Mapping[str, float] = field(default_factory=dict)
+    # A text and its parse, shared with the cases that follow in this process. It is never stored.
+    parsed: list[Json] = field(default_factory=list, compare=False, repr=False)
 
     @property
     def id(self) -> str:
@@ -80,8 +82,11 @@ class Case:
 
     @property
     def contract(self) -> Json:
-        """The readable contract as data. It is for reading: never edit it."""
-        return parse_checked(self.text)
+        """The readable contract as data. It is shared: never edit it, or hand it to a user."""
+        text, last = self.text, tuple(self.parsed)
+        if len(last) != 2 or last[0] is not text:
+            self.parsed[:] = last = text, parse_checked(text)
+        return last[1]
 
     @property
     def codes(self) -> tuple[str, ...]:
@@ -105,7 +110,7 @@ class Case:
         return replace(self, stops=(*self.stops, stop))
 
     def to_json(self) -> bytes:
-        own = {f.name: getattr(self, f.name) for f in fields(self)}
+        own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "parsed"}
         return dumps({"version": VERSION, "id": self.id, **own})
 
     @classmethod

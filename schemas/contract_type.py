@@ -11,12 +11,16 @@ from .json.pointer import child
 from .json.values import Context, Json, digest
 from .policy import RepairPolicy, TypeSpec
 from .shape.outline import Outline
+from .written import locale_fault
 
 Rule: TypeAlias = Callable[[Json, Context], Iterable[Issue] | Issue | None]
 """Takes a contract that fits its schema, and the context."""
 
 Derive: TypeAlias = Callable[[Json, Context], Json]
 """Takes the object that holds a derived field, and the context; returns the field's value."""
+
+Convert: TypeAlias = Callable[[Json, Context], Json]
+"""Takes a value that has an issue, and the context; returns the right value, or None to decline."""
 
 
 class Shape(Protocol):
@@ -36,7 +40,7 @@ class Shape(Protocol):
 
 @dataclass(frozen=True)
 class ContractType:
-    """`rules` is keyed by the name in the file; `derived` and `resolvers`, by pattern.
+    """`rules` is keyed by the name in the file; the other functions, by pattern.
 
     `loop` holds the critic loop's parts where they are not the defaults; only the router reads it.
     """
@@ -47,6 +51,7 @@ class ContractType:
     derived: Mapping[str, Derive] = field(default_factory=dict)
     resolvers: Mapping[str, Resolver] = field(default_factory=dict)
     loop: object = None
+    converters: Mapping[str, Convert] = field(default_factory=dict)
 
     @cached_property
     def name(self) -> str:
@@ -59,6 +64,13 @@ class ContractType:
     @cached_property
     def outline(self) -> Outline:
         return Outline(self.shape.schema)
+
+    def locale(self, context: Context) -> str | None:
+        """The context's, or else the type's. An unknown one gives None, and not the type's."""
+        given = context.get("locale")
+        if given is None:
+            return self.spec.locale
+        return given if isinstance(given, str) and not locale_fault(given) else None
 
     @cached_property
     def computed(self) -> tuple[str, ...]:

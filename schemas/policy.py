@@ -16,6 +16,7 @@ from .calendar import Calendar
 from .json.pointer import is_pointer
 from .json.values import Json
 from .references import Collection
+from .written import locale_fault
 
 
 def _pattern(text: str) -> str:
@@ -27,6 +28,12 @@ def _pattern(text: str) -> str:
 def _items(text: str) -> str:
     Collection.of(text)
     return text
+
+
+def _locale(name: str) -> str:
+    if fault := locale_fault(name):
+        raise ValueError(fault)
+    return name
 
 
 Pattern: TypeAlias = Annotated[str, AfterValidator(_pattern)]
@@ -82,6 +89,9 @@ class TimeWindow(Section):
 class RepairPolicy(Section):
     enabled: StrictBool = True
     framing: StrictBool = False
+    lossless: tuple[Pattern, ...] = ()
+    key_aliases: dict[Pattern, dict[str, str]] = {}
+    convert: dict[Pattern, str] = {}
     enums: tuple[Pattern, ...] = ()
     aliases: dict[Pattern, dict[str, Json]] = {}
     defaults: dict[Pattern, Json] = {}
@@ -108,6 +118,7 @@ class TypeSpec(Section):
     loop: str | None = None
     locked: tuple[Pattern, ...] = ()
     closed: tuple[Pattern, ...] = ()
+    locale: Annotated[str, AfterValidator(_locale)] | None = None
     calendar: Calendar = Calendar()
     repair: RepairPolicy = RepairPolicy(enabled=False)
 

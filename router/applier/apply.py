@@ -8,12 +8,13 @@ from itertools import islice
 from ...schemas.case import Case, Proposal
 from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue, Refused
-from ...schemas.json.values import Context, Json, as_json, dumps
+from ...schemas.json.values import Context, Json, as_json, dumps_checked
 from ...schemas.patch import Repair, Tier
+from ..validator.admit import is_call_without_arguments
 from ..validator.derive import stale_dates, stale_field
 from ..validator.validate import Findings, validate
 from .authority import Authority
-from .diff import diff
+from .diff import least_changed
 from .grants import authority_of
 from .rfc6902 import malformed, patched, set_value
 
@@ -35,7 +36,8 @@ def apply(
     context = case.input.context
     if not case.readable:
         policy = contract_type.policy
-        if proposal.text is None or not (policy.enabled and policy.framing):
+        blank = proposal.text == b"{}" and is_call_without_arguments(contract_type, case.input)
+        if proposal.text is None or not (blank or (policy.enabled and policy.framing)):
             message = f"the input is not JSON, and `{case.type}` does not declare repair.framing"
             return Refused((Issue("not_allowed", "", message),))
         findings = validate(contract_type, proposal.text, context)
@@ -50,7 +52,7 @@ def apply(
             code = replace(authority_of(contract_type, Tier.DETERMINISTIC), failing=stale)
             if refused := refusal(code.check_result(changed, contract)):
                 return refused
-        text = dumps(contract)
+        text = dumps_checked(contract)
     except ValueError as error:  # nested deeper than JSON can be written or read again
         return Refused((Issue("patch_failed", "", f"the result is not usable: {error}"),))
     return Applied(text, (*proposal.repairs, *derived), validate(contract_type, text, context))
@@ -68,7 +70,7 @@ def change(before: Json, repairs: Sequence[Repair], authority: Authority) -> Jso
         return Refused((draft,))
     # Making only the real difference keeps the key order and the spelling of every other number,
     # even where the patch restated a whole object.
-    after = patched(before, list(diff(before, draft)))
+    after = least_changed(before, draft)
     return refusal(authority.check_result(before, after)) or after
 
 

@@ -62,6 +62,25 @@ def diff(before: Json, after: Json, here: str = "") -> Iterator[Operation]:
             yield from diff(item(before, old), item(after, new), child(here, position))
 
 
+def least_changed(before: Json, after: Json) -> Json:
+    """A value equal to `after`, with `before`'s key order and spelling wherever they agree."""
+    if not alike(before, after):
+        return before if same(before, after) else after
+    if isinstance(before, list):
+        items = before.copy()
+        for position, old, new in reversed(align(before, after)):
+            kept = [] if new is None else [least_changed(item(before, old), after[new])]
+            items[position : position + (old is not None)] = kept
+        return items
+    stayed = (key for key in before if key in after)
+    keys = [next(stayed) if key in before else key for key in after]
+    members = {key: after[key] for key in keys}
+    for key, old, new in unshared(before, after):
+        if new is not MISSING:
+            members[key] = least_changed(old, new)
+    return members
+
+
 def item(items: Sequence[Json], index: int | None) -> Json:
     return MISSING if index is None else items[index]
 

@@ -21,9 +21,12 @@ def authority_of(
         return Authority("repair", locked=locked)
     if tier is Tier.DETERMINISTIC:
         rewritten = (*policy.enums, *policy.aliases, *policy.casts, *policy.resolvers)
-        rewritten += (*contract_type.computed, *policy.drop)
+        rewritten += (*contract_type.computed, *policy.drop, *policy.lossless, *policy.convert)
+        renames = [(at, pair) for at, pairs in policy.key_aliases.items() for pair in pairs.items()]
+        rewritten += tuple(child(at, alias) for at, (alias, _) in renames)
+        renamed = (child(at, key) for at, (_, key) in renames)
         restored = (child(Collection.of(items).path, "*") for items in policy.restore)
-        allow = (*rewritten, *policy.defaults, *policy.forced, *restored)
+        allow = (*rewritten, *policy.defaults, *policy.forced, *restored, *renamed)
         return Authority("repair", allow, locked, remove=rewritten, failing=failing)
     name = "micro_patch" if tier is Tier.MICRO_PATCH else "reconsider"
     declared = getattr(policy, name)

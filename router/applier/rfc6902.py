@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jsonpatch
 
 from ...schemas.issue import Issue
-from ...schemas.json.pointer import child, get, is_pointer, label, member, split, within
+from ...schemas.json.pointer import child, get, is_pointer, label, member, parent, split, within
 from ...schemas.json.values import MISSING, Json, as_json, same, show
 from ...schemas.patch import Operation
 
@@ -93,9 +93,7 @@ class _Draft:
             if op == "copy":
                 self._edit("add", path, as_json(get(self.root, operation["from"])))
             elif op == "move":
-                value = get(self.root, operation["from"])
-                self._edit("remove", operation["from"])
-                self._edit("add", path, value)
+                self._move(operation["from"], path)
             elif op == "remove":
                 self._edit(op, path)
             elif op != "test":
@@ -104,7 +102,26 @@ class _Draft:
             return f"there is no place for {label(path)}"
         return None
 
+    def _move(self, source: str, path: str) -> None:
+        holder, key = self._holder(source)
+        renamed = parent(path) == parent(source) and get(self.root, path) is MISSING
+        if renamed and isinstance(holder, dict):  # it keeps its place among the other keys
+            members = [(split(path)[-1] if k == key else k, v) for k, v in holder.items()]
+            holder.clear()
+            holder.update(members)
+        else:
+            value = member(holder, key)
+            self._edit("remove", source)
+            self._edit("add", path, value)
+
     def _edit(self, op: str, path: str, value: Json = None) -> None:
+        holder, key = self._holder(path)
+        if op == "replace" and isinstance(holder, dict):
+            op = "add"  # the same on an object, where jsonpatch cannot replace the key "-"
+        _EDITS[op]({"path": child("", key), "value": value}).apply(holder)
+
+    def _holder(self, path: str) -> tuple[Json, str]:
+        """This draft's own copy of the container of `path`, and the last key."""
         holder: Json = self._box
         *above, last = "root", *split(path)
         for key in above:
@@ -114,6 +131,4 @@ class _Draft:
                 inner = holder[key if isinstance(holder, dict) else int(key)] = inner.copy()
                 self._copies[id(inner)] = inner
             holder = inner
-        if op == "replace" and isinstance(holder, dict):
-            op = "add"  # the same on an object, where jsonpatch cannot replace the key "-"
-        _EDITS[op]({"path": child("", last), "value": value}).apply(holder)
+        return holder, last

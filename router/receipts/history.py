@@ -11,6 +11,7 @@ from ...schemas.patch import Repair
 from ...schemas.shape.outline import Outline
 from ..applier.rfc6902 import malformed, patched
 from ..deterministic.framing import frame
+from ..deterministic.propose import EMPTY_ARGUMENTS, READINGS
 
 _USUAL_ROOTS = (Outline({"type": "object"}), Outline({"type": "array"}), Outline({}))
 
@@ -37,13 +38,15 @@ def last_document(outcome: Outcome) -> Json:
 
 
 def _patches(outcome: Outcome) -> list[Repair]:
-    return [repair for repair in outcome.repairs if repair.by != "framing" or repair.patch]
+    return [repair for repair in outcome.repairs if repair.by not in READINGS or repair.patch]
 
 
 def _documents(outcome: Outcome, contract_type: ContractType | None) -> Iterator[Json]:
     raw, patches = outcome.input.raw or b"", _patches(outcome)
     try:
-        if len(patches) < len(outcome.repairs):
+        if outcome.repairs and outcome.repairs[0].by == EMPTY_ARGUMENTS:
+            raw = b"{}"
+        elif len(patches) < len(outcome.repairs):
             outlines = (contract_type.outline,) if contract_type else _USUAL_ROOTS
             readings = (frame(raw.decode(), each, outcome.input.finish_reason) for each in outlines)
             raw = next((each.text for each in readings if not isinstance(each, Issue)), b"")

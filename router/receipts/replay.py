@@ -1,6 +1,6 @@
 """Recorded repairs, made again with no model.
 
-Code's repairs are never taken from the record: code is run again, and must give the same. A
+Code's repairs are never taken from the record: code is run again, and must offer the same. A
 model's or a person's patch is taken as it stands, and goes through the applier once more.
 """
 
@@ -19,10 +19,11 @@ from ..applier.diff import changes
 from ..applier.review import changed
 from ..calls.convergence import max_attempts
 from ..causes.locate import located
-from ..deterministic.propose import is_code, propose
+from ..deterministic.propose import is_code, reading
 from ..escalation.questions import apply_answer
 from ..guards.lost_words import guarded_apply
 from ..validator.admit import examine, open_case
+from .code import by_code
 
 _MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 
@@ -63,7 +64,7 @@ def redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) ->
     A round is one pass through the applier, so it may add several repairs.
     """
     rest = recorded[len(case.repairs) :]
-    applied = _round(contract_type, case, rest[0])
+    applied = _round(contract_type, case, rest)
     if isinstance(applied, Refused):
         return applied
     findings = applied.findings
@@ -75,12 +76,15 @@ def redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) ->
     return changed(case, applied)
 
 
-def _round(contract_type: ContractType, case: Case, first: Repair) -> Applied | Refused:
+def _round(contract_type: ContractType, case: Case, rest: Sequence[Repair]) -> Applied | Refused:
+    first = rest[0]
     if not contract_type.policy.enabled:
         return _refused(f"the type `{contract_type.name}` declares no repair")
     case = located(contract_type, case)  # as the router does before every round
     if first.tier is Tier.DETERMINISTIC or not case.readable:
-        proposal = propose(contract_type, case)
+        proposal = (
+            by_code(contract_type, case, rest) if case.readable else reading(contract_type, case)
+        )
         if isinstance(proposal, Issue):
             return Refused((proposal,))
         if not proposal.repairs:

@@ -1,15 +1,20 @@
 """A submission's way in: checked, and then opened as a case."""
 
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ...schemas.case import Case, Stage
 from ...schemas.contract_type import ContractType
-from ...schemas.finish import is_cut_off
+from ...schemas.finish import is_cut_off, stopped_by_itself
 from ...schemas.issue import Issue
 from ...schemas.json.values import show
 from ...schemas.outcome import Reason
 from ...schemas.submission import Submission
 from .validate import Findings, fatal, validate
+
+_CALL = re.compile("tool|function", re.IGNORECASE)
+_MAX_BLANK = 100  # a longer run of white space is a model that has run away
 
 
 def examine(contract_type: ContractType, submission: Submission) -> Findings:
@@ -20,7 +25,27 @@ def examine(contract_type: ContractType, submission: Submission) -> Findings:
     # A bare number is the one JSON text that is still valid when its end is missing.
     if findings.readable and raw[-1:].isdigit() and is_cut_off(submission.finish_reason):
         return fatal(Reason.UNREADABLE, "cut_off", "the model was cut off inside a number")
+    if findings.fatal and is_call_without_arguments(contract_type, submission):
+        return replace(findings, fatal=None)
     return findings
+
+
+def is_call_without_arguments(contract_type: ContractType, submission: Submission) -> bool:
+    """Whether the input is blank and stands for `{}`, which `repair.lossless` may then write.
+
+    Where there are optional keys, a blank could also be a reply that never came. So it counts
+    only if the producer says that the model called a tool.
+    """
+    policy, finish_reason = contract_type.policy, submission.finish_reason
+    if not (policy.enabled and "" in policy.lossless) or submission.raw is None:
+        return False
+    root = contract_type.outline.root
+    if len(submission.raw) > _MAX_BLANK or submission.raw.strip() or not root.accepts({}):
+        return False
+    takes_none = root.keywords("properties") or False in root.keywords("additionalProperties")
+    if takes_none and not root.names:
+        return not is_cut_off(finish_reason)
+    return stopped_by_itself(finish_reason) and bool(_CALL.search(finish_reason or ""))
 
 
 def open_case(contract_type: ContractType, submission: Submission, findings: Findings) -> Case:

@@ -5,6 +5,7 @@ import datetime
 import enum
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, Self, TypeAlias
@@ -57,7 +58,8 @@ def parse_exact(text: bytes) -> Json:
 def parse_checked(text: bytes | str) -> Json:
     """Read text that `parse` has passed or that we wrote, keeping every number as written."""
     try:
-        return _DECODER.decode(text if isinstance(text, str) else text.decode())
+        text = text if isinstance(text, str) else text.decode()
+        return (_WITH_MINUS_ZERO if _MINUS_ZERO.search(text) else _DECODER).decode(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
 
@@ -79,7 +81,10 @@ def _integer(text: str) -> int | Number:
     return Number(text) if text == "-0" else int(text)
 
 
-_DECODER = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=_refuse)
+_DECODER = json.JSONDecoder(parse_float=Number, parse_constant=_refuse)
+# Of all integers only this one would lose its spelling, and a hook on each is slow.
+_MINUS_ZERO = re.compile(r"-0(?![0-9.])")
+_WITH_MINUS_ZERO = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=_refuse)
 
 
 def dumps(value: Json) -> bytes:
@@ -91,6 +96,18 @@ def dumps(value: Json) -> bytes:
         return orjson.dumps(_writable(value))
     except (orjson.JSONEncodeError, RecursionError) as error:
         raise ValueError(f"cannot be written as JSON: {error}") from None
+
+
+def dumps_checked(value: Json) -> bytes:
+    """As `dumps`, but quickly, for what `parse_checked` or `as_json` gave: it may hold no NaN."""
+    try:
+        return orjson.dumps(value, _as_written)
+    except orjson.JSONEncodeError:  # such as an integer of over 64 bits
+        return dumps(value)
+
+
+def _as_written(number: Number) -> orjson.Fragment:
+    return orjson.Fragment(number.text)
 
 
 def _writable(value: Json) -> Json:
@@ -123,6 +140,8 @@ def _writable(value: Json) -> Json:
 
 def as_json(value: Json) -> Json:
     """A private copy of a Python value as JSON would hold it: dates as text, tuples as lists."""
+    if value is None or type(value) is bool or (type(value) is str and value.isascii()):
+        return value
     return parse_exact(dumps(value))
 
 

@@ -16,7 +16,7 @@ from .wording import one_of
 _MAX_PLACES = 10_000
 _FIXES = (
     *("enums", "aliases", "defaults", "casts", "derived", "time_windows", "resolvers", "forced"),
-    *("restore", "drop"),
+    *("restore", "drop", "lossless", "key_aliases", "convert"),
 )
 
 
@@ -35,6 +35,7 @@ def find_faults(contract_type: ContractType) -> list[str]:
         *_enums(outline, policy),
         *_defaults(outline, policy),
         *_aliases(outline, policy),
+        *_key_aliases(outline, policy),
         *_resolvers(outline, policy),
         *_time_windows(outline, policy),
         *_items(contract_type),
@@ -53,6 +54,9 @@ def fixes(policy: RepairPolicy) -> Iterator[tuple[str, str]]:
             if key == "time_windows":
                 window = policy.time_windows[pattern]
                 yield from ((key, pointers.child(pattern, k)) for k in (window.start, window.end))
+            elif key == "key_aliases":
+                meant = policy.key_aliases[pattern].values()
+                yield from ((key, pointers.child(pattern, name)) for name in meant)
             elif key == "restore":
                 yield key, pointers.child(Collection.of(pattern).path, "*")
             else:
@@ -92,6 +96,8 @@ def _overruled(policy: RepairPolicy, locked: tuple[str, ...]) -> Iterator[str]:
         if key in ("derived", "resolvers", "time_windows")
     }
     wanted = [(f"repair.{key}", pattern, everyone) for key, pattern in fixes(policy)]
+    if "" in policy.lossless:  # it asks for nothing in particular, so no lock contradicts it
+        wanted.remove(("repair.lossless", "", everyone))
     for name, tier in model_tiers(policy).items():
         bars = code_only | dict.fromkeys(tier.locked, f"repair.{name}.locked") | everyone
         wanted += [(f"repair.{name}.allow", pattern, bars) for pattern in tier.allow]
@@ -156,6 +162,20 @@ def _aliases(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
         for alias, value in aliases.items():
             if why := _rejected(outline, places, value):
                 yield f"repair.aliases[{pattern}].{alias}: {why}"
+
+
+def _key_aliases(outline: Outline, policy: RepairPolicy) -> Iterator[str]:
+    for pattern, aliases in policy.key_aliases.items():
+        known = [name for at in _places(outline, pattern) for name in outline.place(at).names]
+        for alias, name in aliases.items():
+            key = f"repair.key_aliases[{pattern}].{alias}"
+            if name not in known:
+                hint = suggestion(name, known) or f"; it has {listing(known) or 'no keys'}"
+                yield f"{key}: the schema has no key {name} in {pointers.label(pattern)}{hint}"
+            elif alias in known:
+                yield f"{key}: {alias} is a key of its own in the schema, so it cannot be an alias"
+            elif "*" in (alias, name):
+                yield f"{key}: expected one key's name, and `*` stands for any"
 
 
 def _resolvers(outline: Outline, policy: RepairPolicy) -> Iterator[str]:

@@ -70,6 +70,7 @@ def assemble(
         shape.closed(spec.closed) if spec.closed else shape,
         rules=_each("rules", {name: name for name in spec.rules}, function),
         derived=_each("repair.derived", spec.repair.derived, function),
+        converters=_each("repair.convert", spec.repair.convert, function),
         resolvers=_each("repair.resolvers", spec.repair.resolvers, resolver),
     )
     if found := find_faults(contract_type):

@@ -1,58 +1,88 @@
 """Tier 1: repairs that need no model. Each is declared for a path and recorded by its name."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator
 
+from ....schemas.case import Case
 from ....schemas.contract_type import ContractType
-from ....schemas.issue import Issue
-from ....schemas.json.pointer import related
-from ....schemas.json.values import Context, Json
-from ....schemas.patch import Operation, Repair, Tier
+from ....schemas.json.pointer import lineage
+from ....schemas.json.values import Json
+from ....schemas.patch import Tier
 from ...applier.apply import recompute
 from ...applier.grants import authority_of
 from ...applier.rfc6902 import set_value
 from .casts import casts
-from .declared import aliases, defaults, enum_case, forced, identities
+from .convert import converted
+from .declared import aliases, enum_case, forced, identities
+from .defaults import defaults
+from .fix import Fix
 from .items import dropped, restored
+from .lossless import NAMES, lossless
 from .site import Site
 
-Fix = Callable[[Site], Iterable[tuple[str, Json]]]
+Finder = Callable[[Site], Iterable[tuple[str, Json]]]
 
-# Where two fixes want one value, the first wins.
-FIXES: dict[str, Fix] = {
-    "resolver": identities,
-    "alias": aliases,
-    "enum_case": enum_case,
-    "cast": casts,
-    "default": defaults,
-    "forced": forced,
-}
+# Where two fixes want one value, the first wins. The user's own functions come after these two.
+_LOOKED_UP: dict[str, Finder] = {"resolver": identities, "alias": aliases}
+_RESPELLED: dict[str, Finder] = {"enum_case": enum_case, "cast": casts}
+_SUPPLIED: dict[str, Finder] = {"default": defaults, "forced": forced}
+
+FIXES = frozenset({*_LOOKED_UP, *_RESPELLED, *_SUPPLIED, *NAMES, "drop", "time_window"})
+FIXES_WITH_A_SOURCE = ("convert:", "derived:", "restore:")
 
 
-def find_fixes(
-    contract_type: ContractType, contract: Json, issues: Sequence[Issue], context: Context
-) -> list[Repair]:
-    """The repairs that code can make to these issues now; more may follow once they are in."""
-    if repair := next(restored(contract_type, contract, issues, context), None):
-        return [repair]  # what the source says beats what can be inferred
-    site = Site(contract_type, contract, issues)
-    repairs = list(_repairs(site))
-    if repairs:
-        return repairs  # the applier recomputes derived values after them
-    _, derived = recompute(contract_type, contract, context)
-    paths = (operation["path"] for repair in derived for operation in repair.patch)
-    if any(site.is_failing(path) for path in paths):
+def find_fixes(contract_type: ContractType, case: Case, only: Container[str] = NAMES) -> list[Fix]:
+    """What code can do about these issues now; more may follow once it is done.
+
+    `only` names the changes of form that may be considered. Raises CannotFix.
+    """
+    contract, issues, context = case.contract, case.issues, case.input.context
+    if fix := next(restored(contract_type, contract, issues, context), None):
+        return [fix]  # what the source says beats what can be inferred
+    site, chosen = Site(contract_type, case), _Chosen(contract_type)
+    chosen.take(_setting(site, _LOOKED_UP))
+    chosen.take(converted(site))
+    chosen.take(_setting(site, _RESPELLED))
+    # A value that seems to be missing may turn up once the others have their right form.
+    if not chosen.take(lossless(site, only)):
+        chosen.take(_setting(site, _SUPPLIED))
+    if chosen.fixes:
+        return list(chosen.fixes)  # the applier recomputes derived values after them
+    derived: list[Fix] = []
+    for repair in recompute(contract_type, contract, context)[1]:
+        derived.append(Fix(repair.by, repair.patch, derived[-1] if derived else None))
+    if any(site.is_failing(path) for fix in derived for path in fix.paths):
         return derived
-    return dropped(contract_type, contract, issues)
+    return dropped(site)
 
 
-def _repairs(site: Site) -> Iterator[Repair]:
-    authority = authority_of(site.contract_type, Tier.DETERMINISTIC)
-    taken: list[str] = []
-    for name, fix in FIXES.items():
-        patch: list[Operation] = []
-        for path, value in fix(site):
-            if authority.denial(path) is None and not any(related(path, t) for t in taken):
-                taken.append(path)
-                patch.append(set_value(site.contract, path, value))
-        if patch:
-            yield Repair(Tier.DETERMINISTIC, name, patch)
+def _setting(site: Site, finders: dict[str, Finder]) -> Iterator[Fix]:
+    for name, finder in finders.items():
+        for path, value in finder(site):
+            yield Fix(name, [set_value(site.contract, path, value)])
+
+
+class _Chosen:
+    """The fixes that are within tier 1's authority and keep out of each other's way."""
+
+    def __init__(self, contract_type: ContractType) -> None:
+        self._authority = authority_of(contract_type, Tier.DETERMINISTIC)
+        self.fixes: dict[Fix, None] = {}
+        self._written: set[str] = set()
+        self._above: set[str] = set()
+
+    def take(self, fixes: Iterable[Fix]) -> bool:
+        before = len(self.fixes)
+        for fix in fixes:
+            paths = list(fix.paths)
+            if any(map(self._authority.denial, paths)):
+                continue
+            if fix.after is None and not any(map(self._is_taken, paths)):
+                self._written.update(paths)
+                self._above.update(above for path in paths for above in lineage(path))
+            elif fix.after not in self.fixes:
+                continue
+            self.fixes[fix] = None
+        return len(self.fixes) > before
+
+    def _is_taken(self, path: str) -> bool:
+        return path in self._above or not self._written.isdisjoint(lineage(path))

@@ -15,11 +15,14 @@ _GROUPED = re.compile(r"\s*-?[1-9][0-9]{0,2}\.[0-9]{3}\s*")
 def casts(site: Site) -> Iterator[tuple[str, Json]]:
     for path, value in site.wrong_values(site.contract_type.policy.casts):
         wanted = site.contract_type.outline.types(path, site.contract)
-        if _fits(value, wanted):
-            continue
-        fitting = [reading for reading in _readings(value) if _fits(reading, wanted)]
-        if len(fitting) == 1:
-            yield path, fitting[0]
+        if (reading := cast_of(value, wanted)) is not MISSING:
+            yield path, reading
+
+
+def cast_of(value: Json, wanted: frozenset[str]) -> Json:
+    """The one reading that has a wanted type, for a value that has none; otherwise MISSING."""
+    fitting = [] if _fits(value, wanted) else [r for r in _readings(value) if _fits(r, wanted)]
+    return fitting[0] if len(fitting) == 1 else MISSING
 
 
 def _fits(value: Json, wanted: frozenset[str]) -> bool:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 
 from ....schemas.identity import fold
-from ....schemas.json.pointer import covered, get, parent, slots, split
+from ....schemas.json.pointer import covered, get, parent
 from ....schemas.json.values import MISSING, Json, same
 from .site import Site
 
 Found = Iterator[tuple[str, Json]]
 
 
-def _only_match(value: Json, table: Mapping[str, Json]) -> Json:
+def only_match(value: Json, table: Mapping[str, Json]) -> Json:
     """What `value` stands for, letter case and spacing aside; MISSING unless that is one thing."""
     if not isinstance(value, str):
         return MISSING
@@ -26,7 +26,7 @@ def _only_match(value: Json, table: Mapping[str, Json]) -> Json:
 def enum_case(site: Site) -> Found:
     for path, value in site.wrong_values(site.contract_type.policy.enums):
         choices = site.contract_type.outline.choices(path, site.contract)
-        match = _only_match(value, {c: c for c in choices if isinstance(c, str)})
+        match = only_match(value, {c: c for c in choices if isinstance(c, str)})
         if match is not MISSING:
             yield path, match
 
@@ -34,23 +34,8 @@ def enum_case(site: Site) -> Found:
 def aliases(site: Site) -> Found:
     for pattern, table in site.contract_type.policy.aliases.items():
         for path, value in site.wrong_values([pattern]):
-            if (match := _only_match(value, table)) is not MISSING:
+            if (match := only_match(value, table)) is not MISSING:
                 yield path, match
-
-
-def defaults(site: Site) -> Found:
-    """Only a missing key is filled: a null, or a wrong value, is something that the model said."""
-    for pattern, default in site.contract_type.policy.defaults.items():
-        for path, value in slots(site.contract, pattern):
-            if value is MISSING and path in site.targets and not _said_elsewhere(site, path):
-                yield path, default
-
-
-def _said_elsewhere(site: Site, path: str) -> bool:
-    """Whether a key that the schema does not name may hold the value: beside it, or by its name."""
-    name = fold(split(path)[-1])
-    strays = (key for keys in site.stray_keys.values() for key in keys)
-    return parent(path) in site.stray_keys or any(name in fold(key) for key in strays)
 
 
 def identities(site: Site) -> Found:

@@ -4,20 +4,39 @@ from collections.abc import Iterator, Sequence
 
 from ....schemas.contract_type import ContractType
 from ....schemas.issue import Issue
-from ....schemas.json.pointer import child, get, join, members, names, related, split, within
+from ....schemas.json.pointer import (
+    child,
+    get,
+    join,
+    members,
+    names,
+    parent,
+    related,
+    split,
+    within,
+)
 from ....schemas.json.values import MISSING, Context, Json, same
-from ....schemas.patch import Operation, Repair, Tier
+from ....schemas.patch import Operation, Tier
 from ....schemas.references import Collection, References
+from ....schemas.spelling import nearest
 from ...applier.grants import authority_of
 from ...applier.rfc6902 import set_value
+from .fix import Fix
+from .lossless.keys import routes
+from .lossless.names import bare
+from .lossless.nestings import is_meant_for, is_wrapper
+from .lossless.spot import Spot
+from .site import Site
+
+_MISSPELLED = 0.85  # `due_dat` for `due_date`, but not `max_results` for `min_results`
 
 
 def restored(
     contract_type: ContractType, contract: Json, issues: Sequence[Issue], context: Context
-) -> Iterator[Repair]:
+) -> Iterator[Fix]:
     """The source's own records for missing items, and its values for failing ones."""
-    authority = authority_of(contract_type, Tier.DETERMINISTIC)
     for pattern, where in contract_type.policy.restore.items():
+        authority = authority_of(contract_type, Tier.DETERMINISTIC)
         collection, source = Collection.of(pattern), get(dict(context), where)
         if not isinstance(source, dict if collection.field is None else list):
             continue
@@ -32,7 +51,7 @@ def restored(
             if not taken and authority.denial(path) is None:
                 patch.append(set_value(contract, path, value))
         if patch:
-            yield Repair(Tier.DETERMINISTIC, f"restore:{where}", patch)
+            yield Fix(f"restore:{where}", patch)
 
 
 def _values(
@@ -72,8 +91,9 @@ def _missing(
         yield child(collection.path, name if collection.field is None else index), records[name]
 
 
-def dropped(contract_type: ContractType, contract: Json, issues: Sequence[Issue]) -> list[Repair]:
+def dropped(site: Site) -> list[Fix]:
     """The removal of each item that has an issue listed in `repair.drop`, if nothing needs it."""
+    contract_type, contract, issues = site.contract_type, site.contract, site.case.issues
     paths = {
         issue.path
         for issue in issues
@@ -87,9 +107,26 @@ def dropped(contract_type: ContractType, contract: Json, issues: Sequence[Issue]
     free = [
         path
         for path in paths - needed
-        if get(contract, path) is not MISSING and authority.denial(path) is None
+        if get(contract, path) is not MISSING
+        and authority.denial(path) is None
+        and not _may_be_known(site, path)
     ]
     # Last first, so that no removal shifts the next.
     free.sort(key=lambda path: [(len(key), key) for key in split(path)], reverse=True)
     patch = [{"op": "remove", "path": path} for path in free]
-    return [Repair(Tier.DETERMINISTIC, "drop", patch)] if patch else []
+    return [Fix("drop", patch)] if patch else []
+
+
+def _may_be_known(site: Site, path: str) -> bool:
+    """Whether an unknown key may be a known one misspelled, or hold the known ones."""
+    holder, key = get(site.contract, parent(path)), split(path)[-1]
+    place = site.contract_type.outline.place(parent(path), site.contract)
+    if not isinstance(holder, dict) or key in place.names or holder[key] in (None, ""):
+        return False
+    spot, value = Spot(site, holder, place, parent(path)), holder[key]
+    if any(not same(value, get(holder, join(route))) for _, route in routes(spot, key)):
+        return True
+    absent = [bare(name) for name in place.names if name not in holder]
+    if is_wrapper(spot, key) and absent and isinstance(value, dict) and is_meant_for(value, place):
+        return True
+    return nearest(bare(key), absent, cutoff=_MISSPELLED) is not None

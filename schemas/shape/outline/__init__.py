@@ -11,6 +11,7 @@ from ...json.values import MISSING, Json, as_json
 from ..dialect import Schema, Sources
 from . import forms
 from .excerpt import excerpt
+from .place import Place
 from .walk import Walker
 
 _SPELLED_OUT = ("$ref", "allOf", "anyOf", "oneOf")
@@ -21,17 +22,21 @@ class Outline:
 
     def __init__(self, schema: Schema) -> None:
         self.walker = Walker(Sources(schema).normalized())
+        self.root = Place(self.walker, [(self.walker.root,)], {})
+
+    def place(self, pointer: str, document: Json = MISSING) -> Place:
+        place = self.root
+        for key in pointers.split(pointer):
+            place, document = place.member(key, document), pointers.member(document, key)
+        return place
 
     def types(self, pointer: str, document: Json = MISSING) -> frozenset[str]:
         """The JSON types allowed there, as schemas name them: `number` stands for `integer` too."""
-        flat = self.walker.flatten(self.walker.reach(pointer, document))
-        each = (forms.types(form) for form in flat)
-        return frozenset().union(*(t - {"integer"} if "number" in t else t for t in each))
+        return self.place(pointer, document).types
 
     def choices(self, pointer: str, document: Json = MISSING) -> list[Json]:
         """The values enumerated there, without null; none if others are allowed too."""
-        listed = self.walker.listed(self.walker.reach(pointer, document))
-        return [deepcopy(value) for value in listed if value is not None]
+        return deepcopy(self.place(pointer, document).choices)
 
     def at(self, pointer: str, document: Json = MISSING) -> dict[str, Json]:
         """The schema of that one value, standing alone; `{}` if it is unconstrained."""
@@ -48,28 +53,23 @@ class Outline:
 
     def accepts(self, pointer: str, value: Json, document: Json = MISSING) -> bool:
         """Whether `value` could stand there."""
-        found = self.walker.reach(pointer, document)
-        try:
-            return any(self.walker.accepts(form, value) for form in found)
-        except (ValueError, ArithmeticError):  # not JSON, or an exponent that nothing can hold
-            return False
+        return self.place(pointer, document).accepts(value)
 
     def names(self, pointer: str, document: Json) -> set[str]:
         """The keys that the schema names for the object there."""
-        flat = self.walker.possible(self.walker.reach(pointer, document))
-        return {key for form in flat for key in forms.named_keys(form)}
+        return set(self.place(pointer, document).names)
 
     def masked(self, pointer: str, document: Json) -> str:
         """The pointer with `*` for each key that the schema does not name, as it may be content."""
-        here = masked = ""
+        place, masked = self.root, ""
         for key in pointers.split(pointer):
-            holder = pointers.get(document, here)
-            if isinstance(holder, dict | list):
-                in_list = isinstance(holder, list)
+            if isinstance(document, dict | list):
+                in_list = isinstance(document, list)
             else:
-                in_list = self.types(here, document) - {"null"} == {"array"}
-            named = forms.is_index(key) if in_list else key in self.names(here, document)
-            here, masked = pointers.child(here, key), pointers.child(masked, key if named else "*")
+                in_list = place.types - {"null"} == {"array"}
+            named = forms.is_index(key) if in_list else key in place.names
+            masked = pointers.child(masked, key if named else "*")
+            place, document = place.member(key, document), pointers.member(document, key)
         return masked
 
     def has_room(self, pointer: str, document: Json) -> bool:

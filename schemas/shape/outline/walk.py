@@ -77,15 +77,20 @@ class Walker:
         """
         here: list[Form] = [(self.root,)]
         for key in pointers.split(pointer):
-            flat = self.by_tag(self.flatten(here), document, but=key)
-            if not certain:
-                flat = [new for form in flat for new in self._conditioned(form, document, key)]
-            here = _distinct(inner for form in flat for inner in members(form, key, document))
-            here = [form for form in here if False not in form]
-            if not certain:
-                here = [form for form in here if form] or here
+            here = self.step(here, key, document, certain=certain)
             document = pointers.get(document, pointers.child("", key))
         return here
+
+    def step(
+        self, here: list[Form], key: str, container: Json, *, certain: bool = False
+    ) -> list[Form]:
+        """One key of `reach`."""
+        flat = self.by_tag(self.flatten(here), container, but=key)
+        if not certain:
+            flat = [new for form in flat for new in self._conditioned(form, container, key)]
+        found = _distinct(inner for form in flat for inner in members(form, key, container))
+        found = [form for form in found if False not in form]
+        return found if certain else [form for form in found if form] or found
 
     def by_tag(self, alternatives: list[Flat], value: Json, but: str | None = None) -> list[Flat]:
         """The alternatives that an object's enumerated keys leave, `but` aside."""

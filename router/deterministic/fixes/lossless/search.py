@@ -1,0 +1,145 @@
+"""Of the forms that keep every value, the one that fits the schema, if there is just one."""
+
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from .....schemas.json.values import Json, same
+from .....schemas.limits import MAX_ISSUES
+from ..fix import Fix
+from . import nestings, spellings
+from .keys import moves
+from .spot import Spot
+
+Rewrite: TypeAlias = Callable[[Spot], Iterator[Json]]
+Hints: TypeAlias = dict[str, "Hints"] | None
+"""The members that hold the issues, or None where any part may be wrong."""
+
+# The first rank in which something fits decides, so that `lossless` does all that `enums` and
+# `casts` do. A receipt holds these names: never change one.
+RANKS: tuple[dict[str, Rewrite], ...] = (
+    {"enum_case": spellings.enum_case},
+    {"cast": spellings.cast},
+    {
+        "enum_spelling": spellings.enum_spelling,
+        "quoted_word": spellings.quoted_word,
+        "quoted_json": spellings.quoted_json,
+        "joined_options": spellings.joined_options,
+        "written_number": spellings.written_number,
+        "written_date": spellings.written_date,
+        "wrapper": nestings.wrapper,
+        "list_of_one": nestings.list_of_one,
+        "one_for_list": nestings.one_for_list,
+        "bare_list": nestings.bare_list,
+    },
+)
+EMPTY_OPTIONAL = "empty_optional"
+# These lay bare what the model wrote, so they are right even if a fault inside is left for later.
+_OPENING = ("cast", "quoted_json", "wrapper")
+_MAX_AT_ONE_PATH = 4
+_MAX_READINGS = 20 * MAX_ISSUES
+
+
+class TooManyReadings(Exception):
+    """In a recursive schema they can double at each level."""
+
+
+@dataclass(slots=True)
+class Reading:
+    value: Json
+    fixes: list[Fix]
+
+
+class Search:
+    """`only` names the fixes that it may use."""
+
+    def __init__(self, only: Container[str]) -> None:
+        self._only, self._left = only, _MAX_READINGS
+
+    def mended(self, spot: Spot, hints: Hints = None) -> Reading:
+        """The value in its one fitting form; or else with what can be done inside it."""
+        if hints is None and spot.place.accepts(spot.value):
+            return Reading(spot.value, [])
+        inside = self._inside(spot, hints)
+        opened: list[Reading] = []
+        for rank in RANKS:
+            others = list(self._others(spot, rank))
+            if not others:
+                continue
+            fitting = [each for each in (inside, *others) if each.fixes and _fits(each, spot)]
+            if fitting:
+                return _only(fitting) or Reading(spot.value, [])
+            opened += [each for each in others if _opens(each, spot)]
+        return (not inside.fixes and _only(opened)) or inside
+
+    def _others(self, spot: Spot, rank: dict[str, Rewrite]) -> Iterator[Reading]:
+        if len(spot.made) == _MAX_AT_ONE_PATH:
+            return
+        for name, rewrite in rank.items():
+            if name not in self._only or (name in spot.made and name != "wrapper"):
+                continue
+            for other in rewrite(spot):
+                self._left -= 1
+                if self._left < 0:
+                    raise TooManyReadings
+                fix = Fix(name, [{"op": "replace", "path": spot.path, "value": other}], spot.after)
+                made = (*spot.made, name)
+                further = self.mended(replace(spot, value=other, after=fix, made=made))
+                yield Reading(further.value, [fix, *further.fixes])
+
+    def _inside(self, spot: Spot, hints: Hints) -> Reading:
+        value, fixes = spot.value, []
+        if not (isinstance(value, dict | list) and spot.place.allows_type(value)):
+            return Reading(value, [])
+        pending: dict[Json, tuple[Hints, Fix | None]]
+        value = value.copy()
+        if isinstance(value, list):
+            hinted = {int(key): inner for key, inner in (hints or {}).items() if key.isdecimal()}
+            indexes = range(len(value)) if hints is None else hinted
+            pending = {i: (hinted.get(i), spot.after) for i in indexes if i < len(value)}
+        else:
+            keys = value if hints is None else hints
+            pending = {key: ((hints or {}).get(key), spot.after) for key in keys if key in value}
+            if hints is None or any(k not in value or k not in spot.place.names for k in hints):
+                for move in (move for move in moves(spot) if move.by in self._only):
+                    fixes.append(Fix(move.by, move.patch(spot.path), spot.after))
+                    for key in move.old:
+                        del value[key]
+                        pending.pop(key, None)
+                    value[move.key], pending[move.key] = move.value, (None, fixes[-1])
+        for key, (inner, after) in pending.items():
+            member = spot.member(key, value, after)
+            if EMPTY_OPTIONAL in self._only and _is_empty_optional(member, spot, value):
+                fixes.append(Fix(EMPTY_OPTIONAL, [{"op": "remove", "path": member.path}], after))
+                del value[key]
+            else:
+                reading = self.mended(member, inner)
+                value[key] = reading.value
+                fixes += reading.fixes
+        return Reading(value, fixes)
+
+
+def _is_empty_optional(member: Spot, spot: Spot, holder: Json) -> bool:
+    if member.key is None or member.value not in (None, ""):
+        return False
+    return not (spot.place.requires(member.key, holder) or member.place.accepts(member.value))
+
+
+def _fits(reading: Reading, spot: Spot) -> bool:
+    value = reading.value
+    if not (spot.place.allows_type(value) and spot.place.accepts(value)):
+        return False
+    return not value or nestings.is_meant_for(value, spot.place)
+
+
+def _opens(reading: Reading, spot: Spot) -> bool:
+    if reading.fixes[0].by not in _OPENING or not spot.place.allows_type(reading.value):
+        return False
+    return reading.fixes[0].by == "cast" or nestings.is_meant_for(reading.value, spot.place)
+
+
+def _only(readings: list[Reading]) -> Reading | None:
+    """The shortest way to the one value that they all give."""
+    if readings and all(same(each.value, readings[0].value) for each in readings[1:]):
+        return min(readings, key=lambda each: len(each.fixes))
+    return None

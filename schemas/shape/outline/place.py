@@ -1,0 +1,103 @@
+"""One place in a schema, with the answers about it worked out once."""
+
+from functools import cached_property
+
+from ...json.values import MISSING, Json
+from . import forms
+from .forms import Flat, Form
+from .walk import Walker
+
+
+class Place:
+    """What a value may be there. `Outline.root` is the first, and `member` gives the others."""
+
+    def __init__(self, walker: Walker, found: list[Form], known: dict[object, "Place"]) -> None:
+        self._walker, self.forms, self._known = walker, found, known
+        self._members: dict[object, Place] = {}
+
+    @cached_property
+    def flat(self) -> list[Flat]:
+        return self._walker.flatten(self.forms)
+
+    @cached_property
+    def types(self) -> frozenset[str]:
+        """The JSON types allowed, as schemas name them: `number` stands for `integer` too."""
+        each = map(forms.types, self.flat)
+        return frozenset().union(*(t - {"integer"} if "number" in t else t for t in each))
+
+    @cached_property
+    def choices(self) -> list[Json]:
+        """The values enumerated, without null; none if others are allowed too. Never edit them."""
+        return [value for value in self._walker.listed(self.forms) if value is not None]
+
+    @cached_property
+    def options(self) -> list[str]:
+        """The texts that any form enumerates, whatever else the other forms allow."""
+        listed = (value for form in self.flat for value in forms.values(form) or ())
+        return list(dict.fromkeys(value for value in listed if isinstance(value, str)))
+
+    @cached_property
+    def names(self) -> dict[str, None]:
+        """The keys that the schema names for an object, in its order."""
+        flat = self._walker.possible(self.forms)
+        return dict.fromkeys(key for form in flat for key in forms.named_keys(form))
+
+    def keywords(self, name: str) -> list[Json]:
+        """Every value that the forms give to one keyword, such as `format`."""
+        return [node[name] for form in self.flat for node in form if name in node]
+
+    def allows_type(self, value: Json) -> bool:
+        name = forms.type_of(value)
+        return name in self.types or (name == "integer" and "number" in self.types)
+
+    def accepts(self, value: Json) -> bool:
+        try:
+            return any(self._walker.accepts(form, value) for form in self.forms)
+        except (ValueError, ArithmeticError):  # not JSON, or an exponent that nothing can hold
+            return False
+
+    def requires(self, key: str, holder: dict[str, Json]) -> bool:
+        """Whether each form that this object could be meant for needs the key."""
+        return all(forms.requires(form, key) for form in self._walker.by_tag(self._objects, holder))
+
+    def describes(self, key: str, holder: dict[str, Json]) -> bool:
+        """Whether the schema has the key in mind: by its name, or as an entry of a map."""
+        inner = self.member(key, holder).forms
+        return key in self.names or any(n not in (True, {}) for form in inner for n in form)
+
+    def member(self, key: str, container: Json = MISSING) -> "Place":
+        """The place of one key or index. The container's tags choose between a union's forms."""
+        like = self._like(key, container)
+        if like is None or like not in self._members:
+            found = self._walker.step(self.forms, key, container)
+            same_forms = tuple(tuple(map(id, form)) for form in found)
+            place = self._known.setdefault(same_forms, Place(self._walker, found, self._known))
+            if like is None:
+                return place
+            self._members[like] = place
+        return self._members[like]
+
+    def _like(self, key: str, container: Json) -> object:
+        """What all the members that have this one's place share; None if it must be looked up."""
+        if not self._is_plain:
+            return None
+        if isinstance(container, dict):
+            return key if key in self.names else None
+        if isinstance(container, list) and key.isdecimal() and forms.is_index(key):
+            fixed, limits = self._lengths
+            return min(index := int(key), fixed), sum(index >= most for most in limits)
+        return None
+
+    @cached_property
+    def _objects(self) -> list[Flat]:
+        return [form for form in self.flat if "object" in forms.types(form)]
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return len(self._objects) < 2 and not (
+            self.keywords("if") or self.keywords("dependentSchemas")
+        )
+
+    @cached_property
+    def _lengths(self) -> tuple[int, list[int]]:
+        return max(map(forms.fixed_items, self.flat), default=0), self.keywords("maxItems")

@@ -1,0 +1,209 @@
+import json
+
+import pytest
+
+from micropatch import ContractTypeError
+from support.lossless import (
+    FLAG,
+    LOSSLESS,
+    NUMBER,
+    TEXT,
+    WHOLE,
+    closed,
+    listed,
+    nullable,
+    options,
+    repaired,
+)
+
+DAYS, DATE = listed(options("mon", "tue", "wed")), {"type": "string", "format": "date"}
+STOP = closed(town=TEXT, nightCount=WHOLE, note=TEXT, optional=["note"])
+OBAN = {"town": "Oban", "nightCount": 2}
+
+ONE_READING = [
+    (options("in_progress"), "InProgress", "in_progress", "enum_spelling"),
+    (options("ＯＫ", "no"), "ok", "ＯＫ", "enum_spelling"),  # noqa: RUF001
+    (options("Straße"), "STRASSE", "Straße", "enum_case"),
+    (options("true", "false"), False, "false", "enum_spelling"),
+    (options("1", "2"), 2, "2", "cast"),
+    (nullable(options("none", "some")), "None", "none", "enum_case"),
+    (nullable(listed(TEXT)), "None", None, "quoted_word"),
+    (FLAG, " FALSE ", False, "quoted_word"),
+    (WHOLE, "1,250,000", 1250000, "written_number"),
+    (WHOLE, "12.0", 12, "written_number"),
+    (NUMBER, "١٢٣", 123, "written_number"),
+    (DATE, "14 mars 2026", "2026-03-14", "written_date"),
+    (listed(WHOLE), "5", [5], "one_for_list cast"),
+    (listed(WHOLE), [[1, 2]], [1, 2], "list_of_one"),
+    (listed(WHOLE), [[1], [2]], [1, 2], "list_of_one"),
+    (listed(WHOLE), ["[1, 2]"], [1, 2], "list_of_one cast"),
+    (listed(WHOLE), "['1', '2',]", [1, 2], "quoted_json cast"),
+    (WHOLE, "[5]", 5, "quoted_json list_of_one"),
+    (WHOLE, {"value": "5"}, 5, "wrapper cast"),
+    (DAYS, "Mon、wed", ["mon", "wed"], "joined_options enum_case"),
+    (DAYS, ["mon wed"], ["mon", "wed"], "list_of_one joined_options"),
+    (listed(options("a, b", "c")), "a, b", ["a, b"], "one_for_list"),
+    (listed(TEXT), {"x": ["a"]}, ["a"], "wrapper"),
+    (listed(STOP), OBAN, [OBAN], "one_for_list"),
+    (listed(STOP), {"item": OBAN}, [OBAN], "wrapper one_for_list"),
+    (STOP, [OBAN], OBAN, "list_of_one"),
+    (STOP, {"Town": "Oban", "night_count": "2"}, OBAN, "key_spelling cast"),
+    (STOP, OBAN | {"Note": None}, OBAN, "key_spelling empty_optional"),
+    (STOP, {"result": {"data": json.dumps(OBAN)}}, OBAN, "wrapper wrapper cast"),
+    (STOP, {"output": OBAN, "error": None}, OBAN, "empty_optional wrapper"),
+    (closed(at=STOP), {"at.town": "Oban", "at[night count]": 2}, {"at": OBAN}, None),
+    (closed(ids=listed(WHOLE)), {"ids.1": 8, "ids.0": 7}, {"ids": [7, 8]}, "flattened_keys"),
+    (closed(_from=TEXT), {"from": "a"}, {"_from": "a"}, "key_spelling"),
+]
+
+
+@pytest.mark.parametrize(("schema", "sent", "meant", "by"), ONE_READING)
+def test_one_reading_is_taken_and_recorded_by_name(schema, sent, meant, by):
+    outcome = repaired(closed(x=schema), {"x": sent})
+    assert outcome.text == json.dumps({"x": meant}, separators=",:", ensure_ascii=False).encode()
+    assert by in (None, " ".join(repair.by for repair in outcome.repairs))
+
+
+@pytest.mark.parametrize(
+    ("schema", "sent"),
+    [
+        (options("in_progress", "inProgress"), "IN PROGRESS!"),
+        (options("a_b", "ab"), "A.B"),
+        (options("12"), "1 2"),
+        (options("price"), "-price"),
+        (options("None", "low"), None),
+        (FLAG, "yes"),
+        (FLAG, 1),
+        (TEXT, True),
+        (WHOLE, "12 kg"),
+        (WHOLE, "007"),
+        (WHOLE, "2.5"),
+        (NUMBER, "15%"),
+        (DATE, "March 14"),
+        ({"type": "string", "maxLength": 10}, "March 14, 2026"),
+        (listed(TEXT), ""),
+        (listed(TEXT), "None"),
+        (listed(TEXT), "..."),
+        (listed(TEXT), "赤、青"),
+        (listed(TEXT), "one\ntwo"),
+        (listed(TEXT), "['a', 'b'"),
+        (listed(TEXT), "['a'] and so on ['a']"),
+        (listed(TEXT), "['a' /* the rest is secret */]"),
+        (listed(WHOLE), "1,250"),
+        (listed(listed(WHOLE)), [1, 2]),
+        (listed(options("a", "b", "a, b", "c")), "a, b, c"),
+        (listed({"type": "object"}), {"ann": {"age": 3}, "bo": {"age": 4}}),
+        (listed({"type": "object", "properties": {"a": TEXT}}), {"error": "none found"}),
+        ({"anyOf": [{"type": "integer", "minimum": 1}, listed(WHOLE)]}, 0),
+        ({"type": "object", "additionalProperties": WHOLE}, {"data": {"a": 1}}),
+        ({"type": "object", "properties": {"a": TEXT}}, [{"b": 1}]),
+        (closed(tags=listed(TEXT), optional=["tags"]), []),
+        (STOP, {"town": "Oban", "nightCounts": 2}),
+        (STOP, {"town": "Oban", "night_count": 2, "night-count": 2}),
+        (STOP, {"name": "contract", "arguments": OBAN}),
+        (STOP, {"example": OBAN}),
+        (STOP, OBAN | {"note": [], "pets": 0}),
+        (STOP, OBAN | {"pets": False}),
+        (closed(a=closed(b=WHOLE), aB=WHOLE, optional=["a", "aB"]), {"a.b": 1}),
+        (closed(a=listed(WHOLE)), {"a[0]": 1, "a.0": 2}),
+        (closed(a=listed(WHOLE)), {"a[1]": 1}),
+        (closed(a=listed(WHOLE)), {"a": [1], "a[1]": 2}),
+    ],
+)
+def test_no_reading_or_several_fail_closed(schema, sent):
+    assert repaired(closed(x=schema), {"x": sent}).reason == "invalid"
+
+
+def test_a_renamed_key_keeps_its_place_and_numbers_their_spelling():
+    schema = closed(a=NUMBER, loanId=NUMBER, z=NUMBER)
+    outcome = repaired(schema, b'{"output": {"a": 1.50, "loan_id": 1e3, "z": -0}}')
+    assert outcome.text == b'{"a":1.50,"loanId":1e3,"z":-0}'
+
+
+def test_the_types_name_is_a_wrapper():
+    assert repaired(STOP, {"TravelStop": OBAN}, name="travel_stop").contract == OBAN
+    assert not repaired(STOP, {"TravelStop": OBAN}, name="leg").accepted
+
+
+def test_a_wrapper_comes_off_so_that_another_fix_can_reach_the_fault():
+    policy = LOSSLESS | {"aliases": {"/unit": {"kilos": "kg"}}}
+    outcome = repaired(closed(unit=options("kg")), {"args": {"unit": "kilos"}}, repair=policy)
+    assert outcome.contract == {"unit": "kg"}
+
+
+def test_it_acts_only_below_its_patterns_and_yields_to_a_lock():
+    schema = closed(a=listed(WHOLE), b=WHOLE)
+    narrow = {"lossless": ["/a"]}
+    assert repaired(schema, {"a": "1", "b": 2}, repair=narrow).contract == {"a": [1], "b": 2}
+    for sent in ({"a": [1], "b": "2"}, {"A": [1], "b": 2}, {"output": {"a": [1], "b": 2}}):
+        assert not repaired(schema, sent, repair=narrow | {"casts": ["/a"]}).accepted
+    for sent in ({"a": [1], "b": "2"}, {"a": [1], "B": 2}, {"output": {"a": [1], "b": 2}}):
+        assert not repaired(schema, sent, locked=["/b"]).accepted
+    assert repaired(schema, {"A": "1", "b": 2}, locked=["/b"]).accepted
+
+
+@pytest.mark.parametrize("schema", [True, {}, TEXT, listed({}), {"$ref": "#"}])
+def test_it_loads_on_any_schema_and_beside_any_lock(schema):
+    assert repaired(schema, b"", locked=[""]).reason == "bad_input"
+
+
+def test_a_type_without_the_key_gains_nothing():
+    policy = {"framing": True, "enums": ["/d"], "casts": [""]}
+    for sent in ({"d": "mon"}, {"D": ["mon"]}, {"d": ["mon"], "e": None}, {"d": "['mon']"}):
+        assert not repaired(closed(d=DAYS), sent, repair=policy).accepted
+
+
+def test_the_context_overrides_the_locale():
+    def read(**context):
+        return repaired(closed(x=DATE), {"x": "05/03/2027"}, locale="en_US", context=context)
+
+    assert read().contract == {"x": "2027-05-03"}
+    assert read(locale="fr-FR").contract == {"x": "2027-03-05"}
+    assert (read(locale="zz").reason, "locale" in read(locale="zz").detail) == ("bad_input", True)
+    with pytest.raises(ContractTypeError, match="locale"):
+        repaired(DATE, "", locale="german")
+
+
+@pytest.mark.parametrize(
+    ("schema", "finish_reason", "accepted"),
+    [
+        (closed(), None, True),
+        ({"type": "object", "properties": {}}, "stop", True),
+        (closed(), "length", False),
+        (closed(a=TEXT, optional=["a"]), "tool_calls", True),
+        (closed(a=TEXT, optional=["a"]), "stop", False),
+        ({"type": "object"}, None, False),
+        (closed(a=TEXT), "tool_calls", False),
+    ],
+)
+def test_a_blank_is_a_call_without_arguments(schema, finish_reason, accepted):
+    outcome = repaired(schema, b" ", finish_reason=finish_reason, repair={"lossless": [""]})
+    assert outcome.text == (b"{}" if accepted else None)
+    assert not repaired(
+        schema, b" ", finish_reason=finish_reason, repair={"framing": True}
+    ).accepted
+
+
+def test_a_declared_alias_needs_no_other_key_and_brings_no_other_fix():
+    schema, policy = (
+        closed(rows=listed(closed(id=WHOLE))),
+        {"key_aliases": {"/rows/*": {"no": "id"}}},
+    )
+    assert repaired(schema, {"rows": [{"no": 4}]}, repair=policy).contract == {"rows": [{"id": 4}]}
+    for row in ({"No": 4}, {"no": "4"}, {"ID": 4}, {"no": 4, "id": 5}):
+        assert not repaired(schema, {"rows": [row]}, repair=policy).accepted
+    assert repaired(schema, {"rows": [{"No": "4"}]}, repair=policy | LOSSLESS).accepted
+
+
+@pytest.mark.parametrize(
+    ("aliases", "said"),
+    [({"no": "idd"}, "did you mean id"), ({"name": "id"}, "key of its own"), ({"*": "id"}, "any")],
+)
+def test_a_wrong_alias_stops_the_start(aliases, said):
+    with pytest.raises(ContractTypeError, match=said):
+        repaired(closed(id=WHOLE, name=TEXT), {}, repair={"key_aliases": {"": aliases}})
+
+
+def test_readings_that_multiply_are_given_up_quickly():
+    schema = {"type": "array", "items": {"$ref": "#"}}
+    assert repaired(schema, b"[" * 150 + b"1" + b"]" * 150).reason == "invalid"
