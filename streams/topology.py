@@ -13,6 +13,9 @@ Each name follows the prefix, as in `contracts.generated`, and every stage repor
 It is `router/flow.py` that decides where a result goes. Each agent's docstring names the topics
 that this can be, and a test holds it to that file's table.
 
+With `--inline`, an agent also takes the later steps that need no model, so a case goes only to
+`micro-patch` and `escalation`, and a result may be that of any later agent.
+
 The agents only compute. A lane (`kafka/worker/lane.py`) feeds them a partition's records as jobs,
 and commits what they made (`kafka/worker/transaction.py`). Faust's own consumer is not used, since
 it commits offsets apart from the records that were produced, and so loses or repeats some in a

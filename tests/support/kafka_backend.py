@@ -68,11 +68,11 @@ def local_worker(
 
 
 def run_on_kafka(
-    broker: Broker, flow: Flow, submissions: Sequence[Submission]
+    broker: Broker, flow: Flow, submissions: Sequence[Submission], **settings
 ) -> dict[str, list[Record]]:
     """Every output topic's records, once each submission has its verdict. Ids must differ."""
     topics = Topics(broker.address)
-    with local_worker(topics, flow) as worker:
+    with local_worker(topics, flow, **settings) as worker:
         topics.send({"value": each.raw, "headers": describe(each)} for each in submissions)
         worker.await_verdicts(len(submissions))
     return topics.read(*OUTPUTS)

@@ -7,15 +7,11 @@ from functools import partial
 
 from ....router.steps import Ask, Step
 from ....schemas.case import Case
-from ....schemas.issue import Issue
-from ....schemas.outcome import Reason
 from ....schemas.submission import Submission
-from ..client.headers import Record, location
-from . import watchdog
-from .logs import log, name_of
+from ..client.headers import Record
 from .outbox import Outbox, bare_failure
-from .watchdog import Overrun, bounded
-from .work import Work
+from .watchdog import bounded
+from .work import Work, blame
 
 JOB_SECONDS = 1.0
 """How long a job runs before what it has done is committed, so that slow rules make progress."""
@@ -53,7 +49,8 @@ class Job:
 
         async def call() -> None:
             try:
-                self.outbox.add(record, await work.backoff.settle(begin, work.pace))
+                step = await work.backoff.settle(begin, work.pace)
+                self.outbox.add(record, work.carry_on(record, step))
             except asyncio.CancelledError:
                 raise
             except BaseException as error:
@@ -80,7 +77,7 @@ class Job:
             try:
                 step = bounded(take, record)
                 assert isinstance(step, Step), "only a model stage may ask for a model"
-                self.outbox.add(record, step)
+                self.outbox.add(record, work.carry_on(record, step))
             except BaseException as error:  # nothing here awaits, so none of these is a stop
                 self._contain(record, error, turn)
             if (now := time.perf_counter()) - turn > allowed:
@@ -93,13 +90,7 @@ class Job:
 
     def _contain(self, record: Record, error: BaseException, began: float) -> None:
         """A record that raises would raise again after every restart, so it fails closed."""
-        name = name_of(error)
-        log("error", "record_raised", record=location(record), error=name)
-        reason, what = Reason.INTERNAL_ERROR, f"raised {name}"
-        if isinstance(error, Overrun):
-            reason, limit = Reason.BUDGET_EXHAUSTED, watchdog.LIMIT_SECONDS
-            what = f"took over {limit} seconds; look for a rule or resolver that hangs"
-        issue = Issue(reason.value, "", f"one step for {location(record)} {what}")
+        reason, issue = blame(record, error)
         seconds = time.perf_counter() - began
         try:
             self.outbox.add(record, self._work.give_up(record, reason, issue, seconds))

@@ -10,9 +10,12 @@ from ....schemas.errors import FormatError
 from ....schemas.issue import Issue
 from ....schemas.outcome import Reason
 from ....schemas.submission import Submission
-from ..client.headers import Record, to_submission
+from ...topology import MODEL_STAGES
+from ..client.headers import Record, location, to_submission
+from . import watchdog
+from .logs import log, name_of
 from .outage import Backoff
-from .watchdog import Pace
+from .watchdog import Overrun, Pace, bounded
 
 SLICE_SECONDS = 0.002
 """How long an agent computes before it lets other stages, and the heartbeats, have a turn."""
@@ -21,8 +24,9 @@ LONGEST_SLICE_SECONDS = 0.015
 
 
 class Work:
-    def __init__(self, flow: Flow, stage: Stage, pace: Pace) -> None:
+    def __init__(self, flow: Flow, stage: Stage, pace: Pace, inline: bool) -> None:
         self.stage = stage
+        self._inline = inline
         self.pace = pace
         self.backoff = Backoff(stage)
         self._flow = flow
@@ -45,6 +49,20 @@ class Work:
         issue = Issue("bad_message", "", f"the record on {record.topic} is {fault}")
         return self._flow.refuse(to_submission(record)[0], Reason.BAD_MESSAGE, issue)
 
+    def carry_on(self, record: Record, step: Step) -> Step:
+        """Inline, take the later steps that need no model. Their events add up, in order."""
+        while self._inline and isinstance(case := step.result, Case):
+            if case.stage in MODEL_STAGES:
+                break
+            began, events = time.perf_counter(), step.events
+            try:
+                taken = bounded(self._flow.step, case)
+                assert isinstance(taken, Step), "only a model stage may ask for a model"
+            except BaseException as error:  # nothing here awaits, so none of these is a stop
+                taken = self._flow.give_up(case, *blame(record, error), time.perf_counter() - began)
+            step = Step(taken.result, [*events, *taken.events])
+        return step
+
     def give_up(self, record: Record, reason: Reason, issue: Issue, seconds: float) -> Step:
         """The verdict for a record whose step did not end, with all that `redrive` needs."""
         if self.stage is Stage.VALIDATOR:
@@ -57,3 +75,14 @@ class Work:
         await self.pace.turn()
         waited = time.perf_counter() - left if self.stage is Stage.VALIDATOR else 0
         return min(max(waited, SLICE_SECONDS), LONGEST_SLICE_SECONDS)
+
+
+def blame(record: Record, error: BaseException) -> tuple[Reason, Issue]:
+    """Why a step that did not end fails its record."""
+    name = name_of(error)
+    log("error", "record_raised", record=location(record), error=name)
+    reason, what = Reason.INTERNAL_ERROR, f"raised {name}"
+    if isinstance(error, Overrun):
+        reason, limit = Reason.BUDGET_EXHAUSTED, watchdog.LIMIT_SECONDS
+        what = f"took over {limit} seconds; look for a rule or resolver that hangs"
+    return reason, Issue(reason.value, "", f"one step for {location(record)} {what}")

@@ -28,11 +28,15 @@ WATCH_SECONDS = 3
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    """`concurrency` is the most calls in flight for each model stage. `http` is a host and port."""
+    """`concurrency` is the most calls in flight for each model stage. `http` is a host and port.
+
+    With `inline`, each stage also takes the later steps that need no model.
+    """
 
     stages: Collection[Stage] = tuple(Stage)
     topics: TopicPlan = field(default_factory=TopicPlan)
     concurrency: int = 16
+    inline: bool = False
     http: tuple[str, int] | None = None
 
 
@@ -66,7 +70,7 @@ class Worker:
             )
             pace, self._members = Pace(), []
             for stage, submit in inboxes.items():
-                work = Work(self._flow, stage, pace)
+                work = Work(self._flow, stage, pace, settings.inline)
                 post = Post(cluster, admin, work, submit, asyncio.Event(), self._count)
                 self._members.append(Member(post))
             await self._supervise(admin)
