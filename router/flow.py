@@ -7,7 +7,6 @@ The parts that a type may replace are listed in `loop.py`.
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from enum import Enum, auto
 
 from ..schemas.case import Case, Stage
@@ -83,7 +82,10 @@ _TIER_OF = {
 
 
 class Flow:
-    """`settings` says how the caller's users configure a model, for the messages that name it."""
+    """`settings` says how the caller's users configure a model, for the messages that name it.
+
+    A caller that has no use for events is spared their cost without `with_events`.
+    """
 
     refuse = staticmethod(refuse)
     fail = staticmethod(fail)
@@ -95,6 +97,7 @@ class Flow:
         primary_model: Model | None = None,
         *,
         settings: Mapping[Tier, Settings] = ARGUMENTS,
+        with_events: bool = True,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self.types = types
@@ -102,7 +105,7 @@ class Flow:
         self._only = next(iter(types.values())) if len(types) == 1 else None
         by_tier = {Tier.MICRO_PATCH: patch_model, Tier.RECONSIDERATION: primary_model}
         self._models = Models(types.values(), by_tier, settings)
-        self._clock = clock
+        self._with_events, self._clock = with_events, clock
 
     def type_of(self, name: str | None) -> ContractType | None:
         """The named type. A submission need not name one where only one is loaded."""
@@ -167,7 +170,7 @@ class Flow:
     ) -> Step:
         """A patch from outside goes straight to the applier, and gets its verdict there."""
         findings = examine(contract_type, submission)
-        case = replace(open_case(contract_type, submission, findings), stage=Stage.APPLIER)
+        case = open_case(contract_type, submission, findings).but(stage=Stage.APPLIER)
         conclusion = review_patch(contract_type, case, findings, patch, by)
         return self._move(contract_type, case, conclusion, None)
 
@@ -181,7 +184,7 @@ class Flow:
             case = open_case(contract_type, work, Findings((issue,)))
         else:
             return refuse(work, reason, issue)
-        return fail(replace(case, seconds=_charged(case, seconds)), reason, issue.message)
+        return fail(case.but(seconds=_charged(case, seconds)), reason, issue.message)
 
     def _stage(self, contract_type: ContractType, case: Case, start: float) -> Calls:
         match case.stage:
@@ -203,11 +206,15 @@ class Flow:
         self, contract_type: ContractType, before: Case, conclusion: Conclusion, start: float | None
     ) -> Step:
         """Take the table's row for a stage's conclusion, and charge the time since `start`."""
-        happened = events.of_stage(contract_type, before, conclusion, self._models)
+        happened = (
+            events.of_stage(contract_type, before, conclusion, self._models)
+            if self._with_events
+            else ()
+        )
         seconds = before.seconds if start is None else _charged(before, self._clock() - start)
         to = TRANSITIONS[before.stage][conclusion.signal]
         if isinstance(to, Stage):
-            return Step(replace(conclusion.case, stage=to, seconds=seconds), happened)
+            return Step(conclusion.case.but(stage=to, seconds=seconds), happened)
         reason = conclusion.reason or Reason.INTERNAL_ERROR if to is End.FAILED else None
         outcome = verdict(conclusion.case, reason, conclusion.detail)
         outcome.seconds = seconds

@@ -45,10 +45,13 @@ class Gate:
         if loop is not None:
             contract_type = with_loop(contract_type, loop)
         self._type = contract_type
-        self._flow = Flow(
-            {contract_type.name: contract_type}, _model(patch_model), _model(primary_model)
-        )
         self._sinks = tuple(map(_guarded, sinks))
+        self._flow = Flow(
+            {contract_type.name: contract_type},
+            _model(patch_model),
+            _model(primary_model),
+            with_events=bool(self._sinks),
+        )
         self._store = None if store is None else _guarded(store)
 
     @classmethod

@@ -19,6 +19,8 @@ def located(contract_type: ContractType, case: Case) -> Case:
     """The case with every cause that the path finder can settle without a model."""
     if not (contract_type.policy.enabled and case.readable):
         return case
+    if contract_type.loop is None and not any(issue.suspects for issue in case.issues):
+        return case  # the default path finder only chooses among suspects
     with closing(locating(contract_type, case, case.issues)) as talk:
         try:
             next(talk)
@@ -37,7 +39,7 @@ def locating(
         found = yield from _returned(found)
     if isinstance(found, Refused):
         return found
-    return replace(case, issues=_redirected(case.issues, found or ()))
+    return case.but(issues=_redirected(case.issues, found or ()))
 
 
 def _returned(finder: Generator[Json, Json, Json]) -> Talk[Json]:

@@ -1,7 +1,5 @@
 """Tier 1's stage: framing for text that is not JSON, and otherwise the declared fixes."""
 
-from dataclasses import replace
-
 from ...schemas.case import Case, Proposal
 from ...schemas.conclusion import Conclusion, Signal, hopeless
 from ...schemas.contract_type import ContractType
@@ -26,14 +24,14 @@ def deterministic(contract_type: ContractType, case: Case) -> Conclusion:
         )
     proposal = reading(contract_type, case)
     if isinstance(proposal, Issue):
-        return hopeless(replace(case, issues=(proposal,)), Reason.UNREADABLE, proposal.message)
-    return Conclusion(Signal.PROPOSED, replace(case, proposal=proposal))
+        return hopeless(case.but(issues=(proposal,)), Reason.UNREADABLE, proposal.message)
+    return Conclusion(Signal.PROPOSED, case.but(proposal=proposal))
 
 
 def with_fixes(contract_type: ContractType, case: Case) -> Case:
     """The case with what code would do next as its proposal, which may hold no repair."""
     repairs = as_repairs(find_fixes(contract_type, case))
-    return replace(case, proposal=Proposal(Tier.DETERMINISTIC, repairs, case.codes))
+    return case.but(proposal=Proposal(Tier.DETERMINISTIC, repairs, case.codes))
 
 
 def reading(contract_type: ContractType, case: Case) -> Proposal | Issue:

@@ -28,7 +28,9 @@ def join(parts: Iterable[str | int]) -> str:
 
 
 def child(pointer: str, key: str | int) -> str:
-    return f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}"
+    if isinstance(key, int) or not ("~" in key or "/" in key):
+        return f"{pointer}/{key}"
+    return f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
 
 
 def parent(pointer: str) -> str:
@@ -71,7 +73,10 @@ def names(pattern: str, pointer: str) -> bool:
 
 
 def covered(patterns: Iterable[str], pointer: str) -> bool:
-    return any(covers(pattern, pointer) for pattern in patterns)
+    for pattern in patterns:  # noqa: SIM110 - a generator costs more than the test, on a hot path
+        if not pattern or covers(pattern, pointer):
+            return True
+    return False
 
 
 def member(value: Json, key: str) -> Json:

@@ -146,7 +146,7 @@ def as_json(value: Json) -> Json:
 
 
 def is_number(value: Json) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
 def exactly(number: float) -> Decimal:

@@ -21,12 +21,16 @@ from .site import Site
 
 Finder = Callable[[Site], Iterable[tuple[str, Json]]]
 
-# Where two fixes want one value, the first wins. The user's own functions come after these two.
+# Where two fixes want one value, the first wins. `convert` and `lossless` come between these.
 _LOOKED_UP: dict[str, Finder] = {"resolver": identities, "alias": aliases}
-_RESPELLED: dict[str, Finder] = {"enum_case": enum_case, "cast": casts}
-_SUPPLIED: dict[str, Finder] = {"default": defaults, "forced": forced}
+_ONE_VALUE: dict[str, Finder] = {
+    "enum_case": enum_case,
+    "cast": casts,
+    "default": defaults,
+    "forced": forced,
+}
 
-FIXES = frozenset({*_LOOKED_UP, *_RESPELLED, *_SUPPLIED, *NAMES, "drop", "time_window"})
+FIXES = frozenset({*_LOOKED_UP, *_ONE_VALUE, *NAMES, "drop", "time_window"})
 FIXES_WITH_A_SOURCE = ("convert:", "derived:", "restore:")
 
 
@@ -41,10 +45,9 @@ def find_fixes(contract_type: ContractType, case: Case, only: Container[str] = N
     site, chosen = Site(contract_type, case), _Chosen(contract_type)
     chosen.take(_setting(site, _LOOKED_UP))
     chosen.take(converted(site))
-    chosen.take(_setting(site, _RESPELLED))
     # A value that seems to be missing may turn up once the others have their right form.
     if not chosen.take(lossless(site, only)):
-        chosen.take(_setting(site, _SUPPLIED))
+        chosen.take(_setting(site, _ONE_VALUE))
     if chosen.fixes:
         return list(chosen.fixes)  # the applier recomputes derived values after them
     derived: list[Fix] = []

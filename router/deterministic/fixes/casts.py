@@ -13,7 +13,8 @@ _GROUPED = re.compile(r"\s*-?[1-9][0-9]{0,2}\.[0-9]{3}\s*")
 
 
 def casts(site: Site) -> Iterator[tuple[str, Json]]:
-    for path, value in site.wrong_values(site.contract_type.policy.casts):
+    policy = site.contract_type.policy
+    for path, value in site.wrong_values((*policy.casts, *policy.lossless)):
         wanted = site.contract_type.outline.types(path, site.contract)
         if (reading := cast_of(value, wanted)) is not MISSING:
             yield path, reading

@@ -24,7 +24,8 @@ def only_match(value: Json, table: Mapping[str, Json]) -> Json:
 
 
 def enum_case(site: Site) -> Found:
-    for path, value in site.wrong_values(site.contract_type.policy.enums):
+    policy = site.contract_type.policy
+    for path, value in site.wrong_values((*policy.enums, *policy.lossless)):
         choices = site.contract_type.outline.choices(path, site.contract)
         match = only_match(value, {c: c for c in choices if isinstance(c, str)})
         if match is not MISSING:

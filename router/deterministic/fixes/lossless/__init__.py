@@ -18,7 +18,7 @@ NAMES = frozenset({*(name for rank in RANKS for name in rank), *KEY_FIXES, EMPTY
 
 def lossless(site: Site, only: Container[str]) -> Iterator[Fix]:
     contract_type, policy = site.contract_type, site.contract_type.policy
-    if site.case.shaped or not (policy.lossless or policy.key_aliases):
+    if site.case.shaped or not (site.targets and (policy.lossless or policy.key_aliases)):
         return
     root = Spot(site, site.contract, contract_type.outline.root)
     try:
@@ -40,4 +40,4 @@ def _hints(site: Site) -> Hints:
             node = None if node is None else node.setdefault(key, {})
         if node is not None:
             node[last] = None
-    return tree.get("root", {})
+    return tree["root"]

@@ -1,7 +1,7 @@
 """Of the forms that keep every value, the one that fits the schema, if there is just one."""
 
 from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from .....schemas.json.values import Json, same
@@ -61,6 +61,8 @@ class Search:
         if hints is None and spot.place.accepts(spot.value):
             return Reading(spot.value, [])
         inside = self._inside(spot, hints)
+        if hints is not None and not _holds_one(spot.value):
+            return inside  # it has the right type, and more than a wrapper would hold
         opened: list[Reading] = []
         for rank in RANKS:
             others = list(self._others(spot, rank))
@@ -84,7 +86,9 @@ class Search:
                     raise TooManyReadings
                 fix = Fix(name, [{"op": "replace", "path": spot.path, "value": other}], spot.after)
                 made = (*spot.made, name)
-                further = self.mended(replace(spot, value=other, after=fix, made=made))
+                further = self.mended(
+                    Spot(spot.site, other, spot.place, spot.path, spot.key, fix, made)
+                )
                 yield Reading(further.value, [fix, *further.fixes])
 
     def _inside(self, spot: Spot, hints: Hints) -> Reading:
@@ -117,6 +121,10 @@ class Search:
                 value[key] = reading.value
                 fixes += reading.fixes
         return Reading(value, fixes)
+
+
+def _holds_one(value: Json) -> bool:
+    return isinstance(value, dict | list) and len(value) == 1
 
 
 def _is_empty_optional(member: Spot, spot: Spot, holder: Json) -> bool:

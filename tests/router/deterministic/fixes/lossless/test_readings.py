@@ -1,6 +1,8 @@
 import json
+from datetime import date
 
 import pytest
+from pydantic import BaseModel
 
 from micropatch import ContractTypeError
 from support.lossless import (
@@ -207,3 +209,12 @@ def test_a_wrong_alias_stops_the_start(aliases, said):
 def test_readings_that_multiply_are_given_up_quickly():
     schema = {"type": "array", "items": {"$ref": "#"}}
     assert repaired(schema, b"[" * 150 + b"1" + b"]" * 150).reason == "invalid"
+
+
+def test_it_casts_what_only_a_pydantic_model_refuses():
+    class Order(BaseModel):
+        qty: int
+        due_on: date | None = None
+
+    outcome = repaired(Order, {"params": {"qty": 12.0, "dueOn": "5 March 2027"}})
+    assert outcome.text == b'{"qty":12,"due_on":"2027-03-05"}'
