@@ -13,7 +13,7 @@ import os
 import runpy
 from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import json_repair
 import jsonschema_rs
@@ -40,7 +40,7 @@ def ours(repair):
         contract_type = make_type({"name": case["tool"], "repair": repair}, case["schema"])
         if not (outcome := Gate(contract_type).repair(case["raw"])).accepted:
             raise Refused
-        return outcome.contract
+        return json.loads(outcome.text)
 
     return run
 
@@ -89,7 +89,7 @@ def by_baml(case):
         runtime = BamlRuntime.from_files("baml_src", {"call.baml": source}, {})
     except BamlError:
         raise Unloadable from None
-    none, context = SimpleNamespace(), runtime.create_context_manager()
+    none, context = ModuleType("none"), runtime.create_context_manager()
     try:
         arguments = ("Call", case["raw"], none, none, none, False, context, None, None, {})
         return renamed(runtime.parse_llm_response(*arguments))

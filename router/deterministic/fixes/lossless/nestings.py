@@ -20,7 +20,8 @@ _WRAPPERS = frozenset(
 )
 # What may stand between items, open a list or stand for one.
 _SEVERAL = re.compile(
-    r"[,;|\n\r\t\u060c\u061b\u2022\u3001\uff0c\uff1b\u2026]|\.\.\.|\A\s*(?:[\[{(<]|```|\Z)"
+    r"[,;|\n\r\t\u060c\u061b\u2022\u3001\uff0c\uff1b\u2026]|\s(?:and|or|[&+/])\s"
+    r"|\.\.\.|\A\s*(?:[\[{(<]|```|\Z)"
 )
 
 

@@ -58,7 +58,7 @@ class Search:
 
     def mended(self, spot: Spot, hints: Hints = None) -> Reading:
         """The value in its one fitting form; or else with what can be done inside it."""
-        if hints is None and spot.place.accepts(spot.value):
+        if hints is None and not spot.is_rejected:
             return Reading(spot.value, [])
         inside = self._inside(spot, hints)
         if hints is not None and not _holds_one(spot.value):
@@ -130,7 +130,7 @@ def _holds_one(value: Json) -> bool:
 def _is_empty_optional(member: Spot, spot: Spot, holder: Json) -> bool:
     if member.key is None or member.value not in (None, ""):
         return False
-    return not (spot.place.requires(member.key, holder) or member.place.accepts(member.value))
+    return member.is_rejected and not spot.place.requires(member.key, holder)
 
 
 def _fits(reading: Reading, spot: Spot) -> bool:

@@ -23,6 +23,12 @@ class Spot:
     after: Fix | None = None
     made: tuple[str, ...] = ()
 
+    @property
+    def is_rejected(self) -> bool:
+        """An issue on a scalar settles it, since a pydantic model can refuse more than it shows."""
+        untouched = self.after is None and not isinstance(self.value, dict | list)
+        return (untouched and self.path in self.site.targets) or not self.place.accepts(self.value)
+
     def member(self, key: str | int, container: Json, after: Fix | None) -> "Spot":
         place, name = self.place.member(str(key), container), key if isinstance(key, str) else None
         return Spot(self.site, container[key], place, child(self.path, key), name, after)

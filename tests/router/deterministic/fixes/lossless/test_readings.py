@@ -1,5 +1,6 @@
 import json
 from datetime import date
+from decimal import Decimal
 
 import pytest
 from pydantic import BaseModel
@@ -86,6 +87,7 @@ def test_one_reading_is_taken_and_recorded_by_name(schema, sent, meant, by):
         (listed(TEXT), ""),
         (listed(TEXT), "None"),
         (listed(TEXT), "..."),
+        (listed(TEXT), "tea and milk"),
         (listed(TEXT), "赤、青"),
         (listed(TEXT), "one\ntwo"),
         (listed(TEXT), "['a', 'b'"),
@@ -211,10 +213,14 @@ def test_readings_that_multiply_are_given_up_quickly():
     assert repaired(schema, b"[" * 150 + b"1" + b"]" * 150).reason == "invalid"
 
 
-def test_it_casts_what_only_a_pydantic_model_refuses():
+def test_it_mends_what_only_a_pydantic_model_refuses():
     class Order(BaseModel):
         qty: int
         due_on: date | None = None
+        fee: Decimal = Decimal(0)
+        tip: Decimal = Decimal(0)
 
-    outcome = repaired(Order, {"params": {"qty": 12.0, "dueOn": "5 March 2027"}})
+    outcome = repaired(Order, {"params": {"qty": 12.0, "dueOn": "5 March 2027"}}, closed=[""])
     assert outcome.text == b'{"qty":12,"due_on":"2027-03-05"}'
+    outcome = repaired(Order, {"qty": 1, "fee": "1,200.50", "tip": ""})
+    assert outcome.text == b'{"qty":1,"fee":1200.50}'
