@@ -30,13 +30,15 @@ name: {name}
 ## Values that nothing may change.
 # locked: [{first}]
 
+## Refuse keys that the schema does not list, so that a misspelled optional one is noticed.
+# closed: [""]
+
 # repair:
-#   ## Tier 1, by code. Read past fences, prose, trailing commas and the like.
+#   ## Tier 1, by code. Mend any form that keeps every value and has one reading, such as "12" for
+#   ## 12, `loan_id` for `loanId` or one value for a list. "" is the whole contract.
+#   lossless: [""]
+#   ## Read past fences, prose, trailing commas and the like.
 #   framing: true
-#   ## Mend the letter case and spacing of an enumerated value.
-#   enums: [{enums}]
-#   ## Turn "12" into 12 where the schema wants a number.
-#   casts: []
 #   ## Fill a missing key, as in {{/currency: EUR}}.
 #   defaults: {{}}
 #   ## Tier 2: the paths that a small model may set (--patch-model).
@@ -83,14 +85,12 @@ def write_starter(source: str, output: Path | None) -> Path:
 def _text(name: str, key: str, source: str, outline: Outline) -> str:
     leaves = list(islice((place for place, leaf in fields(outline) if leaf), MAX_LISTED + 1))
     listed = [_scalar(place) for place in leaves[:MAX_LISTED]]
-    enums = [_scalar(place) for place in leaves[1:MAX_LISTED] if outline.choices(place)]
     return _TEMPLATE.format(
         name=_scalar(name),
         key=key,
         source=_scalar(source),
         paths="\n".join(f"##   {p}" for p in listed + ["and more"] * (len(leaves) > MAX_LISTED)),
         first=listed[0],
-        enums=", ".join(enums),
     )
 
 
