@@ -1,4 +1,4 @@
-"""A real Apache Kafka broker without Docker: one KRaft node, on loopback only.
+"""A real Apache Kafka broker without Docker, on loopback only: one KRaft node, or three.
 
 `make broker` runs one until it is interrupted, and then deletes its data.
 It needs Java 17 or later, and Maven the first time.
@@ -7,6 +7,7 @@ It needs Java 17 or later, and Maven the first time.
 import argparse
 import contextlib
 import hashlib
+import random
 import shutil
 import signal
 import socket
@@ -16,6 +17,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HOST = "127.0.0.1"
@@ -52,8 +54,15 @@ def jars() -> Path:
     return folder
 
 
+def _cluster_id() -> str:
+    return uuid.uuid4().hex[:21] + "A"
+
+
 class Broker:
-    """`listeners` names further security protocols to serve, each on a port of its own."""
+    """`listeners` names further security protocols to serve, each on a port of its own.
+
+    One of several is given their `cluster_id`, and `voters`: each node's controller port.
+    """
 
     def __init__(
         self,
@@ -63,10 +72,15 @@ class Broker:
         listeners: Sequence[str] = (),
         settings: Mapping[str, str] = {},
         format_args: Sequence[str] = (),
+        node: int = 1,
+        voters: Mapping[int, int] | None = None,
+        cluster_id: str | None = None,
     ) -> None:
         if not shutil.which("java"):
             raise BrokerUnavailable("the broker needs Java 17 or later; install `java`")
         self.folder = folder
+        self.node = node
+        self._voters = voters or {node: free_port()}
         self.ports = {"PLAINTEXT": port or free_port()} | {name: free_port() for name in listeners}
         self.address = self.address_for("PLAINTEXT")
         self._process: subprocess.Popen[bytes] | None = None
@@ -77,7 +91,7 @@ class Broker:
         self._config = folder / "server.properties"
         lines = [f"{key}={value}\n" for key, value in {**self._settings(), **settings}.items()]
         self._config.write_text("".join(lines))
-        storage = ["kafka.tools.StorageTool", "format", "-t", uuid.uuid4().hex[:21] + "A"]
+        storage = ["kafka.tools.StorageTool", "format", "-t", cluster_id or _cluster_id()]
         done = subprocess.run(
             [*self._java, *storage, "-c", self._config, *format_args],
             capture_output=True,
@@ -90,24 +104,28 @@ class Broker:
         return f"{HOST}:{self.ports[listener]}"
 
     def _settings(self) -> dict[str, object]:
-        controller = f"{HOST}:{free_port()}"
+        controller = f"{HOST}:{self._voters[self.node]}"
+        voters = ",".join(f"{node}@{HOST}:{port}" for node, port in self._voters.items())
+        copies = len(self._voters)
+        in_sync = copies // 2 + 1
         served = ",".join(f"{name}://{self.address_for(name)}" for name in self.ports)
         protocols = ",".join(f"{name}:{name}" for name in self.ports)
         return {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@{controller}",
+            "node.id": self.node,
+            "controller.quorum.voters": voters,
             "controller.listener.names": "CONTROLLER",
             "listeners": f"{served},CONTROLLER://{controller}",
             "advertised.listeners": served,
             "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
             "log.dirs": (self.folder / "data").as_posix(),
             # One node cannot hold the three copies that Kafka's own topics have by default.
-            "offsets.topic.replication.factor": 1,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
-            "share.coordinator.state.topic.replication.factor": 1,
-            "share.coordinator.state.topic.min.isr": 1,
+            "offsets.topic.replication.factor": copies,
+            "transaction.state.log.replication.factor": copies,
+            "transaction.state.log.min.isr": in_sync,
+            "min.insync.replicas": in_sync,
+            "share.coordinator.state.topic.replication.factor": copies,
+            "share.coordinator.state.topic.min.isr": in_sync,
             # The rest only make it start sooner and smaller.
             "offsets.topic.num.partitions": 4,
             "transaction.state.log.num.partitions": 4,
@@ -136,6 +154,10 @@ class Broker:
             self._process.kill()
             self._process.wait()
 
+    def signal(self, number: signal.Signals) -> None:
+        assert self._process
+        self._process.send_signal(number)
+
     def wait(self) -> int:
         assert self._process
         return self._process.wait()
@@ -151,6 +173,50 @@ def running(**options) -> Iterator[Broker]:
             yield broker
         finally:
             broker.kill()
+
+
+class Trio:
+    """Three nodes, each a broker and a controller, so the cluster outlives any one of them."""
+
+    def __init__(self, brokers: Sequence[Broker]) -> None:
+        self.brokers = {broker.node: broker for broker in brokers}
+        self.address = ",".join(broker.address for broker in brokers)
+
+
+@contextlib.contextmanager
+def running_three(settings: Mapping[str, object] = {}) -> Iterator[Trio]:
+    """A cluster with empty storage. Its time limits are Kafka's own, but for `settings`."""
+    jars()
+    # Ports from below the range that clients draw on, or one could be taken while its node is down.
+    ports = _unassigned_ports(6)
+    voters, cluster_id = dict(enumerate(ports[3:], 1)), _cluster_id()
+    few_threads = {"num.network.threads": 2, "num.io.threads": 4, "background.threads": 2}
+    with contextlib.ExitStack() as stack:
+        root = stack.enter_context(tempfile.TemporaryDirectory(prefix="micropatch-cluster-"))
+        pool = stack.enter_context(ThreadPoolExecutor(len(voters)))
+
+        def make(node: int) -> Broker:
+            folder = Path(root, str(node))
+            folder.mkdir()
+            place = {"node": node, "voters": voters, "cluster_id": cluster_id}
+            return Broker(folder, port=ports[node - 1], settings=few_threads | settings, **place)
+
+        brokers = list(pool.map(make, voters))
+        for broker in brokers:
+            stack.callback(broker.kill)
+        list(pool.map(Broker.start, brokers))  # none is ready until a second one has voted
+        yield Trio(brokers)
+
+
+def _unassigned_ports(count: int) -> list[int]:
+    ports = []
+    for port in random.sample(range(20_000, 32_000), 1000):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind((HOST, port))
+            ports.append(port)
+        if len(ports) == count:
+            break
+    return ports
 
 
 def main() -> int:
