@@ -17,11 +17,7 @@ _MEMBERS = {
     "copy": ("path", "from"),
     "test": ("path", "value"),
 }
-_EDITS = {
-    "add": jsonpatch.AddOperation,
-    "remove": jsonpatch.RemoveOperation,
-    "replace": jsonpatch.ReplaceOperation,
-}
+_EDITS = {"add": jsonpatch.AddOperation, "remove": jsonpatch.RemoveOperation}
 
 
 def set_value(document: Json, path: str, value: Json) -> Operation:
@@ -116,9 +112,10 @@ class _Draft:
 
     def _edit(self, op: str, path: str, value: Json = None) -> None:
         holder, key = self._holder(path)
-        if op == "replace" and isinstance(holder, dict):
-            op = "add"  # the same on an object, where jsonpatch cannot replace the key "-"
-        _EDITS[op]({"path": child("", key), "value": value}).apply(holder)
+        if op == "replace":  # older releases of jsonpatch cannot replace the key "-"
+            holder[_subscript(holder, key)] = value
+        else:
+            _EDITS[op]({"path": child("", key), "value": value}).apply(holder)
 
     def _holder(self, path: str) -> tuple[Json, str]:
         """This draft's own copy of the container of `path`, and the last key."""
@@ -128,7 +125,11 @@ class _Draft:
             if not isinstance(inner := member(holder, key), dict | list):
                 raise LookupError
             if id(inner) not in self._copies:
-                inner = holder[key if isinstance(holder, dict) else int(key)] = inner.copy()
+                inner = holder[_subscript(holder, key)] = inner.copy()
                 self._copies[id(inner)] = inner
             holder = inner
         return holder, last
+
+
+def _subscript(holder: Json, key: str) -> str | int:
+    return key if isinstance(holder, dict) else int(key)

@@ -3,6 +3,8 @@ from dataclasses import replace
 
 import pytest
 
+from micropatch.router.applier import apply as stage
+from micropatch.router.applier.authority import Authority
 from micropatch.router.flow import Flow
 from micropatch.schemas.case import Proposal, Stage
 from micropatch.schemas.patch import Repair, Tier
@@ -224,3 +226,62 @@ def test_a_message_cannot_bring_framing_that_the_type_does_not_declare(tmp_path,
     after = flow.step(replace(case, stage=Stage.APPLIER, proposal=proposal)).result
     assert (after.stage, after.readable, after.repairs) == (Stage.ROUTER, False, ())
     assert [fault.code for fault in after.attempts[0].faults] == ["not_allowed"]
+
+
+def test_declared_framing_is_validated_and_needs_its_reading(tmp_path):
+    types = load_types([write_type(tmp_path, repair={"framing": True})])
+    text = json.dumps(order(status="?")).encode()
+    case = Flow(types).admit(Submission(b"Sure! " + text, "a")).result
+
+    def framed(reading):
+        proposal = Proposal(Tier.DETERMINISTIC, (), text=reading)
+        return stage.apply(types["order"], case, proposal, Authority("repair"))
+
+    applied = framed(text)
+    assert (applied.text, [issue.path for issue in applied.findings.issues]) == (text, ["/status"])
+    assert [fault.code for fault in framed(None).faults] == ["not_allowed"]
+    with pytest.raises(AttributeError):
+        applied.text = b"what was never checked"
+
+
+def test_a_result_too_deep_to_write_is_refused(tmp_path):
+    anything = gate(tmp_path, {}, repair={"micro_patch": {"allow": [""]}})
+    patch = [op("copy", "/0" * 150, **{"from": ""})]
+    assert codes(anything.apply("[" * 150 + "]" * 150, patch)) == {"patch_failed"}
+
+
+def test_deriving_a_field_cannot_edit_the_contract(tmp_path):
+    code = "def total(order):\n    return order['lines'].pop()['qty']\n"
+    policy = {"derived": {"/total": "checks:total"}, "micro_patch": {"allow": [""]}}
+    patch = [op("replace", "/lines/1/qty", 5)]
+    outcome = gate(tmp_path, code=code, repair=policy).apply(json.dumps(order(total=2)), patch)
+    assert outcome.contract == order(lines=[A, B | {"qty": 5}], total=5)
+
+
+def test_a_field_that_cannot_be_derived_yet_leaves_the_issue_to_the_validator(tmp_path):
+    code = "def total(order):\n    return sum(line['qty'] for line in order['lines'])\n"
+    policy = {"derived": {"/total": "checks:total"}, "micro_patch": {"allow": [""]}}
+    patch = [op("replace", "/lines/1/qty", "five")]
+    outcome = gate(tmp_path, code=code, repair=policy).apply(json.dumps(order(total=3)), patch)
+    assert codes(outcome) == {"type"}
+
+
+def test_a_refusal_tells_at_most_twenty_faults(tmp_path):
+    patch = [op("add", f"/{number}", 0) for number in range(30)]
+    assert len(apply(tmp_path, patch, allow=["/note"], max_operations=30).issues) == 20
+
+
+@pytest.mark.parametrize(
+    ("raw", "reading", "taken"),
+    [(b" ", "{}", True), (b" ", '{"a": 1}', False), (b" ", "{} ", False), (b"no", "{}", False)],
+)
+def test_without_framing_only_a_blank_call_may_be_read_and_only_as_empty(
+    tmp_path, raw, reading, taken
+):
+    schema = {"type": "object", "properties": {}}
+    types = load_types([write_type(tmp_path, schema, repair={"lossless": [""]})])
+    case = Flow(types).admit(Submission(b" ", "a", finish_reason="tool_calls")).result
+    case = replace(case, input=replace(case.input, raw=raw))
+    proposal = Proposal(Tier.DETERMINISTIC, (), text=reading.encode())
+    applied = stage.apply(types["order"], case, proposal, Authority("repair"))
+    assert isinstance(applied, stage.Applied) == taken

@@ -1,0 +1,133 @@
+import json
+
+import pytest
+
+from micropatch.router.applier.authority import Authority
+
+
+def may(**fields):
+    return Authority("tier", **{"allow": [""], **fields})
+
+
+def told(issues):
+    return [f"{issue.code} {issue.path}" for issue in issues]
+
+
+def claimed(authority, *patch):
+    return told(authority.check_patch(json.loads(json.dumps(patch))))
+
+
+def result(authority, before, after):
+    return told(authority.check_result(before, json.loads(json.dumps(after))))
+
+
+def test_an_authority_cannot_be_widened_once_granted():
+    with pytest.raises(AttributeError):
+        Authority("tier").allow = [""]
+
+
+@pytest.mark.parametrize(
+    ("fields", "code", "message"),
+    [
+        ({"allow": ["/b"]}, "not_allowed", "/a/0 is outside tier.allow"),
+        ({"locked": ["/b", "/a/*"], "reserved": ["/a"]}, "locked", "/a/0 is locked by /a/*"),
+        ({"reserved": ["/a"]}, "reserved", "/a/0 is set by code or a resolver, never by a model"),
+        ({"cleared": ["/a"]}, "symptom", "/a/0 is not the cause; changing it would hide it"),
+        ({"failing_only": True}, "not_allowed", "/a/0 is not one of the failing paths"),
+    ],
+)
+def test_a_denial_names_the_rule_that_made_it(fields, code, message):
+    denial = may(**fields).denial("/a/0")
+    assert (denial.code, denial.path, denial.message) == (code, "/a/0", message)
+
+
+def test_rules_about_other_paths_deny_nothing():
+    assert may(locked=["/b"], reserved=["/c"], cleared=["/d"]).denial("/a/0") is None
+    assert may(failing=["/a"], failing_only=True).denial("/a/0") is None
+
+
+def test_a_path_is_reached_if_anything_at_or_below_it_may_change():
+    authority = may(allow=["/a/b", "/l", "/r"], locked=["/l"], reserved=["/r"])
+    paths = ["", "/a", "/a/b/c", "/a/c", "/l", "/r/0"]
+    assert [path for path in paths if authority.reaches(path)] == ["", "/a", "/a/b/c"]
+
+
+def test_too_many_operations_is_the_only_fault_told():
+    add = {"op": "add", "path": "/a"}
+    authority = may(allow=[], max_operations=2)
+    assert claimed(authority, add) == ["not_allowed /a"]
+    assert claimed(authority, add, add) == ["not_allowed /a"] * 2
+    assert claimed(authority, add, add, add) == ["too_many_operations "]
+
+
+@pytest.mark.parametrize("op", ["move", "copy"])
+def test_both_ends_of_a_move_or_a_copy_need_authority(op):
+    operation = {"op": op, "path": "/a", "from": "/b"}
+    assert claimed(may(allow=[]), operation) == ["not_allowed /a", "not_allowed /b"]
+
+
+def test_only_remove_needs_the_permission_to_remove():
+    patch = [{"op": op, "path": f"/{op}"} for op in ("add", "remove", "replace")]
+    assert claimed(may(), *patch) == ["removal /remove"]
+    assert claimed(may(remove=["/remove"]), *patch) == []
+
+
+def test_a_shifted_item_needs_authority_too():
+    assert result(may(allow=["/0"]), [1], [0, 1]) == ["not_allowed /1"]
+
+
+def test_a_lock_holds_inside_a_value_that_arrives_leaves_or_changes_shape():
+    authority = may(locked=["/l/*/o/id"], remove=[""])
+    item = {"o": {"id": 1}}
+    assert result(authority, {"l": []}, {"l": [item]}) == ["locked /l/0/o/id"]
+    assert result(authority, {"l": [item]}, {"l": []}) == ["locked /l/0/o/id"]
+    assert result(authority, {"l": [item]}, {"l": 0}) == ["locked /l/0/o/id"]
+    assert result(authority, {"l": [item]}, 0) == ["locked /l/0/o/id"]
+    assert result(authority, {"l": [{"o": 0}]}, {"l": [item]}) == ["locked /l/0/o/id"]
+    assert result(authority, {"l": [item]}, {"l": {"0": item}}) == []
+    assert result(authority, {}, {"other": [item]}) == []
+
+
+def test_a_reserved_value_may_shift_or_arrive_with_its_item():
+    authority, items = may(reserved=["/*/id"], resolved=["/*/id"]), [{"id": "a"}, {"id": "b"}]
+    assert result(authority, items, [{"id": "c"}, *items]) == []
+    assert result(authority, items, [{"id": "a"}, {"id": "c"}]) == ["reserved /1/id"]
+
+
+def test_a_reserved_value_may_shift_only_where_changes_are_allowed():
+    authority = may(allow=["/0"], reserved=["/*/id"])
+    assert result(authority, [{"id": 1}, {"id": 2}], [{"id": 0}, {"id": 1}, {"id": 2}]) == [
+        "reserved /1/id",
+        "not_allowed /2",
+    ]
+
+
+@pytest.mark.parametrize("fields", [{"cleared": ["/a"]}, {"failing_only": True}, {"locked": [""]}])
+def test_no_other_denial_is_lifted_by_allow(fields):
+    authority = may(**fields)
+    assert authority.denial("/a") in authority.check_result({"a": 1}, {"a": 2})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "faults"),
+    [
+        ("a", ["a"], []),
+        (7, ["7"], []),
+        ("a", ["a", "b"], ["reserved /who/1"]),
+        (7, ["8"], ["reserved /who/0"]),
+        ("a", [3], []),
+        (None, ["b"], []),
+        (" ", ["b"], []),
+    ],
+)
+def test_a_name_may_change_shape_but_not_become_another_identity(old, new, faults):
+    authority = may(reserved=["/who/*"], resolved=["/who/*"])
+    assert result(authority, {"who": old}, {"who": new}) == faults
+    assert result(authority, {"what": old}, {"what": new}) == []
+
+
+def test_lost_content_needs_the_permission_to_remove():
+    before, after = {"a": "x", "b": "y", "c": "z"}, {"b": "", "c": "other"}
+    assert result(may(), before, after) == ["removal /a", "removal /b"]
+    assert result(may(remove=["/a"], reserved=["/r"]), before, after) == ["removal /b"]
+    assert may().removal("/a").message.endswith("/a would be lost, and it is outside tier.remove")
