@@ -27,15 +27,15 @@ def fold(name: str) -> str:
     A hyphen is spacing only between two letters; elsewhere it may be a sign, a range or a grade.
     """
     text = name.casefold()
-    spaced = (
-        " " if c == "_" or (c == "-" and _between_letters(text, i)) else c
-        for i, c in enumerate(text)
-    )
-    return " ".join("".join(spaced).split())
+    if "-" in text:
+        text = "".join(" " if _is_spacing(text, i) else c for i, c in enumerate(text))
+    return " ".join(text.replace("_", " ").split())
 
 
-def _between_letters(text: str, index: int) -> bool:
-    return index > 0 and text[index - 1].isalpha() and text[index + 1 : index + 2].isalpha()
+def _is_spacing(text: str, index: int) -> bool:
+    if text[index] != "-" or index == 0:
+        return False
+    return text[index - 1].isalpha() and text[index + 1 : index + 2].isalpha()
 
 
 class Table:

@@ -83,8 +83,8 @@ class Authority:
                 yield _reserved(operation["path"])
             elif operation["op"] == "replace":
                 yield from map(_reserved, self._renamed(before, operation))
-        for path, old, new in successors(before, after, self.failing):
-            if is_lost(old, new) and not covered(self.remove, path):
+        for path, old, new in successors(before, after, self.failing, self.remove):
+            if is_lost(old, new):
                 yield self.removal(path)
 
     def _renamed(self, before: Json, operation: Operation) -> Iterator[str]:

@@ -94,8 +94,9 @@ def align(before: list[Json], after: list[Json]) -> list[Pair]:
     if len(before) == len(after):
         differing = [int(i) for i, old, new in unshared(before, after) if not same(old, new)]
         in_place = [(i, i, i) for i in differing]
-        arrived = {likeness(after[i]) for i in differing}
-        if arrived.isdisjoint(likeness(before[i]) for i in differing):
+        left = (likeness(before[i]) for i in differing)
+        arrived = (likeness(after[i]) for i in differing)
+        if len(differing) < 2 or set(arrived).isdisjoint(left):
             return in_place
     shifted = _shifted(before, after)
     return in_place if in_place is not None and len(in_place) < len(shifted) else shifted

@@ -1,28 +1,31 @@
 """Which content a change loses, judged by structure alone."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
-from ...schemas.json.pointer import child, get, leaves, lineage
+from ...schemas.json.pointer import child, covered, get, leaves, lineage
 from ...schemas.json.values import MISSING, Json, same
 from .diff import align, alike, item, likeness, unshared
 
 
 def successors(
-    before: Json, after: Json, failing: Collection[str], here: str = ""
+    before: Json, after: Json, failing: Collection[str], spared: Sequence[str] = (), here: str = ""
 ) -> Iterator[tuple[str, Json, Json]]:
     """Each pointer in `before` whose value did not stay, with it and what became of it.
 
     A list's item that only moved has stayed, and one that was written over became MISSING.
     `failing` are the pointers known to be wrong, which a repair is expected to rewrite.
+    Nothing is said of what the patterns in `spared` cover.
     """
+    if covered(spared, here):
+        return
     if not alike(before, after):
         if before is not MISSING and not same(before, after):
             yield here, before, after
         return
     pairs = unshared(before, after) if isinstance(before, dict) else None
     for key, old, new in pairs or _items(before, after, failing, here):
-        yield from successors(old, new, failing, child(here, key))
+        yield from successors(old, new, failing, spared, child(here, key))
 
 
 def is_lost(old: Json, new: Json) -> bool:

@@ -1,7 +1,6 @@
 """What becomes of a proposal that has been applied or refused: it is kept, or it is undone."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ...schemas.case import Case, Proposal, Stop
 from ...schemas.conclusion import Conclusion, Signal, hopeless
@@ -20,7 +19,7 @@ def review(case: Case, proposal: Proposal, applied: Applied | Refused) -> Conclu
     if findings.fatal:
         case = attempted(case, proposal, Result.STILL_INVALID, findings.issues)
         return hopeless(
-            replace(case, issues=findings.issues), findings.fatal, findings.issues[0].message
+            case.but(issues=findings.issues), findings.fatal, findings.issues[0].message
         )
     if not findings.issues:
         useful = True
@@ -62,8 +61,7 @@ def changed(case: Case, applied: Applied) -> Case:
     """The case with the applier's result in it."""
     findings = applied.findings
     known = {issue.key for issue in case.found}
-    return replace(
-        case,
+    return case.but(
         repaired=applied.text,
         repairs=(*case.repairs, *applied.repairs),
         readable=findings.readable,

@@ -140,7 +140,10 @@ def _writable(value: Json) -> Json:
 
 def as_json(value: Json) -> Json:
     """A private copy of a Python value as JSON would hold it: dates as text, tuples as lists."""
-    if value is None or type(value) is bool or (type(value) is str and value.isascii()):
+    kind = type(value)
+    if value is None or kind is bool or (kind is str and value.isascii()):
+        return value
+    if kind is int and value.bit_length() < 64:
         return value
     return parse_exact(dumps(value))
 

@@ -81,3 +81,9 @@ def test_failing_values_are_expected_to_be_rewritten():
 
 def test_a_whole_failing_item_may_still_not_be_written_over():
     assert fates([A], [B], ["/0"]) == [("/0", A, MISSING)]
+
+
+def test_nothing_is_said_of_what_is_spared():
+    before, after = {"a": [{"b": 1, "c": 1}], "d": 1}, {"a": [{"c": 1}]}
+    assert [path for path, _, _ in successors(before, after, (), ["/a/*"])] == ["/d"]
+    assert list(successors(before, after, (), [""])) == []
