@@ -19,7 +19,10 @@ class Price:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelRequest:
-    """`schema` is the JSON Schema of the reply. `timeout` is all the time left, retries too."""
+    """`schema` is the JSON Schema of the reply. `timeout` is all the time left, retries too.
+
+    `thinking_tokens` is the part of `max_tokens` that the gate added as room for thinking.
+    """
 
     system: str
     prompt: str
@@ -27,6 +30,7 @@ class ModelRequest:
     max_tokens: int = 256
     timeout: float = 60.0
     logprobs: bool = False
+    thinking_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,7 @@ class Repair:
     """A change, with the fix or model that made it.
 
     Framing turns text into a document, so its patch is empty and `notes` names what it read past.
+    On a model's repair, `notes` names a guard that could not run.
     """
 
     tier: Tier

@@ -1,7 +1,7 @@
 """Ceilings on calls, money and time, checked before each call against the most it could cost."""
 
 from ...schemas.json.values import dumps
-from ...schemas.model import Model, ModelReply, ModelRequest
+from ...schemas.model import Model, ModelReply, ModelRequest, Price
 from ...schemas.patch import Usage
 from ...schemas.policy import Budget
 
@@ -20,15 +20,27 @@ def shortfall(
         return None
     if model.price is None or spent.cost_usd is None:
         return "budget.usd cannot be kept, because a model's price is unknown"
-    # No token is shorter than a byte, so this holds for every tokenizer.
-    size = len(dumps([request.system, request.prompt, request.schema])) + _CHAT_TOKENS
-    most = model.price.of(size, request.max_tokens)
+    most = _most(model.price, request)
     if spent.cost_usd + most > budget.usd:
         return (
             f"the next call could cost ${most:.6f}, and ${budget.usd - spent.cost_usd:.6f} "
             "is left of budget.usd"
         )
     return None
+
+
+def affordable(budget: Budget, spent: Usage, model: Model, request: ModelRequest, more: int) -> int:
+    """How many of `more` output tokens the money covers, on top of the request's own."""
+    if budget.usd is None or model.price is None or not model.price.output:
+        return more
+    spare = budget.usd - (spent.cost_usd or 0) - _most(model.price, request)
+    return int(max(0, min(more, spare / model.price.of(0, 1) - 1)))  # less one, for rounding
+
+
+def _most(price: Price, request: ModelRequest) -> float:
+    # No token is shorter than a byte, so this holds for every tokenizer.
+    size = len(dumps([request.system, request.prompt, request.schema])) + _CHAT_TOKENS
+    return price.of(size, request.max_tokens)
 
 
 def usage_of(model: Model, reply: ModelReply) -> Usage:

@@ -11,13 +11,19 @@ from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import label
 from ...schemas.model import Model, ModelReply, ModelRequest
 from ...schemas.outcome import Reason
-from ...schemas.patch import Attempt, Repair, Result, Tier
+from ...schemas.patch import Attempt, Repair, Result, Tier, Usage
 from ...schemas.policy import Budget
-from .budget import shortfall, usage_of
+from .budget import affordable, shortfall, usage_of
 from .dialogue import Abstained, Answer, Dialogue
 from .models import Models
+from .thinking import ROOM, starved, with_room
 
-Calls: TypeAlias = Generator[tuple[Model, ModelRequest], ModelReply | ModelUnavailable, Conclusion]
+UNSCORED = "the confidence guard could not run: the model gave no log-probabilities for its answer"
+_STARVED = "thinking used up the token limit before there was an answer"
+_NO_MORE = "budget.usd leaves no room for more"
+
+Call: TypeAlias = tuple[Model, ModelRequest]
+Calls: TypeAlias = Generator[Call, ModelReply | ModelUnavailable, Conclusion]
 """Yields each call that the budget covers, and is sent what came of it."""
 
 
@@ -33,6 +39,7 @@ class Caller:
         model, reply = self.models.of(tier), None
         # It is the patcher's own until a model has had a part in it.
         attempt = Attempt(tier, "patcher", Result.INTERRUPTED, case.codes)
+        notes: tuple[str, ...] = ()
 
         def interrupted(reason: Reason, detail: str) -> Conclusion:
             spent = case.with_attempt(attempt) if attempt.usage.calls else case
@@ -42,7 +49,7 @@ class Caller:
             try:
                 request = next(dialogue) if reply is None else dialogue.send(reply)
             except StopIteration as end:
-                return _concluded(case, attempt, end.value)
+                return _concluded(case, attempt, end.value, notes)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:  # caught here so that the calls so far are accounted for
@@ -51,18 +58,60 @@ class Caller:
             if model is None:
                 stop = Stop(tier, Reason.NO_MODEL, self.models.missing(tier))
                 return Conclusion(Signal.NO_PROPOSAL, case.with_stop(stop))
-            seconds, spent = self.seconds(), case.usage + attempt.usage
-            if short := shortfall(self.budget, spent, seconds, model, request):
-                return interrupted(Reason.BUDGET_EXHAUSTED, short)
-            answer = yield model, replace(request, timeout=self.budget.seconds - seconds)
-            reply = ModelReply("") if isinstance(answer, ModelUnavailable) else answer
-            usage = attempt.usage + usage_of(model, reply)
-            attempt = replace(attempt, by=model.name, usage=usage)
-            if isinstance(answer, ModelUnavailable):
-                return interrupted(Reason.MODEL_UNAVAILABLE, str(answer))
+            answer, usage = yield from self._call(model, request, case.usage + attempt.usage, tier)
+            if usage.calls:
+                attempt = replace(attempt, by=model.name, usage=attempt.usage + usage)
+            if isinstance(answer, Stop):
+                return interrupted(answer.reason, answer.detail)
+            reply = answer
+            if starved(reply):  # another attempt would end the same way, but another tier may not
+                fault = Issue("cut_off", "", _STARVED)
+                case = case.with_attempt(replace(attempt, faults=(fault,)))
+                detail = (
+                    f"{model.name}: {_STARVED}; choose a model whose thinking can be turned off"
+                )
+                stop = Stop(tier, Reason.MODEL_UNAVAILABLE, detail)
+                return Conclusion(Signal.NO_PROPOSAL, case.with_stop(stop))
+            if request.logprobs and not _scored(reply):
+                notes = (UNSCORED,)
+
+    def _call(
+        self, model: Model, request: ModelRequest, before: Usage, tier: Tier
+    ) -> Generator[Call, ModelReply | ModelUnavailable, tuple[ModelReply | Stop, Usage]]:
+        """One request, made once more with room if thinking used up its tokens."""
+        usage, cause = Usage(), ""
+        wanted = ROOM if model.name in self.models.thinkers else 0
+        while True:
+            seconds, spent = self.seconds(), before + usage
+            room = affordable(self.budget, spent, model, request, wanted)
+            sent = replace(with_room(request, room), timeout=self.budget.seconds - seconds)
+            short = shortfall(self.budget, spent, seconds, model, sent)
+            if short or (cause and not room):
+                return Stop(tier, Reason.BUDGET_EXHAUSTED, cause + (short or _NO_MORE)), usage
+            reply = yield model, sent
+            if isinstance(reply, ModelUnavailable):
+                usage += usage_of(model, ModelReply(""))
+                return Stop(tier, Reason.MODEL_UNAVAILABLE, cause + str(reply)), usage
+            usage += usage_of(model, reply)
+            if room and reply.finish == "stop":
+                self.models.thinkers.add(model.name)
+            if room == ROOM or not starved(reply):
+                return reply, usage
+            cause = f"{model.name}: {_STARVED}, and "
+            if wanted:
+                return Stop(tier, Reason.BUDGET_EXHAUSTED, cause + _NO_MORE), usage
+            wanted = ROOM
 
 
-def _concluded(case: Case, attempt: Attempt, answer: Answer) -> Conclusion:
+def _scored(reply: ModelReply) -> bool:
+    """Whether the tokens spell the text. Servers garble spaces and other scripts, so those pass."""
+    said = iter("".join(token for token, _ in reply.logprobs or ()))
+    return bool(reply.logprobs) and all(
+        c in said for c in reply.text if c.isascii() and c.isalnum()
+    )
+
+
+def _concluded(case: Case, attempt: Attempt, answer: Answer, notes: tuple[str, ...]) -> Conclusion:
     if isinstance(answer, Refused):
         refused = replace(attempt, result=Result.REFUSED, faults=answer.faults)
         return Conclusion(Signal.NO_PROPOSAL, case.with_attempt(refused), answer.faults)
@@ -73,7 +122,7 @@ def _concluded(case: Case, attempt: Attempt, answer: Answer) -> Conclusion:
         case = replace(case, issues=issues).with_attempt(replace(attempt, result=Result.ABSTAINED))
         stop = Stop(attempt.tier, Reason.NEEDS_CLARIFICATION, detail)
         return Conclusion(Signal.NO_PROPOSAL, case.with_stop(stop))
-    repair = Repair(attempt.tier, attempt.by, answer)
+    repair = Repair(attempt.tier, attempt.by, answer, notes)
     proposal = Proposal(attempt.tier, (repair,), attempt.codes, attempt.usage)
     return Conclusion(Signal.PROPOSED, replace(case, proposal=proposal))
 

@@ -9,6 +9,12 @@ from ...schemas.outcome import Reason
 from ...schemas.patch import Attempt, Result, Tier
 from ..round import Round
 
+# The type has no part in these failures.
+_ADVICE = {
+    "model_refusal": "the model or its provider's content filter turns this request down",
+    "cut_off": "the model writes more than the answer needs; try another model",
+}
+
 
 def should_stop(
     contract_type: ContractType,
@@ -51,10 +57,11 @@ def quality_stable(round: Round) -> str | None:
         problem = "two attempts in a row made no progress"
     else:
         return None
-    return (
-        f"{problem} ({_gist(round.attempts[-1])}); "
-        f"check that the type `{round.type}` can be satisfied as declared"
-    )
+    last = round.attempts[-1]
+    advice = f"check that the type `{round.type}` can be satisfied as declared"
+    if last.result is Result.REFUSED and last.faults:
+        advice = _ADVICE.get(last.faults[0].code, advice)
+    return f"{problem} ({_gist(last)}); {advice}"
 
 
 def _repeated(issues: Sequence[Issue], tries: Sequence[Attempt]) -> bool:

@@ -25,7 +25,11 @@ _ROLES = {Tier.MICRO_PATCH: "a small model", Tier.RECONSIDERATION: "the primary 
 
 
 class Models:
-    """Refuses at once what would fail only in the middle of a repair."""
+    """Refuses at once what would fail only in the middle of a repair.
+
+    `thinkers` names the models that answered only when given room to think. It spares their later
+    calls a first try without room.
+    """
 
     def __init__(
         self,
@@ -35,6 +39,7 @@ class Models:
     ) -> None:
         self._by_tier = {tier: model for tier, model in by_tier.items() if model is not None}
         self._settings = settings
+        self.thinkers: set[str] = set()
         for tier, model in self._by_tier.items():
             if lack := _lack(model):
                 raise MicropatchError(

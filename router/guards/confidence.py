@@ -1,17 +1,36 @@
 """The `confidence` guard: how likely the model itself found each value that it wrote."""
 
+import json
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import accumulate
+from typing import NamedTuple
 
 from ...schemas.json.pointer import leaves
 from ...schemas.json.values import Json, dumps
+from ..deterministic.framing.reasoning import CLOSE
 from .words import is_prose
 
-Spans = Iterator[tuple[str, tuple[int, int]]]
+Span = tuple[int, int]
 
-_SCALAR = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|-?[0-9][0-9.eE+-]*|true|false|null|[\[\]{}]')
+_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_OBJECT = re.compile(rf"\{{(?=\s*+(?:{_STRING}|\w++)\s*+:)")
+# As loose as framing is, which reads single quotes, bare keys and comments.
+_PART = re.compile(
+    rf"//[^\n]*|/\*.*?\*/|(?P<scalar>{_STRING}|[\w.+-]++)(?P<key>\s*+:)?|[\[\]{{}}]", re.DOTALL
+)
+_LANDMARK = re.compile(rf"(?P<object>{_OBJECT.pattern})|{CLOSE}")
+_DECODER = json.JSONDecoder(strict=False)
+
+
+class _Scalar(NamedTuple):
+    """A value in a reply. `owner` is the name that it stands under, if there is one."""
+
+    owner: str | None
+    spelling: str
+    span: Span
 
 
 def confidences(
@@ -19,37 +38,93 @@ def confidences(
 ) -> dict[str, float]:
     """For each named value, the probability of the tokens of its least likely part.
 
-    Keys and layout do not count, nor does prose, where every wording is unlikely.
+    Thinking, keys, layout and the words around the answer do not count. Nor does a value in prose,
+    where every wording is unlikely.
     """
     text = "".join(token for token, _ in tokens)
     ends = list(accumulate(len(token) for token, _ in tokens))
-    found = dict.fromkeys(values, 1.0)
-    for name, (start, stop) in [*_in_json(text, values)] or _in_words(text, values):
+
+    def chance(span: Span) -> float:
+        # A token with no text holds the first bytes of the character that follows it.
         total = sum(
             logprob
             for (token, logprob), end in zip(tokens, ends, strict=True)
-            if end > start and end - len(token) < stop
+            if end + (not token) > span[0] and end - len(token) < span[1]
         )
-        found[name] = min(found[name], math.exp(min(total, 0.0)))
+        return math.exp(min(total, 0.0))
+
+    start = _after_thinking(text)
+    scalars = list(_scalars(text, start, values))
+    found = {}
+    for name, value in values.items():
+        spellings = {_spelling(leaf) for _, leaf in leaves(value)}
+        spans = _in_json(scalars, name, spellings) if scalars else _in_words(text, start, spellings)
+        found[name] = min(map(chance, spans), default=1.0)
     return found
 
 
-def _in_json(text: str, names: Collection[str]) -> Spans:
-    depth, owners = 0, list(names)
-    for match in _SCALAR.finditer(text):
-        if match[0] in ("{", "[", "}", "]"):
-            depth += 1 if match[0] in "{[" else -1
-        elif match[2]:
-            if depth == 1:  # a key written with escapes is not matched, so it counts against all
-                owners = [match[1][1:-1]] if match[1][1:-1] in names else list(names)
-        elif depth > 0 and not is_prose(match[0]):
-            yield from ((name, match.span()) for name in owners)
+def _after_thinking(text: str) -> int:
+    """Where the last reasoning block ends. A tag inside a JSON string ends none."""
+    start = at = 0
+    while mark := _LANDMARK.search(text, at):
+        at = mark.end()
+        if mark["object"]:
+            with suppress(ValueError, RecursionError):
+                at = _DECODER.raw_decode(text, mark.start())[1]
+        elif text[at:].strip():
+            start = at
+    return start
 
 
-def _in_words(text: str, values: Mapping[str, Json]) -> Spans:
-    """A patcher of the user's own may ask for the bare value."""
-    for name, value in values.items():
-        for _, leaf in leaves(value):
-            spelled = leaf if isinstance(leaf, str) else dumps(leaf).decode()
-            if not is_prose(leaf) and (match := re.search(re.escape(spelled), text, re.I)):
-                yield name, match.span()
+def _scalars(text: str, start: int, names: Collection[str]) -> Iterator[_Scalar]:
+    """Each object is read from its own brace, so that no stray quote before it can hide it."""
+    seen: set[int] = set()
+    for opening in _OBJECT.finditer(text, start):
+        if opening.start() in seen:
+            continue
+        owners: list[str | None] = [None]
+        for part in _PART.finditer(text, opening.start()):
+            if part[0] in ("{", "["):
+                seen.add(part.start())
+                owners.append(owners[-1])
+            elif part[0] in ("}", "]"):
+                owners.pop()
+                if len(owners) == 1:
+                    break
+            elif part["key"]:
+                key = _read(part["scalar"])
+                owners[-1] = owners[-2] or (key if key in names else None)
+            elif part["scalar"]:
+                yield _Scalar(owners[-1], _spelling(_read(part[0])), part.span())
+
+
+def _in_json(scalars: Sequence[_Scalar], name: str, spellings: set[str]) -> list[Span]:
+    """A patcher may have keys of its own, and may ask for a label that stands for the value."""
+    pool = [s for s in scalars if s.owner == name] or [s for s in scalars if s.owner is None]
+    if spellings <= {s.spelling for s in pool}:
+        pool = [s for s in pool if s.spelling in spellings]
+    return [s.span for s in pool if not is_prose(s.spelling)]
+
+
+def _in_words(text: str, start: int, spellings: set[str]) -> list[Span]:
+    """A patcher may also ask for the bare value, or for a bare label."""
+    spans: list[Span] = []
+    for spelling in spellings:
+        whole = re.compile(rf"(?<![a-z0-9]){re.escape(spelling)}(?![a-z0-9])", re.IGNORECASE)
+        said = [match.span() for match in whole.finditer(text, start)]
+        if said and not is_prose(spelling):
+            spans += said
+        elif not said and (answer := text[start:].strip()) and not is_prose(answer):
+            first = text.index(answer, start)
+            spans.append((first, first + len(answer)))
+    return spans
+
+
+def _read(written: str) -> str:
+    with suppress(ValueError):
+        return str(_DECODER.decode(written)) if written[0] == '"' else written.strip("'")
+    return written
+
+
+def _spelling(leaf: Json) -> str:
+    return (leaf if isinstance(leaf, str) else dumps(leaf).decode()).lower()

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ...router.calls.budget import usage_of
 from ...router.calls.dialogue import read_reply
+from ...router.calls.thinking import ROOM, starved, with_room
 from ...router.steps import Ask, Step
 from ...router.validator.validate import validate
 from ...schemas.contract_type import ContractType
@@ -28,11 +29,14 @@ def regenerate(contract_type: ContractType, submission: Submission, model: Model
     return _judge(contract_type, model, start, submission.raw or b"")
 
 
-def _judge(contract_type: ContractType, model: Model, so_far: Outcome, text: bytes) -> Step | Ask:
+def _judge(
+    contract_type: ContractType, model: Model, so_far: Outcome, text: bytes, room: int = 0
+) -> Step | Ask:
     findings = validate(contract_type, text, so_far.input.context)
     if not findings.issues:
         return Step(replace(so_far, text=text))
-    if findings.fatal or len(so_far.attempts) >= ATTEMPTS:
+    # As in the gate, the call that showed a model to need room for thinking is no try.
+    if findings.fatal or len(so_far.attempts) >= ATTEMPTS + bool(room):
         reason = findings.fatal or Reason.ATTEMPTS_EXHAUSTED
         return Step(replace(so_far, reason=reason, issues=findings.issues))
 
@@ -60,8 +64,7 @@ def _judge(contract_type: ContractType, model: Model, so_far: Outcome, text: byt
             attempts=(*so_far.attempts, attempt),
             usage=so_far.usage + usage,
         )
-        return _judge(
-            contract_type, model, spent, text if isinstance(answer, Refused) else dumps(answer)
-        )
+        latest = text if isinstance(answer, Refused) else dumps(answer)
+        return _judge(contract_type, model, spent, latest, ROOM if starved(reply) else room)
 
-    return Ask(model, request, resume)
+    return Ask(model, with_room(request, room), resume)

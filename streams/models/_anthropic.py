@@ -19,7 +19,7 @@ from ._provider import (
     checked_url,
     with_schema_in_words,
 )
-from ._retry import Failure
+from ._retry import Failure, checked_body
 
 # Any other reason, or none, does not show that the model had finished.
 _FINISH: dict[str | None, Finish] = {
@@ -50,7 +50,7 @@ class AnthropicModel(ProviderModel):
             raise Failure(error.status_code, error.response.text, error.response.headers) from None
         except anthropic.APIConnectionError:
             raise Failure from None
-        return content
+        return checked_body(content, response.headers)
 
     def _body(self, request: ModelRequest, without: frozenset[str]) -> dict[str, Any]:
         body: dict[str, Any] = {
@@ -60,6 +60,8 @@ class AnthropicModel(ProviderModel):
         }
         if "temperature" not in without:
             body["extra_body"] = {"temperature": 0}  # only older models take it; the SDK does not
+        if "no_thinking" not in without:
+            body["thinking"] = {"type": "disabled"}
         if request.system:
             body["system"] = request.system
         if request.schema is not None:
@@ -70,8 +72,14 @@ class AnthropicModel(ProviderModel):
         return body
 
     def _objection(self, failure: Failure, request: ModelRequest, without: frozenset[str]) -> str:
-        words = ("schema", "output_config", "output format", "structured output", "grammar")
-        if failure.objects_to(*words) and "output_config" in self._body(request, without):
+        words = ("schema", "output format", "structured output", "grammar")
+        # A schema's errors quote its fields, and the error on thinking points to `output_config`.
+        thinks = failure.objects_to("thinking") and not failure.objects_to(*words, "format.")
+        if thinks and "no_thinking" not in without:
+            return "no_thinking"
+        if failure.objects_to("output_config", *words) and "output_config" in self._body(
+            request, without
+        ):
             return "schema"
         if "temperature" not in without and failure.objects_to("temperature"):
             return "temperature"

@@ -5,27 +5,22 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import openai
-from pydantic import BaseModel, Field, NonNegativeInt
 
 from ...schemas.errors import MicropatchError
 from ...schemas.model import ModelRequest, Price
 from . import _dialects
-from ._prices import Tokens
+from ._completion import read_completion
 from ._provider import (
     Answer,
     Closer,
-    Finish,
     ProviderModel,
     checked_key,
     checked_url,
     with_schema_in_words,
 )
-from ._retry import Failure
+from ._retry import Failure, checked_body
 
 _HOST = "api.openai.com"
-# Any other reason, or none, does not show that the model had finished.
-_FINISH: dict[str | None, Finish] = {"stop": "stop", "eos": "stop", "content_filter": "refusal"}
-_LEAST_LOGPROB = -9999.0
 
 
 class OpenAIModel(ProviderModel):
@@ -60,8 +55,7 @@ class OpenAIModel(ProviderModel):
             raise Failure(error.status_code, error.response.text, error.response.headers) from None
         except openai.APIConnectionError:
             raise Failure from None
-        content: bytes = response.http_response.content
-        return content
+        return checked_body(response.http_response.content, response.headers)
 
     def _body(self, request: ModelRequest, without: frozenset[str]) -> dict[str, Any]:
         body: dict[str, Any] = {"model": self._model}
@@ -72,6 +66,8 @@ class OpenAIModel(ProviderModel):
             body["temperature"] = 0
         if request.logprobs and "logprobs" not in without:
             body["logprobs"] = True
+        if "low_effort" not in without:  # as an extra, since older SDKs do not know the option
+            body["extra_body"] = {"reasoning_effort": "low" if "no_thinking" in without else "none"}
         system = request.system
         if request.schema is not None:
             dialect = _dialects.for_openai if self._hosted else _dialects.for_local
@@ -97,69 +93,14 @@ class OpenAIModel(ProviderModel):
             return "schema" if "json_schema" in sent["response_format"] else "json"
         if "max_tokens" in sent and failure.objects_to("max_completion_tokens"):
             return "max_tokens"
-        return next(
-            (o for o in ("temperature", "logprobs") if o in sent and failure.objects_to(o)), ""
-        )
+        for option in ("temperature", "logprobs"):
+            if option in sent and failure.objects_to(option):
+                return option
+        if "extra_body" in sent and failure.objects_to("reasoning", "think"):
+            # Unless the server offers it, a low effort could start a model thinking.
+            lower = "no_thinking" not in without and failure.offers("low")
+            return "no_thinking" if lower else "low_effort"
+        return ""
 
     def _read(self, body: bytes) -> Answer:
-        reply = _Completion.model_validate_json(body)
-        choice = reply.choices[0]
-        finish = (
-            "refusal" if choice.message.refusal else _FINISH.get(choice.finish_reason, "length")
-        )
-        tokens = logprobs = None
-        if usage := reply.usage:
-            cache = usage.prompt_tokens_details or _Cache()
-            tokens = Tokens(
-                usage.prompt_tokens or 0,  # cached tokens are a part of these
-                usage.completion_tokens or 0,
-                read=cache.cached_tokens or 0,
-                written=cache.cache_write_tokens or 0,
-            )
-        if choice.logprobs and choice.logprobs.content:
-            logprobs = tuple((each.token, each.finite) for each in choice.logprobs.content)
-        text = choice.message.refusal or choice.message.content or ""
-        return Answer(text, finish, tokens, reply.service_tier, logprobs)
-
-
-class _Message(BaseModel):
-    content: str | None = None
-    refusal: str | None = None
-
-
-class _Logprob(BaseModel):
-    token: str
-    logprob: float | None = None
-
-    @property
-    def finite(self) -> float:
-        """Servers write minus infinity in several ways, and a recording can hold none of them."""
-        known = self.logprob is not None and self.logprob > _LEAST_LOGPROB
-        return min(self.logprob or 0.0, 0.0) if known else _LEAST_LOGPROB
-
-
-class _Logprobs(BaseModel):
-    content: list[_Logprob] | None = None
-
-
-class _Choice(BaseModel):
-    message: _Message
-    finish_reason: str | None = None
-    logprobs: _Logprobs | None = None
-
-
-class _Cache(BaseModel):
-    cached_tokens: NonNegativeInt | None = None
-    cache_write_tokens: NonNegativeInt | None = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: NonNegativeInt | None = None
-    completion_tokens: NonNegativeInt | None = None
-    prompt_tokens_details: _Cache | None = None
-
-
-class _Completion(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
-    usage: _Usage | None = None
-    service_tier: str | None = None
+        return read_completion(body)

@@ -1,15 +1,19 @@
 """What a model costs: the most that it can, before a call, and what it did, afterwards."""
 
 import contextlib
+import ipaddress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 from genai_prices import Usage
 from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
 
 from ...schemas.model import Price
+
+_LOCAL_NAMES = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa", ".svc")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +31,7 @@ class Tariff:
     """The user's price if there is one, else the listed price, else none."""
 
     def __init__(self, provider: str, model: str, url: str, override: Price | None) -> None:
-        self._listed = None if override else _look_up(provider, model, url)
+        self._listed = None if override or _is_local(url) else _look_up(provider, model, url)
         self.ceiling = _ceiling(self._listed[1]) if self._listed else override
 
     def cost(self, tokens: Tokens, service_tier: str | None) -> float | None:
@@ -47,6 +51,15 @@ class Tariff:
                 context = {"service_tier": service_tier} if service_tier else None
                 return float(model.calc_price(usage, provider, price_context=context).total_price)
         return self.ceiling.of(tokens.input, tokens.output)
+
+
+def _is_local(url: str) -> bool:
+    """Whether the address is on this machine or its network, where a model's name sets no price."""
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith(_LOCAL_NAMES)
 
 
 def _look_up(provider_id: str, model: str, url: str) -> tuple[Provider, ModelInfo] | None:

@@ -1,6 +1,7 @@
 """What every provider's client does the same way: the deadline, the retries and the bill."""
 
 import asyncio
+import logging
 import time
 import weakref
 from abc import ABC, abstractmethod
@@ -22,7 +23,7 @@ Finish = Literal["stop", "length", "refusal"]
 Closer = Callable[[], Coroutine[Any, Any, None]]
 
 # These depend on the model alone, so one refusal settles them. A schema's depends on the schema.
-_LASTING = frozenset({"temperature", "logprobs", "max_tokens"})
+_LASTING = frozenset({"temperature", "logprobs", "max_tokens", "no_thinking", "low_effort"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,7 @@ class ProviderModel(ABC):
         self._tariff = Tariff(provider, model, url, price)
         self.price = self._tariff.ceiling
         self._refused: frozenset[str] = frozenset()
+        self._warned = False
         self._loop: asyncio.AbstractEventLoop | None = None
 
     @abstractmethod
@@ -76,6 +78,12 @@ class ProviderModel(ABC):
             # Raised here so that no SDK error, with its headers and body, hangs on as its context.
             error = RequestRefused if isinstance(result, _Refusal) else ModelUnavailable
             raise error(f"{self.name}: {result}")
+        unscored = request.logprobs and result.finish == "stop" and not result.logprobs
+        if unscored and not self._warned:
+            self._warned = True
+            logging.getLogger("micropatch").warning(
+                f"{self.name} gives no log-probabilities, so the confidence guard cannot run"
+            )
         tokens = _billed(result, request)
         cost = self._tariff.cost(tokens, result.service_tier)
         return ModelReply(
@@ -109,6 +117,9 @@ class ProviderModel(ABC):
             try:
                 answer = self._read(await self._send(request, without))
             except Failure as failure:
+                if failure.ending:
+                    self._refused |= without & _LASTING
+                    return Answer("", failure.ending, None)
                 if option := self._objection(failure, request, without):
                     without |= {option}
                     continue
@@ -121,7 +132,7 @@ class ProviderModel(ABC):
                     return f"{why}; a wait of {pause:.1f} s would pass the time limit"
                 await asyncio.sleep(pause)
             else:
-                # Only a success shows that the option was the trouble.
+                # Only an answer shows that the option was the trouble.
                 self._refused |= without & _LASTING
                 return answer
 

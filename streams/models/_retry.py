@@ -5,9 +5,13 @@ A provider's own words are read here and never passed on: they can quote the key
 
 import math
 import random
+import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
+from typing import Literal
+
+import orjson
 
 MAX_TRIES = 5
 FIRST_PAUSE = 0.5
@@ -19,6 +23,8 @@ _SPEND_CAPS = (
     "usage_limit_exceeded",
     "enforced_spend_limit_reached",
 )
+_FILTERS = ('"content_filter"', '"content_policy_violation"', "violating our usage policy")
+_STATUS = re.compile("[45][0-9][0-9]")
 
 
 class Failure(Exception):
@@ -35,6 +41,17 @@ class Failure(Exception):
     def objects_to(self, *words: str) -> bool:
         """Whether the request was turned down for something that one of the words names."""
         return self.status in (400, 403, 422) and any(word in self._body for word in words)
+
+    def offers(self, value: str) -> bool:
+        """Whether an objection names this value, as one does that lists what it would take."""
+        return re.search(rf"\b{value}\b", self._body) is not None
+
+    @property
+    def ending(self) -> Literal["length", "refusal"] | None:
+        """How the model's turn ended, where a provider reports that as an error."""
+        if self.objects_to(*_FILTERS):
+            return "refusal"
+        return "length" if self.objects_to("output limit was reached") else None
 
     @property
     def spend_cap(self) -> bool:
@@ -95,3 +112,19 @@ class Failure(Exception):
         else:
             advice = "the request was turned down; the server's own log may say why"
         return f"HTTP {self.status}: {advice}"
+
+
+def checked_body(body: bytes, headers: Mapping[str, str]) -> bytes:
+    """Raises the Failure inside a 200: a gateway sends its status before its provider answers."""
+    try:
+        reply = orjson.loads(body)
+    except ValueError:
+        return body
+    match reply:
+        case {"error": dict(error)} | {"choices": [{"error": dict(error)}, *_]}:
+            code = str(error.get("code"))
+            if "rate_limit" in f"{code} {error.get('type')}" and not _STATUS.fullmatch(code):
+                code = "429"
+            if _STATUS.fullmatch(code):
+                raise Failure(int(code), orjson.dumps(error).decode(), headers)
+    return body

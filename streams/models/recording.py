@@ -117,7 +117,8 @@ def _content(request: ModelRequest) -> dict[str, Json]:
         "system": request.system,
         "prompt": request.prompt,
         "schema": request.schema,
-        "max_tokens": request.max_tokens,
+        # Room for thinking depends on the calls before and on the money left, not on the question.
+        "max_tokens": request.max_tokens - request.thinking_tokens,
         "logprobs": request.logprobs,
     }
 

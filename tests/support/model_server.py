@@ -17,6 +17,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from micropatch.schemas.model import ModelReply, ModelRequest
 
 KEY = "sk-scripted-server-key"
+_OFF = {"type": "disabled"}
+_MUST_THINK = {
+    "openai": "Unsupported value: 'reasoning_effort' does not support 'none' with this model. "
+    "Supported values are: 'low', 'medium', and 'high'.",
+    "anthropic": '"thinking.type.disabled" is not supported for this model. '
+    'Use "thinking.type.adaptive" and "output_config.effort" to control thinking behavior.',
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -120,6 +127,26 @@ class ModelServer:
                 200, (openai_body if call.provider == "openai" else anthropic_body)(reply)
             )
         return reply
+
+
+def thinker(answer, thoughts=1500, *, switch="obeyed", overrun=None):
+    """A script for a model that thinks by default, for so many tokens, before it gives `answer`.
+
+    Told not to, it has that `switch` "obeyed", "refused" or "ignored". Out of tokens, it sends
+    `overrun`, or else an empty reply. While it thinks it gives no log-probabilities.
+    """
+
+    def script(call):
+        off = call.body.get("reasoning_effort") == "none" or call.body.get("thinking") == _OFF
+        if off and switch == "refused":
+            return Response(400, {"error": {"message": _MUST_THINK[call.provider]}})
+        if off and switch == "obeyed":
+            return ModelReply(answer, "stop", 50, 10, logprobs=((answer, -0.01),))
+        if call.max_tokens < thoughts + 10:
+            return overrun or ModelReply("", "length", 50, call.max_tokens)
+        return ModelReply(answer, "stop", 50, thoughts + 10)
+
+    return script
 
 
 def openai_body(reply):

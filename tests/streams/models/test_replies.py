@@ -8,7 +8,7 @@ from genai_prices import Usage, calc_price
 from micropatch.schemas.errors import ModelUnavailable
 from micropatch.schemas.json.values import parse_exact
 from micropatch.schemas.model import ModelReply, ModelRequest, Price
-from micropatch.streams.models import _openai
+from micropatch.streams.models import _openai, _prices
 from support.model_server import Response, anthropic_body, openai_body
 
 BODIES = {"openai": openai_body, "anthropic": anthropic_body}
@@ -32,6 +32,12 @@ def turned_down(message, status=400):
 def hosted(monkeypatch):
     """Have the scripted server treated as OpenAI's own."""
     monkeypatch.setattr(_openai, "_HOST", "127.0.0.1")
+
+
+@pytest.fixture
+def remote(monkeypatch):
+    """Have the scripted server priced as a gateway on the internet."""
+    monkeypatch.setattr(_prices, "_is_local", lambda url: False)
 
 
 @pytest.mark.parametrize("finish", ["stop", "length", "refusal"])
@@ -62,12 +68,12 @@ def test_thinking_is_not_part_of_the_text(serve):
     assert ask(serve("anthropic:m", [Response(200, body)])[0]).text == "kg"
 
 
-def test_an_unknown_price_is_none(serve, provider):
+def test_an_unknown_price_is_none(serve, provider, remote):
     model, _ = serve(f"{provider}:nobody-lists-this", ["kg"])
     assert (model.price, ask(model).cost_usd) == (None, None)
 
 
-def test_the_users_price_beats_the_listed_one_even_at_zero(serve):
+def test_the_users_price_beats_the_listed_one_even_at_zero(serve, remote):
     model, _ = serve("openai:gpt-4.1-mini", ["kg"], price=Price(0, 0))
     assert (model.price, ask(model).cost_usd) == (Price(0, 0), 0)
 
@@ -77,7 +83,7 @@ def rates(model):
     return {key.removesuffix("_mtok"): float(rate) / 1e6 for key, rate in vars(listed).items()}
 
 
-def test_openai_counts_cached_tokens_within_the_prompt(serve):
+def test_openai_counts_cached_tokens_within_the_prompt(serve, remote):
     body = openai_body(ModelReply("kg", "stop", 1000, 10))
     body["usage"]["prompt_tokens_details"] = {"cached_tokens": 800}
     reply = ask(serve("openai:gpt-4.1-mini", [Response(200, body)])[0])
@@ -88,7 +94,7 @@ def test_openai_counts_cached_tokens_within_the_prompt(serve):
     )
 
 
-def test_anthropic_counts_cached_tokens_on_top(serve):
+def test_anthropic_counts_cached_tokens_on_top(serve, remote):
     body = anthropic_body(ModelReply("kg", "stop", 100, 10))
     body["usage"] |= {"cache_read_input_tokens": 800, "cache_creation_input_tokens": 50}
     model, _ = serve("anthropic:claude-haiku-4-5", [Response(200, body)])
@@ -103,13 +109,13 @@ def test_anthropic_counts_cached_tokens_on_top(serve):
     assert model.price.input == pytest.approx(rate["cache_write"] * 1e6)
 
 
-def test_the_price_covers_the_dearer_rate_for_long_prompts(serve):
+def test_the_price_covers_the_dearer_rate_for_long_prompts(serve, remote):
     model, _ = serve("openai:gpt-5.4", [ModelReply("", "stop", n, 50) for n in (100, 500_000)])
     assert ask(model).cost_usd < model.price.of(100, 50)
     assert ask(model).cost_usd == pytest.approx(model.price.of(500_000, 50))
 
 
-def test_counts_that_contradict_each_other_get_no_discount(serve):
+def test_counts_that_contradict_each_other_get_no_discount(serve, remote):
     body = openai_body(ModelReply("kg", "stop", 100, 10))
     body["usage"]["prompt_tokens_details"] = {"cached_tokens": 800}
     model, _ = serve("openai:gpt-4.1-mini", [Response(200, body)])
@@ -208,3 +214,37 @@ def test_order_survives_to_the_wire(serve, provider):
         ("z", {"enum": ["y", 2.5, None, "b"]}),
         ("a", {"type": "string"}),
     ]
+
+
+def test_thinking_that_shows_only_in_the_total_is_billed(serve):
+    body = openai_body(ModelReply("kg", "stop", 35, 12))
+    body["usage"]["total_tokens"] = 109
+    reply = ask(serve("openai:m", [Response(200, body)], price=Price(0, 1000))[0])
+    assert (reply.input_tokens, reply.output_tokens, reply.cost_usd) == (35, 74, 0.074)
+
+
+def test_a_character_split_over_tokens_keeps_all_its_probabilities(serve):
+    body = openai_body(ModelReply("箱"))
+    parts = [("\\xe7\\xae", [0xE7, 0xAE], -3), ("\\xb1", [0xB1], 0)]
+    content = [{"token": token, "bytes": data, "logprob": value} for token, data, value in parts]
+    body["choices"][0]["logprobs"] = {"content": content}
+    assert ask(serve("openai:m", [Response(200, body)])[0]).logprobs == (("", -3), ("箱", 0))
+
+
+def test_a_model_on_loopback_gets_no_hosted_price(serve):
+    for spec in ("openai:gpt-6-luna", "anthropic:claude-haiku-4-5"):
+        model, _ = serve(spec, ["kg"])
+        assert (model.price, ask(model).cost_usd) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("host", "priced"),
+    [
+        *[(host, False) for host in ("localhost:11434", "[::1]", "0.0.0.0", "192.168.1.9")],
+        *[(host, False) for host in ("ollama", "host.docker.internal", "Studio.local.")],
+        *[(host, True) for host in ("api.openai.com", "gateway.example.com")],
+    ],
+)
+def test_only_an_address_on_the_internet_has_a_listed_price(host, priced):
+    tariff = _prices.Tariff("openai", "gpt-6-luna", f"http://{host}/v1", None)
+    assert (tariff.ceiling is not None) == priced

@@ -172,3 +172,20 @@ def test_one_model_serves_64_calls_at_once_from_several_loops(serve, provider):
     assert [text for texts in batches for text in texts] == [str(n) for n in range(64)]
     assert server.peak == 64
     assert ask(model, prompt="after those loops closed").text == "after those loops closed"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"error": {"message": "Provider returned error", "code": 429}},
+        {"choices": [{"message": {"content": None}}], "error": {"code": "429"}},
+        {"choices": [{"message": {"content": "k"}, "error": {"code": 429}}]},
+        {"type": "error", "error": {"type": "rate_limit_error"}},
+    ],
+)
+def test_a_429_inside_a_200_is_a_429(serve, provider, body):
+    model, server = serve(f"{provider}:m", [Response(200, body), "kg"])
+    assert (ask(model).text, server.calls) == ("kg", 2)
+    model, _ = serve(f"{provider}:m", [Response(200, body, {"retry-after": "600"})])
+    with pytest.raises(ModelUnavailable, match=r"HTTP 429: rate limited.*a wait of 600"):
+        ask(model)
