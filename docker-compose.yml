@@ -1,7 +1,7 @@
 # One Kafka broker and one worker, for a single machine. Every port is on loopback.
 #
 #   docker compose up
-#   MICROPATCH_PATCH_MODEL=openai:gpt-4o-mini docker compose up
+#   MICROPATCH_PATCH_MODEL=openai:gpt-6-luna docker compose up
 #
 # For your own contract types, mount their folder in the worker and name it in MICROPATCH_TYPE.
 name: micropatch

@@ -24,7 +24,7 @@ RECORDING = Path(demo.__file__).with_name("small-model.jsonl")
 Examples:
   micropatch demo
   micropatch demo --json
-  micropatch demo --patch-model openai:gpt-4o-mini --primary-model openai:gpt-4o
+  micropatch demo --patch-model openai:gpt-6-luna --primary-model openai:gpt-6.1-sol
 """,
 )
 @model_options

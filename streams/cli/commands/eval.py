@@ -26,8 +26,8 @@ from ..terminal import plain
     "eval",
     epilog="""\b
 Examples:
-  micropatch eval --type order.yaml cases.jsonl --patch-model openai:gpt-4o-mini
-  micropatch eval --type order.yaml --inject 5 valid.jsonl --patch-model openai:gpt-4o-mini
+  micropatch eval --type order.yaml cases.jsonl --patch-model openai:gpt-6-luna
+  micropatch eval --type order.yaml --inject 5 valid.jsonl --patch-model openai:gpt-6-luna
   micropatch eval --type order.yaml cases.jsonl --patch-model replay:run.jsonl --json
 """,
 )

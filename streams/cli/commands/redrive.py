@@ -80,7 +80,7 @@ class _Tally:
 Examples:
   micropatch redrive --reason model_unavailable --since 2h --dry-run
   micropatch redrive --type order --reason invalid
-  micropatch redrive --file outcomes.jsonl --type order.yaml --patch-model openai:gpt-4o-mini
+  micropatch redrive --file outcomes.jsonl --type order.yaml --patch-model openai:gpt-6-luna
 """,
 )
 @optional_types("Only this type: its name or its file. With --file, as for `repair`. Repeatable.")

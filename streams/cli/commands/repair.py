@@ -20,7 +20,7 @@ from ..output import print_json, print_outcomes
 Examples:
   micropatch repair --type order.yaml reply.txt
   micropatch repair --type order.yaml replies.jsonl > outcomes.jsonl
-  micropatch repair --type types/ --submissions batch.jsonl --patch-model openai:gpt-4o-mini
+  micropatch repair --type types/ --submissions batch.jsonl --patch-model openai:gpt-6-luna
 """,
 )
 @type_option

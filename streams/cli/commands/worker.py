@@ -45,8 +45,8 @@ def _http(
     epilog="""\b
 Examples:
   micropatch worker --type analysis --broker localhost:9092
-  micropatch worker --type types/ --patch-model openai:gpt-4o-mini --http 9464
-  micropatch worker --type types/ --patch-model openai:gpt-4o-mini --stages micro-patch
+  micropatch worker --type types/ --patch-model openai:gpt-6-luna --http 9464
+  micropatch worker --type types/ --patch-model openai:gpt-6-luna --stages micro-patch
 """,
 )
 @type_option
