@@ -15,7 +15,8 @@ from typing import Any
 import click
 
 from ...schemas.errors import MicropatchError
-from ..kafka.client.cluster import Cluster, Login
+from ...schemas.spelling import suggestion
+from ..kafka.client.cluster import ROLES, Cluster, Login
 from .options import option, together
 
 PASSWORD = "MICROPATCH_SASL_PASSWORD"
@@ -41,6 +42,27 @@ def _prefix(context: click.Context, parameter: click.Parameter, text: str) -> st
     return text
 
 
+def _topics(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for pair in " ".join(given).replace(",", " ").split():
+        role, equals, name = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"expected ROLE=NAME, such as accepted=orders, got {pair!r}")
+        if role not in ROLES:
+            roles = suggestion(role, ROLES) or f"; expected one of {', '.join(ROLES)}"
+            raise click.BadParameter(f"there is no role {role!r}{roles}")
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) or name in (".", ".."):
+            raise click.BadParameter(
+                f"{name!r} cannot name a topic; "
+                "expected up to 249 letters, digits, dots, dashes or underscores"
+            )
+        if names.setdefault(role, name) != name:
+            raise click.BadParameter(f"`{role}` is named twice, as {names[role]} and {name}")
+    return names
+
+
 _OPTIONS = together(
     option(
         "--broker",
@@ -55,7 +77,15 @@ _OPTIONS = together(
         default="contracts",
         show_default=True,
         callback=_prefix,
-        help="What every topic's name starts with.",
+        help="What the names of the topics and the consumer groups start with.",
+    ),
+    option(
+        "--topic",
+        "topic_names",
+        multiple=True,
+        callback=_topics,
+        metavar="ROLE=NAME",
+        help="Another name for one topic, such as generated=llm.raw. Repeatable.",
     ),
     option("--tls", is_flag=True, help="Use TLS. The other --tls-* options imply it."),
     option("--tls-ca", type=_FILE, help="Trust these PEM certificates, not the system's."),
@@ -81,7 +111,7 @@ def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
         take = given.pop
         tls = _tls(take("tls"), take("tls_ca"), take("tls_cert"), take("tls_key"))
         login = _login(take("sasl"), take("sasl_user"), take("sasl_password_file"))
-        cluster = Cluster(take("broker"), take("prefix"), tls, login)
+        cluster = Cluster(take("broker"), take("prefix"), tls, login, take("topic_names"))
         return command(*args, cluster=cluster, **given)
 
     return _OPTIONS(with_cluster)

@@ -1,10 +1,15 @@
 """Which Kafka cluster to use, and how to log in to it. Importing this loads no Kafka client."""
 
 import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ....schemas.errors import MicropatchError
+from ...topology import READS, TOPICS
+
+ROLES = (*TOPICS, "resubmitted")
+"""The short name of every topic that a command may read or write."""
 
 
 class ClusterError(MicropatchError):
@@ -22,16 +27,35 @@ class Login:
 
 @dataclass(frozen=True, slots=True)
 class Cluster:
-    """`brokers` is one or more `HOST:PORT`, joined by commas."""
+    """`brokers` is one or more `HOST:PORT`, joined by commas.
+
+    `names` has the topics, by role, whose names do not follow the prefix.
+    """
 
     brokers: str
     prefix: str = "contracts"
     tls: ssl.SSLContext | None = None
     login: Login | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        roles: dict[str, str] = {}
+        for role in ROLES:
+            topic = self.topic(role)
+            if (other := roles.setdefault(topic, role)) != role:
+                harm = (
+                    "the gate would read its own output"
+                    if {role, other} & {*READS.values()}
+                    else "a reader could take one kind of record for the other"
+                )
+                raise ClusterError(
+                    f"`{other}` and `{role}` are both the topic {topic}, so {harm}; "
+                    "give each its own name with --topic"
+                )
 
     def topic(self, name: str) -> str:
         """The full name of one of our topics, such as `accepted`."""
-        return f"{self.prefix}.{name}"
+        return self.names.get(name) or f"{self.prefix}.{name}"
 
     def group(self, stage: str) -> str:
         """The consumer group that shares out one stage's partitions."""

@@ -66,7 +66,7 @@ async def _await_topic(admin: AIOKafkaAdminClient, topic: str, seconds: float) -
         if asyncio.get_running_loop().time() >= deadline:
             raise ClusterError(
                 f"the topic {topic} does not exist, or this user may not see it; "
-                "check --prefix, or start a worker, which creates it"
+                "check --prefix and --topic, or start a worker, which creates it"
             )
         await asyncio.sleep(0.2)
 
