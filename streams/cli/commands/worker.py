@@ -59,6 +59,11 @@ Examples:
     help=f"Run only these of: {', '.join(Stage)}.",
 )
 @option(
+    "--inline",
+    is_flag=True,
+    help="Take the steps that need no model in one transaction, skipping the topics between them.",
+)
+@option(
     "--concurrency",
     type=click.IntRange(1, 256),
     default=16,
@@ -95,6 +100,7 @@ Examples:
 def command(
     types: tuple[str, ...],
     stages: list[Stage],
+    inline: bool,
     concurrency: int,
     http: tuple[str, int] | None,
     partitions: int,
@@ -116,7 +122,9 @@ def command(
     from ...kafka.worker.worker import Settings, Worker
 
     topics = TopicPlan(partitions, replication, retention)
-    settings = Settings(stages=stages, topics=topics, concurrency=concurrency, http=http)
+    settings = Settings(
+        stages=stages, inline=inline, topics=topics, concurrency=concurrency, http=http
+    )
     # A batch is thousands of objects that all die with it, and hardly any are in cycles. Left as
     # it is, the collector walks them many times over, and now and then every loaded module too.
     gc.freeze()
