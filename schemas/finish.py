@@ -1,41 +1,27 @@
 """What a producer's `finish_reason` says about the end of the text."""
 
-_CUT_OFF = frozenset(
-    {
-        # A limit.
-        "length",
-        "max_tokens",
-        "max_output_tokens",
-        "max_completion_tokens",
-        "model_length",
-        "model_context_window_exceeded",
-        "token_limit",
-        "time_limit",
-        "limit",
-        "error_limit",
-        # A filter.
-        "blocklist",
-        "content_filter",
-        "content_filtered",
-        "error_toxic",
-        "guardrail_intervened",
-        "prohibited_content",
-        "recitation",
-        "refusal",
-        "safety",
-        "spii",
-        # An interruption.
-        "abort",
-        "cancelled",
-        "error",
-        "incomplete",
-        "insufficient_system_resource",
-        "pause_turn",
-        "timeout",
-    }
-)
+import re
+from functools import lru_cache
 
-# `stop_sequence` is in neither set: the caller's marker may have come up inside the document.
+# Providers keep coining names and add details to them, so a reason is known by any of its words.
+_CUT_OFF = re.compile(
+    r"""\b(?:
+        # A limit.
+          length | max | limit | exceed | exhaust | overflow | truncat | quota | budget | too[ ]
+        | context[ ]window | time[ ]?out | timed[ ]out | deadline | expired
+        # A filter.
+        | filter | block | blacklist | safety | unsafe | recitation | refus | reject | prohibit
+        | guardrail | moderat | censor | sensitive | toxic | spii | violat | policy | flagged
+        | copyright | language$
+        # An interruption or a failure.
+        | abort | cancel | interrupt | pause | incomplete | unfinished | partial | disconnect
+        | error | exception | fail | malformed | invalid | insufficient | overload | repetition
+    )""",
+    re.VERBOSE,
+)
+_WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]++(?![a-z])")
+
+# `stop_sequence` is no cut, nor in this set: the caller's marker may have come up in the document.
 _BY_ITSELF = frozenset(
     {
         "complete",
@@ -54,14 +40,17 @@ _BY_ITSELF = frozenset(
 
 def is_cut_off(finish_reason: str | None) -> bool:
     """Whether the producer says that a limit, a filter or an error ended the reply."""
-    return _name(finish_reason) in _CUT_OFF
+    return finish_reason is not None and _names_a_cut(finish_reason[:200])
+
+
+@lru_cache(maxsize=64)
+def _names_a_cut(reason: str) -> bool:
+    words = " ".join(_WORD.findall(reason)).lower()
+    return bool(_CUT_OFF.search(words) or _CUT_OFF.search(reason.lower()))
 
 
 def stopped_by_itself(finish_reason: str | None) -> bool:
     """Whether the producer says that the model chose to stop. An unknown name says nothing."""
-    return _name(finish_reason) in _BY_ITSELF
-
-
-def _name(finish_reason: str | None) -> str:
-    # An SDK's enum prints as `FinishReason.MAX_TOKENS`.
-    return (finish_reason or "").rpartition(".")[2].strip().lower().replace("-", "_")
+    # An SDK's enum prints as `FinishReason.STOP`.
+    name = (finish_reason or "").rpartition(".")[2].strip().lower().replace("-", "_")
+    return name in _BY_ITSELF and not is_cut_off(finish_reason)
