@@ -11,6 +11,7 @@ from functools import cached_property
 from ....schemas.json.values import Json, dumps, is_number, parse_checked
 from .document import Reading
 from .fault import Fault, place
+from .omissions import is_understood, says_omitted
 from .reply import Passage, Reply
 
 # How far a line is searched for the words around a bracket. A bound keeps the pass linear.
@@ -40,6 +41,9 @@ def choose(text: str, reply: Reply, roots: frozenset[str]) -> tuple[Reading, lis
     chosen, reading = documents[0]
     copies = []
     for one in seen:
+        if one.passage.reading and one.passage.reading.surplus and one is not chosen:
+            (_, closer), at = next(iter(one.passage.reading.surplus.items()))
+            raise Fault("fragment", f"nothing opens the {closer}", at)
         if one is chosen or one.repeats(chosen):
             copies.append(one.passage)
         elif _is_rival(one, chosen, roots):
@@ -122,7 +126,12 @@ class _Seen:
         """Unreadable, but with the marks of data: unlike `{name}` or `[see above]`."""
         if self.json or self.attached:
             return False
-        return bool(_DATA.match(self.written) or (self.alone and _STAND_IN.search(self.written)))
+        if _DATA.match(self.written):
+            return True
+        return self.alone and bool(_STAND_IN.search(self.written) or self._says_omitted())
+
+    def _says_omitted(self) -> bool:
+        return not is_understood(self.written) and says_omitted(self.written)
 
 
 def _is_rival(other: _Seen, chosen: _Seen, roots: frozenset[str]) -> bool:

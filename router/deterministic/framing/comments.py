@@ -3,33 +3,12 @@
 import re
 
 from .fault import Fault, excerpt
+from .omissions import says_omitted
 
 # A hash needs a space after it, since `#fff` and `#12` are values without their quotes.
 COMMENT_START = r"//|/\*|\#(?=[\s#])"
 
 _COMMENT = re.compile(r"(?://|#)([^\r\n]*+)|/\*(.*?)\*/", re.DOTALL)
-_OMISSION = re.compile(
-    r"""
-      \.\.\. | \. [ ] \. [ ] \. | [\u2026\u22ef\u22ee]
-    | \b(?:
-          etc | and [ ] so [ ] (?:on|forth) | brevity | omit\w*+ | truncated | elided | snip(?:ped)?
-        | skipp(?:ed|ing) | abridged | abbreviated | shortened | left [ ] out | todo | tbd
-        | not [ ] (?:shown|listed|included) | the [ ] rest | rest [ ] of | remaining | remainder
-        | continue[sd]? | repeat(?:ed|s)? | unchanged | ditto | likewise | similarly
-        | (?:same|similar) [ ] (?:for|pattern|structure|entries|items) | as [ ] (?:above|before)
-        | go(?:es)? [ ] here | fill [ ] in | (?:to|that|will) [ ] follow | more [ ] follows?
-        | (?:and|add|plus|many|several|\d++) [ ] (?:the [ ] |any [ ] |\d++ [ ] )?
-          (?:more|others?|further|additional)
-        | (?:only|just) [ ] (?:the [ ] )? first | first [ ] \d++ [ ] (?:of|only|shown)
-        | (?:more|other|further|additional) [ ] (?:\w++ [ ] )?
-          (?:items|entries|elements|rows|records|fields|keys|properties|objects|values|results
-            |data|here)
-      )\b
-    | ^\W*+ (?:more|others?|further) \b
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_EXAMPLES = re.compile(r"(?i:\b(?:e\.g\.|options\b|one of\b))[^.]{0,200}?(?:\betc\b|\.\.\.)")
 _MEMBER = re.compile(r"""["'][\w$ -]{1,64}+["'][ \t]*+:""")
 _DIVISOR = re.compile(r"//[ \t(]*+-?[0-9][-+*/0-9.(), \t]*+")
 
@@ -44,9 +23,7 @@ def read_comment(text: str, start: int, after: str = "", *, in_object: bool = Fa
         cause = "the text ends inside the comment that opens"
         raise Fault("cut_off", cause, start, reach=len(text))
     body = comment[1] or comment[2] or ""
-    # Beside a key, "e.g. red, blue, etc." lists what one value may be. In a list it means more.
-    claim = _EXAMPLES.sub(" example ", body) if in_object else body
-    if _OMISSION.search(claim) or _MEMBER.search(body):
+    if says_omitted(body, in_object=in_object) or _MEMBER.search(body):
         raise omission(text, start, comment.end())
     if after.isdigit() and _DIVISOR.fullmatch(comment[0]):
         cause = f"{excerpt(text, start)} may be a comment or a division"

@@ -9,6 +9,7 @@ from ....schemas.json.values import parse_checked, show
 from ....schemas.limits import MAX_DEPTH
 from .comments import COMMENT_START, omission, read_comment
 from .fault import Fault, excerpt
+from .omissions import is_understood
 from .strings import read_string
 
 _TOKEN = re.compile(
@@ -26,6 +27,9 @@ _TOKEN = re.compile(
 )
 _LAST_WORD = re.compile(r"[\w$.+/-]*+\s*+\Z")
 _MAX_DIGITS = 4300  # before the point: the strict parser's own limit
+_MAX_SURPLUS = 1000
+_DIGIT = re.compile(r"\d")
+_WORDS, _COUNTS = 1, 2  # what the comments in a container hold
 _PYTHON = {"True": "true", "False": "false", "None": "null"}
 _NON_FINITE = frozenset({"nan", "inf", "-inf", "infinity", "-infinity"})
 
@@ -46,6 +50,7 @@ class Reading:
     """A value as strict JSON, and where it stood.
 
     `unclosed` points at the innermost container whose bracket the text lacks and `json` supplies.
+    `surplus` has the offset of each closing bracket too many, by the value before it and its kind.
     """
 
     json: str
@@ -53,6 +58,7 @@ class Reading:
     end: int
     notes: set[str] = field(default_factory=set)
     unclosed: str | None = None
+    surplus: dict[tuple[str, str], int] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -61,6 +67,7 @@ class _Container:
 
     closer: str
     count: int = 0
+    annotated: int = 0
     key: str = ""
     key_at: int = 0
     member_from: int = 0
@@ -79,6 +86,7 @@ class _Reader:
         self.out: list[str] = []
         self.notes: set[str] = set()
         self.stack: list[_Container] = []
+        self.surplus: dict[tuple[str, str], int] = {}
 
     def read(self, start: int) -> Reading:
         text, stack = self.text, self.stack
@@ -98,8 +106,12 @@ class _Reader:
                 end = read_comment(text, at, after, in_object=stack[-1].closer == "}")
                 self.notes.add("comment")
                 in_slot = want is not _COMMA and (not stack[-1].count or text[at + 1] == "*")
-                if stand_in is None and (in_slot or not same_line):
+                if (self._may_stand_in(at, end) or in_slot or not same_line) and stand_in is None:
                     stand_in = at
+            elif kind == last == "close" and self._is_surplus(previous_end, at):
+                top = stack[-1]
+                name = top.key if top.closer == "}" else top.count - 1
+                self.surplus[pointer.child(self._pointer(len(stack) - 1), name), text[at]] = at
             elif kind == "end" and stack:
                 return self._unclosed(start, previous_end, at, last if want is _COMMA else "")
             elif want is _KEY and kind in ("string", "quote", "word"):
@@ -117,11 +129,28 @@ class _Reader:
                 else:
                     raise self._unexpected(at, want)
                 if not stack:
-                    return Reading("".join(self.out), start, end, self.notes)
+                    return Reading("".join(self.out), start, end, self.notes, None, self.surplus)
                 self._finish_member()
                 want, stand_in = _COMMA, None
             last = kind
         raise AssertionError("the token pattern matches at every offset")
+
+    def _may_stand_in(self, at: int, end: int) -> bool:
+        """Whether a comment beside an item, were it the last, may speak of further items.
+
+        No list of words knows every language. So one that we cannot read must be like the rest:
+        other items have comments too, and it does not count anything unless theirs do.
+        """
+        top, body = self.stack[-1], self.text[at:end]
+        style = _COUNTS if _DIGIT.search(body) else _WORDS
+        usual, top.annotated = top.annotated >= style, max(top.annotated, style)
+        return top.closer == "]" and not usual and not is_understood(body)
+
+    def _is_surplus(self, previous_end: int, at: int) -> bool:
+        """Whether a closing bracket is doubled where it can close nothing."""
+        closer = self.text[at]
+        doubled = closer != self.stack[-1].closer and closer == self.text[previous_end - 1]
+        return doubled and len(self.surplus) < _MAX_SURPLUS
 
     def _open(self, at: int, want: _Want) -> _Want:
         if len(self.stack) >= MAX_DEPTH:
@@ -210,7 +239,7 @@ class _Reader:
             self.out.append(self.stack.pop().closer)
             if self.stack:
                 self._finish_member()
-        return Reading("".join(self.out), start, end, self.notes, unclosed)
+        return Reading("".join(self.out), start, end, self.notes, unclosed, self.surplus)
 
     def _unexpected(self, at: int, want: _Want) -> Fault:
         if self.text.startswith(("...", "\u2026"), at):

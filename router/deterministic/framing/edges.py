@@ -4,13 +4,18 @@ import re
 
 from .comments import COMMENT_START, read_comment
 from .fault import Fault, excerpt
+from .omissions import says_continued
 from .reply import Fence, Passage, Reply
 
 _NEAR = 120
 _JSON_LABELS = frozenset({"json", "jsonc", "json5", "jsonl"})
 _TEXT_LABELS = _JSON_LABELS | {"", "text", "txt", "plaintext", "markdown", "md"}
 
-_KEY = r"""(?:"[^"\n]*+"|'[^'\n]*+')[ \t]*+:"""
+_KEY = r"""(?:"[^"\n]*+"|'[^'\n]*+')[ \t]*+[:\uff1a]"""
+_OTHER_COMMA = r"[\uff0c\u3001\u060c]"
+# A colon in any script, and what may stand after it unseen or as emphasis.
+_COLONS = tuple(":\uff1a\ufe55\ufe13\u2236\ua789\u1365\u1366\u17d6")
+_TRIM = "`\r\n *_\u00a0\u3000\u200b\u200e\u200f\u061c"
 _VALUE = r"""(?:[-"'{\[0-9]|(?:true|false|null|True|False|None)\b)"""
 _CONTINUES = re.compile(
     rf"""
@@ -19,7 +24,8 @@ _CONTINUES = re.compile(
     | \s*+(?:
           {_KEY}
         | ,\s*+(?:{_VALUE}|[\w$]++[ \t]*+[:=]|[\w$]*+\s*+(?:\Z|```|\)))
-        | ,?\s*+(?:\.\.\.|\u2026)
+        | {_OTHER_COMMA}\s*+(?:["'{{\[]|\Z|```)
+        | (?:,|{_OTHER_COMMA})?\s*+(?:[.\uff0e\u3002\u30fb\u00b7]{{3}}|[\u2026\u22ef\u22ee])
         | (?:"[^"\n]*+"?|'[^'\n]*+'?|-?[0-9][0-9.]*+|true|false|null)\s*+\Z
       )
     """,
@@ -107,9 +113,14 @@ def check_ending(text: str, reply: Reply, last: Passage, *, stopped: bool) -> No
             raise Fault("cut_off", "the text ends inside the JSON fence that opens", fence.start)
         if text.startswith(("\n", "\r"), fence.start):
             raise Fault("several_documents", "another JSON fence cannot be read", fence.start)
+    ending = text[last.end :].rstrip()
+    lines = [line for line in ending.splitlines() if line.strip("`~ \t")]
+    for line in lines[:1] + lines[-1:]:
+        if len(line) <= _NEAR and says_continued(line):
+            at = text.index(line, last.end)
+            raise Fault("omitted_content", f"{excerpt(text, at)} says that there is more", at)
     if stopped:
         return
-    ending = text[last.end :].rstrip()
     if _announces_more(text, reply, last, ending):
         raise Fault("cut_off", "the text announces more and then ends", last.end + len(ending))
     wrapped = reply.reasoned or reply.fences
@@ -124,4 +135,4 @@ def _announces_more(text: str, reply: Reply, last: Passage, ending: str) -> bool
     fence = reply.fences[-1] if reply.fences else None
     if fence and last.fence and fence.end is None and not text[fence.start :].strip():
         return True
-    return ending.rstrip("`\r\n *").endswith(":")
+    return ending.rstrip(_TRIM).endswith(_COLONS)

@@ -1,4 +1,7 @@
-"""Reasoning blocks. What stands in one is a draft, and never the answer."""
+"""The reasoning blocks that are skipped unread. What stands in one is never the answer.
+
+A name added here would change the notes of stored receipts: teach `markup` its words instead.
+"""
 
 import re
 

@@ -27,6 +27,8 @@ _LANDMARK = re.compile(
 )
 _BLANK = re.compile(r"\s*+")
 _SCALAR = re.compile(r"""["']|-?\.?[0-9]|(?:true|false|null|True|False|None)\b""")
+_SURPLUS = re.compile(r"(?:\s*+[}\]])++(?=[ \t]*+(?:[\r\n<]|```|~~~|\Z))")
+_AFTER_KEY = re.compile(r"""(?:["']\s*+:|,)\s*+\Z""")
 _BLOCK_END = re.compile(r"\s*+(?:(?P<fence>```|~~~)|\Z)")
 
 
@@ -62,17 +64,21 @@ class Passage:
 
 @dataclass(slots=True)
 class Reply:
-    """All that was found outside reasoning. `prose` says that something else was there too."""
+    """All that was found outside reasoning. `prose` says that something else was there too.
+
+    `skipped` has the start and the end of each stretch of reasoning.
+    """
 
     passages: list[Passage] = field(default_factory=list)
     fences: list[Fence] = field(default_factory=list)
     reasoned: bool = False
     prose: bool = False
+    skipped: list[tuple[int, int]] = field(default_factory=list)
 
 
-def scan(text: str, *, scalars: bool) -> Reply:
+def scan(text: str, *, scalars: bool, reasoned: bool = False) -> Reply:
     """With `scalars`, one that fills a fence or the whole reply is a value too."""
-    walk = _Walk(text, scalars)
+    walk = _Walk(text, scalars, Reply(reasoned=reasoned))
     try:
         return walk.run(0)
     except Fault as fault:
@@ -82,7 +88,7 @@ def scan(text: str, *, scalars: bool) -> Reply:
         resume = reasoning.end_of_unopened(text, fault.reach)
         if resume is None:
             raise
-    return _Walk(text, scalars, Reply(reasoned=True)).run(resume)
+    return _Walk(text, scalars, Reply(reasoned=True, skipped=[(0, resume)])).run(resume)
 
 
 @dataclass(slots=True)
@@ -106,7 +112,9 @@ class _Walk:
                 end = self._fence(at, end, (mark["label"] or "").lower())
             elif kind == "reasoning":
                 self.reply.reasoned = True
-                end = self._scalar(reasoning.skip_block(text, at, end))
+                end = reasoning.skip_block(text, at, end)
+                self.reply.skipped.append((at, end))
+                end = self._scalar(end)
             elif kind == "reasoned":
                 end = self._unopened(at, end)
             elif kind == "close":
@@ -132,7 +140,13 @@ class _Walk:
             return self._keep(
                 Passage(at, prose.end(), self.fence, None, fault.with_traceback(None))
             )
-        return self._keep(Passage(at, reading.end, self.fence, reading))
+        end = reading.end
+        surplus = _SURPLUS.match(self.text, end)
+        if surplus and not _AFTER_KEY.search(self.text, max(at - 40, 0), at):
+            found = {closer: self.text.find(closer, end, surplus.end()) for closer in "}]"}
+            reading.surplus |= {("", closer): n for closer, n in found.items() if n >= 0}
+            end = surplus.end()
+        return self._keep(Passage(at, end, self.fence, reading))
 
     def _strict(self, at: int) -> Reading | None:
         """Most replies wrap strict JSON, which the native parser reads far faster than we do.
@@ -193,7 +207,8 @@ class _Walk:
                 raise Fault("fragment", cause, at, reach=len(self.text))
             self.reply.prose = True
             return end
-        self.reply, self.fence, self.has_value = Reply(reasoned=True), None, False
+        self.reply = Reply(reasoned=True, skipped=[(0, end)])
+        self.fence, self.has_value = None, False
         return self._scalar(end)
 
     def _keep(self, passage: Passage) -> int:

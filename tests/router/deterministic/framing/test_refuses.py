@@ -70,7 +70,6 @@ OBJECTS = {
         f"{DOC}, {DOC}",
         f"{DOC}\n...",
         f"{DOC}\n42",
-        f"{DOC}}}",
         f"7, {DOC}",
         '{"a": "use "}" he',
         "\"{'a': 1} is what",

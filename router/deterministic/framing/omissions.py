@@ -1,0 +1,101 @@
+"""Words and signs that stand for content that was left out."""
+
+# ruff: noqa: RUF001
+import re
+import unicodedata
+
+_DOTS = r"\.\.\. | \. [ ] \. [ ] \. | [\u22ef\u22ee] | [\u3002\u30fb\u00b7\u2022\u3001]{3}"
+_ENGLISH = r"""
+      \b(?:
+          etc | and [ ] so [ ] (?:on|forth) | brevity | omit\w*+ | truncated | elided | snip(?:ped)?
+        | skipp(?:ed|ing) | abridged | abbreviated | shortened | left [ ] out | todo | tbd
+        | not [ ] (?:shown|listed|included) | the [ ] rest | rest [ ] of | remaining | remainder
+        | continue[sd]? | repeat(?:ed|s)? | unchanged | ditto | likewise | similarly
+        | (?:same|similar) [ ] (?:for|pattern|structure|entries|items) | as [ ] (?:above|before)
+        | go(?:es)? [ ] here | fill [ ] in | (?:to|that|will) [ ] follow | more [ ] follows?
+        | (?:and|add|plus|many|several|\d++) [ ] (?:the [ ] |any [ ] |\d++ [ ] )?
+          (?:more|others?|further|additional)
+        | (?:only|just) [ ] (?:the [ ] )? first | first [ ] \d++ [ ] (?:of|only|shown)
+        | (?:more|other|further|additional) [ ] (?:\w++ [ ] )?
+          (?:items|entries|elements|rows|records|fields|keys|properties|objects|values|results
+            |data|here)
+      )\b
+    | ^\W*+ (?:more|others?|further) \b
+"""
+# Whole words, then stems, then the scripts that put no space between words.
+_ELSEWHERE = r"""
+      \b(?:
+          usw | u\.[ ]?a | weitere[nrs]? | restliche[nrs]? | übrigen? | und [ ] so [ ] weiter
+        | (?:und|noch) [ ] (?:\w++ [ ] )? (?:mehr|andere) | (?:aus|weg)gelassen | gekürzt
+        | enz | enzovoorts? | overige | weggelaten | (?:en|nog) [ ] (?:\w++ [ ] )? (?:meer|andere)
+        | (?:et|les|\d++) [ ] (?:\d++ [ ] |d.)? autres | ainsi [ ] de [ ] suite | le [ ] reste
+        | omise?s? | tronquée?s? | restant[eis]*+ | \d++ [ ] de [ ] plus | à [ ] suivre
+        | (?:y|e|\d++) [ ] (?:\w++ [ ] ){0,2} (?:más|mais|otr[oa]s|outr[oa]s|altr[ie])
+        | (?:más|mais|otr[oa]s|outr[oa]s|altr[ie]) [ ]
+          (?:\d++|element|camp|ite[mn]|dat|dad|regist)\w*+
+        | demás | demais | (?:el|o|il) [ ] resto | etcétera | sucesivamente | por [ ] diante
+        | ecc | eccetera | omess[oaie] | così [ ] via | rimanenti
+        | osv | m\.fl | ytterligare | yderligere | flere | fler | resten | jne | loput | lisää
+        | itd | itp | atd | więcej | pozostał\w++ | kolejn(?:e|ych) | dalš\w++ | ďalš\w++
+        | stb | további | többi | încă | altele | restul | κ\.?λπ | ακόμ[αη] | υπόλοιπ\w++
+        | vb | vs\.$ | (?:tane|\d++ [ ] \w++) [ ] daha | diğerleri | geri [ ] kalan\w*+
+        | dll | dst | dsb | lainnya | seterusnya | sisanya | v\.v | còn [ ] lại | nữa
+        | ещ[её] | т\.[ ]?[дп] | так [ ] далее | остальн\w++ | други[ех] | прочие | опущен\w*+
+        | пропущен\w*+ | ще [ ] \d++ | тощо | інші | інших | решта
+        | [إا]لخ | و?المزيد | و?غيرها | [أا]خرى | و?الباقي | غیره | دیگر | ועוד | וכו | נוספים
+        | 등 | 등등 | 외 [ ]? \d\w*+
+      )\b
+    | आदि | इत्यादि | अन्य | बाकी | ইত্যাদি | আরও | ฯลฯ | และอีก | อื่น[ ]?ๆ
+    | 省略 | 中略 | 以下略 | 后略 | 等等 | 等\W*+$ | 其[余餘他它] | 更多 | [还還]有
+    | 剩[余餘下] | 以此[类類]推 | 同上
+    | 未完 | 待[续續] | など | その他 | [他ほ]か?に?[ ]?\d | 残り
+    | 以下同様 | 続く | 생략 | 나머지 | 기타 | 개[ ]더
+"""
+_OMISSION = re.compile(f"{_DOTS}|{_ENGLISH}", re.VERBOSE | re.IGNORECASE)
+_OMISSION_ELSEWHERE = re.compile(_ELSEWHERE, re.VERBOSE | re.IGNORECASE)
+_EXAMPLES = re.compile(
+    r"(?i:\b(?:e\.g\.|options\b|one of\b|z\. ?B\.|p\. ?ej\.|par exemple\b|например\b)|例如|例えば)"
+    r"[^.]{0,200}?(?:\b(?:etc|usw|т\. ?д)\b|\.\.\.|等等?|など)"
+)
+_TO_BE_CONTINUED = re.compile(
+    r"""\W*+(?:
+        (?:to [ ] be [ ])? continued | more [ ] to [ ] (?:come|follow) | fortsetzung [ ] folgt
+      | (?:the [ ] )? (?:more|rest|remainder) [ ] (?:\w++ [ ] )?? (?:will [ ] )? follows?
+      | (?:to [ ] be [ ])? continue[sd] [ ] (?:below | in [ ] (?:the [ ] |my [ ] )? next [ ] \w++)
+      | (?:weitere|mehr|(?:der [ ] )? rest) [ ] (?:\w++ [ ] )?? folg(?:t|en)
+      | à [ ] suivre | continuará | continua | wordt [ ] vervolgd | продолжение [ ] следует
+      | 未完(?:\W?待[续續])? | 待[续續] | 続く | つづく | 계속 | يتبع
+    )\W*+""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# Common in English comments, and words of hardly any other language.
+_ENGLISH_WORD = re.compile(
+    r"""\b(?:
+        the | of | for | from | with | this | that | these | and | or | not | is | are
+      | it | its | as | if | when | last | first | second | third | final | one | two | three | only
+      | value | values | item | name | names | list | note | comment | example | default | optional
+      | required | comma | here | should | must | can | end | each | all | per | \w{3,}(?:ing|ed|ly)
+    )\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_COUNT = re.compile(r"\W*+(?:[^\W\d]{1,12}+[ ]?){0,2}\d++(?:[ ]?[^\W\d]{1,12}+){0,3}\W*+")
+_ONE_WORD = re.compile(r"\W*+[A-Za-z]*+\W*+")
+
+
+def says_omitted(body: str, *, in_object: bool = False) -> bool:
+    body = unicodedata.normalize("NFKC", body)
+    # Beside a key, "e.g. red, blue, etc." lists what one value may be. In a list it means more.
+    claim = _EXAMPLES.sub(" example ", body) if in_object else body
+    return bool(_OMISSION.search(claim) or _OMISSION_ELSEWHERE.search(claim))
+
+
+def is_understood(body: str) -> bool:
+    """Whether `says_omitted` can be trusted when it says no: the words are English, or just one."""
+    plain = all(letter.isascii() for letter in body if letter.isalpha())
+    lone = _ONE_WORD.fullmatch(body)
+    return plain and bool(lone or _ENGLISH_WORD.search(body))
+
+
+def says_continued(line: str) -> bool:
+    """Whether a line of prose is just "to be continued", or a count such as "and 38 more"."""
+    return bool(_TO_BE_CONTINUED.fullmatch(line) or (_COUNT.fullmatch(line) and says_omitted(line)))

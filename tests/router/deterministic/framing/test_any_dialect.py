@@ -1,0 +1,254 @@
+"""Drafts, omissions and surplus brackets, in any model's marks and in any language."""
+
+import pytest
+
+from micropatch.router.deterministic.framing import Framed, frame
+from micropatch.schemas.finish import is_cut_off
+from micropatch.schemas.issue import Issue
+from micropatch.schemas.json.values import parse
+from micropatch.schemas.shape.outline import Outline
+
+DOC, DRAFT = '{"a":1}', '{"a":2}'
+OBJECT = Outline({"type": "object"})
+BLOCKS = [
+    ("<mm:think>", "</mm:think>"),
+    ("<think_never_used_51bce0c7>", "</think_never_used_51bce0c7>"),
+    ("<|channel>thinking\n", "<channel|>"),
+    ("", "<channel|>"),
+    ("", "</mm:think>"),
+    ("", "<|END_THINKING|>"),
+    ("", "</zq>"),
+    ("<|inner_prefix|>", "<|inner_suffix|>"),
+    ("<|think|>", "<|/think|>"),
+    ("<|thinking|>", "<|answer|>"),
+    ("<\uff5cbegin\u2581of\u2581thinking\uff5c>", "<\uff5cend\u2581of\u2581thinking\uff5c>"),
+    ("<unused94>thought\n", "<unused95>"),
+    ("|startthink|", "|endthink|"),
+    ("[REASONING]", "[/REASONING]"),
+    ('<details type="reasoning">', "</details>"),
+    ("<思考>", "</思考>"),
+    ("<analysis>", "</analysis>"),
+    ("<miettii>", "</miettii>"),
+    ("<|zq_start|>", "<|zq_end|>"),
+    ("```thinking\n", "\n```\n"),
+    ("Thinking...\n", "\n...done thinking.\n"),
+    ("Here is my thought process:\n", "\nHere is my response:\n"),
+]
+
+
+def result(text, outline=OBJECT, finish_reason="stop"):
+    found = frame(text, outline, finish_reason)
+    return found.code if isinstance(found, Issue) else parse(found.text)
+
+
+@pytest.mark.parametrize(("opens", "closes"), BLOCKS, ids=ascii)
+def test_a_draft_is_never_the_answer_and_the_answer_after_it_is_read(opens, closes):
+    block = f"{opens}Perhaps {DRAFT} here.{closes}"
+    assert result(f"{block}I cannot tell.") == "no_document"
+    assert result(f"{block}{DOC}") == {"a": 1}
+    assert result(f"{block}\n<tool_call>{DOC}</tool_call>") == {"a": 1}
+    if opens:
+        assert result(f"{opens}Perhaps {DRAFT} but let me check") in ("cut_off", "no_document")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<zq>{DRAFT}</zq>I cannot tell.",
+        f"<mm:think>{DRAFT}</mm:think>",
+        f"Perhaps {DRAFT}.<|zq|>I cannot tell.",
+        f"Perhaps {DRAFT}.\n[BEGIN FINAL RESPONSE]\nI cannot tell.",
+        f"Perhaps {DRAFT}.<|end|><|start|>assistant<|channel|>final<|message|>I cannot.",
+        f"analysisPerhaps {DRAFT}.assistantfinalI cannot tell.",
+        f"{DRAFT}<mm:think>No, wait",
+        f"<a>First {DRAFT}</a><b>{DOC}</b>".replace("a>", "one>").replace("b>", "two>"),
+        f"{DRAFT}</item><item>{DOC}</item>",
+        f"<tool_call>Call {DRAFT}</tool_call>{DOC}",
+        f'{{"a": oops, "b": "\n</mm:think>\n{DOC}',
+    ],
+)
+def test_what_may_be_a_draft_or_one_of_two_is_refused(text):
+    assert isinstance(frame(text, OBJECT, "stop"), Issue)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<invoice>{DOC}</invoice>",
+        f"Here it is: <invoice>{DOC}</invoice> Anything else?",
+        f"<answer>It is {DOC}</answer> Anything else?",
+        f"<|START_ACTION|>{DOC}<|END_ACTION|>",
+        f"<|python_tag|>{DOC}<|eom_id|>",
+        f"[TOOL_CALLS]{DOC}</s>",
+        f"<|channel|>final<|message|>{DOC}<|return|>",
+        f"Sure: {DOC}<|im_end|>\n<|im_start|>user\nThanks",
+        f"{DOC}\n<note>It is a <b>guess</b>.</note>",
+        f"{DOC}\nPut your <name> in, as a List<String>.",
+        f"<mm:think>Easy.</mm:think>{DOC}",
+    ],
+)
+def test_other_marks_are_prose_as_stored_receipts_say(text):
+    assert frame(text, OBJECT, "stop") == Framed(DOC.encode(), ("prose",))
+
+
+def test_a_mark_in_a_string_is_content_and_a_broken_draft_is_skipped():
+    assert result('So: {"a": "<mm:think> x <channel|> y"} Done.') == {
+        "a": "<mm:think> x <channel|> y"
+    }
+    assert result(f'<mm:think>{{"a": [ hm</mm:think>{DOC}') == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        *(
+            "und 38 weitere",
+            "et ainsi de suite",
+            "y otros más",
+            "и так далее",
+            "其余省略",
+            "他38件",
+        ),
+        *(
+            "나머지 생략",
+            "\uff0e\uff0e\uff0e",
+            "\u3002\u3002\u3002",
+            "na mengine mengi",
+            "a 38 arall",
+        ),
+        *("மேலும் பல", "და სხვა", "+38"),
+    ],
+    ids=ascii,
+)
+@pytest.mark.parametrize("comma", ["", ","])
+def test_a_comment_at_the_end_of_a_list_may_stand_for_items(comment, comma):
+    assert result(f'{{"a": ["x", "y"{comma} // {comment}\n]}}') == "omitted_content"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"a": [1, // weitere Einträge\n 9]}',
+        '{"a": 1 // 其他字段省略\n}',
+        '{"a": [1, // moja\n 2 // na 38 zaidi\n]}',
+        f"{DOC} // и ещё 38",
+    ],
+    ids=ascii,
+)
+def test_a_comment_elsewhere_is_known_by_its_words_or_its_count(text):
+    assert result(text) == "omitted_content"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"a": [1, // der erste Wert\n 2 // der zweite Wert\n]}',
+        '{"a": [1, 2] // 两个数字\n}',
+        '{"a": [1, 2 // the 2 sizes\n]}',
+        '{"a": [1, 2]}\uff0c希望有帮助\u3002',
+    ],
+    ids=ascii,
+)
+def test_a_remark_is_read_past(text):
+    assert result(text) == {"a": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *(
+            "\n第二部分如下\uff1a",
+            "\n**続き\uff1a**",
+            "\nالجزء الثاني:\u200f",  # noqa: RUF001
+            "\n(Fortsetzung folgt)",
+        ),
+        *("\uff0c", '\uff0c"b"\uff1a2', "\n\u3002\u3002\u3002", "\n[以下省略]"),
+    ],
+    ids=ascii,
+)
+def test_a_reply_that_announces_more_is_refused(ending):
+    assert isinstance(frame(DOC + ending, OBJECT, None), Issue)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("(and 38 more)", "More items follow.", "Continued in the next message"),
+        *("Weitere Einträge folgen.", "y 38 más", "还有38条", "未完待续"),
+    ],
+    ids=ascii,
+)
+def test_a_line_that_says_there_is_more_is_believed_even_after_a_stop(line):
+    assert result(f"```json\n{DOC}\n```\n{line}") == "omitted_content"
+
+
+@pytest.mark.parametrize(
+    "line", ["Ask if you need more.", "(Optional fields omitted.)", "It has 1 key.", "共1条"]
+)
+def test_a_closing_remark_is_read_past(line):
+    assert result(f"{DOC}\n{line}") == {"a": 1}
+
+
+@pytest.mark.parametrize("document", [DOC, "[1]", "[]", '{"a": "```"}', '{"a": 1, "a": 1}', "{a}"])
+@pytest.mark.parametrize("fence", ["```json\n%s\n```", " ```\r\n\n %s```\n", "```json\n%s}\n```"])
+def test_the_short_way_through_a_plain_fence_gives_what_the_long_way_does(
+    fence, document, monkeypatch
+):
+    short = frame(fence % document, OBJECT, None)
+    monkeypatch.setattr(
+        "micropatch.router.deterministic.framing.framed._only_fenced", lambda _: None
+    )
+    assert short == frame(fence % document, OBJECT, None)
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        *("content_filter: RECITATION", "schema_enforcement_failed", "IMAGE_SAFETY", "maxTokens"),
+        *("network_error", "Error: connection reset.", "MALFORMED_FUNCTION_CALL", "sensitive"),
+    ],
+)
+def test_a_finish_reason_is_known_by_its_words(reason):
+    assert is_cut_off(reason)
+
+
+NUMBERS = {"type": "array", "items": {"type": "integer"}}
+POINT = {"type": "object", "properties": {"x": {}}}
+RECORD = Outline(
+    {"type": "object", "properties": {"n": NUMBERS, "p": POINT, "ps": {"items": POINT}, "y": {}}}
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ('{"n": [1]}}', {"n": [1]}),
+        ('{"n": [1]}]}', {"n": [1]}),
+        ('```json\n{"n": [1]}\n}\n```\nDone.', {"n": [1]}),
+        ('{"n": [1]], "y": 2}', {"n": [1], "y": 2}),
+        ('{"ps": [{"x": 1}}, {"x": 2}}]}', {"ps": [{"x": 1}, {"x": 2}]}),
+        ('{"p": {"x": 1}, "y": 2}}', {"p": {"x": 1}, "y": 2}),
+    ],
+)
+def test_a_surplus_bracket_with_one_reading(text, value):
+    framed = frame(text, RECORD, None)
+    assert (parse(framed.text), "surplus_bracket" in framed.notes) == (value, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"p": {"x": 1}}, "y": 2}',
+        '{"p": {"x": 1}}}, "y": 2',
+        '{"p": {"x": 1}}}\n"y": 2',
+        '{"p": {"x": 1}}}\ny: 2}',
+        '{"p": {}, "x": 2}}',
+        '{"y": [1]]}',
+        '{"ps": [{"x": 1}}',
+        'p": {"x": 1}}',
+        '{"y": 1]}',
+        '{"y": 1}}\n{"y": 2}',
+    ],
+)
+def test_a_surplus_bracket_with_another_reading(text):
+    assert isinstance(frame(text, RECORD, "stop"), Issue)
