@@ -15,6 +15,7 @@ import jsonschema_rs as rs
 
 from ..json.pointer import members
 from ..json.values import Json, as_json, dumps
+from . import habits
 
 Schema: TypeAlias = dict[str, Json] | bool
 Retrieve: TypeAlias = Callable[[str], Json]
@@ -115,12 +116,17 @@ class Sources:
     """A schema at `uri`, with all that it refers to. Nothing is fetched but through `retrieve`."""
 
     def __init__(
-        self, schema: Schema, uri: str = ROOT_URI, retrieve: Retrieve = nothing_outside
+        self,
+        schema: Schema,
+        uri: str = ROOT_URI,
+        retrieve: Retrieve = nothing_outside,
+        rewrite: habits.Rewrite = habits.standard,
     ) -> None:
         def keeping(wanted: str) -> Json:
-            self.others.append(retrieve(wanted))
+            self.others.append(habits.throughout(retrieve(wanted), rewrite))
             return for_engine(self.others[-1])
 
+        schema = habits.throughout(schema, rewrite)
         self.schema, self.uri, self.draft = schema, uri, draft_of(schema)
         self.others: list[Schema] = []
         self.registry = rs.Registry([(uri, for_engine(schema))], self.draft, keeping)

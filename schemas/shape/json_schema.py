@@ -10,7 +10,7 @@ from ..errors import ContractTypeError
 from ..issue import Issue
 from ..json import pointer as pointers
 from ..json.values import MISSING, Json, as_json, dumps, show
-from . import dialect, wording
+from . import dialect, habits, wording
 from .closed import close
 from .dialect import Retrieve, Schema
 from .explain import Explainer, findings
@@ -37,7 +37,7 @@ class JsonSchemaShape:
         try:
             sources = dialect.Sources(as_json(schema), uri, retrieve)
             self._options: dict[str, Json] = {
-                "schema": dialect.for_engine(schema),
+                "schema": dialect.for_engine(sources.schema),
                 "registry": sources.registry,
                 "base_uri": uri,
                 "offline": True,
@@ -46,9 +46,13 @@ class JsonSchemaShape:
             }
             self._is_valid = rs.JsonTextValidator(**self._options).is_valid
             normal = sources.normalized()
+            # The schema's hash is of what its author wrote, however we come to read that.
+            self.schema: Json = as_json(schema)
+            if sources.others:
+                written = dialect.Sources(self.schema, uri, retrieve, habits.addressed)
+                self.schema = written.normalized()
         except (ValueError, rs.ReferencingError) as error:
             raise ContractTypeError(_schema_fault(error)) from None
-        self.schema: Json = normal if sources.others else sources.schema
         self.normal = normal
         self._explainer = Explainer(Walker(normal))
         self._also: JsonSchemaShape | None = None
