@@ -6,14 +6,16 @@ it is only asked about one schema and one value at a time, and the descent is ma
 """
 
 import re
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import jsonschema_rs as rs
 
 from ..issue import Issue
 from ..json import pointer as pointers
-from ..json.values import Json, as_json
+from ..json.values import Json, as_json, dumps, parse_checked
 from ..limits import MAX_ISSUES
 from . import dialect, unions, wording
 from .dialect import Schema
@@ -31,12 +33,27 @@ _DESCENDED = {
     *("oneOf", "patternProperties", "prefixItems", "properties", "propertyNames", "required"),
     *("then", "unevaluatedItems", "unevaluatedProperties"),
 }
+_OF_EACH_MEMBER = {
+    *("additionalProperties", "items", "patternProperties", "properties", "propertyNames"),
+}
+_IN_PLACE = {"$ref", "allOf", "dependentSchemas", "if"}
+_NOTES = {"default", "description", "examples", "title"}
+_BLOCKS = 32
+_Member: TypeAlias = tuple[str | int, Json]
+
+
+class _Parts(NamedTuple):
+    """A schema's keywords about the value itself, and those that judge each member alone."""
+
+    own: Schema
+    each: Schema
 
 
 class Explainer:
     def __init__(self, walker: Walker) -> None:
         self._walker = walker
-        self._own: dict[int, Schema] = {}
+        self._checks: dict[int, Callable[[Json], bool]] = {}
+        self._split: dict[int, _Parts] = {}
 
     def issues(self, document: Json) -> list[Issue]:
         """The issues of a document whose fractions are Decimals."""
@@ -58,44 +75,81 @@ class Explainer:
         return [finding.issue for finding in answer]
 
     def _holds(self, node: Schema, value: Json) -> bool:
-        return node if isinstance(node, bool) else self._walker.validator((node,)).is_valid(value)
+        if isinstance(node, bool):
+            return node
+        if (is_valid := self._checks.get(id(node))) is None:
+            is_valid = self._checks[id(node)] = self._walker.validator((node,)).is_valid
+        return is_valid(value)
+
+    def _suspect(self, node: Schema, value: Json) -> bool:
+        """A very long container is searched without asking first, which would read it twice."""
+        if isinstance(value, (dict, list)) and len(value) > _BLOCKS**2:
+            return True
+        return not self._holds(node, value)
+
+    def _meant(self, node: Schema) -> Schema:
+        """What a bare reference stands for, which saves an inquiry."""
+        if isinstance(node, dict) and len(node) == 1 and "$ref" in node:
+            return self._walker.target(node["$ref"])
+        return node
+
+    def _parts(self, node: dict[str, Json]) -> _Parts:
+        if (parts := self._split.get(id(node))) is None:
+            own = {k: v for k, v in node.items() if k not in _DESCENDED and k not in _NOTES}
+            each = {k: v for k, v in node.items() if k in _OF_EACH_MEMBER}
+            parts = self._split.setdefault(id(node), _Parts(own, each))
+        return parts
 
     def _inquire(self, node: Schema, value: Json, path: str) -> Inquiry:
         if isinstance(node, bool):
             return [] if node else [Finding(Issue("false_schema", path, "nothing is allowed here"))]
-        found = list(self._own_findings(node, value, path))
+        own, each = self._parts(node)
+        found = [] if not own or self._holds(own, value) else self._own_findings(own, value, path)
+        if "required" in node and isinstance(value, dict):
+            found += [_missing(path, key) for key in node["required"] if key not in value]
         for keyword, code in (("anyOf", "any_of"), ("oneOf", "one_of")):
             if keyword in node:
                 found += yield from self._union(code, node[keyword], value, path)
-        for inner in self._in_place(node, value):
-            if not self._holds(inner, value):
+        for inner in () if _IN_PLACE.isdisjoint(node) else self._in_place(node, value):
+            if self._suspect(inner, value):
                 found += yield inner, value, path
-        for key, member in pointers.members(value):
+        names = node.get("propertyNames") if isinstance(value, dict) else None
+        for key, member in self._members(node, each, value):
             if len(found) > MAX_ISSUES:
                 break
-            is_item = isinstance(key, int)
             for inner in forms.own_member(node, key):
                 if inner is False:
-                    found.append(_extra(pointers.child(path, key), is_item))
-                elif not self._holds(inner, member):
-                    found += yield inner, member, pointers.child(path, key)
-            if not is_item and not self._holds(node.get("propertyNames", True), key):
-                message = f"expected a name that fits {wording.quote(node['propertyNames'])}"
+                    found.append(_extra(pointers.child(path, key), isinstance(key, int)))
+                elif self._suspect(inner, member):
+                    found += yield self._meant(inner), member, pointers.child(path, key)
+            if names is not None and not self._holds(names, key):
+                message = f"expected a name that fits {wording.quote(names)}"
                 found.append(Finding(Issue("property_names", pointers.child(path, key), message)))
         # Asked last, since a member that fails elsewhere also counts as not evaluated.
-        if not found and node.keys() & {"unevaluatedItems", "unevaluatedProperties"}:
+        if not found and ("unevaluatedItems" in node or "unevaluatedProperties" in node):
             found += findings(self._walker.validator((node,)).iter_errors(value), value, path)
+        if len(found) < 2:
+            return found
         return list({finding.issue.key: finding for finding in found}.values())[: MAX_ISSUES + 1]
 
-    def _own_findings(self, node: dict[str, Json], value: Json, path: str) -> Iterator[Finding]:
-        if id(node) not in self._own:
-            self._own.setdefault(id(node), {k: v for k, v in node.items() if k not in _DESCENDED})
-        errors = self._walker.validator((self._own[id(node)],)).iter_errors(value)
-        own = list(findings(errors, value, path))
-        # Beside a wrong type, whatever else is said of that value adds nothing.
-        yield from [finding for finding in own if finding.issue.code == "type"] or own
+    def _members(self, node: dict[str, Json], each: Schema, value: Json) -> Iterable[_Member]:
+        """The members that may be at fault, in order. The engine clears the rest in blocks."""
+        if not each and "prefixItems" not in node:
+            return ()
+        if not isinstance(value, (dict, list)) or len(value) <= _BLOCKS:
+            return pointers.members(value)
         if isinstance(value, dict):
-            yield from (_missing(path, key) for key in node.get("required", ()) if key not in value)
+            pairs = list(value.items())
+            doubted = _doubted(range(len(pairs)), lambda a, b: self._holds(each, dict(pairs[a:b])))
+            return (pairs[n] for n in doubted)
+        fixed = min(len(node.get("prefixItems", ())), len(value))
+        doubted = _doubted(range(fixed, len(value)), lambda a, b: self._holds(each, value[a:b]))
+        return ((n, value[n]) for n in chain(range(fixed), doubted))
+
+    def _own_findings(self, own: Schema, value: Json, path: str) -> list[Finding]:
+        found = list(findings(self._walker.validator((own,)).iter_errors(value), value, path))
+        # Beside a wrong type, whatever else is said of that value adds nothing.
+        return [finding for finding in found if finding.issue.code == "type"] or found
 
     def _in_place(self, node: dict[str, Json], value: Json) -> Iterator[Schema]:
         """The other schemas that apply to this same value."""
@@ -126,11 +180,33 @@ class Explainer:
         return unions.meant(code, path, value, branches)
 
 
+def _doubted(span: range, all_hold: Callable[[int, int], bool]) -> Iterator[int]:
+    """The positions that are left once every block that holds as a whole is ruled out."""
+    if len(span) <= _BLOCKS:
+        yield from span
+        return
+    size = max(len(span) // _BLOCKS, 8)
+    for start in range(0, len(span), size):
+        block = span[start : start + size]
+        if not all_hold(block.start, block.stop):
+            yield from _doubted(block, all_hold)
+
+
+@lru_cache(maxsize=256)
+def _listed(options: bytes) -> tuple[Sequence[Json], str]:
+    listed = tuple(parse_checked(options))
+    return listed, wording.one_of(listed)
+
+
+@cache
+def _code(kind: str) -> str:
+    return re.sub("(?=[A-Z])", "_", kind).lower()
+
+
 def findings(errors: Iterable[rs.ValidationError], value: Json, path: str) -> Iterator[Finding]:
     """The engine's errors about `value` itself."""
     for error in errors:
         kind = error.kind
-        code = re.sub("(?=[A-Z])", "_", kind.name).lower()
         match kind:
             case _Kind.Required(key):
                 yield _missing(path, key)
@@ -141,10 +217,12 @@ def findings(errors: Iterable[rs.ValidationError], value: Json, path: str) -> It
             case _Kind.Format(dialect.WHOLE_NUMBER):
                 yield unions.wrong_type(path, value, ["integer"])
             case _Kind.Enum(options):
-                yield unions.not_listed("enum", path, value, as_json(options))
+                listed, wanted = _listed(dumps(options))
+                yield Finding(Issue("enum", path, wording.expected(wanted, value)), options=listed)
             case _Kind.Constant(only):
                 yield unions.not_listed("const", path, value, [as_json(only)])
             case _:
+                code = _code(kind.name)
                 message = wording.broken(code, next(iter(kind.as_dict().values()), None), value)
                 yield Finding(Issue(code, path, message or wording.cut(error.message)))
 
