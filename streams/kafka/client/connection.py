@@ -9,8 +9,9 @@ from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 
 from .cluster import Cluster, ClusterError
-from .internals import advertised_by, bootstrap_addresses
+from .internals import Admin, advertised_by, bootstrap_addresses
 from .lifetime import close
+from .racing import first_answer
 
 CONNECT_SECONDS = 10
 COMMIT_SECONDS = 25
@@ -30,7 +31,7 @@ _PERMISSIONS = {
 async def connect(cluster: Cluster) -> AsyncIterator[AIOKafkaAdminClient]:
     """An admin client. Any Kafka error inside the block leaves it as a ClusterError."""
     await _check(cluster)
-    admin = AIOKafkaAdminClient(**cluster.client_options())
+    admin = Admin(cluster)
     try:
         await admin.start()
         yield admin
@@ -85,14 +86,19 @@ async def _first_to_answer(
     cluster: Cluster, addresses: list[tuple[str, int]], note: str
 ) -> list[tuple[str, int]]:
     """The addresses that the cluster advertises."""
-    problems = []
-    for host, port in addresses:
+
+    async def ask(address: tuple[str, int]) -> list[tuple[str, int]]:
+        host, port = address
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 return await advertised_by(cluster, host, port)
         except (OSError, errors.KafkaError) as error:
-            problems.append(f"cannot use Kafka at {host}:{port}{note}: {_why(cluster, error)}")
-    raise ClusterError(problems[0] if problems else f"{cluster.brokers} has no broker running")
+            why = _why(cluster, error)
+        raise ClusterError(f"cannot use Kafka at {host}:{port}{note}: {why}")
+
+    if not addresses:
+        raise ClusterError(f"{cluster.brokers} has no broker running")
+    return await first_answer(ask, addresses)
 
 
 def _why(cluster: Cluster, error: BaseException) -> str:

@@ -1,24 +1,33 @@
 """All that we use of aiokafka beyond its documented classes. Read this first on an upgrade."""
 
+import asyncio
+import random
 import struct
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from aiokafka import AIOKafkaClient, AIOKafkaProducer, TopicPartition, codec, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.client import ConnectionGroup
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.partitioner import murmur2
 from aiokafka.producer import message_accumulator
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.produce import ProduceRequest
+from aiokafka.protocol.transaction import EndTxnRequest, TxnOffsetCommitRequest
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from aiokafka.record.util import decode_varint
 
 from .cluster import Cluster
 from .headers import Header
 from .lifetime import close
+from .racing import first_answer
+
+T = TypeVar("T")
 
 BatchBuilder: TypeAlias = message_accumulator.BatchBuilder
 
@@ -29,9 +38,167 @@ record_size: Callable[[bytes | None, bytes, list[Header]], int] = (
 read_varint: Callable[[bytearray, int], tuple[int, int]] = decode_varint
 """The number at a position, and the position after it."""
 
+FETCH_WAIT_SECONDS = 5
+"""The longest that any of our consumers lets a broker hold a fetch."""
+OVERDUE_SECONDS = 2
+"""How often a client that is waiting for a broker asks whether the cluster still has it."""
+CONTROLLER_SECONDS = 60
+
 _READ_COMMITTED = 1
 _BATCH_HEADER_BYTES = 61
 _CODECS = (bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode)
+
+
+class BrokerLeftError(Exception):
+    """Not one of Kafka's errors, so that aiokafka gives the transaction up and does not retry."""
+
+
+class _WaryClient(AIOKafkaClient):  # type: ignore[misc]
+    """Waits for a broker only while the cluster lists it, and never for one that it need not ask.
+
+    aiokafka's own waits 40 seconds for a frozen broker, and can connect to no other meanwhile.
+    Shorter time limits would not do: they cannot tell a broker that is gone from one that is busy.
+    """
+
+    def prepare(self, transactional: bool) -> None:
+        self._transactional = transactional
+        self._connecting: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # Until it knows the brokers, a client lists these in their place.
+        self.cluster.config["bootstrap_servers"] = self._bootstrap_servers
+        self.cluster._bootstrap_brokers = self.cluster._generate_bootstrap_brokers()
+
+    async def bootstrap(self) -> None:
+        try:
+            self.cluster.update_metadata(await self.ask_any(MetadataRequest([])))
+        except errors.KafkaError as error:
+            raise errors.KafkaConnectionError(
+                f"no answer from {self._bootstrap_servers}"
+            ) from error
+        finally:
+            for key in [key for key in self._conns if self.cluster.is_bootstrap(key[0])]:
+                self._conns.pop(key).close()
+        self._sync_task = asyncio.create_task(self._md_synchronizer())
+
+    async def ask_any(self, request: Any) -> Any:
+        """For a request that any broker can answer, and that changes nothing."""
+        return await first_answer(lambda node: self.send(node, request), self._nodes())
+
+    def get_random_node(self) -> object:
+        return self._nodes()[0]
+
+    def _nodes(self) -> list[object]:
+        """Those with an idle connection come first, and those that owe an answer last."""
+
+        def rank(node: object) -> int:
+            key = node, ConnectionGroup.DEFAULT
+            link = self._conns.get(key)
+            if link and link.connected():
+                return 2 if link._requests else 0
+            return 2 if self._connecting[key].locked() else 1
+
+        nodes = [broker.nodeId for broker in self.cluster.brokers()]
+        return sorted(random.sample(nodes, len(nodes)), key=rank)
+
+    async def _metadata_update(self, cluster_metadata: Any, topics: set[str] | None) -> bool:
+        try:
+            metadata = await self.ask_any(MetadataRequest(list(topics) if topics else None))
+        except errors.KafkaError:
+            return False
+        cluster_metadata.update_metadata(metadata)
+        return bool(metadata.brokers)
+
+    @property
+    def _get_conn_lock(self) -> asyncio.Lock:
+        return asyncio.Lock()  # `_get_conn` holds one for each connection, in place of one for all
+
+    async def _get_conn(self, node_id: object, *, group: int = ConnectionGroup.DEFAULT) -> Any:
+        link = self._conns.get((node_id, group))
+        if link and link.connected():
+            return link
+        async with self._connecting[node_id, group]:
+            try:
+                connecting = super()._get_conn(node_id, group=group)
+                return await self._while_listed(node_id, connecting, OVERDUE_SECONDS)
+            except BrokerLeftError:
+                return None
+
+    async def send(self, node_id: object, request: Any, *, group: int = 0) -> Any:
+        patience = OVERDUE_SECONDS + FETCH_WAIT_SECONDS * isinstance(request, FetchRequest)
+        try:
+            sending = super().send(node_id, request, group=group)
+            return await self._while_listed(node_id, sending, patience)
+        except BrokerLeftError as error:
+            if link := self._conns.get((node_id, group)):
+                link.close()
+            # It may yet arrive, when the broker wakes, and must not find a later transaction open.
+            writes = ProduceRequest, TxnOffsetCommitRequest, EndTxnRequest
+            if self._transactional and isinstance(request, writes):
+                raise
+            raise errors.NodeNotReadyError(f"broker {node_id} has left the cluster") from error
+
+    async def _while_listed(self, node: object, work: Awaitable[T], patience: float) -> T:
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def look(_: object = None) -> None:
+            waiting = not timer.cancelled() and not limit.expired()
+            if waiting and self.cluster.broker_metadata(node) is None:
+                limit.reschedule(0)
+
+        def overdue() -> None:
+            nonlocal timer
+            timer = loop.call_later(OVERDUE_SECONDS, overdue)
+            if self._sync_task:
+                self.force_metadata_update().add_done_callback(look)
+
+        timer = loop.call_later(patience, overdue)
+        try:
+            async with asyncio.timeout(None) as limit:
+                return await work
+        except TimeoutError:
+            raise BrokerLeftError from None
+        finally:
+            timer.cancel()
+
+
+def wary(user: Any) -> None:
+    """Every producer and consumer must pass through this before it is started."""
+    client = user.client if isinstance(user, AIOKafkaProducer) else getattr(user, "_client", user)
+    client.__class__ = _WaryClient
+    client.prepare(bool(getattr(getattr(user, "_txn_manager", None), "transactional_id", None)))
+
+
+class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
+    """Turns to another broker where aiokafka's would fail with the one that it picked."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(**cluster.client_options())
+        wary(self)
+
+    async def _send_request(self, request: Any, node_id: int | None = None) -> Any:
+        if node_id is None:
+            return await self._client.ask_any(request)
+        return await self._client.send(node_id, request)
+
+    async def _send_to_controller(self, request: Any) -> Any:
+        """Only for a request that may be repeated."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + CONTROLLER_SECONDS
+        while True:
+            controller = self._client.cluster.controller
+            try:
+                return await self._client.send(controller and controller.nodeId, request)
+            except errors.KafkaError as error:
+                if not error.retriable or loop.time() > deadline:
+                    raise
+            await asyncio.sleep(0.2)
+            await self._client.force_metadata_update()
+
+
+async def live_brokers(admin: AIOKafkaAdminClient) -> dict[int, str]:
+    """The address of each broker that the cluster takes to be running."""
+    metadata = await admin._send_request(MetadataRequest([]))
+    return {node: f"{host}:{port}" for node, host, port, *_ in metadata.brokers}
 
 
 def key_hash(key: bytes) -> int:
@@ -96,6 +263,7 @@ async def raw_batches(
 ) -> AsyncGenerator[RawBatch, None]:
     """From the batch that holds `offset` to the last committed one, with no record decoded."""
     client = AIOKafkaClient(**cluster.client_options())
+    wary(client)
     try:
         await client.bootstrap()
         await client.set_topics([partition.topic])

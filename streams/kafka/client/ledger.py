@@ -23,7 +23,7 @@ from ...topology import GENERATED
 from .cluster import Cluster, ClusterError
 from .connection import ABANDONED_SECONDS, COMMIT_SECONDS, connect, denial
 from .headers import RESUBMISSION, TIER, TYPE, Message, Record, partition_of
-from .internals import record_size, stop_producer, topic_configs
+from .internals import record_size, stop_producer, topic_configs, wary
 from .lifetime import close
 from .reader import read
 from .topics import TopicPlan, create_missing, read_limits
@@ -57,6 +57,7 @@ class Ledger:
             max_request_size=2 * MAX_BYTES,
             **cluster.client_options(),
         )
+        wary(self._producer)
 
     async def open(self) -> None:
         # 1. Fence. This settles any transaction that the run before left open.

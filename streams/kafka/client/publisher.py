@@ -14,6 +14,7 @@ from ...topology import GENERATED
 from .cluster import Cluster, ClusterError
 from .connection import connect
 from .headers import Header, describe
+from .internals import wary
 from .lifetime import close
 from .topics import TopicPlan, create_missing
 
@@ -73,6 +74,7 @@ async def publishing(cluster: Cluster) -> AsyncIterator[Publisher]:
         producer = AIOKafkaProducer(
             enable_idempotence=True, max_request_size=2 * MAX_BYTES, **cluster.client_options()
         )
+        wary(producer)
         try:
             await producer.start()
             publisher = Publisher(producer, cluster.topic(GENERATED))

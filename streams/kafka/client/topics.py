@@ -11,15 +11,16 @@ from ....schemas.limits import MAX_BYTES
 from ...topology import GENERATED, INNER
 from .cluster import Cluster, ClusterError
 from .connection import denied
-from .internals import create_topics, topic_configs
+from .internals import create_topics, live_brokers, topic_configs
 
+COPIES = 3
 SMALLEST_LIMIT = 4096
 """The shortest fail-closed record must fit every topic."""
 
 
 @dataclass(frozen=True, slots=True)
 class TopicPlan:
-    """How to create a missing topic. Without `replication`: 3, or as many brokers as there are."""
+    """How to create a missing topic. Without `replication`: 3, or all of a smaller cluster."""
 
     partitions: int = 6
     replication: int | None = None
@@ -36,22 +37,28 @@ class Limit:
 
 async def create_missing(
     admin: AIOKafkaAdminClient, cluster: Cluster, names: Collection[str], plan: TopicPlan
-) -> list[str]:
-    """Returns the topics that were created. One that exists is never altered."""
+) -> dict[str, int]:
+    """Returns each topic that was created, and its copies. One that exists is never altered."""
     # Asking about a topic by name would let the broker create it, with its own defaults.
     existing = set(await admin.list_topics())
     missing = [name for name in names if cluster.topic(name) not in existing]
     if not missing:
-        return []
-    copies = plan.replication or min(3, len((await admin.describe_cluster())["brokers"]))
-    wanted = [
-        NewTopic(cluster.topic(name), plan.partitions, copies, None, _config(name, copies, plan))
-        for name in missing
-    ]
-    created = []
-    for topic, error, message in await create_topics(admin, wanted):
+        return {}
+    # Kafka does not list a broker that is down, but will give it a copy. So ask, and do not count.
+    for copies in [plan.replication] if plan.replication else await _copies_to_try(admin):
+        wanted = [
+            NewTopic(
+                cluster.topic(name), plan.partitions, copies, None, _config(name, copies, plan)
+            )
+            for name in missing
+        ]
+        answers = await create_topics(admin, wanted)
+        if not any(error is errors.InvalidReplicationFactorError for _, error, _ in answers):
+            break
+    created = {}
+    for topic, error, message in answers:
         if error is errors.NoError:
-            created.append(topic)
+            created[topic] = copies
         elif error is errors.TopicAuthorizationFailedError:
             raise denied(f"see or create the topic {topic}")
         elif error is not errors.TopicAlreadyExistsError:
@@ -64,6 +71,14 @@ async def create_missing(
             break
         await asyncio.sleep(0.1)
     return created
+
+
+async def _copies_to_try(admin: AIOKafkaAdminClient) -> range:
+    """From three down to the number of brokers that are running or hold some partition."""
+    known = set(await live_brokers(admin))
+    for topic in await admin.describe_topics():
+        known.update(node for partition in topic["partitions"] for node in partition["replicas"])
+    return range(COPIES, min(COPIES, len(known) or 1) - 1, -1)
 
 
 def _config(name: str, copies: int, plan: TopicPlan) -> dict[str, str]:

@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
 from ...topology import READS
 from ..client.connection import raise_if_final
+from ..client.internals import wary
 from ..client.lifetime import close
 from .lane import Lane, Post
 from .logs import log, name_of
@@ -115,6 +116,7 @@ class Member:
             consumer_timeout_ms=5000,
             **cluster.client_options() | {"client_id": name},
         )
+        wary(consumer)
         try:
             consumer.subscribe(
                 [cluster.topic(READS[self.stage])], listener=_Listener(self, consumer)

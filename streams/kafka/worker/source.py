@@ -4,6 +4,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
 from ..client.cluster import Cluster
 from ..client.headers import Record
+from ..client.internals import FETCH_WAIT_SECONDS, wary
 from ..client.lifetime import close
 from .logs import log
 from .salvage import salvage
@@ -36,10 +37,11 @@ class Source:
             isolation_level="read_committed",
             auto_offset_reset="none",  # a silent reset would skip records, or repeat them
             max_partition_fetch_bytes=FETCH_BYTES,
-            fetch_max_wait_ms=5000,  # the broker still answers as soon as it has a record
+            fetch_max_wait_ms=FETCH_WAIT_SECONDS * 1000,  # but it answers once it has a record
             consumer_timeout_ms=5000,
             **cluster.client_options(),
         )
+        wary(self._consumer)
 
     async def open(self, committed: int | None) -> None:
         self._consumer.assign([self._partition])

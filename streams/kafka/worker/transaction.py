@@ -17,7 +17,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from ..client.cluster import Cluster
 from ..client.connection import ABANDONED_SECONDS, COMMIT_SECONDS
 from ..client.headers import Message
-from ..client.internals import BatchBuilder, stop_producer
+from ..client.internals import BatchBuilder, stop_producer, wary
 from ..client.lifetime import CLOSE_SECONDS, close
 
 BATCH_BYTES = 512 * 1024
@@ -37,6 +37,7 @@ class Claim:
             metadata_max_age_ms=60_000,
             **cluster.client_options(),
         )
+        wary(self._producer)
 
     async def open(self, admin: AIOKafkaAdminClient) -> int | None:
         """Claim the partition. Returns the offset to start from, or None if it is new."""

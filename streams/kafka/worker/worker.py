@@ -10,16 +10,19 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from ....router.flow import Flow
 from ....schemas.case import Stage
-from ...topology import TOPICS, WRITTEN
+from ...topology import MODEL_STAGES, READS, TOPICS, WRITTEN
 from ..client.cluster import Cluster
 from ..client.connection import connect
+from ..client.internals import live_brokers
 from ..client.topics import TopicPlan, create_missing, read_limits
 from .agents import running_agents
+from .descriptors import reserve
 from .group import Member
 from .lane import Post
-from .logs import log, name_of
+from .logs import log
 from .monitor import Figures, serve
 from .outbox import Outbox
+from .vigil import Vigil
 from .watchdog import Pace
 from .work import Work
 
@@ -47,12 +50,13 @@ class Worker:
         self._settings = settings
         self._figures = Figures(flow.types)
         self._members: list[Member] = []
-        self._reachable = True
+        self._vigil = Vigil()
 
     @property
     def ready(self) -> bool:
         """The cluster answers, and every partition that was given to this worker is claimed."""
-        return self._reachable and bool(self._members) and all(m.ready for m in self._members)
+        members = self._members
+        return self._vigil.reachable and bool(members) and all(each.ready for each in members)
 
     async def run(self) -> None:
         """Until cancelled, which is the orderly way to stop it. Raises ClusterError."""
@@ -62,8 +66,9 @@ class Worker:
                 server = serve(*settings.http, self._figures, lambda: self.ready)
                 await stack.enter_async_context(server)
             admin = await stack.enter_async_context(connect(cluster))
+            await _reserve_descriptors(admin, cluster, settings)
             if created := await create_missing(admin, cluster, TOPICS, settings.topics):
-                log("info", "topics_created", topics=created)
+                log("info", "topics_created", topics=[*created], copies=min(created.values()))
             await _check_topics(admin, cluster)
             inboxes = await stack.enter_async_context(
                 running_agents(self._flow, settings.stages, settings.concurrency)
@@ -95,22 +100,10 @@ class Worker:
         log("info", "ready", prefix=self._cluster.prefix, stages=stages, types=[*self._flow.types])
 
     async def _watch(self, admin: AIOKafkaAdminClient) -> None:
-        """An idle lane cannot tell an outage from a quiet topic, so ask."""
         while True:
+            await self._vigil.look(admin)
             await asyncio.sleep(WATCH_SECONDS)
-            try:
-                async with asyncio.timeout(2 * WATCH_SECONDS):
-                    await admin.describe_topics([])
-            except (errors.KafkaError, TimeoutError) as error:
-                # The broker that was asked is a random one, and it alone may be down.
-                if self._reachable and not await _any_broker_answers(admin):
-                    log("error", "cluster_unreachable", error=name_of(error))
-                    self._reachable = False
-                continue
-            if not self._reachable:
-                log("info", "cluster_reachable")
-                self._reachable = True
-            if self._settings.http:
+            if self._settings.http and self._vigil.reachable:
                 await self._measure_lag()
 
     async def _measure_lag(self) -> None:
@@ -120,14 +113,14 @@ class Worker:
             self._figures.set_lag({part: n for lag in lags for part, n in lag.items()})
 
 
-async def _any_broker_answers(admin: AIOKafkaAdminClient) -> bool:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(WATCH_SECONDS):
-            for _ in range(10):
-                with contextlib.suppress(errors.KafkaError):
-                    await admin.describe_topics([])
-                    return True
-    return False
+async def _reserve_descriptors(
+    admin: AIOKafkaAdminClient, cluster: Cluster, settings: Settings
+) -> None:
+    counts = {each["topic"]: len(each["partitions"]) for each in await admin.describe_topics()}
+    read = [cluster.topic(READS[stage]) for stage in settings.stages]
+    partitions = sum(counts.get(topic, settings.topics.partitions) for topic in read)
+    calls = settings.concurrency * sum(stage in MODEL_STAGES for stage in settings.stages)
+    reserve(partitions, len(await live_brokers(admin)), calls)
 
 
 async def _check_topics(admin: AIOKafkaAdminClient, cluster: Cluster) -> None:
