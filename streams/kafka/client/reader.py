@@ -11,6 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from .cluster import Cluster, ClusterError
 from .connection import connect
 from .headers import Record
+from .internals import wary
 from .lifetime import close
 
 WAIT_SECONDS = 10
@@ -39,6 +40,7 @@ async def read(
             fetch_max_bytes=8 * 1024 * 1024,
             **cluster.client_options(),
         )
+        wary(consumer)
         try:
             await consumer.start()
             partitions = list(consumer.assignment())

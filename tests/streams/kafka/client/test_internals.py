@@ -27,3 +27,11 @@ def reached(path):
 def test_only_one_module_reaches_into_aiokafka():
     found = {path: reached(path) for path in Path(streams.__file__).parent.rglob("*.py")}
     assert [path for path in found if found[path]] == [Path(internals.__file__)], found
+
+
+def test_no_client_is_left_to_wait_for_a_frozen_broker():
+    clients = {"AIOKafkaProducer", "AIOKafkaConsumer", "AIOKafkaClient", "AIOKafkaAdminClient"}
+    for path in Path(streams.__file__).parent.rglob("*.py"):
+        calls = [node for node in ast.walk(ast.parse(path.read_text())) if type(node) is ast.Call]
+        names = [getattr(call.func, "id", None) for call in calls]
+        assert sum(name in clients for name in names) <= names.count("wary"), path
