@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 
 from .issue import Issue
-from .json.values import Json, dumps, parse_checked
+from .json.values import Json, dumps_checked, parse_checked
 from .outcome import Reason
 from .patch import Attempt, Repair, Tier, Usage
 from .stored import build, read_versioned
@@ -116,10 +116,13 @@ class Case:
         return self.but(stops=(*self.stops, stop))
 
     def to_json(self) -> bytes:
-        own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "parsed"}
-        return dumps({"version": VERSION, "id": self.id, **own})
+        own = {name: getattr(self, name) for name in _STORED}
+        return dumps_checked({"version": VERSION, "id": self.id, **own})
 
     @classmethod
     def from_json(cls, data: bytes | str) -> "Case":
         """Read what `to_json` wrote. Raises FormatError for anything else."""
         return build(cls, read_versioned(data, "a repair message", VERSION), "a repair message")
+
+
+_STORED = [each.name for each in fields(Case) if each.name != "parsed"]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from .json.values import Json, dumps
+from .json.values import Json, dumps_checked
 from .stored import build, read_versioned
 
 VERSION = 1
@@ -24,7 +24,7 @@ class Event:
 
     def to_json(self) -> bytes:
         head = {"version": VERSION, "event": self.name, "id": self.id, "type": self.type}
-        return dumps({**head, **self.data})
+        return dumps_checked({**head, **self.data})
 
     @classmethod
     def from_json(cls, data: bytes | str) -> "Event":

@@ -12,7 +12,7 @@ from pydantic import AwareDatetime
 
 from .errors import FormatError
 from .issue import Issue
-from .json.values import Json, dumps, parse_checked
+from .json.values import Json, dumps, dumps_checked, parse_checked
 from .patch import Attempt, Repair, Tier, Usage
 from .stored import build, read_versioned
 from .submission import StoredSubmission
@@ -87,7 +87,7 @@ class Outcome:
         """The outcome as one line, without its line break."""
         # Valid JSON has line breaks only between tokens, so dropping them changes no value.
         line = None if self.text is None else orjson.Fragment(self.text.translate(None, b"\r\n"))
-        return dumps(
+        return dumps_checked(
             {
                 "version": VERSION,
                 "id": self.id,

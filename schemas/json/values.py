@@ -3,10 +3,11 @@
 import dataclasses
 import datetime
 import enum
+import functools
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any, Self, TypeAlias
 
@@ -99,15 +100,30 @@ def dumps(value: Json) -> bytes:
 
 
 def dumps_checked(value: Json) -> bytes:
-    """As `dumps`, but quickly, for what `parse_checked` or `as_json` gave: it may hold no NaN."""
+    """As `dumps`, but quickly, for what can hold no NaN.
+
+    That is what `parse_checked` or `as_json` gave, and our own records of such values.
+    """
     try:
-        return orjson.dumps(value, _as_written)
+        return orjson.dumps(value, _one_level, orjson.OPT_PASSTHROUGH_DATACLASS)
     except orjson.JSONEncodeError:  # such as an integer of over 64 bits
         return dumps(value)
 
 
-def _as_written(number: Number) -> orjson.Fragment:
-    return orjson.Fragment(number.text)
+def _one_level(value: Json) -> Json:
+    return _writer(value.__class__)(value)
+
+
+@functools.cache
+def _writer(kind: Any) -> Callable[[Json], Json]:
+    if kind is Number:
+        return lambda number: orjson.Fragment(number.text)
+    if kind is bytes:
+        return bytes.decode
+    if not dataclasses.is_dataclass(kind):
+        return _writable
+    names = [field.name for field in dataclasses.fields(kind)]
+    return getattr(kind, "to_dict", lambda value: {name: getattr(value, name) for name in names})
 
 
 def _writable(value: Json) -> Json:

@@ -3,12 +3,20 @@ from decimal import Decimal
 
 import pytest
 
-from micropatch.schemas.json.values import as_json, digest, dumps, parse_exact, same
+from micropatch.schemas.json.values import as_json, digest, dumps, dumps_checked, parse_exact, same
+from micropatch.schemas.patch import Attempt, Repair, Result, Tier
 
 
 def test_numbers_and_key_order_come_back_as_written():
     text = b'{"z":1.10,"a":[-0,1E400,0.1000000000000000000001,-18446744073709551617]}'
     assert dumps(parse_exact(text)) == text
+
+
+@pytest.mark.parametrize("text", [b'[1.10,-0,1E400,"\\u00e9"]', b"[-18446744073709551617]"])
+def test_the_quick_writer_writes_our_records_as_the_careful_one_does(text):
+    repair = Repair(Tier.DETERMINISTIC, "cast", [{"value": parse_exact(text)}])
+    record = [repair, Attempt(Tier.NONE, "m", Result.APPLIED), text, date(2026, 8, 9), Decimal(1)]
+    assert dumps_checked(record) == dumps(record)
 
 
 def test_python_values_become_json():
