@@ -71,7 +71,7 @@ class Topics:
         assert producer.flush(60) == 0
         assert not refused, refused[0]
 
-    def follow(self, *names: str, isolation: str = "read_committed") -> kafka.Consumer:
+    def follow(self, *names: str, isolation: str = "read_committed", **config) -> kafka.Consumer:
         consumer = kafka.Consumer(
             {
                 **self.config,
@@ -81,6 +81,7 @@ class Topics:
                 "isolation.level": isolation,
                 "fetch.wait.max.ms": 50,
                 "fetch.queue.backoff.ms": 10,
+                **config,
             }
         )
         consumer.assign(

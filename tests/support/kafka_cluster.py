@@ -5,7 +5,6 @@ import signal
 
 import confluent_kafka as kafka
 
-from support.broker import Broker
 from support.kafka_client import Topics, wait_until
 
 
@@ -53,9 +52,10 @@ def await_whole(topics: Topics) -> None:
 
 
 @contextlib.contextmanager
-def frozen(broker: Broker):
-    broker.signal(signal.SIGSTOP)
+def frozen(process):
+    """A broker or a worker."""
+    process.signal(signal.SIGSTOP)
     try:
         yield
     finally:
-        broker.signal(signal.SIGCONT)
+        process.signal(signal.SIGCONT)
