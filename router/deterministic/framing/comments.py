@@ -23,7 +23,8 @@ def read_comment(text: str, start: int, after: str = "", *, in_object: bool = Fa
         cause = "the text ends inside the comment that opens"
         raise Fault("cut_off", cause, start, reach=len(text))
     body = comment[1] or comment[2] or ""
-    if says_omitted(body, in_object=in_object) or _MEMBER.search(body):
+    beside = bool(text[max(start - 80, 0) : start].rpartition("\n")[2].strip())
+    if says_omitted(body, in_object=in_object, beside=beside) or _MEMBER.search(body):
         raise omission(text, start, comment.end())
     if after.isdigit() and _DIVISOR.fullmatch(comment[0]):
         cause = f"{excerpt(text, start)} may be a comment or a division"

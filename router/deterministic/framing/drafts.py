@@ -17,6 +17,8 @@ _MAX_MARKS = 4 * MAX_PASSAGES
 _WORDS = re.compile(r"(?:[\W\d_]*?(?:```|~~~)\w*+)?+[\W\d_]*+\w")
 _THOUGHT_FENCES = frozenset({"think", "thinking", "thought", "thoughts", "reasoning"})
 _DATA_FIRST = re.compile(r"""\s*+[{\["'`~]""")
+_SENTENCE_GOES_ON = re.compile(r"[,.]| [a-z]")
+_MODELS_OWN = re.compile(r"\w:\w|analy|draft|planning|work|attempt|private|hidden", re.IGNORECASE)
 _NOT_LINE_BREAKS = re.compile(r"[^\n]++")
 
 
@@ -138,17 +140,28 @@ class _Layout:
         mark, words = self.marks[n], self.words
         leads = words[n] == 0
         if last is None:
-            if mark.special and words[-1] > words[n]:
+            followed = words[-1] > words[n]
+            if mark.special and followed:
                 yield Draft(0, mark.start, False)
-            if leads and words[-1] > words[n] and self.marks[-1].role is not Role.ANSWER:
+            opens = leads and followed and not _SENTENCE_GOES_ON.match(self.text, mark.end)
+            if opens and self.marks[-1].role is not Role.ANSWER:
                 yield Draft(mark.start, len(self.text), False)
             return
+        end = self.marks[last].end
         wordy, followed = words[last] > words[n], words[-1] > words[last]
-        # In `<a>...</a><b>...</b>` either block may be the answer.
-        rival = last + 1 < len(self.marks) and self.marks[last + 1].role is Role.UNKNOWN
-        if wordy or (leads and followed):
-            sure = leads and wordy and not rival and not _DATA_FIRST.match(self.text, mark.end)
-            yield Draft(mark.start, self.marks[last].end, sure)
+        if wordy:
+            # Words or another such block after it may introduce the second of two documents.
+            rival = last + 1 < len(self.marks) and self.marks[last + 1].role is Role.UNKNOWN
+            first = n == 0 and not self.text[: mark.start].strip()
+            sure = first and not (followed or rival or _DATA_FIRST.match(self.text, mark.end))
+            yield Draft(mark.start, end, sure)
+        elif leads and followed and not self._is_wrapper(mark, end):
+            yield Draft(mark.start, end, False)
+
+    def _is_wrapper(self, mark: Mark, end: int) -> bool:
+        """Whether a tag is like `<invoice>`, which a prompt asks for, and not a model's own."""
+        own = mark.special or _MODELS_OWN.search(self.text, mark.start, mark.end)
+        return not own and not self.text[end : end + 1].isalpha()
 
     def _partners(self) -> dict[int, int]:
         """Each opening mark's closing one, and the other way round."""

@@ -9,8 +9,8 @@ from .reasoning import is_mention
 
 _MARK = re.compile(
     r"""
-      [<\u25c1\uff1c\u27e8\u300a](?P<tag>[/|\uff5c]{0,3}+[^\W\d][^\s<>\u25b7\uff1e\u27e9\u300b]{0,60}+)
-      (?P<rest>[ ][^<>\n]{0,200}+)?[>\u25b7\uff1e\u27e9\u300b]
+      [<\u25c1\uff1c\u27e8](?P<tag>[/|\uff5c]{0,3}+[^\W\d][^\s<>\u25b7\uff1e\u27e9]{0,60}+)
+      (?P<rest>[ ][^<>\n]{0,200}+)?[>\u25b7\uff1e\u27e9]
     | [\[\u3010](?P<square>/?[^\W\d][\w :-]{1,40}+)[\]\u3011]
     | \|(?P<bare>(?:start|begin|end)\w{3,30}+)\|
     | (?P<words>assistantfinal|(?<![^\n])(?:
@@ -21,7 +21,7 @@ _MARK = re.compile(
     re.VERBOSE,
 )
 _WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]++(?![a-z])|[^\W\d_a-z]++")
-_JOINED = re.compile(r"^(begin|start|end)(?:of)?(?=think|thought|reason|text)")
+_JOINED = re.compile(r"\b(begin|start|end)(?:of)?(?=think|thought|reason|text)")
 _LABEL = re.compile(r"[ ]?(?:thought|thinking|reasoning|analysis)(?=[\r\n<])")
 _STARTS = frozenset({"begin", "start", "open", "prefix", "of"})
 _ENDS = frozenset({"end", "stop", "close", "suffix", "done"})

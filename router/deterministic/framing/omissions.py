@@ -39,7 +39,7 @@ _ELSEWHERE = r"""
         | itd | itp | atd | więcej | pozostał\w++ | kolejn(?:e|ych) | dalš\w++ | ďalš\w++
         | stb | további | többi | încă | altele | restul | κ\.?λπ | ακόμ[αη] | υπόλοιπ\w++
         | vb | vs\.$ | (?:tane|\d++ [ ] \w++) [ ] daha | diğerleri | geri [ ] kalan\w*+
-        | dll | dst | dsb | lainnya | seterusnya | sisanya | v\.v | còn [ ] lại | nữa
+        | (?:dll|dst|dsb) (?=\.) | lainnya | seterusnya | sisanya | v\.v | còn [ ] lại | nữa
         | ещ[её] | т\.[ ]?[дп] | так [ ] далее | остальн\w++ | други[ех] | прочие | опущен\w*+
         | пропущен\w*+ | ще [ ] \d++ | тощо | інші | інших | решта
         | [إا]لخ | و?المزيد | و?غيرها | [أا]خرى | و?الباقي | غیره | دیگر | ועוד | וכו | נוספים
@@ -56,6 +56,16 @@ _OMISSION_ELSEWHERE = re.compile(_ELSEWHERE, re.VERBOSE | re.IGNORECASE)
 _EXAMPLES = re.compile(
     r"(?i:\b(?:e\.g\.|options\b|one of\b|z\. ?B\.|p\. ?ej\.|par exemple\b|например\b)|例如|例えば)"
     r"[^.]{0,200}?(?:\b(?:etc|usw|т\. ?д)\b|\.\.\.|等等?|など)"
+)
+# "Other" and "remaining", which beside a key may say what it holds, unless they speak of keys.
+_ADJECTIVES = re.compile(
+    r"\b(?:weitere|restliche|übrige|restant|rimanenti|overige|остальн|други|прочие)\w*+"
+    r"|其[余餘他它]|更多|剩[余餘下]|その他|残り|나머지|기타",
+    re.IGNORECASE,
+)
+_OF_KEYS = re.compile(
+    r"\d|feld|veld|champ|camp[oi]|eintr|propri|propied|поля|полей|字段|[属屬]性|項目|フィールド|필드|항목",
+    re.IGNORECASE,
 )
 _TO_BE_CONTINUED = re.compile(
     r"""\W*+(?:
@@ -82,10 +92,12 @@ _COUNT = re.compile(r"\W*+(?:[^\W\d]{1,12}+[ ]?){0,2}\d++(?:[ ]?[^\W\d]{1,12}+){
 _ONE_WORD = re.compile(r"\W*+[A-Za-z]*+\W*+")
 
 
-def says_omitted(body: str, *, in_object: bool = False) -> bool:
+def says_omitted(body: str, *, in_object: bool = False, beside: bool = False) -> bool:
     body = unicodedata.normalize("NFKC", body)
     # Beside a key, "e.g. red, blue, etc." lists what one value may be. In a list it means more.
     claim = _EXAMPLES.sub(" example ", body) if in_object else body
+    if in_object and beside and not _OF_KEYS.search(claim):
+        claim = _ADJECTIVES.sub(" some ", claim)
     return bool(_OMISSION.search(claim) or _OMISSION_ELSEWHERE.search(claim))
 
 
