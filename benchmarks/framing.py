@@ -44,6 +44,9 @@ TEXTS = {
     "unfinished tags": ("{a: 1}", "<think ", ""),
     "reasoning blocks": ("", "<think></think>", "{a: 1}"),
     "mentions of a closing tag": ("{a}" + PADDING, "x </think> y" + PADDING + "{a}", ""),
+    "unknown tags": ("{a: 1}", "x <a-b> y </a-b>" + PADDING, ""),
+    "unknown reasoning": ("", "<mm:think>So {a: 2}</mm:think>" + PADDING, "{a: 1}"),
+    "surplus brackets": ("[", "{a: 1}}," + PADDING * 20, "1]"),
     "formula openers": ("{a: 1}", "\\[ ", ""),
     "white space": ("{a: 1}", " \n", "x"),
 }
