@@ -10,7 +10,9 @@ from rich.text import Text
 from ...schemas.json.pointer import label
 from ...schemas.patch import Usage
 from ...schemas.spelling import listing
+from ..evaluation.floors import Search
 from ..evaluation.score import RIGHT, VERDICTS, WRONG, Score, Share
+from .bound_words import at_most, bounded, conclusion
 from .terminal import plain
 
 _HEADINGS = ("right", "accepted wrongly", "failed closed")
@@ -18,9 +20,11 @@ _SPENDING = ("calls", "tokens in", "tokens out", "cost")
 _MAX_LISTED = 20
 
 
-def print_scores(scores: Sequence[Score], models: dict[str, str | None]) -> None:
+def print_scores(
+    scores: Sequence[Score], models: dict[str, str | None], search: Search | None
+) -> None:
     console = Console(highlight=False)
-    for part in _parts(scores, models):
+    for part in (*_parts(scores, models), *(_floors(search) if search else ())):
         console.print(Text(plain(part)) if isinstance(part, str) else part)
 
 
@@ -33,6 +37,10 @@ def _parts(scores: Sequence[Score], models: dict[str, str | None]) -> Iterator[R
     for score in scores:
         results.add_row(_name(score), *(_share(score.share(verdict)) for verdict in VERDICTS))
     yield results
+    yield "Wrong among accepted model repairs"
+    for score in scores:
+        name = f"regeneration by {score.model}" if score.model else score.method
+        yield f"  {name}: {bounded(score.wrong_model_repairs)}"
 
     spending = _table("by tier", "right", "wrong", "closed", *_SPENDING)
     for tier, counts, usage in ours.tiers():
@@ -52,6 +60,20 @@ def _parts(scores: Sequence[Score], models: dict[str, str | None]) -> Iterator[R
         yield f"Accepted wrongly: {mark.id} {fault}"
     if len(wrong) > _MAX_LISTED:
         yield f"... and {len(wrong) - _MAX_LISTED} more; --json lists every case"
+
+
+def _floors(search: Search) -> Iterator[RenderableType]:
+    if search.no_floor:
+        yield ""
+    else:
+        table = _table("min_confidence", "model repairs", "wrong", "at most")
+        for trial in search.trials:
+            bound = at_most(trial.wrong.upper_bound(trial.risk))
+            table.add_row(f"{trial.floor:g}", str(trial.wrong.of), str(trial.wrong.count), bound)
+        yield table
+        calls, _, _, cost = _spent(search.paid)
+        yield f"The gate's calls at all floors together: {calls}; cost: {cost}"
+    yield from conclusion(search)
 
 
 def _table(first: str, *others: str) -> Table:

@@ -10,6 +10,7 @@ from ...schemas.json.pointer import child, covered
 from ...schemas.json.values import MISSING, Json, same
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Tier, Usage
+from .bound import Wrong
 from .cases import Labelled
 
 VERSION = 1
@@ -38,7 +39,10 @@ class Share:
 
 @dataclass(frozen=True, slots=True)
 class Mark:
-    """One case's result. `differs` is where an accepted contract departs from its label."""
+    """One case's result. `differs` is where an accepted contract departs from its label.
+
+    `by_model` says that it was accepted, and that a model had a part in that.
+    """
 
     id: str
     verdict: str
@@ -46,6 +50,7 @@ class Mark:
     tier: Tier
     reason: str | None
     differs: tuple[str, ...]
+    by_model: bool = False
 
 
 @dataclass(slots=True)
@@ -63,8 +68,9 @@ class Score:
         if outcome.accepted and answerable:
             differs = tuple(_differences(case.expected, outcome.contract, case.free, ""))
         verdict = CLOSED if not outcome.accepted else RIGHT if answerable and not differs else WRONG
+        by_model = outcome.accepted and outcome.usage.calls > 0
         self.marks.append(
-            Mark(outcome.id, verdict, answerable, outcome.tier, outcome.reason, differs)
+            Mark(outcome.id, verdict, answerable, outcome.tier, outcome.reason, differs, by_model)
         )
         for attempt in outcome.attempts:
             self.spent[attempt.tier] = self.spent.get(attempt.tier, Usage()) + attempt.usage
@@ -73,6 +79,11 @@ class Score:
         """Out of all cases; for `right`, out of those that have a right answer."""
         pool = [mark for mark in self.marks if mark.answerable or verdict != RIGHT]
         return Share(sum(mark.verdict == verdict for mark in pool), len(pool))
+
+    @property
+    def wrong_model_repairs(self) -> Wrong:
+        verdicts = [mark.verdict for mark in self.marks if mark.by_model]
+        return Wrong(verdicts.count(WRONG), len(verdicts))
 
     @property
     def usage(self) -> Usage:
@@ -96,6 +107,7 @@ class Score:
             "method": self.method,
             "model": self.model,
             **{verdict: self.share(verdict) for verdict in VERDICTS},
+            "wrong_model_repairs": self.wrong_model_repairs,
             "reasons": self.reasons,
             "usage": self.usage,
             "tiers": None if self.model else tiers,

@@ -13,9 +13,12 @@ from ....schemas.outcome import Reason
 from ....schemas.submission import Submission
 from ...evaluation import faults
 from ...evaluation.cases import Labelled, check_valid, read_cases, type_for
+from ...evaluation.floors import Search, search_floors
 from ...evaluation.run import evaluate, models_of
 from ...evaluation.score import VERSION, WRONG, Score
+from ...evaluation.taped import TapedFlow
 from ...files.submissions import Rejected
+from ..bound_words import conclusion, parse_limit
 from ..inputs import FILE, name_of, read_inputs
 from ..options import build_flow, context_option, json_option, model_options, option, type_option
 from ..output import print_json
@@ -29,6 +32,7 @@ Examples:
   micropatch eval --type order.yaml cases.jsonl --patch-model openai:gpt-6-luna
   micropatch eval --type order.yaml --inject 5 valid.jsonl --patch-model openai:gpt-6-luna
   micropatch eval --type order.yaml cases.jsonl --patch-model replay:run.jsonl --json
+  micropatch eval --type order.yaml cases.jsonl --patch-model openai:gpt-6-luna --max-wrong 2%
 """,
 )
 @type_option
@@ -46,6 +50,13 @@ Examples:
     show_default=True,
     help="Also have each model regenerate every invalid contract whole. This costs the most.",
 )
+@option(
+    "--max-wrong",
+    metavar="SHARE",
+    callback=parse_limit,
+    help="Find the confidence floor at which at most this share of accepted model repairs is "
+    "wrong, at 95% confidence: 2% or 0.02.",
+)
 @context_option
 @model_options
 @option(
@@ -62,6 +73,7 @@ def command(
     inject: int | None,
     seed: int,
     baseline: bool,
+    max_wrong: float | None,
     context: dict[str, Json],
     concurrency: int,
     as_json: bool,
@@ -74,6 +86,7 @@ def command(
     "finish_reason", and "free": the paths at which any valid value is right.
 
     The exit status is 1 if the gate accepted anything wrongly, or if a model was unavailable.
+    With --max-wrong, a model's wrong repairs give 1 only if no floor is shown to keep the limit.
     """
     from rich.console import Console
     from rich.progress import Progress
@@ -81,6 +94,8 @@ def command(
     from ..score_table import print_scores
 
     flow = build_flow(types, **models)
+    if max_wrong:
+        flow = TapedFlow(flow)
     if inject:
         cases = list(_injected(files, flow, context, inject, seed))
     else:
@@ -95,14 +110,32 @@ def command(
         scores = evaluate(
             flow, cases, regenerating, concurrency=concurrency, tick=lambda: bar.advance(task)
         )
+        search = None
+        if max_wrong and isinstance(flow, TapedFlow):
+            bar.add_task("floors", total=None)
+            search = search_floors(flow, cases, scores[0], max_wrong, concurrency)
 
     used = {"patch": flow.patch_model, "primary": flow.primary_model}
     names = {tier: model.name if model else None for tier, model in used.items()}
     if sys.stdout.isatty() and not as_json:
-        print_scores(scores, names)
+        print_scores(scores, names, search)
     else:
-        print_json(dumps({"version": VERSION, "models": names, "results": scores}))
-    sys.exit(1 if _warn_of_outages(scores) or scores[0].share(WRONG).count else 0)
+        report = {"version": VERSION, "models": names, "results": scores, "max_wrong": search}
+        print_json(dumps(report))
+        if search:
+            click.echo("\n".join(conclusion(search)), err=True)
+    if search and inject:
+        click.echo("Warning: a bound from injected faults does not hold for real ones", err=True)
+    sys.exit(1 if _warn_of_outages(scores) or _too_wrong(scores[0], search) else 0)
+
+
+def _too_wrong(score: Score, search: Search | None) -> bool:
+    wrong = score.share(WRONG).count
+    if search is None:
+        return wrong > 0
+    if by_code := wrong - score.wrong_model_repairs.count:
+        click.echo(f"{by_code} case(s) were accepted wrongly with no model's part in it", err=True)
+    return by_code > 0 or search.chosen is None
 
 
 def _labelled(files: Sequence[str], flow: Flow, context: dict[str, Json]) -> Iterator[Labelled]:

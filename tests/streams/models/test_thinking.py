@@ -140,14 +140,21 @@ def test_a_guard_that_ran_leaves_no_note(serve, orders, caplog):
     assert (orders(model).repair(RAW).repairs[0].notes, caplog.text) == ((), "")
 
 
-@pytest.mark.parametrize("tags", [("<think>", "</think>"), ("", "")], ids=["tagged", "untagged"])
+@pytest.mark.parametrize(
+    ("tags", "in_text"),
+    [(("<think>", "</think>"), True), (("<think>", "</think>"), False), (("", ""), False)],
+    ids=["in the text", "tagged", "untagged"],
+)
 @pytest.mark.parametrize(("draft", "final"), [(-0.01, -3.0), (-3.0, -0.01)])
-def test_thinking_among_the_log_probabilities_is_not_scored(serve, orders, tags, draft, final):
+def test_thinking_among_the_log_probabilities_is_not_scored(
+    serve, orders, tags, in_text, draft, final
+):
     def written(logprob):
         return ('{"status": ', 0), ('"DONE"', logprob), ("}", 0)
 
     thoughts = (tags[0], 0), ('a 5" pipe? ', -1), *written(draft), (tags[1], 0)
-    reply = ModelReply(ANSWER, logprobs=(*thoughts, *written(final)))
+    text = "".join(token for token, _ in thoughts if in_text) + ANSWER
+    reply = ModelReply(text, logprobs=(*thoughts, *written(final)))
     outcome = orders(serve("openai:m", [reply])[0]).repair(RAW)
     assert outcome.accepted if final > draft else "only 0.05" in outcome.detail
 
