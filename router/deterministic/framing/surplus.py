@@ -7,6 +7,9 @@ from ....schemas.shape.outline.forms import type_of
 from .document import Reading
 from .fault import Fault
 
+# If so many members could move, all are taken to. A bound keeps the search linear.
+_LOOKED_AT = 16
+
 
 def check_surplus(reading: Reading, outline: Outline) -> None:
     if not reading.surplus:
@@ -45,8 +48,8 @@ def _closed_early(value: Json, here: str, outline: Outline, document: Json) -> s
                 continue
             below = pointer.child(place, key)
             pending.append((below, inner))
-            rest = (members[later] for later in range(n + 1, len(members)))
-            if n + 1 < len(members) and all(
+            rest = members[n + 1 : n + 1 + _LOOKED_AT]
+            if rest and all(
                 _could_move(name, member, place, below, outline, document) for name, member in rest
             ):
                 return below

@@ -263,3 +263,8 @@ def test_a_surplus_bracket_with_one_reading(text, value):
 )
 def test_a_surplus_bracket_with_another_reading(text):
     assert isinstance(frame(text, RECORD, "stop"), Issue)
+
+
+def test_the_search_for_another_reading_gives_up_by_refusing():
+    members = "".join(f'"k{n}": {{"z": 1}}, ' for n in range(5000))
+    assert result("{" + members + '"z": 1}}') == "syntax"
