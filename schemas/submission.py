@@ -6,6 +6,7 @@ from typing import Annotated, TypeAlias
 
 from pydantic import BeforeValidator
 
+from .envelope import Envelope
 from .json.values import Json
 from .resubmission import Resubmission
 
@@ -16,7 +17,7 @@ class Submission:
 
     `raw` is None for a tombstone, and where the text is too large to keep. `source` says where
     the original is: a file and line, or a topic, partition and offset. Only `answer` and
-    `redrive` set `resubmission`.
+    `redrive` set `resubmission`. `envelope` is the rest of a record that held more than the text.
     """
 
     raw: bytes | None
@@ -26,6 +27,15 @@ class Submission:
     finish_reason: str | None = None
     source: str | None = None
     resubmission: Resubmission | None = None
+    envelope: Envelope | None = None
+
+    def event(self, text: bytes) -> bytes:
+        """What came, less any framing, with `text` as its contract and every other byte kept."""
+        return self.envelope.event(text, changed=text != self.raw) if self.envelope else text
+
+    def record(self, text: bytes) -> bytes:
+        """The same with its framing. Given `raw`, it is the very record that came."""
+        return bytes.fromhex(self.envelope.framing) + self.event(text) if self.envelope else text
 
     def to_dict(self) -> dict[str, Json]:
         raw: dict[str, str | None]
@@ -40,6 +50,7 @@ class Submission:
             "finish_reason": self.finish_reason,
             "source": self.source,
             "resubmission": self.resubmission,
+            "envelope": self.envelope,
         }
         return {**raw, **{name: value for name, value in known.items() if value}}
 

@@ -67,9 +67,10 @@ def destinations(result: Case | Outcome) -> list[tuple[str, bytes]]:
         return [(READS[result.stage], result.to_json())]
     if result.text is None:
         return [(FAILED, result.to_json())]
+    accepted = ACCEPTED, result.input.record(result.text)
     if result.tier is Tier.NONE:
-        return [(ACCEPTED, result.text)]
-    return [(ACCEPTED, result.text), (RECEIPTS, result.to_json())]
+        return [accepted]
+    return [accepted, (RECEIPTS, result.to_json())]
 
 
 class Job(Protocol):

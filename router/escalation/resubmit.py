@@ -10,6 +10,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ...schemas.envelope import UNREAD
 from ...schemas.json.pointer import split
 from ...schemas.json.values import MISSING, Json, digest
 from ...schemas.outcome import Outcome, Reason
@@ -35,6 +36,7 @@ def fingerprint(submission: Submission) -> str:
             submission.context,
             submission.finish_reason,
             link.of if link else None,
+            *([submission.envelope] if submission.envelope else ()),
         ]
     )
 
@@ -43,6 +45,8 @@ def obstacle(failed: Outcome) -> str | None:
     """Why the record's input is not what was meant to be judged; None if it may be resubmitted."""
     if failed.input.raw is None:
         return "the record does not hold its input"
+    if failed.input.envelope == UNREAD:  # it may only have been looked for in the wrong place
+        return None
     if failed.schema_hash is None and failed.reason is not Reason.UNKNOWN_TYPE:
         return "it was never read as a whole submission; correct the original and submit that"
     if failed.schema_hash and not failed.seconds:  # the flow times its work, and `apply` does not

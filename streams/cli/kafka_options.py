@@ -17,6 +17,7 @@ import click
 from ...schemas.errors import MicropatchError
 from ...schemas.spelling import suggestion
 from ..kafka.client.cluster import ROLES, Cluster, Login
+from .layout_options import layout_options
 from .options import option, together
 
 PASSWORD = "MICROPATCH_SASL_PASSWORD"
@@ -87,6 +88,8 @@ _OPTIONS = together(
         metavar="ROLE=NAME",
         help="Another name for one topic, such as generated=llm.raw. Repeatable.",
     ),
+    layout_options,
+    option("--keep-time", is_flag=True, help="Give an accepted record its input's timestamp."),
     option("--tls", is_flag=True, help="Use TLS. The other --tls-* options imply it."),
     option("--tls-ca", type=_FILE, help="Trust these PEM certificates, not the system's."),
     option("--tls-cert", type=_FILE, help="This client's PEM certificate, for mutual TLS."),
@@ -111,7 +114,8 @@ def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
         take = given.pop
         tls = _tls(take("tls"), take("tls_ca"), take("tls_cert"), take("tls_key"))
         login = _login(take("sasl"), take("sasl_user"), take("sasl_password_file"))
-        cluster = Cluster(take("broker"), take("prefix"), tls, login, take("topic_names"))
+        pipeline = take("topic_names"), take("layout"), take("keep_time")
+        cluster = Cluster(take("broker"), take("prefix"), tls, login, *pipeline)
         return command(*args, cluster=cluster, **given)
 
     return _OPTIONS(with_cluster)

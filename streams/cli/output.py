@@ -7,6 +7,7 @@ from typing import IO, NoReturn
 import click
 
 from ...schemas.outcome import Outcome
+from ..files.outcomes import outcome_line
 from .terminal import describe, plain_json
 
 
@@ -27,7 +28,7 @@ def print_outcomes(outcomes: Iterable[Outcome], *, as_json: bool) -> NoReturn:
         if for_people:
             click.echo(describe(outcome))
         else:
-            print_json(outcome.to_json())
+            print_json(outcome_line(outcome))
     if not total:
         click.echo("There was no input: the files hold only blank lines or nothing.", err=True)
     elif for_people and total > 1:

@@ -1,5 +1,6 @@
 """A record of one of the gate's topics, as `tail` filters and prints it."""
 
+import codecs
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from ...schemas.json.values import MISSING, Json, dumps, parse_checked, show
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Repair, Tier
 from ...schemas.resubmission import is_answer
-from ..kafka.client.headers import ID, TIER, TYPE, Record
+from ..kafka.client.headers import ID, TIER, Record, submission_in
+from ..layout import PLAIN, Layout
 from .terminal import describe, plain
 
 VERSION = 1
@@ -33,14 +35,14 @@ class View:
     words: Callable[[], str]
 
 
-def _accepted(record: Record) -> View:
-    contract = _parsed(record.value or b"")
+def accepted_view(record: Record, layout: Layout = PLAIN) -> View:
+    """An event is shown whole, less its framing. Raises Unfit too."""
+    event = layout.unframe(record.value or b"")[1].removeprefix(codecs.BOM_UTF8)
+    contract, type = _parsed(event), submission_in(record, layout).type
     given = {name: value.decode(errors="replace") for name, value in record.headers if value}
     head = f"{given.get(ID)} [{given.get(TIER)}]"
-    line = (record.value or b"").translate(None, b"\r\n").strip()
-    return View(
-        given.get(ID), given.get(TYPE), None, line, lambda: plain(f"{head} {show(contract, 2000)}")
-    )
+    line = event.translate(None, b"\r\n").strip()
+    return View(given.get(ID), type, None, line, lambda: plain(f"{head} {show(contract, 2000)}"))
 
 
 def _outcome(record: Record) -> View:
@@ -131,7 +133,7 @@ def _parsed(text: bytes) -> Json:
 
 
 VIEWS: dict[str, Callable[[Record], View]] = {
-    "accepted": _accepted,
+    "accepted": accepted_view,
     "failed": _outcome,
     "escalation": _escalation,
     "receipts": _outcome,

@@ -15,7 +15,7 @@ from typing import IO
 from ...router.escalation.resubmit import fingerprint
 from ...schemas.errors import MicropatchError, VersionError
 from ...schemas.outcome import Outcome
-from .outcomes import Damaged, read_outcome, read_outcomes
+from .outcomes import Damaged, outcome_line, read_outcome, read_outcomes
 from .submissions import numbered_lines
 
 _LINK = re.compile(rb'"of": ?"(sha256:[0-9a-f]{64})')
@@ -71,7 +71,7 @@ class OutcomeFile:
         """Returns once the outcome is on the disk. Nobody may be shown it before that."""
         self._stream.seek(-1, os.SEEK_END)
         torn = self._stream.read(1) != b"\n"
-        self._stream.write(b"\n" * torn + outcome.to_json() + b"\n")
+        self._stream.write(b"\n" * torn + outcome_line(outcome) + b"\n")
         self._stream.flush()
         os.fsync(self._stream.fileno())
         return outcome

@@ -1,11 +1,13 @@
 """Files of outcomes, streamed. A damaged line costs that line alone."""
 
+import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from ...router.applier.diff import changes
 from ...schemas.errors import FormatError, VersionError
-from ...schemas.json.values import parse
+from ...schemas.json.values import parse, parse_checked, parse_exact, same
 from ...schemas.outcome import Outcome
 from .submissions import MAX_LINE, numbered_lines
 
@@ -23,6 +25,14 @@ class Damaged:
 
     def __str__(self) -> str:
         return f"{self.place}: {self.problem}"
+
+
+def outcome_line(outcome: Outcome) -> bytes:
+    """With the repaired event, if the input was one, since a file has no `accepted` topic."""
+    line = outcome.to_json()
+    if event := _event(outcome):
+        return b'%s,"event":%s}' % (line[:-1], event.translate(None, b"\r\n"))
+    return line
 
 
 def read_outcomes(stream: IO[bytes], name: str) -> Iterator[Outcome | Damaged]:
@@ -46,9 +56,33 @@ def read_outcome(record: bytes, place: str) -> Outcome | Damaged:
     except FormatError as error:
         return Damaged(place, str(error), newer=isinstance(error, VersionError))
     try:
-        parse(record)  # with a key given twice, another reader could see another contract
+        fields = parse(record)  # with a key given twice, another reader could see another contract
     except ValueError as error:
         # A contract at the depth limit is deeper than that inside its outcome.
         if "recursion limit" not in str(error):
             return Damaged(place, f"not an outcome: not strict JSON ({error})")
+        return outcome
+    if "event" in fields and not _has_its_event(record, outcome):
+        return Damaged(place, "not an outcome: its `event` is not its input with its `contract`")
     return outcome
+
+
+def _event(outcome: Outcome) -> bytes:
+    envelope = outcome.input.envelope
+    if outcome.text is None or envelope is None or not envelope.before:
+        return b""
+    return outcome.input.event(outcome.text).removeprefix(codecs.BOM_UTF8)
+
+
+def _has_its_event(record: bytes, outcome: Outcome) -> bool:
+    """A contract that stands in it as text is compared by value: the stored one is respaced."""
+    try:
+        pairs = changes(parse_checked(_event(outcome)), parse_checked(record)["event"])
+        return all(
+            isinstance(stored, str)
+            and made == (outcome.text or b"").decode()
+            and same(parse_exact(stored.encode()), outcome.contract)
+            for _, made, stored in pairs
+        )
+    except ValueError:
+        return False

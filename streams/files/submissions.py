@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO
 
+from ...schemas.envelope import UNREAD
 from ...schemas.errors import FormatError
 from ...schemas.issue import Issue
 from ...schemas.json.values import Json, not_text, parse_exact, show
@@ -15,7 +16,7 @@ from ...schemas.submission import StoredSubmission, Submission
 
 # JSON escapes can make a submission's line several times the size of the text that it holds.
 MAX_LINE = 8 * MAX_BYTES
-_KEYS = ("id", "type", "raw", "context", "finish_reason")
+_KEYS = ("id", "type", "raw", "context", "finish_reason", "envelope")
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,4 +113,6 @@ def _submission(fields: Json, line: Submission) -> Submission:
     merged = known | given | {"id": line.id, "source": line.source}
     submission: Submission = build(StoredSubmission, merged, "a submission")
     submission.context = line.context | submission.context
+    if submission.envelope and submission.raw is not None:  # a file's word for it is not enough
+        submission.raw, submission.envelope = submission.record(submission.raw), UNREAD
     return submission

@@ -13,6 +13,7 @@ from ....schemas.json.values import Json
 from ....schemas.submission import Submission
 from ...files.submissions import Rejected
 from ...kafka.client.cluster import Cluster
+from ...layout import PLAIN, Layout
 from ..inputs import FILE, read_inputs
 from ..kafka_options import kafka_options
 from ..options import context_option, option
@@ -55,7 +56,8 @@ def command(
     """Publish model outputs to contracts.generated, exactly as they are.
 
     Each file is one output, and - is stdin. A .jsonl file holds one a line. A line that is not a
-    submission is reported and left out, and the exit status is then 1.
+    submission, or not laid out as --contract-at and the like say, is reported and left out, and
+    the exit status is then 1.
     """
     base = Submission(None, "", _name(type_name), context, finish_reason)
     found = read_inputs(files, base, lines=lines, submissions=submissions)
@@ -79,15 +81,26 @@ async def _publish(
     left_out = 0
     async with publishing(cluster) as publisher:
         async for found in _in_thread(inputs):
-            if isinstance(found, Rejected):
+            if why := _fault(found, cluster.layout):
                 left_out += 1
-                click.echo(plain(f"left out: {found.issue.message}"), err=True)
+                click.echo(plain(f"left out: {why}"), err=True)
                 continue
+            assert isinstance(found, Submission)
             # A file's name comes round again, so only an id that the submission states is sent.
             own = replace(found, id="") if found.id == found.source else found
-            await publisher.publish(own, key=key)
+            header = cluster.layout.type_header
+            named = [(header, own.type.encode())] if header and own.type else []
+            await publisher.publish(own, key=key, headers=named)
     click.echo(f"published {publisher.count} to {publisher.topic}", err=True)
     return left_out
+
+
+def _fault(found: Submission | Rejected, layout: Layout) -> str | None:
+    if isinstance(found, Rejected):
+        return found.issue.message
+    if layout is not PLAIN and isinstance(opened := layout.open(found), Rejected):
+        return f"{found.source}: {opened.issue.message}"
+    return None
 
 
 async def _in_thread(

@@ -12,6 +12,7 @@ import click
 
 from ....router.escalation.resubmit import fingerprint, obstacle, redriven
 from ....router.flow import Flow
+from ....schemas.envelope import UNREAD
 from ....schemas.json.values import dumps
 from ....schemas.outcome import Outcome
 from ...files.outcome_file import OutcomeFile
@@ -122,7 +123,7 @@ def command(
         failed_again = False
         try:
             if due and not dry_run:
-                steps = (flow.admit(redriven(failed)) for failed in due)
+                steps = (cluster.layout.admit(flow, redriven(failed)) for failed in due)
                 verdicts = run_in_order(flow, steps, [], _CONCURRENCY)
                 print_outcomes(map(outcomes.append, verdicts), as_json=as_json)
         except SystemExit as status:  # which is how `print_outcomes` reports
@@ -134,7 +135,8 @@ def _due_in(file: OutcomeFile, flow: Flow, selection: Selection, tally: _Tally) 
     found = file.failures(selection.wants, tally.leave)
     taken, due = file.taken(found), []
     for failed in found:
-        if flow.type_of(failed.type) is not None and tally.is_due(failed, taken):
+        untyped = failed.type is None and failed.input.envelope == UNREAD
+        if (untyped or flow.type_of(failed.type)) and tally.is_due(failed, taken):
             taken.add(fingerprint(failed.input))
             due.append(failed)
             tally.went(failed)

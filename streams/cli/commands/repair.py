@@ -8,8 +8,10 @@ from ....schemas.event import EventSink
 from ....schemas.json.values import Json
 from ....schemas.submission import Submission
 from ...files.submissions import Rejected
+from ...layout import Layout
 from ...runner import run_in_order
 from ..inputs import FILE, read_inputs
+from ..layout_options import layout_options
 from ..options import build_flow, context_option, json_option, model_options, option, type_option
 from ..output import print_json, print_outcomes
 
@@ -20,6 +22,7 @@ from ..output import print_json, print_outcomes
 Examples:
   micropatch repair --type order.yaml reply.txt
   micropatch repair --type order.yaml replies.jsonl > outcomes.jsonl
+  micropatch repair --type order.yaml --contract-at /data/text events.jsonl
   micropatch repair --type types/ --submissions batch.jsonl --patch-model openai:gpt-6-luna
 """,
 )
@@ -40,6 +43,7 @@ Examples:
     help="How many contracts may wait on a model at once.  [default: 4, or 1 for stdin]",
 )
 @option("--events", type=click.File("ab"), help="Append each event to this file, as JSON lines.")
+@layout_options
 @json_option
 def command(
     types: tuple[str, ...],
@@ -51,6 +55,7 @@ def command(
     concurrency: int | None,
     events: IO[bytes] | None,
     as_json: bool,
+    layout: Layout,
     **models: Any,
 ) -> None:
     """Validate and repair model outputs in files.
@@ -59,16 +64,18 @@ def command(
     is one outcome a line, in input order.
     """
     flow = build_flow(types, **models)
-    if len(flow.types) > 1 and not submissions:
+    if layout.type_header and not submissions:
+        raise click.UsageError("a file has no headers: give --type-from a pointer, or leave it out")
+    if len(flow.types) > 1 and not (submissions or layout.names_types):
         raise click.UsageError(
             f"several types are loaded ({', '.join(flow.types)}): give one --type, or use "
-            "--submissions, where each line names its own"
+            "--submissions or --type-from, so that each input names its own"
         )
     base = Submission(None, context=context, finish_reason=finish_reason)
     steps = (
         flow.refuse(found.submission, found.reason, found.issue)
         if isinstance(found, Rejected)
-        else flow.admit(found)
+        else layout.admit(flow, found)
         for found in read_inputs(files, base, lines=lines, submissions=submissions)
     )
     sinks: list[EventSink] = [lambda event: print_json(event.to_json(), events)] if events else []

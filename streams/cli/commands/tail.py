@@ -2,8 +2,9 @@
 
 import contextlib
 import sys
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Literal
 
 import click
@@ -16,7 +17,7 @@ from ..options import json_option, option
 from ..output import print_json
 from ..selection import Selection, filter_options, optional_types, type_names
 from ..terminal import plain
-from ..views import VIEWS, View
+from ..views import VIEWS, View, accepted_view
 
 
 @click.command(
@@ -67,13 +68,14 @@ def command(
     selection = Selection(type_names(types), reasons, ids, since)
     edge: Literal["beginning", "end"] = "beginning" if from_beginning or no_follow else "end"
     records = read(cluster, topic, start=since or edge, follow=not no_follow)
+    view_of = partial(accepted_view, layout=cluster.layout) if topic == "accepted" else VIEWS[topic]
     with contextlib.suppress(KeyboardInterrupt):
-        run_quietly(_tail(records, topic, selection, count, as_json))
+        run_quietly(_tail(records, view_of, selection, count, as_json))
 
 
 async def _tail(
     records: AsyncGenerator[Record, None],
-    topic: str,
+    view_of: Callable[[Record], View],
     selection: Selection,
     count: int | None,
     as_json: bool,
@@ -82,7 +84,7 @@ async def _tail(
     async with contextlib.aclosing(records):
         async for record in records:
             try:
-                view = VIEWS[topic](record)
+                view = view_of(record)
                 wanted = selection.matches(view.id, view.type, view.reason)
                 if wanted and selection.spans(datetime.fromtimestamp(record.timestamp / 1000, UTC)):
                     _show(view, as_json)

@@ -2,16 +2,21 @@
 
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import click
 
 from ....router.receipts.replay import replay
 from ....router.validator.admit import unknown_type
 from ....schemas.contract_type import ContractType
+from ....schemas.json.values import same
 from ....schemas.outcome import Outcome
 from ...files.outcomes import Damaged, placed_outcomes
+from ...files.submissions import Rejected
+from ...layout import PLAIN, Layout
 from ...loader import load_types
 from ..inputs import FILE, name_of, open_with_progress
+from ..layout_options import layout_options
 from ..options import option, type_option
 from ..terminal import plain
 
@@ -31,11 +36,15 @@ Examples:
     is_flag=True,
     help="Replay an outcome of an earlier schema or policy under the type as it is now.",
 )
-def command(types: tuple[str, ...], files: tuple[str, ...], ignore_hashes: bool) -> None:
+@layout_options
+def command(
+    types: tuple[str, ...], files: tuple[str, ...], ignore_hashes: bool, layout: Layout
+) -> None:
     """Replay files of outcomes, and name each that does not hold.
 
     An accepted outcome holds if its input and its repairs, each within its author's authority,
     give its contract, and that is valid. No model is called, and failed outcomes are passed over.
+    With --contract-at and the like, its input must also be what they find in the original record.
     The exit status is 1 if one does not hold or a line is damaged.
 
     This does not show that a value is right, nor who wrote the file: outcomes are not signed.
@@ -50,7 +59,7 @@ def command(types: tuple[str, ...], files: tuple[str, ...], ignore_hashes: bool)
                     click.echo(plain(str(found)))
                 elif not found.accepted:
                     counts["failed closed (nothing to replay)"] += 1
-                elif problem := _problem(loaded, found, ignore_hashes):
+                elif problem := _misread(found, layout) or _problem(loaded, found, ignore_hashes):
                     counts["rejected"] += 1
                     click.echo(plain(f"{place}: {found.id}: {problem}"))
                 elif _changed(loaded[found.type or ""], found):
@@ -62,6 +71,18 @@ def command(types: tuple[str, ...], files: tuple[str, ...], ignore_hashes: bool)
     listed = {"verified": 0, "rejected": 0} | counts
     click.echo(", ".join(f"{count} {what}" for what, count in listed.items()))
     sys.exit(1 if counts["rejected"] or counts["unreadable"] else 0)
+
+
+def _misread(outcome: Outcome, layout: Layout) -> str | None:
+    kept = outcome.input
+    if layout is PLAIN or kept.raw is None:
+        return None
+    again = layout.open(replace(kept, raw=kept.record(kept.raw), envelope=None))
+    if isinstance(again, Rejected):
+        return again.issue.message
+    if (again.raw, again.type) != (kept.raw, kept.type) or not same(again.context, kept.context):
+        return "its text, its type or its context is not the one in its original record"
+    return None
 
 
 def _problem(loaded: dict[str, ContractType], outcome: Outcome, ignore_hashes: bool) -> str | None:

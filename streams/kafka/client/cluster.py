@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....schemas.errors import MicropatchError
+from ...layout import PLAIN, Layout
 from ...topology import READS, TOPICS
 
 ROLES = (*TOPICS, "resubmitted")
@@ -29,7 +30,8 @@ class Login:
 class Cluster:
     """`brokers` is one or more `HOST:PORT`, joined by commas.
 
-    `names` has the topics, by role, whose names do not follow the prefix.
+    `names` has the topics, by role, whose names do not follow the prefix. `layout` says how the
+    input is read, and `keep_time` that the accepted record has the input's timestamp.
     """
 
     brokers: str
@@ -37,6 +39,8 @@ class Cluster:
     tls: ssl.SSLContext | None = None
     login: Login | None = None
     names: Mapping[str, str] = field(default_factory=dict)
+    layout: Layout = PLAIN
+    keep_time: bool = False
 
     def __post_init__(self) -> None:
         roles: dict[str, str] = {}
@@ -52,6 +56,11 @@ class Cluster:
                     f"`{other}` and `{role}` are both the topic {topic}, so {harm}; "
                     "give each its own name with --topic"
                 )
+
+    @property
+    def drops_in(self) -> bool:
+        """Whether the gate stands in a pipeline that has names and formats of its own."""
+        return bool(self.names) or self.layout is not PLAIN or self.keep_time
 
     def topic(self, name: str) -> str:
         """The full name of one of our topics, such as `accepted`."""

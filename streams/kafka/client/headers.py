@@ -7,10 +7,12 @@ from ....schemas.errors import FormatError
 from ....schemas.json.values import Json, dumps, parse, parse_checked
 from ....schemas.resubmission import Resubmission
 from ....schemas.submission import Submission
+from ...files.submissions import Rejected
+from ...layout import Layout
 
 Header: TypeAlias = tuple[str, bytes | None]
-Message: TypeAlias = tuple[bytes | None, bytes, list[Header]]
-"""A record to write: a key, a value and headers."""
+Message: TypeAlias = tuple[bytes | None, bytes, list[Header], int | None]
+"""A record to write: a key, a value, headers, and a timestamp or None for the present."""
 
 TYPE = "micropatch-type"
 ID = "micropatch-id"
@@ -18,13 +20,14 @@ CONTEXT = "micropatch-context"
 FINISH_REASON = "micropatch-finish-reason"
 TIER = "micropatch-tier"
 RESUBMISSION = "micropatch-resubmission"
+TIMESTAMP = "micropatch-timestamp"
 UNREADABLE = "micropatch-unreadable-header"
 """Stands in for a header whose name is not UTF-8. Its value is that name."""
 
 MAX_NAME_BYTES = 1024
 _DESCRIBING = frozenset({TYPE, ID, CONTEXT, FINISH_REASON})
 _READ = _DESCRIBING | {UNREADABLE, RESUBMISSION}
-_NOT_PASSED_ON = frozenset({ID, TIER, RESUBMISSION})
+_NOT_PASSED_ON = frozenset({ID, TIER, RESUBMISSION, TIMESTAMP})
 
 
 class Record(Protocol):
@@ -81,6 +84,12 @@ def to_submission(record: Record) -> tuple[Submission, str | None]:
         except FormatError as error:
             fault = f"the header {name} is {error}"
     return submission, fault
+
+
+def submission_in(record: Record, layout: Layout) -> Submission:
+    """As much as can be read of a producer's record, whatever is wrong with it."""
+    found = layout.open(to_submission(record)[0], record.headers)
+    return found.submission if isinstance(found, Rejected) else found
 
 
 def _name(value: bytes) -> str:

@@ -20,6 +20,7 @@ from ....schemas.limits import MAX_BYTES
 from ....schemas.resubmission import VERSION
 from ....schemas.submission import Submission
 from ...topology import GENERATED
+from .carrying import restored
 from .cluster import Cluster, ClusterError
 from .connection import ABANDONED_SECONDS, COMMIT_SECONDS, connect, denial
 from .headers import RESUBMISSION, TIER, TYPE, Message, Record, partition_of
@@ -64,7 +65,7 @@ class Ledger:
         with _interruptible():
             await self._producer.start()
         # 2. Commit a mark. Reading as far as that proves that no earlier entry was missed.
-        self._queued.append((LEDGER, 0, (_OPENED, dumps({"version": VERSION}), [])))
+        self._queued.append((LEDGER, 0, (_OPENED, dumps({"version": VERSION}), [], None)))
         (mark,) = await self.commit()
         # 3. Read the list.
         records = read(self._cluster, LEDGER, follow=True)
@@ -84,18 +85,19 @@ class Ledger:
         link = submission.resubmission
         assert link is not None
         assert link.of not in self.taken
-        headers = [header for header in failed.headers if header[0] not in (TIER, RESUBMISSION)]
+        headers = restored(each for each in failed.headers if each[0] not in (TIER, RESUBMISSION))
         if submission.type and not any(name == TYPE and value for name, value in headers):
             headers.append((TYPE, submission.type.encode()))
         headers.append((RESUBMISSION, link.to_json()))
-        message = failed.key, submission.raw or b"", headers
-        size = record_size(*message)
+        value = submission.record(submission.raw or b"")
+        # Under its first timestamp, an old record might expire before a worker had read it.
+        message, size = (failed.key, value, headers, None), record_size(failed.key, value, headers)
         if size > self._room:
             topic = self._cluster.topic(GENERATED)
             return f"it is too large for {topic}; raise its max.message.bytes"
         entry = dumps({"version": VERSION, "id": submission.id, "source": submission.source})
         self._queued.append((GENERATED, partition_of(submission.source), message))
-        self._queued.append((LEDGER, 0, (link.of.encode(), entry, [])))
+        self._queued.append((LEDGER, 0, (link.of.encode(), entry, [], None)))
         self._bytes += size
         self.taken.add(link.of)
         return None
@@ -113,7 +115,7 @@ class Ledger:
         return [each.offset for each in stored]
 
     async def _send(self, name: str, partition: int | None, message: Message) -> Awaitable[Record]:
-        topic, (key, value, headers) = self._cluster.topic(name), message
+        topic, (key, value, headers, _) = self._cluster.topic(name), message
         if partition not in await self._producer.partitions_for(topic):
             partition = None
         sent: Awaitable[Record] = await self._producer.send(
@@ -131,7 +133,7 @@ async def in_turn(cluster: Cluster, work: Callable[[Ledger], Awaitable[T]]) -> T
         if cluster.topic(GENERATED) not in await admin.list_topics():  # a typo must create nothing
             raise ClusterError(
                 f"the topic {cluster.topic(GENERATED)} does not exist, "
-                "or this user may not see it; check --prefix"
+                "or this user may not see it; check --prefix and --topic"
             )
         await create_missing(admin, cluster, [LEDGER], _FOREVER)
         await _check_retention(admin, cluster.topic(LEDGER))

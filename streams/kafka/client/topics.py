@@ -1,6 +1,8 @@
 """Creating the topics that are missing, and learning the limits of those that exist."""
 
 import asyncio
+import math
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -16,6 +18,9 @@ from .internals import create_topics, live_brokers, topic_configs
 COPIES = 3
 SMALLEST_LIMIT = 4096
 """The shortest fail-closed record must fit every topic."""
+_CLOCK_MARGIN = 60_000
+"""For the time until a record is committed, and for a broker's clock that is not ours."""
+_SKEW = "message.timestamp.{}.max.ms"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +34,21 @@ class TopicPlan:
 
 @dataclass(frozen=True, slots=True)
 class Limit:
-    """`room` is the largest record that a topic is sure to take. A compacted one needs a key."""
+    """`room` is the largest record that a topic is sure to take. A compacted one needs a key.
+
+    A record's timestamp may be so many milliseconds `behind` the clock, or `ahead` of it.
+    """
 
     room: int
     compacted: bool
+    behind: float = math.inf
+    ahead: float = math.inf
+
+    def timestamp(self, wanted: int) -> int | None:
+        """None, for the time of writing, where the topic might refuse it and so stall a lane."""
+        lead = wanted - time.time() * 1000
+        fits = wanted >= 0 and _CLOCK_MARGIN - self.behind < lead < self.ahead - _CLOCK_MARGIN
+        return wanted if fits else None
 
 
 async def create_missing(
@@ -98,7 +114,8 @@ async def read_limits(
 ) -> dict[str, Limit]:
     """The limit of each topic, by its short name."""
     short = {cluster.topic(name): name for name in names}
-    keys = ["max.message.bytes", "cleanup.policy"]
+    skews = map(_SKEW.format, ("before", "after", "difference"))
+    keys = ["max.message.bytes", "cleanup.policy", *skews]
     limits = {}
     for topic, error, config in await topic_configs(admin, short, keys):
         if error is errors.TopicAuthorizationFailedError:
@@ -122,5 +139,9 @@ def _limit(topic: str, name: str, config: dict[str, str]) -> Limit:
             f"the topic {topic} is compacted, which would drop repairs that share a key; "
             "set its cleanup.policy to delete"
         )
+    behind, ahead = (
+        min(float(config.get(_SKEW.format(key)) or math.inf) for key in (side, "difference"))
+        for side in ("before", "after")
+    )
     # The margin is for a topic that compresses: what cannot be compressed grows a little.
-    return Limit(largest - largest // 100 - 64, compacted)
+    return Limit(largest - largest // 100 - 64, compacted, behind, ahead)

@@ -123,7 +123,7 @@ class Lane:
                 parts[-1] = (parts[-1][0], source.position, parts[-1][2])
             else:
                 parts = [(records, source.position, size)]
-            jobs = [Job(work, *part, Outbox(limits, self.partition.partition)) for part in parts]
+            jobs = [Job(work, *part, self._outbox(limits)) for part in parts]
             del records, parts  # the jobs let go of them when they are done
             self._window += jobs
             self._added.set()
@@ -133,6 +133,9 @@ class Lane:
                 # A job costs turns of the event loop whatever its size. So a busy worker lets
                 # records gather into one job, where a queue of tiny ones would only grow.
                 await asyncio.wait([job.done for job in jobs])
+
+    def _outbox(self, limits: dict[str, Limit]) -> Outbox:
+        return Outbox(limits, self.partition.partition, self._post.cluster)
 
     async def _await_room(self) -> None:
         while sum(job.weight for job in self._window) >= WINDOW_BYTES:
@@ -158,7 +161,7 @@ class Lane:
                 break
             finished.append(job)
             if job.left:
-                outbox = Outbox(limits, self.partition.partition)
+                outbox = self._outbox(limits)
                 rest = Job(self._post.work, job.left, job.end, sum(map(weight, job.left)), outbox)
                 job.end = rest.first
                 self._window.insert(len(finished), rest)

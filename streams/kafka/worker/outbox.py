@@ -14,7 +14,18 @@ from ....schemas.outcome import Outcome, Reason
 from ....schemas.patch import Tier
 from ....schemas.submission import Submission
 from ...topology import ACCEPTED, FAILED, METRICS, destinations
-from ..client.headers import Header, Message, Record, location, partition_of, stamp, to_submission
+from ..client.carrying import first_time, held, restored
+from ..client.cluster import Cluster
+from ..client.headers import (
+    TIMESTAMP,
+    Header,
+    Message,
+    Record,
+    location,
+    partition_of,
+    stamp,
+    to_submission,
+)
 from ..client.internals import record_size
 from ..client.topics import Limit
 
@@ -30,28 +41,32 @@ class Outbox:
     `verdicts` has all the others.
     """
 
-    def __init__(self, limits: Mapping[str, Limit], partition: int) -> None:
+    def __init__(self, limits: Mapping[str, Limit], partition: int, cluster: Cluster) -> None:
         self.messages: dict[Place, list[Message]] = defaultdict(list)
         self.valid: dict[str | None, list[float]] = {}
         self.verdicts: list[Outcome] = []
         self._first_valid: list[Outcome] = []
         self._limits = limits
         self._partition = partition
+        self._holds = cluster.drops_in
+        self._keeps_time = cluster.keep_time
 
     def add(self, record: Record, step: Step) -> None:
         """Take one record's result. If this raises, nothing of it was taken."""
         result = step.result
+        time = first_time(record) if self._keeps_time else None
         if isinstance(result, Outcome) and result.text is not None and result.tier is Tier.NONE:
             # Nearly all traffic. It takes the long way only if it does not fit.
             headers = stamp(record.headers, result.id, _UNTOUCHED)
-            if message := self._fit(ACCEPTED, result.id, record.key, result.text, headers):
+            value = result.input.record(result.text) if result.input.envelope else result.text
+            if message := self._fit(ACCEPTED, result.id, record.key, value, headers, time):
                 self.messages[ACCEPTED, self._partition].append(message)
                 if result.type not in self.valid:
                     self.valid[result.type] = []
                     self._first_valid.append(result)
                 self.valid[result.type].append(sum(result.seconds.values()))
                 return
-        result, messages = self._pack(record, result)
+        result, messages = self._pack(record, result, time)
         verdict = of_verdict(result) if isinstance(result, Outcome) else ()
         self._report([*step.events, *verdict], record.key)
         origin = partition_of(result.input.source)
@@ -65,40 +80,54 @@ class Outbox:
             self._report(_summed(first, self.valid[first.type]), None)
 
     def _pack(
-        self, record: Record, result: Case | Outcome
+        self, record: Record, result: Case | Outcome, time: int | None
     ) -> tuple[Case | Outcome, list[tuple[str, Message]]]:
         """The result as it can be published, which is a failure if the result itself cannot."""
-        messages, full = self._address(result, record.key, record.headers)
+        messages, full = self._address(result, record.key, record.headers, time)
         if full is None:
             return result, messages
         if isinstance(result, Case) or result.accepted:
             result = _too_large(result, full, self._limits[full].room)
         for outcome, key, headers in _ever_shorter(record, result):
-            messages, full = self._address(outcome, key, headers)
+            messages, full = self._address(outcome, key, headers, time)
             if full is None:
                 return outcome, messages
         raise AssertionError(f"topics.SMALLEST_LIMIT is too small for {FAILED}")
 
     def _address(
-        self, result: Case | Outcome, key: bytes | None, headers: Sequence[Header]
+        self, result: Case | Outcome, key: bytes | None, headers: Sequence[Header], time: int | None
     ) -> tuple[list[tuple[str, Message]], str | None]:
         """A result's messages, and the topic that has no room for its own, if there is one."""
         stamped = stamp(headers, result.id, result.tier if isinstance(result, Outcome) else None)
+        ours = held(stamped) if self._holds else stamped
+        if time is not None:
+            ours = [*ours, (TIMESTAMP, b"%d" % time)]
         messages = []
         for topic, value in destinations(result):
-            message = self._fit(topic, result.id, key, value, stamped)
+            if topic == ACCEPTED:
+                message = self._fit(topic, result.id, key, value, restored(stamped), time)
+            else:
+                message = self._fit(topic, result.id, key, value, ours)
             if message is None:
                 return [], topic
             messages.append((topic, message))
         return messages, None
 
     def _fit(
-        self, topic: str, id: str, key: bytes | None, value: bytes, headers: list[Header]
+        self,
+        topic: str,
+        id: str,
+        key: bytes | None,
+        value: bytes,
+        headers: list[Header],
+        time: int | None = None,
     ) -> Message | None:
         limit = self._limits[topic]
         if key is None and limit.compacted:
             key = id.encode()
-        return (key, value, headers) if record_size(key, value, headers) <= limit.room else None
+        if record_size(key, value, headers) > limit.room:
+            return None
+        return key, value, headers, None if time is None else limit.timestamp(time)
 
     def _report(self, events: Sequence[Event], key: bytes | None) -> None:
         # An event too large for its topic is left out: it is no reason to fail a contract.

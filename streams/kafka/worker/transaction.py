@@ -97,9 +97,9 @@ class Claim:
         self, target: TopicPartition, messages: Sequence[Message]
     ) -> Iterator[tuple[TopicPartition, BatchBuilder]]:
         batch = self._producer.create_batch()
-        for key, value, headers in messages:
+        for key, value, headers, time in messages:
             # An empty batch takes a record of any size, so this repeats at most once.
-            while batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
+            while batch.append(timestamp=time, key=key, value=value, headers=headers) is None:
                 yield target, batch
                 batch = self._producer.create_batch()
         yield target, batch

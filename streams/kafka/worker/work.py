@@ -10,8 +10,10 @@ from ....schemas.errors import FormatError
 from ....schemas.issue import Issue
 from ....schemas.outcome import Reason
 from ....schemas.submission import Submission
+from ...files.submissions import Rejected
+from ...layout import PLAIN, Layout
 from ...topology import MODEL_STAGES
-from ..client.headers import Record, location, to_submission
+from ..client.headers import Record, location, submission_in, to_submission
 from . import watchdog
 from .logs import log, name_of
 from .outage import Backoff
@@ -24,18 +26,24 @@ LONGEST_SLICE_SECONDS = 0.015
 
 
 class Work:
-    def __init__(self, flow: Flow, stage: Stage, pace: Pace, inline: bool) -> None:
+    def __init__(
+        self, flow: Flow, stage: Stage, pace: Pace, inline: bool, layout: Layout = PLAIN
+    ) -> None:
         self.stage = stage
         self._inline = inline
         self.pace = pace
         self.backoff = Backoff(stage)
         self._flow = flow
+        self._layout = layout
 
     def on_submission(self, step: Callable[[Submission], Step], record: Record) -> Step:
         submission, fault = to_submission(record)
         if fault is not None:
             return self._flow.refuse(submission, Reason.BAD_INPUT, Issue("bad_header", "", fault))
-        return step(submission)
+        found = self._layout.open(submission, record.headers)
+        if isinstance(found, Rejected):
+            return self._layout.refuse(self._flow, found)
+        return step(found)
 
     def on_case(self, step: Callable[[Case], Step | Ask], record: Record) -> Step | Ask:
         try:
@@ -66,7 +74,7 @@ class Work:
     def give_up(self, record: Record, reason: Reason, issue: Issue, seconds: float) -> Step:
         """The verdict for a record whose step did not end, with all that `redrive` needs."""
         if self.stage is Stage.VALIDATOR:
-            return self._flow.give_up(to_submission(record)[0], reason, issue, seconds)
+            return self._flow.give_up(submission_in(record, self._layout), reason, issue, seconds)
         return self._flow.give_up(Case.from_json(record.value or b""), reason, issue, seconds)
 
     async def turn(self) -> float:

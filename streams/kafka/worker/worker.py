@@ -75,7 +75,7 @@ class Worker:
             )
             pace, self._members = Pace(), []
             for stage, submit in inboxes.items():
-                work = Work(self._flow, stage, pace, settings.inline)
+                work = Work(self._flow, stage, pace, settings.inline, cluster.layout)
                 post = Post(cluster, admin, work, submit, asyncio.Event(), self._count)
                 self._members.append(Member(post))
             await self._supervise(admin)

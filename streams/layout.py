@@ -1,0 +1,197 @@
+"""Where a pipeline's own records keep the contract, its type and its context."""
+
+import codecs
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from ..router.flow import Flow
+from ..router.steps import Step
+from ..schemas.envelope import UNREAD, Envelope
+from ..schemas.issue import Issue
+from ..schemas.json.pointer import get, label, lineage
+from ..schemas.json.spans import span
+from ..schemas.json.values import (
+    MISSING,
+    Json,
+    dumps,
+    not_text,
+    parse,
+    parse_checked,
+    parse_exact,
+    show,
+)
+from ..schemas.limits import MAX_BYTES
+from ..schemas.outcome import Reason
+from ..schemas.spelling import listing
+from ..schemas.submission import Submission
+from .files.submissions import Rejected
+
+NEEDS_WIRE = "the value starts with Confluent's Schema Registry framing; add --wire confluent"
+_FRAMING_BYTES = {b"\0": 5, b"\1": 17}
+"""By the first byte, which a schema's number or its GUID follows."""
+_LONGEST_TYPE = 1024
+
+_Headers = Iterable[tuple[str, bytes | None]]
+
+
+class Unfit(ValueError):
+    """A record is not laid out as it was said to be."""
+
+    def __init__(self, message: str, reason: Reason = Reason.BAD_INPUT) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """Each `_at` is a JSON Pointer into the event: the record's value, less its framing."""
+
+    contract_at: str | None = None
+    context_at: str | None = None
+    type_at: str | None = None
+    type_header: str | None = None
+    confluent: bool = False
+
+    @property
+    def names_types(self) -> bool:
+        return self.type_at is not None or self.type_header is not None
+
+    def admit(self, flow: Flow, submission: Submission, headers: _Headers = ()) -> Step:
+        found = self.open(submission, headers)
+        return self.refuse(flow, found) if isinstance(found, Rejected) else flow.admit(found)
+
+    def refuse(self, flow: Flow, rejected: Rejected) -> Step:
+        """The verdict has the type's name where that is certain, so that a filter finds it."""
+        submission = rejected.submission
+        if not self.names_types and (only := flow.type_of(submission.type)):
+            submission = replace(submission, type=only.name)
+        return flow.refuse(submission, rejected.reason, rejected.issue)
+
+    def open(self, whole: Submission, headers: _Headers = ()) -> Submission | Rejected:
+        """The submission inside a whole record. One that has been opened stays as it is."""
+        raw, envelope = whole.raw, whole.envelope
+        if envelope is None and self is PLAIN and not (raw and raw[0] < 2):
+            return whole  # nearly all traffic
+        if raw is None or envelope not in (None, UNREAD):
+            return whole
+        found = replace(whole, envelope=None)
+        try:
+            framing, event = self.unframe(raw)
+            if envelope and self is PLAIN:
+                raise Unfit("this is a whole event; add --contract-at, or the like, to read it")
+            self._read(found, framing.hex(), event, headers)
+        except Unfit as error:
+            kept = replace(whole, type=found.type, envelope=UNREAD)
+            return Rejected(kept, error.reason, Issue("bad_event", "", str(error)))
+        return found
+
+    def unframe(self, value: bytes) -> tuple[bytes, bytes]:
+        """A value's framing, which may be none, and the rest. Raises Unfit."""
+        size = _FRAMING_BYTES.get(value[:1], 0)
+        if not 0 < size <= len(value):
+            return b"", value
+        binary = not_text(value[size:])
+        if not self.confluent:
+            if binary or not not_text(value):  # such as UTF-16, which may start with a zero too
+                return b"", value
+            raise Unfit(NEEDS_WIRE)
+        if binary:
+            raise Unfit("after its framing the value is not UTF-8; Avro and Protobuf are not read")
+        return value[:size], value[size:]
+
+    def _read(self, found: Submission, framing: str, event: bytes, headers: _Headers) -> None:
+        if self.type_header is not None:
+            found.type = _type_in_header(self.type_header, headers, found.type)
+        found.raw, found.envelope = event, Envelope("value", framing) if framing else None
+        if self.contract_at is None and self.context_at is None and self.type_at is None:
+            return
+        text = event.removeprefix(codecs.BOM_UTF8)
+        document = _parsed(text)
+        if self.type_at is not None:
+            found.type = _type_at(document, self.type_at, found.type)
+        if self.context_at is not None:
+            found.context = found.context | _context_at(document, text, self.context_at)
+        if self.contract_at is None:
+            return
+        contract = _required(document, self.contract_at, "--contract-at")
+        if contract is None:
+            raise Unfit(f"the event has null at {label(self.contract_at)} (--contract-at)")
+        start, end = (at + len(event) - len(text) for at in span(text, self.contract_at))
+        before, written, after = event[:start], event[start:end], event[end:]
+        if isinstance(contract, str):
+            spelling = b"" if dumps(contract) == written else written
+            found.raw = contract.encode()
+            found.envelope = Envelope("text", framing, before, after, spelling)
+        else:
+            found.raw, found.envelope = written, Envelope("value", framing, before, after)
+
+
+PLAIN = Layout()
+"""The value is the model's text, and our own headers have the rest."""
+
+
+def _parsed(event: bytes) -> Json:
+    if len(event) > MAX_BYTES:
+        message = f"the event has {len(event):,} bytes, over the limit of {MAX_BYTES:,}"
+        raise Unfit(message, Reason.TOO_LARGE)
+    try:
+        return parse(event)
+    except ValueError as error:
+        fault = not_text(event) or f"not strict JSON: {str(error)[:300]}"
+        raise Unfit(f"the event is {fault}") from None
+
+
+def _required(document: Json, pointer: str, flag: str) -> Json:
+    value = get(document, pointer)
+    if value is not MISSING:
+        return value
+    nearest = next(above for above in lineage(pointer) if get(document, above) is not MISSING)
+    there = get(document, nearest)
+    if isinstance(there, dict) and there:
+        has = f"has the keys {listing(show(key, 40) for key in there)}"
+    else:
+        kinds = {str: "text", list: "a list", dict: "empty", type(None): "null"}
+        has = f"is {kinds.get(type(there), 'a single value')}"
+    raise Unfit(f"the event has nothing at {pointer} ({flag}); {label(nearest)} {has}")
+
+
+def _context_at(document: Json, text: bytes, pointer: str) -> dict[str, Json]:
+    context = _required(document, pointer, "--context-at")
+    if context is None:
+        return {}
+    if isinstance(context, str):  # as in a CloudEvent's attribute, which cannot be an object
+        try:
+            context = parse_exact(context.encode())
+        except ValueError:
+            context = None
+    elif isinstance(context, dict) and any(type(fact) is not str for fact in context.values()):
+        context = parse_checked(text[slice(*span(text, pointer))])  # which keeps numbers exact
+    if not isinstance(context, dict):
+        raise Unfit(
+            f"expected a JSON object at {label(pointer)} (--context-at), "
+            'such as {"today": "2026-08-09"}'
+        )
+    return context
+
+
+def _type_at(document: Json, pointer: str, given: str | None) -> str:
+    if given and get(document, pointer) is MISSING:
+        return given
+    return _type_name(_required(document, pointer, "--type-from"), f"at {label(pointer)}")
+
+
+def _type_in_header(name: str, headers: _Headers, given: str | None) -> str:
+    values = {value for key, value in headers if key == name and value}
+    if len(values) > 1:
+        raise Unfit(f"the header {name} (--type-from) is given twice, with different values")
+    if values:
+        return _type_name(values.pop().decode(errors="replace"), f"in the header {name}")
+    if not given:
+        raise Unfit(f"the record has no header {name} (--type-from)")
+    return given
+
+
+def _type_name(name: Json, where: str) -> str:
+    if not isinstance(name, str) or not 0 < len(name.encode()) <= _LONGEST_TYPE:
+        raise Unfit(f"expected a type's name {where} (--type-from), of 1 to {_LONGEST_TYPE} bytes")
+    return name
