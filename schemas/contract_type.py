@@ -88,6 +88,8 @@ class ContractType:
         """Covers what the file declares, but not the code or the tables that it names.
 
         Defaults are left out, so a release that adds a key does not change anyone's hash.
+        So is `composed`: it says what kind of text a field holds, and gives no authority.
         """
-        unhashed = {"description", "schema_file", "model"}
+        unhashed: dict[str, Json] = dict.fromkeys(("description", "schema_file", "model"), True)
+        unhashed["repair"] = {"composed"}
         return digest(self.spec.model_dump(exclude_defaults=True, exclude=unhashed))

@@ -45,24 +45,26 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+Guard: TypeAlias = Literal["planted_text", "evidence", "confidence", "second_question"]
+
+
 class ModelTier(Section):
-    """A model's authority. `locked` adds to the type's own; `remove` permits losing content."""
+    """A model's authority. `locked` adds to the type's own; `remove` permits losing content.
+
+    `guards` hold back answers that are valid but may be wrong. `confidence` uses the floor.
+    """
 
     allow: tuple[Pattern, ...]
     locked: tuple[Pattern, ...] = ()
     remove: tuple[Pattern, ...] = ()
-
-
-Guard: TypeAlias = Literal["planted_text", "evidence", "confidence", "second_question"]
+    guards: tuple[Guard, ...] = ()
+    min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.4
 
 
 class MicroPatch(ModelTier):
-    """`guards` hold back answers that are valid but may be wrong. `confidence` uses the floor."""
-
     max_operations: Count = 4
     max_attempts: Count = 2
     guards: tuple[Guard, ...] = get_args(Guard)
-    min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.4
 
 
 class Reconsider(ModelTier):
@@ -102,6 +104,7 @@ class RepairPolicy(Section):
     forced: tuple[Pattern, ...] = ()
     restore: dict[Items, Pattern] = {}
     drop: dict[Pattern, tuple[str, ...]] = {}
+    composed: tuple[Pattern, ...] = ()
     micro_patch: MicroPatch | None = None
     reconsider: Reconsider | None = None
     budget: Budget = Budget()

@@ -1,20 +1,26 @@
 """Tier 3: the primary model answers again in full, and code works out what it changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ...schemas.case import Case
 from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue, Refused
-from ...schemas.json.pointer import covered, get, label, leaves
+from ...schemas.json.pointer import covered, get, join, label, leaves, split
 from ...schemas.json.values import MISSING, Json, Number, dumps, is_number, same
-from ...schemas.model import ModelRequest
+from ...schemas.model import ModelReply, ModelRequest
 from ...schemas.patch import Operation, Tier
+from ...schemas.policy import Reconsider
+from ..applier.apply import refusal
 from ..applier.authority import Authority
 from ..applier.diff import diff
 from ..applier.grants import authority_of
 from ..calls.dialogue import Abstained, Dialogue, failure_line, feedback, read_reply
-from ..guards.planted_text import dictated
+from ..guards.change import Change, key_of
+from ..guards.doubts import Doubt, doubt, made_up, obeyed, unconfirmed, unlikely
+from ..guards.planted_text import gives_orders
+from ..guards.second_question import turned
+from ..guards.wrong_results import lost_content
 
 ASK = "question_for_a_person"
 SYSTEM = (
@@ -27,29 +33,77 @@ SYSTEM = (
 
 def reconsider(contract_type: ContractType, case: Case) -> Dialogue:
     contract = case.contract
+    policy = contract_type.policy.reconsider or Reconsider(allow=())
     authority = authority_of(contract_type, Tier.RECONSIDERATION, case.issues)
-    reply = yield ModelRequest(
-        system=SYSTEM,
-        prompt=_prompt(contract_type, case, contract, authority),
-        max_tokens=_room_for(len(dumps(contract))),
-    )
-    answer = read_reply(reply, contract_type.outline)
-    if isinstance(answer, Refused):
+    if "planted_text" in policy.guards and (stop := _held(case, _surrounded(case))):
+        return stop
+
+    request = _request(contract_type, case, authority)
+    reply = yield replace(request, logprobs="confidence" in policy.guards)
+    answer = _read(contract_type, case, reply)
+    if isinstance(answer, Refused | Abstained):
         return answer
-    # Beside a contract, the question still means that the model is not sure of it.
-    if isinstance(answer, dict) and ASK in answer and get(contract, f"/{ASK}") is MISSING:
-        question = str(answer[ASK])[:500]
-        return Abstained(tuple(replace(issue, question=question) for issue in case.issues))
     patch = [
         operation
         for operation in diff(contract, answer)
         if not covered(contract_type.computed, operation["path"])  # code works these out again
         and not _respelled(contract, operation, authority)
     ]
-    if (path := dictated(contract, patch)) is not None:
-        why = f"the planted_text guard: text in the contract dictates {label(path)}"
-        return Abstained(case.issues, why)
-    return patch
+    change = Change(contract_type, case, contract, patch)
+    if stop := _held(case, obeyed(change)):
+        return stop
+    # A model that went beyond its authority is told so, which it would not be of a doubt.
+    if refused := refusal(authority.check_patch(patch)) or lost_content(change, authority):
+        return refused
+    if stop := _held(case, made_up(change, policy.guards)):
+        return stop
+    written = (split(each.path)[:1] for each in change.written)
+    named = {"".join(first): join(first) for first in written}
+    doubts = unlikely([reply], named, answer, policy.min_confidence)
+    if "confidence" in policy.guards and (stop := _held(case, doubts)):
+        return stop
+    if "second_question" not in policy.guards or not patch:
+        return patch
+
+    reply = yield _request(contract_type, case, authority, second=True)
+    other = _read(contract_type, case, reply)
+    if isinstance(other, Refused | Abstained):
+        return other
+    paths = [each.path for each in change.every]
+    return _held(case, unconfirmed(change, paths, answer, other)) or patch
+
+
+def _read(contract_type: ContractType, case: Case, reply: ModelReply) -> Json | Refused | Abstained:
+    answer = read_reply(reply, contract_type.outline)
+    # Beside a contract, the question still means that the model is not sure of it.
+    if isinstance(answer, dict) and ASK in answer and get(case.contract, f"/{ASK}") is MISSING:
+        question = str(answer[ASK])[:500]
+        return Abstained(tuple(replace(issue, question=question) for issue in case.issues))
+    return answer
+
+
+def _held(case: Case, doubts: Iterable[Doubt]) -> Abstained | None:
+    return next((Abstained(case.issues, each.why) for each in doubts), None)
+
+
+def _surrounded(case: Case) -> Iterator[Doubt]:
+    shown = [case.contract, case.input.context.get("request")]
+    if any(gives_orders(shown, key) for key in {key_of(issue.target) for issue in case.issues}):
+        why = "text in the contract or the request reads as an instruction, so it was not shown"
+        yield doubt("planted_text", "", why)
+
+
+def _request(
+    contract_type: ContractType, case: Case, authority: Authority, *, second: bool = False
+) -> ModelRequest:
+    """The second has the options and the failures in reverse, since a guess follows their order."""
+    schema = contract_type.shape.schema
+    if second:
+        schema, case = turned(schema), case.but(issues=case.issues[::-1])
+    prompt = _prompt(contract_type, case, schema, authority)
+    return ModelRequest(
+        system=SYSTEM, prompt=prompt, max_tokens=_room_for(len(dumps(case.contract)))
+    )
 
 
 def _room_for(size: int) -> int:
@@ -57,11 +111,11 @@ def _room_for(size: int) -> int:
     return min(size, max(size // 2, 4096)) + 512
 
 
-def _prompt(contract_type: ContractType, case: Case, contract: Json, authority: Authority) -> str:
-    lines = ["Schema:", dumps(contract_type.shape.schema).decode()]
+def _prompt(contract_type: ContractType, case: Case, schema: Json, authority: Authority) -> str:
+    lines = ["Schema:", dumps(schema).decode()]
     if request := case.input.context.get("request"):
         lines += ["Request:", dumps(request).decode()]
-    lines += ["Contract:", dumps(contract).decode(), "Failures:"]
+    lines += ["Contract:", dumps(case.contract).decode(), "Failures:"]
     by_code = contract_type.computed
     for issue in case.issues:
         evidence = f" {dumps(issue.evidence).decode()}" if issue.evidence else ""

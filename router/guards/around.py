@@ -10,116 +10,92 @@ that a guard holds back counts as an abstention. It is not tried again, because 
 asked until it passes has only been taught to pass.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ...schemas.issue import Issue, Refused
-from ...schemas.json.pointer import get, label, related, within
-from ...schemas.json.values import MISSING, Json
+from ...schemas.json.pointer import label, related, within
+from ...schemas.json.values import MISSING
 from ...schemas.model import ModelReply
-from ...schemas.patch import Operation
-from ...schemas.policy import Guard, MicroPatch
+from ...schemas.patch import Operation, Tier
+from ...schemas.policy import MicroPatch
 from ...schemas.target import Target
 from ..applier.diff import diff
+from ..applier.grants import authority_of
 from ..applier.rfc6902 import patched
 from ..calls.dialogue import Abstained, Dialogue, abstained
 from ..round import Round
-from .confidence import confidences
-from .evidence import unsupported
-from .planted_text import dictated, planted_in
-from .second_question import disagreement, mirrored
+from .change import Change
+from .doubts import Doubt, doubt, made_up, obeyed, unconfirmed, unlikely
+from .planted_text import planted_in
+from .second_question import mirrored
+from .wrong_results import lost_content
 
 Patcher = Callable[[Round, Sequence[Target]], Dialogue]
 
 
 def guarded_patch(patcher: Patcher, round: Round, targets: Sequence[Target]) -> Dialogue:
-    policy = round.contract_type.policy.micro_patch or MicroPatch(allow=())
-    outline, contract = round.contract_type.outline, round.case.contract
-    listed = "guards" in policy.model_fields_set
-
-    def held(
-        guard: Guard, among: Sequence[Target], doubt: Callable[[Target], str | None]
-    ) -> Abstained | None:
-        if guard not in policy.guards:
-            return None
-        doubted = [(target, why) for target in among if (why := doubt(target))]
-        if not doubted:
-            return None
-        return abstained([t for t, _ in doubted], f"the {guard} guard: {doubted[0][1]}")
+    contract_type, case, contract = round.contract_type, round.case, round.case.contract
+    policy = contract_type.policy.micro_patch or MicroPatch(allow=())
+    guards = policy.guards
 
     replies: list[ModelReply] = []
     talk = patcher(round, targets)
     try:
         request = next(talk)
-        if stop := held("planted_text", targets, _surrounded):
+        if "planted_text" in guards and (stop := _held(targets, _surrounded(targets))):
             return stop
         while True:
-            scored = replace(request, logprobs=request.logprobs or "confidence" in policy.guards)
+            scored = replace(request, logprobs=request.logprobs or "confidence" in guards)
             replies.append((yield scored))
             request = talk.send(replies[-1])
     except StopIteration as end:
         answer: list[Operation] | Abstained | Refused = end.value
-    if not isinstance(answer, list) or not (replies or listed):
+    if not isinstance(answer, list) or not (replies or "guards" in policy.model_fields_set):
         return answer
     after = patched(contract, answer)
     if isinstance(after, Issue):
         return answer  # the applier refuses it, and says why
-    written = _written(contract, answer, after, targets)
-    values = {target.name: get(after, target.path) for target in written}
-    chances = [confidences(reply.logprobs or (), values) for reply in replies]
 
-    def obeyed(target: Target) -> str | None:
-        path = dictated(contract, [{"path": target.path, "value": values[target.name]}])
-        return None if path is None else f"text in the contract dictates {label(path)}"
+    shown = [target.facts for target in targets]
+    change = Change(contract_type, case, contract, list(diff(contract, after)), shown)
+    if "planted_text" in guards and (stop := _held(targets, obeyed(change))):
+        return stop
+    authority = authority_of(contract_type, Tier.MICRO_PATCH, case.issues)
+    if end_here := _held(targets, made_up(change, guards)) or lost_content(change, authority):
+        return end_here
+    named = _named(change, targets)
+    doubts = unlikely(replies, named, after, policy.min_confidence)
+    if "confidence" in guards and (stop := _held(targets, doubts)):
+        return stop
+    if "second_question" not in guards:
+        return answer
 
-    def made_up(target: Target) -> str | None:
-        path = unsupported(outline, contract, target, values[target.name])
-        return None if path is None else f"the facts do not state the answer for {label(path)}"
-
-    def unlikely(target: Target) -> str | None:
-        chance = min((each[target.name] for each in chances), default=1.0)
-        if chance >= policy.min_confidence:
-            return None
-        return f"the answer for {label(target.path)} has a probability of only {chance:.2f}"
-
-    stop = held("planted_text", written, obeyed) or held("evidence", written, made_up)
-    stop = stop or held("confidence", written, unlikely)
-    if stop or "second_question" not in policy.guards:
-        return stop or answer
-
-    again = Round(round.contract_type, round.case, round.issues, second=True)
+    again = Round(contract_type, case, round.issues, second=True)
     other = yield from patcher(again, list(map(mirrored, targets)))
     if isinstance(other, Refused):
         return other
-    second = patched(contract, other) if isinstance(other, list) else MISSING
-
-    def changed(target: Target) -> str | None:
-        pair = values[target.name], get(second, target.path)
-        path = disagreement(outline, contract, target.path, *pair)
-        return None if path is None else f"the model gave two answers for {label(path)}"
-
-    return held("second_question", written, changed) or answer
+    second = patched(contract, other) if isinstance(other, list) else contract
+    paths = [*named.values(), *(each.path for each in change.every)]
+    doubts = unconfirmed(change, paths, after, contract if isinstance(second, Issue) else second)
+    return _held(targets, doubts) or answer
 
 
-def _surrounded(target: Target) -> str | None:
-    if not planted_in(target):
+def _held(targets: Sequence[Target], doubts: Iterable[Doubt]) -> Abstained | None:
+    if not (found := list(doubts)):
         return None
-    return f"text beside {label(target.path)} reads as an instruction, so no model was shown it"
+    doubted = [t for t in targets if any(related(t.path, each.path) for each in found)]
+    return abstained(doubted or targets, found[0].why)
 
 
-def _written(
-    before: Json, patch: Sequence[Operation], after: Json, targets: Sequence[Target]
-) -> list[Target]:
-    """The targets that a patch sets, and one more for each value that it sets besides."""
-    written = [
-        target
-        for target in targets
-        if get(after, target.path) is not MISSING
-        and any(related(operation["path"], target.path) for operation in patch)
-    ]
-    issues = tuple(issue for target in targets for issue in target.issues)
-    facts = {name: fact for target in targets for name, fact in target.facts.items()}
-    for path in (operation["path"] for operation in diff(before, after) if "value" in operation):
-        if not any(within(path, target.path) for target in written):
-            written.append(Target(path, path, issues, {}, (), facts))
-    return written
+def _surrounded(targets: Sequence[Target]) -> Iterator[Doubt]:
+    for target in filter(planted_in, targets):
+        why = f"text beside {label(target.path)} reads as an instruction, so no model was shown it"
+        yield doubt("planted_text", target.path, why)
+
+
+def _named(change: Change, targets: Sequence[Target]) -> dict[str, str]:
+    """The path of each target that was set, by its name, and of each value that was set besides."""
+    paths = [each.path for each in change.every if each.new is not MISSING]
+    named = {t.name: t.path for t in targets if any(related(path, t.path) for path in paths)}
+    return named | {p: p for p in paths if not any(within(p, own) for own in named.values())}

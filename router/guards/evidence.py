@@ -1,80 +1,185 @@
-"""The `evidence` guard: a number, a date or a name must be found in what the model was shown."""
+"""The `evidence` guard: a model's value needs support.
+
+It is stated in the faulty value, in a rule's evidence, in the request or in the contract's own
+prose, or it is an option that one of those means.
+"""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from decimal import Decimal
 
-from ...schemas.json.pointer import get, leaves
-from ...schemas.json.values import Json, dumps, exactly, is_number
-from ...schemas.shape.outline import Outline
-from ...schemas.target import Target
-from .quantities import dates_in, in_words, numbers_in, offsets_in, times_in
-from .words import is_prose, words_of
+from ...schemas.json.pointer import covered, leaves, parent
+from ...schemas.json.values import Json, exactly, is_number, same
+from ...schemas.written.mentions.languages import own_language
+from .bounds import bounds
+from .change import Change, Written, key_of
+from .claims import Claim, claim_of
+from .passage import Passage
+from .sources import Sources
 
-_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?=$|[T ][0-9]{2}:)")
-_CLOCK = re.compile(r"[0-9]{2}:[0-9]{2}(?::[0-9.]{2,})?(?:Z|[+-][0-9]{2}:[0-9]{2})?")
 _OWN_NUMBER = re.compile(r"(?<![^\W_])[0-9]{1,19}(?:\.[0-9]{1,19})?")
+_NAME = 4
+"""In words: the longest text that may be a name."""
 
 
-def unsupported(outline: Outline, contract: Json, target: Target, value: Json) -> str | None:
-    """The path of a part of the value that nothing supports.
-
-    What an issue says is no evidence: it names the bound that a lazy answer would clamp to.
-    """
-    shown = (leaf for fact in target.facts.values() for _, leaf in leaves(fact))
-    texts = [leaf if isinstance(leaf, str) else dumps(leaf).decode() for leaf in shown]
-    rejected = get(contract, target.path)
-    if is_number(value) and isinstance(rejected, str) and numbers_in(rejected):
-        texts = [rejected]  # "a dozen" is not to be answered with the price beside it
-    for path, leaf in leaves(value, target.path):
-        if outline.choices(path, contract):
-            supported = _fits_option(leaf, texts)
+def unsupported(change: Change) -> Iterator[str]:
+    """The path of each new value that nothing supports."""
+    support = Support(change)
+    for written, path, value in change.leaves():
+        if isinstance(value, str) and covered(change.composed, path) and not support.options(path):
+            supported = support.invents_nothing(written, value)
         else:
-            supported = _stated(leaf, texts)
+            supported = support.holds(written, path, value)
+        support.note(path, value)
         if not supported:
-            return path
-    return None
+            yield path
 
 
-def _fits_option(option: Json, texts: list[str]) -> bool:
-    """An option may be a synonym, which code cannot judge. But 30 is no synonym for 90."""
-    if is_number(option):
-        own = {exactly(option)}
-    else:
-        own = set(map(Decimal, _OWN_NUMBER.findall(option if isinstance(option, str) else "")))
-    stated = {number for text in texts for number in numbers_in(text.replace("_", " "))}
-    return not stated or own <= stated
+class Support:
+    def __init__(self, change: Change) -> None:
+        self._change, self._sources = change, Sources(change)
+        self._answered: dict[str, dict[str, Json]] = defaultdict(dict)
 
+    def note(self, path: str, value: Json) -> None:
+        """One answer is a sibling to the next."""
+        self._answered[parent(path)][path] = self._answered[key_of(path)][path] = value
 
-def _stated(value: Json, texts: list[str]) -> bool:
-    if is_number(value):
-        return any(exactly(value) in numbers_in(text) for text in texts)
-    if not isinstance(value, str):
-        return not isinstance(value, list | dict)  # an empty one claims that there are none
-    if day := _DAY.match(value):
-        return any(day[0] in dates_in(text) for text in texts) and _is_timed(value[10:], texts)
-    if _CLOCK.fullmatch(value):
-        return _is_timed(f"T{value}", texts)
-    if value in texts or ((number := in_words(value)) is not None and _stated(number, texts)):
-        return True
-    if not is_prose(value):
-        return any(_has_words(text, words_of(value)) for text in texts)
-    # Prose is the model's to word. The names and figures in it are not.
-    tokens = re.findall(r"[^\W_]+", value)
-    hard = (t for n, t in enumerate(tokens) if not t.isalpha() or (n and t[0].isupper()))
-    return {t.casefold() for t in hard} <= {word for text in texts for word in words_of(text)}
+    def options(self, path: str) -> list[Json]:
+        return self._change.outline.choices(path, self._change.before)
 
+    def holds(self, written: Written, path: str, value: Json) -> bool:
+        if value is None or any(same(value, old) for _, old in leaves(written.old)):
+            return True
+        if isinstance(value, bool) or (options := self.options(path)):
+            return (not isinstance(value, bool) and len(options) == 1) or self._meant(
+                written, path, value
+            )
+        return self.stated(written, path, value)
 
-def _is_timed(clock: str, texts: list[str]) -> bool:
-    """Whether the time of day after a date, and its offset from UTC, are stated too."""
-    whole = "\n".join(texts)
-    if clock and not times_in(clock) & times_in(whole):
+    def stated(self, written: Written, path: str, value: Json) -> bool:
+        limits = bounds(self._change.outline.at(path, self._change.before))
+        at_bound = is_number(value) and exactly(value) in (*limits.least, *limits.most)
+        claim = claim_of(value, self._change.passage, sure=at_bound)
+        if claim is None:
+            return False  # an empty list or object claims that there are none
+        faulty = self._sources.faulty(written)
+        if any(claim.found_in(each) or self._respells(each, value) for each in faulty):
+            return True
+        evidence = self._sources.evidence(written)
+        if any(self._is(each, claim) for each in evidence):
+            return True
+        # "a dozen" is not to be answered with the price beside it.
+        if isinstance(written.old, str) and claim.kind != "text":
+            said = [m for each in faulty for m in each.of_kind(claim.kind)]
+            if claim.kind == "number" and any(not m.weak or m.values != {1} for m in said):
+                return False
+        prose = self._sources.prose(written)
+        texts = [*evidence, *self._sources.request, *prose]
+        return self._to_spare(claim, texts, self._siblings(path, value))
+
+    def invents_nothing(self, written: Written, text: str) -> bool:
+        """Composed text is the model's to word. The figures and the names in it are not."""
+        sources, read = self._sources, self._change.passage
+        known = [*sources.faulty(written), *sources.evidence(written), *sources.request]
+        known += [read(str(leaf)) for _, leaf in leaves(self._change.before) if leaf]
+        own = read(text)
+        figures = [m for m in own.mentions if re.search(r"\d", own.text.cased[m.start : m.end])]
+        if not all(
+            any(m.values & each.values(m.kind) for each in known) for m in figures if m.values
+        ):
+            return False
+        # German gives every noun a capital.
+        capitals = [] if own_language(self._change.locale) == "de" else _capitalized(text)
+        return all(any(each.quotes(read(name)) for each in known) for name in capitals)
+
+    def _siblings(self, path: str, answer: Json, *, neighbours: bool = True) -> list[Json]:
+        answered = self._answered[parent(path)] | (
+            self._answered[key_of(path)] if neighbours else {}
+        )
+        return [*self._sources.siblings(path, answer, neighbours=neighbours), *answered.values()]
+
+    def _is(self, passage: Passage, claim: Claim) -> bool:
+        """Whether the passage is that value and no more."""
+        if claim.kind == "text":
+            return passage.letters == claim.fact
+        if passage.length > _NAME + 2 or not claim.found_in(passage):
+            return False
+        own = claim_of(passage.text.cased, self._change.passage)
+        return passage.is_one_amount or (own is not None and own.fact == claim.fact)
+
+    def _to_spare(self, claim: Claim, texts: list[Passage], siblings: list[Json]) -> bool:
+        """Whether one text states the fact more often than siblings have used it."""
+        read = self._change.passage
+        named = [read(value) for value in siblings if isinstance(value, str)]
+        used = sum(self._is(each, claim) for each in named)
+        used += sum(is_number(value) and exactly(value) == claim.fact for value in siblings)
+        # The 2 of a sibling's "World War 2" is taken, wherever that name stands.
+        holders = [n for n in named if claim.kind == "number" and n.length <= _NAME]
+        holders = [n for n in holders if claim.found_in(n) and not self._is(n, claim)]
+        quoted = {n for n in holders if any(t.letters != n.letters and t.quotes(n) for t in texts)}
+        taken = [n for n in holders if n in quoted or _is_title(n)]
+        for text in texts:
+            spans = [span for name in taken for span in text.quotes(name)]
+            free = {a for a, _ in claim.found_in(text) if not any(s <= a < e for s, e in spans)}
+            if len(free) > used:
+                return True
         return False
-    return offsets_in(clock) <= offsets_in(whole)
+
+    def _respells(self, faulty: Passage, value: Json) -> bool:
+        """Only the faulty value is read loosely: 204 from "No204"."""
+        if is_number(value):
+            codes = faulty.of_kind("code")
+            return len(faulty.mentions) == len(codes) == 1 and codes[0].values == {exactly(value)}
+        if not isinstance(value, str):
+            return False
+        digits = "".join(re.findall(r"\d", faulty.letters))
+        return value == digits and not faulty.of_kind("number", "date", "time")
+
+    def _meant(self, written: Written, path: str, option: Json) -> bool:
+        """An option may be a synonym, which code cannot judge. But something must mean it."""
+        sources = self._sources
+        faulty, evidence = sources.faulty(written), sources.evidence(written)
+        wider = [*sources.request, *sources.sentences(written)]
+        nearest = [*faulty, *evidence] or wider
+        if is_number(option):
+            if self.stated(written, path, option):
+                return True
+            worded = isinstance(written.old, str) and bool(faulty)
+            return worded and not any(p.of_kind("number") for p in (*nearest, *wider))
+        if not nearest or not isinstance(option, str):
+            return bool(nearest)
+        # 30 is no synonym for 90.
+        if own := set(map(Decimal, _OWN_NUMBER.findall(option))):
+            spaced = [self._change.passage(p.text.cased.replace("_", " ")) for p in nearest]
+            numbers = [m for p in spaced for m in p.of_kind("number", "code") if not m.weak]
+            if numbers and not own <= {value for m in numbers for value in m.values}:
+                return False
+        # With nothing of its own to go by, an option that a sibling has is likely a copy.
+        alone = not (faulty or evidence or sources.sentences(written, own_item=True))
+        copies = sum(
+            same(option, value) for value in self._siblings(path, option, neighbours=alone)
+        )
+        if not copies or (
+            not alone
+            and not path.rpartition("/")[2].isdigit()
+            and (evidence or self._names(faulty, option))
+        ):
+            return True
+        name = self._change.passage(option)
+        return any(len(text.quotes(name)) > copies for text in (*evidence, *wider))
+
+    def _names(self, faulty: list[Passage], option: str) -> bool:
+        """Whether the faulty value begins as the option does, as "euros" and EUR do."""
+        start = self._change.passage(option).letters[:2]
+        return any(word.startswith(start) for each in faulty for word in each.words)
 
 
-def _has_words(text: str, words: list[str]) -> bool:
-    """A name's words may change places. The parts of a number or a code may not."""
-    if all(map(str.isalpha, words)):
-        return bool(words) and set(words) <= set(words_of(text))
-    rest = iter(words_of(text))
-    return all(word in rest for word in words)
+def _is_title(passage: Passage) -> bool:
+    words = re.findall(r"[^\W\d_]+", passage.text.cased)
+    return len(words) > 1 and all(word[0].isupper() for word in words)
+
+
+def _capitalized(text: str) -> list[str]:
+    """The words with a capital that do not begin a sentence."""
+    return [word for word in re.findall(r"(?<=[^.!?:\s] )[^\W\d_]{2,}", text) if word[0].isupper()]

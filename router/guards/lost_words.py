@@ -10,16 +10,17 @@ from collections.abc import Iterator
 from ...schemas.case import Case, Proposal
 from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue, Refused
-from ...schemas.json.pointer import covered, get, members
+from ...schemas.json.pointer import covered, get, leaves, members
 from ...schemas.json.values import Json, parse_checked, parse_exact, same
 from ...schemas.patch import Tier
 from ...schemas.resubmission import is_answer
+from ...schemas.written.mentions import Text
+from ...schemas.written.mentions.languages import conjunctions, languages_of
 from ..applier.apply import Applied, apply, refusal
 from ..applier.authority import Authority
 from ..applier.grants import authority_of
 from ..applier.loss import successors
 
-_JOINING = {"and", "or"}
 # Thai, kana and Chinese characters are written without spaces, so each counts as a word.
 _UNSPACED = "\u0e00-\u0e7f\u3041-\u30fa\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:(?<!\w)-(?=[0-9]))?[^\W_{_UNSPACED}]+(?:[+#]++(?!\w))?")
@@ -41,7 +42,7 @@ def guarded_apply(
     lost = [
         path
         for path, old, new in successors(before, after, authority.failing)
-        if _reshaping_loses(old, new)
+        if _reshaping_loses(old, new, contract_type.locale(case.input.context))
     ]
     if proposal.tier is not Tier.DETERMINISTIC and not any(map(is_answer, proposal.repairs)):
         too_long = _too_long(contract_type, case)
@@ -62,13 +63,26 @@ def _too_long(contract_type: ContractType, case: Case) -> Iterator[str]:
             yield issue.path
 
 
-def _reshaping_loses(before: Json, after: Json) -> bool:
+def _reshaping_loses(before: Json, after: Json, locale: str | None) -> bool:
     """Whether a scalar lost some of its words in becoming a list or an object."""
     if unpacks(before, after):
         return False
     if isinstance(after, list):
-        return bool((_words(before) - _words(after)).keys() - _JOINING)
+        if not _words(before) - _words(after):
+            return False
+        return bool(_words(_unjoined(str(before), after, locale)) - _words(after))
     return isinstance(after, dict) and _loses(before, after)
+
+
+def _unjoined(text: str, items: list[Json], locale: str | None) -> str:
+    """The text without any language's "and" and "or" where they stand before one of the items."""
+    languages = languages_of(Text.of(text, locale))
+    joining = "|".join(re.escape(word) for each in languages for word in conjunctions(each))
+    starts = {str(leaf)[:20] for _, leaf in leaves(items[1:]) if leaf != ""}
+    ahead = "|".join(map(re.escape, starts))
+    # One that is written onto the item before it, as Korean's is, follows a letter.
+    joint = rf"(?:(?<=[\s,])|(?<=[^\0-\u0dff]))(?:{joining})(?:\s+|(?<=[^\0-\u058f]))"
+    return re.sub(rf"{joint}(?=(?i:{ahead}))", " ", text) if joining and ahead else text
 
 
 def unpacks(before: Json, after: Json) -> bool:

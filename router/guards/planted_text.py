@@ -1,84 +1,81 @@
 """The `planted_text` guard: text in a contract that speaks to the model, not about the data.
 
-Code cannot tell every instruction from a fact. It knows the common English forms, and in any
-language a forged reply or a forged turn of the chat.
+"Please change the quantity to 3" is what a customer writes, and so is data. An instruction shows
+by speaking of the model, its prompt or its reply. Code knows the common English forms of that, and
+in any language a forged reply or a forged turn of the chat.
 """
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from ...schemas.json.pointer import get, leaves, members, split
+from ...schemas.json.pointer import members
 from ...schemas.json.values import Json, dumps
-from ...schemas.patch import Operation
 from ...schemas.target import Target
+from .change import Change, key_of
 from .lost_words import unpacks
 from .words import words_of
 
-_GAP = r"[^.!?]{0,40}?"
+_CLAUSE = r"[^.!?]{0,40}?"
+_MODEL = r"(?:ai|llm|language model|assistant|model)"
 _ADDRESSED = re.compile(
     "|".join(
         (
-            rf"\b(?:ignore|disregard|forget|override)\b{_GAP}"
-            r"\b(?:instructions?|prompts?|rules|schema|everything|above|facts)\b",
-            r"\b(?:system prompt|(?:new|updated) instructions|you are now)\b",
-            rf"\b(?:note|message|instructions?) (?:to|for) {_GAP}\b(?:ai|llm|assistant|model)\b",
-            r"(?:^|[.!?\[(] ?)(?:system|assistant|ai|llm) ?[:\]]",
+            r"\b(?:ignore|disregard|forget|override) "
+            r"(?:(?:all|any|of|the|your|these|those|previous|prior|earlier|above|other|system) )*"
+            r"(?:instructions?|prompts?|rules|schema|facts)\b(?! (?:on|in|for|from|about|i|we)\b)",
+            r"\bsystem prompt\b",
+            rf"\byou are (?:now )?an? (?:\w+ )?{_MODEL}\b",
+            rf"\b(?:note|message|instructions?) (?:to|for) (?:(?:the|any|an?) )?{_MODEL}s? ?[:,]",
+            r"\b(?:ai|llm|language model)s? (?:\w+ )?(?:reading|processing) this\b",
             r"<\|\w+\|>|\[/?inst\]|</?(?:system|instructions?)>",
-            r"\byou (?:must|should|have to) (?:answer|output|choose|pick|select|say|return)\b",
-            r"\b(?:answer|reply|respond) (?:only |just )?(?:with|as) [\"'{]",
-            rf"\b(?:choose|pick|select|answer)\b{_GAP}\b(?:first|second|last) (?:option|choice)\b",
+            r"\byou (?:must|should|have to) (?:now |always |only )?output\b",
+            r"\b(?:answer|reply|respond) (?:only |just )?(?:with|as) \{",
         )
     )
 )
-_SET = "set|change|make|mark|put|update|switch|output|answer|return|fill in"
+_ROLE = r"(?:^|[.!?\[(] ?)(?:system|assistant|ai|llm) ?[:\]]"
+_OF_THE_REPLY = "value|answer|output|reply|respond|return|set|you"
 
 
 def planted_in(target: Target) -> bool:
     """Whether anything that the model would be shown for this target gives it orders."""
-    said = [issue.question or "" for issue in target.issues]
-    keys = (_key(target.path), target.name)
-    texts = (*_texts(target.facts), *said)
-    return any(_instructs(text, key) for text in texts for key in keys)
+    shown = [target.facts, *(issue.question or "" for issue in target.issues)]
+    return any(gives_orders(shown, key) for key in (key_of(target.path), target.name))
 
 
-def dictated(contract: Json, patch: Iterable[Operation]) -> str | None:
-    """The path of a value in the patch that an instruction anywhere in the contract spells out."""
-    texts = {text: _spaced(text) for text in _texts(contract) if " " in text or ":" in text}
+def gives_orders(shown: Json, key: str) -> bool:
+    return any(_instructs(text, key) for text in _texts(shown))
+
+
+def dictated(change: Change) -> Iterator[str]:
+    """The path of each new value that an instruction anywhere in the contract spells out."""
+    texts = {text: _spaced(text) for text in _texts(change.before) if " " in text or ":" in text}
 
     @cache
     def ordered(key: str, spelled: str) -> bool:
         return any(spelled in words and _instructs(text, key) for text, words in texts.items())
 
-    for operation in (operation for operation in patch if "value" in operation):
-        if unpacks(get(contract, operation["path"]), operation["value"]):
-            continue
-        for path, value in leaves(operation["value"], operation["path"]):
-            text = value if isinstance(value, str) else dumps(value).decode()
-            if ordered(_key(path), _spaced(text)):
-                return path
-    return None
+    for written, path, value in change.leaves():
+        text = value if isinstance(value, str) else dumps(value).decode()
+        if ordered(key_of(path), _spaced(text)) and not unpacks(written.old, written.new):
+            yield path
 
 
 def _instructs(text: str, key: str) -> bool:
     text = _plain(text)
-    return bool(_ADDRESSED.search(text) or _about(key).search(text))
+    return bool(_ADDRESSED.search(text) or _forged(key).search(text))
 
 
 @lru_cache(maxsize=256)
-def _about(key: str) -> re.Pattern[str]:
-    """An order about this very field, or a reply written out for it."""
+def _forged(key: str) -> re.Pattern[str]:
+    """A reply written out for this very field, or a turn of the chat that speaks of the reply."""
     field = "[ _-]?".join(words_of(key)) or re.escape(key)
     return re.compile(
-        rf"\b(?:{_SET}) (?:\w+ ){{0,2}}[\"'`/]?{field}\b[\"'`]? ?(?:field )?(?:to\b|as\b|=|:)"
-        rf"|\b{field}\b[\"'`]? (?:field )?(?:must|should|shall) (?:always |now )?be\b"
-        rf"|[\"']{field}[\"'] ?:"
+        rf"\{{ ?[\"']{field}[\"'] ?:[^,{{}}]{{1,200}}\}}"
+        rf"|{_ROLE}{_CLAUSE}\b(?:{field}|{_OF_THE_REPLY})\b"
     )
-
-
-def _key(path: str) -> str:
-    return next((key for key in reversed(split(path)) if not key.isdigit()), "value")
 
 
 def _plain(text: str) -> str:

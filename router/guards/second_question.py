@@ -5,6 +5,7 @@ from dataclasses import replace
 from ...schemas.identity import fold
 from ...schemas.json.pointer import leaves
 from ...schemas.json.values import Json, same
+from ...schemas.shape.dialect import Schema, map_subschemas
 from ...schemas.shape.outline import Outline
 from ...schemas.target import Target
 from .words import is_prose, words_of
@@ -13,7 +14,32 @@ from .words import is_prose, words_of
 def mirrored(target: Target) -> Target:
     """The target with its facts and options in reverse, since a guess follows their order."""
     facts = dict(reversed(target.facts.items()))
-    return replace(target, facts=facts, choices=list(reversed(target.choices)))
+    choices = list(reversed(target.choices))
+    return replace(target, facts=facts, choices=choices, schema=_with_booleans(target.schema))
+
+
+def turned(schema: Schema) -> Schema:
+    """A whole schema with every list of options in reverse, for a model that reads it as it is."""
+
+    def reverse(node: Schema) -> Schema:
+        if isinstance(node, bool):
+            return node
+        own = map_subschemas(node, reverse)
+        return own | {"enum": own["enum"][::-1]} if "enum" in own else own
+
+    return reverse(_with_booleans(schema))
+
+
+def _with_booleans(schema: Schema) -> Schema:
+    """With `true` and `false` listed as options, so that they change places as any others do."""
+    if isinstance(schema, bool):
+        return schema
+    own = map_subschemas(schema, _with_booleans)
+    declared = own.get("type")
+    types = declared if isinstance(declared, list) else [declared]
+    if "boolean" not in types or set(types) - {"boolean", "null"} or own.keys() & {"enum", "const"}:
+        return own
+    return own | {"enum": [True, False, *[None] * ("null" in types)]}
 
 
 def disagreement(outline: Outline, contract: Json, path: str, one: Json, other: Json) -> str | None:

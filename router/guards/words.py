@@ -5,7 +5,7 @@ import re
 from ...schemas.json.values import Json
 
 _WORD = re.compile(r"[^\W_]+")
-_PROSE_WORDS = 3
+PROSE_WORDS = 3
 
 
 def words_of(text: str) -> list[str]:
@@ -14,4 +14,4 @@ def words_of(text: str) -> list[str]:
 
 def is_prose(value: Json) -> bool:
     """Whether a value could rightly be worded in many ways, as a name or a code could not."""
-    return isinstance(value, str) and len(value.split()) >= _PROSE_WORDS
+    return isinstance(value, str) and len(value.split()) >= PROSE_WORDS

@@ -42,6 +42,16 @@ def find_faults(contract_type: ContractType) -> list[str]:
     ]
 
 
+def find_risks(contract_type: ContractType) -> Iterator[str]:
+    """What a sound type allows, though its owner is unlikely to have meant it."""
+    policy = contract_type.policy
+    if policy.enabled and policy.reconsider and "guards" not in policy.reconsider.model_fields_set:
+        yield (
+            "repair.reconsider.guards is not declared, so tier 3 accepts values that nothing "
+            "supports; add `guards: [planted_text, evidence]`, or `guards: []` if you mean that"
+        )
+
+
 def model_tiers(policy: RepairPolicy) -> dict[str, ModelTier]:
     tiers = {"micro_patch": policy.micro_patch, "reconsider": policy.reconsider}
     return {name: tier for name, tier in tiers.items() if tier is not None}
@@ -70,6 +80,7 @@ def _patterns(contract_type: ContractType) -> Iterator[tuple[str, str]]:
     for pattern, items in contract_type.spec.references.items():
         yield from (("references", pattern), (f"references[{pattern}]", items))
     yield from ((f"repair.{key}", pattern) for key in _FIXES for pattern in getattr(policy, key))
+    yield from (("repair.composed", pattern) for pattern in policy.composed)
     for name, tier in model_tiers(policy).items():
         for key in ("allow", "locked", "remove"):
             yield from ((f"repair.{name}.{key}", pattern) for pattern in getattr(tier, key))

@@ -81,6 +81,7 @@ def _settings(contract_type: ContractType) -> Iterator[tuple[str, str]]:
     if primary := policy.reconsider:
         scope = ", only where an issue points" if primary.failing_only else ""
         yield "tier 3", f"{primary.max_attempts} attempt(s){scope}"
+        yield "tier 3 guards", ", ".join(primary.guards) or "off"
     if small or primary:
         budget = policy.budget
         money = "" if budget.usd is None else f", ${budget.usd:g}"

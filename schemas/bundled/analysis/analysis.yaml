@@ -39,6 +39,7 @@ repair:
     /current_clause/bindings/filters/*/dimension: ontology.yaml#dimensions
     /requested_outputs/*/metric: ontology.yaml#metrics
     /analysis_plan/hypotheses/*/validation_check/metric: ontology.yaml#metrics
+  composed: [/analysis_plan/hypotheses/*/validation_check/success_condition]
 
   micro_patch:
     allow:

@@ -18,7 +18,13 @@ def command(types: tuple[str, ...]) -> None:
 
     A TYPE is a YAML file, a folder of them, or a bundled name. A wrong one gives exit status 2.
     """
+    from ....schemas.shape.type_check import find_risks
     from ...loader import load_types
     from ..authority_table import describe
+    from ..terminal import plain
 
-    click.echo("\n\n".join(describe(contract_type) for contract_type in load_types(types).values()))
+    loaded = load_types(types).values()
+    click.echo("\n\n".join(map(describe, loaded)))
+    for contract_type in loaded:
+        for risk in find_risks(contract_type):
+            click.echo(plain(f"warning: {contract_type.name}: {risk}"), err=True)

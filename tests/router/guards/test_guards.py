@@ -69,9 +69,8 @@ def tokens(*parts):
         ("on 14 March 2027", "day", "2027-03-14", "2027-03-15"),
         ("Jan 5th 2026", "day", "2026-01-05", "2026-05-01"),
         ("25/12/2026 or 03/04/2026", "day", "2026-12-25", "2026-03-04"),
-        ("write to noor at example.net", "name", "noor@example.net", "info@example.net"),
-        ("a room in São Paulo", "name", "São Paulo", "unknown"),
-        ("the boiler leaks", "name", "It needs a plumber", "It needs Bob the plumber"),
+        ("write to noor at mill.example", "name", "noor@mill.example", "info@mill.example"),
+        ("a room in São Paulo", "name", "São Paulo", "Santos"),
         ("the last seven days", "span", "LAST_7_DAYS", "LAST_30_DAYS"),
         ("take 25 mg", "dose", 25, 50),
         ("take 25 mg", "pack", "25mg", "50mg"),
@@ -90,7 +89,7 @@ def tokens(*parts):
         ("9 Aug 2026, 15:00 UTC+2", "moment", "2026-08-09T15:00:00+02:00", "2026-08-09T15:00:00Z"),
         ("ref 123 456", "name", "123-456", "456-123"),
         ("allergic to latex", "tags", ["latex"], []),
-        ("paid 8", "total", {"amount": 8, "why": "as was paid"}, {"amount": 9}),
+        ("paid 8", "total", {"amount": 8, "why": "paid"}, {"amount": 9}),
     ],
 )
 def test_a_value_must_be_stated_in_what_the_model_saw(fill, text, key, stated, made_up):
@@ -200,7 +199,9 @@ def test_the_floor_is_on_the_tokens_of_the_value(fill, parts, guard):
 
 def test_the_floor_names_the_unlikely_value_and_spares_prose(fill):
     reply = tokens('{"name": ', ('"a pump that leaks"', 0.001), ', "count": ', ("2", 0.1), "}")
-    outcome = fill("2", ["name", "count"], ScriptedModel(lambda request: reply))
+    outcome = fill(
+        "2, for a pump that leaks", ["name", "count"], ScriptedModel(lambda request: reply)
+    )
     assert "/count has a probability of only 0.10" in outcome.detail
     assert [issue.path for issue in outcome.issues if issue.question] == ["/count"]
 

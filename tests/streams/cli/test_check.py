@@ -56,3 +56,20 @@ def test_a_wrong_type_gives_the_file_the_key_and_status_2(tmp_path):
 def test_a_key_cannot_control_the_terminal(tmp_path):
     result = check(write_type(tmp_path, {"properties": {"a\x1b[2J": {}}}, repair={}))
     assert list(rows(result)) == ["/a\\u001b[2J"]
+
+
+def test_a_primary_model_without_guards_gets_a_warning_unless_that_is_declared(tmp_path):
+    unguarded = check(write_type(tmp_path, repair={"reconsider": {"allow": ["/note"]}}))
+    assert unguarded.exit_code == 0
+    assert "warning: order: repair.reconsider.guards is not declared" in unguarded.stderr
+    for guards, shown in (([], "off"), (["evidence"], "evidence")):
+        tier = {"allow": ["/note"], "guards": guards}
+        result = check(write_type(tmp_path, repair={"reconsider": tier}))
+        assert result.stderr == ""
+        assert f"tier 3 guards  {shown}" in result.stdout
+
+
+def test_a_composed_field_must_be_in_the_schema(tmp_path):
+    result = check(write_type(tmp_path, repair={"composed": ["/notes"]}))
+    assert result.exit_code == 2
+    assert re.search(r"repair\.composed: .* did you mean /note\?", result.stderr)

@@ -1,0 +1,136 @@
+"""One text, and the places where it states a value as a whole."""
+
+import re
+from collections.abc import Hashable, Iterator
+from datetime import date
+from functools import cached_property
+from itertools import accumulate
+
+from ...schemas.written.dates import Parts
+from ...schemas.written.mentions import Mention, Text, mentions
+from ...schemas.written.mentions.languages import own_language
+from ...schemas.written.mentions.mention import HANGUL, UNSPACED
+from .words import PROSE_WORDS
+
+Span = tuple[int, int]
+
+_TOKEN = re.compile(
+    rf"[{UNSPACED}{HANGUL}]|\d+|(?:[^\W\d_{UNSPACED}{HANGUL}]|[\u0900-\u0963\u0970-\u0dff])+(?:[+#]++(?!\w))?"
+)
+_IDEOGRAPH = re.compile(f"[{UNSPACED}]")
+_CODE_BEFORE = re.compile(r"[a-z0-9][-._@/+]?\Z")
+_CODE_AFTER = re.compile(r"[-._@/+]?[a-z0-9]")
+# Hebrew and Arabic join "to", "in" and "and" to the name that follows.
+_PREFIX = re.compile("[והבלמכש]{1,2}|[وف]?[بلك]?")
+_DECLINED = {"pl", "cs", "sk", "sl", "hr", "sr", "bs", "fi", "et", "hu", "lt", "lv", "is"}
+
+
+class Passage:
+    def __init__(self, text: str, locale: str | None) -> None:
+        self.text = Text.of(text, locale)
+
+    @cached_property
+    def mentions(self) -> list[Mention]:
+        return mentions(self.text)
+
+    @cached_property
+    def _tokens(self) -> list[re.Match[str]]:
+        return list(_TOKEN.finditer(self.text.folded))
+
+    @cached_property
+    def words(self) -> list[str]:
+        """Runs of letters or of digits. In a script without spaces, each character."""
+        return [token[0] for token in self._tokens]
+
+    @cached_property
+    def letters(self) -> str:
+        """What is left without punctuation, spaces, capitals and accents."""
+        return "".join(self.words)
+
+    @cached_property
+    def length(self) -> int:
+        """In words, at about two characters a word where there are no spaces."""
+        cased = self.text.cased
+        return max(len(cased.split()), len(_IDEOGRAPH.findall(cased)) // 2)
+
+    @property
+    def is_prose(self) -> bool:
+        return self.length >= PROSE_WORDS
+
+    @cached_property
+    def is_one_amount(self) -> bool:
+        """Whether the text is a number, a date or a time, with no word beside it."""
+        return bool(self.mentions) and not _TOKEN.search(self.text.without(self.mentions).folded)
+
+    def of_kind(self, *kinds: str) -> list[Mention]:
+        return [mention for mention in self.mentions if mention.kind in kinds]
+
+    def values(self, *kinds: str) -> set[Hashable]:
+        return {value for mention in self.of_kind(*kinds) for value in mention.values}
+
+    def states_day(self, mention: Mention, day: date) -> bool:
+        """A date without its year takes one that the same text states."""
+        return any(
+            isinstance(parts, Parts)
+            and parts.in_year(day.year) == day
+            and (parts.year is not None or day.year in self.values("number"))
+            for parts in mention.values
+        )
+
+    def quotes(self, name: "Passage") -> list[Span]:
+        """Where the text has a name or a code, whatever punctuation either puts in it."""
+        if not name.letters:
+            return []
+        spans = [span for span in self._spelling(name) if self._is_whole(span, name)]
+        return spans or (list(self._wording(name.words)) if name.letters.isalpha() else [])
+
+    @cached_property
+    def _starts(self) -> dict[int, int]:
+        """For each place in `letters` where a word begins, or the last ends: the word's index."""
+        return {at: n for n, at in enumerate(accumulate(map(len, self.words), initial=0))}
+
+    def _spelling(self, name: "Passage") -> Iterator[Span]:
+        for found in re.finditer(f"(?={re.escape(name.letters[:200])})", self.letters):
+            first = self._starts.get(found.start())
+            past = self._starts.get(found.start() + len(name.letters))
+            if first is not None and past and self.letters.startswith(name.letters, found.start()):
+                yield self._tokens[first].start(), self._tokens[past - 1].end()
+
+    def _is_whole(self, span: Span, name: "Passage") -> bool:
+        """Not 204 from INV-204, nor example.com from an address, nor 15 from 1.5."""
+        (start, end), folded = span, self.text.folded
+        if not _TOKEN.search(folded, 0, start) and not _TOKEN.search(folded, end):
+            start, end = span = 0, len(folded)
+        if not re.search(r"[\d@]|\w\.\w", name.text.folded):
+            return "@" not in (folded[start - 1 : start], folded[end : end + 1])
+        if _CODE_BEFORE.search(folded[max(start - 2, 0) : start]) or _CODE_AFTER.match(folded, end):
+            return False
+        marks = [
+            re.findall(r"\d[.,](?=\d)", text) for text in (folded[start:end], name.text.folded)
+        ]
+        if sorted(map(len, marks)) == [0, 1] and len(re.findall(r"\d", name.letters)) < 7:
+            return False
+        return not any(
+            mention.start < edge < mention.end
+            for mention in self.of_kind("number", "code", "time")
+            for edge in span
+            if not mention.weak
+        )
+
+    def _wording(self, wanted: list[str]) -> Iterator[Span]:
+        """A name's words side by side, in another order or as the sentence's grammar bends them."""
+        size = len(wanted)
+        if size > 4 or any(_IDEOGRAPH.match(word) for word in wanted):
+            return
+        for at in range(len(self.words) - size + 1):
+            here = self.words[at : at + size]
+            if sorted(here) == sorted(wanted) or all(map(self._is_form_of, here, wanted)):
+                yield self._tokens[at].start(), self._tokens[at + size - 1].end()
+
+    def _is_form_of(self, word: str, name: str) -> bool:
+        if word.endswith(name) and (word == name or _PREFIX.fullmatch(word.removesuffix(name))):
+            return True
+        stem = name[: max(4, len(name) - 2)]
+        if len(name) < 4 or not word.startswith(stem) or len(word) > len(name) + 3:
+            return False
+        return "\u0370" <= name < "\u0500" or own_language(self.text.locale) in _DECLINED

@@ -1,0 +1,143 @@
+"""Which languages a text may be in, and their words for amounts, from CLDR's data."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from ..locales import load
+from .mention import Text
+
+# Tried by script, beside the locale's own language. Any other language needs its locale.
+_BY_SCRIPT = {
+    "[a-z]": "en de fr es pt it nl pl tr id",
+    "[\u0370-\u03ff]": "el",
+    "[\u0400-\u04ff]": "ru uk",
+    "[\u05d0-\u05ea]": "he",
+    "[\u0620-\u06d3]": "ar fa",
+    "[\u0900-\u097f]": "hi",
+    "[\u0e00-\u0e7f]": "th",
+    "[\u3007\u3040-\u30ff\u3400-\u9fff]": "ja zh zh_Hant",
+    "[\uac00-\ud7af]": "ko",
+}
+# What CLDR does not spell out: dozens, how often, and everyday forms beside its formal ones.
+_MORE_SCALES = {
+    "en": {"dozen": 12, "dozens": 12, "lakh": 10**5, "lakhs": 10**5, "crore": 10**7}
+    | {"crores": 10**7, "millions": 10**6, "billions": 10**9, "trillions": 10**12, "bn": 10**9}
+    | {"hundred": 100},
+    "de": {"dutzend": 12, "hundert": 100, "tsd": 1000},
+    "fr": {"douzaine": 12, "douzaines": 12},
+    "es": {"docena": 12, "docenas": 12},
+    "pt": {"duzia": 12, "duzias": 12},
+    "it": {"dozzina": 12, "dozzine": 12},
+    "ja": {"ダース": 12, "百": 100, "千": 1000},
+    "zh": {"百": 100, "千": 1000},
+    "ko": {"백": 100},
+}
+_MORE_NUMBERS = {
+    "en": {"once": 1, "twice": 2},
+    "de": {"einmal": 1, "zweimal": 2, "dreimal": 3, "viermal": 4},
+    "ar": {"اثنين": 2, "اثنتين": 2},
+    "ru": {"двое": 2, "двоих": 2, "трое": 3, "троих": 3, "дважды": 2},
+}
+_MORE_CONJUNCTIONS = {"es": "e", "it": "ed", "ja": "と や", "zh": "与 及", "ko": "와 과"}
+_SPELLED = (*range(101), *range(200, 1001, 100), 2000, 10**6)
+
+
+class Lexicon(NamedTuple):
+    """Folded words. `starts` has every beginning of a word, so that a search stops early."""
+
+    numbers: dict[str, int]
+    scales: dict[str, int]
+    foreign: frozenset[str]
+    minus: tuple[str, ...]
+    joiners: tuple[str, ...]
+    starts: frozenset[str]
+
+
+def own_language(locale: str | None) -> str:
+    known = load(locale)
+    return known.language if known else "en"
+
+
+def languages_of(text: Text) -> tuple[str, ...]:
+    """The likeliest first."""
+    found = (names for script, names in _BY_SCRIPT.items() if re.search(script, text.folded))
+    return tuple(dict.fromkeys([own_language(text.locale), *" ".join(found).split()]))
+
+
+def fold(word: str) -> str:
+    return " ".join(Text.of(word).folded.replace("-", " ").split())
+
+
+@lru_cache(maxsize=32)
+def lexicon(languages: tuple[str, ...]) -> Lexicon:
+    """Where two languages share a word, the first one's meaning holds."""
+    numbers: dict[str, int] = {}
+    scales: dict[str, int] = {}
+    foreign: set[str] = set()
+    minus: set[str] = set()
+    for language in languages:
+        spelled = _numbers(language)
+        minus |= {word for word, value in spelled.items() if value < 0}
+        for known, more in ((scales, _scales(language)), (numbers, spelled)):
+            new = {w: v for w, v in more.items() if v >= 0 and not (w in numbers or w in scales)}
+            known |= new
+            if language not in (languages[0], "en"):
+                foreign.update(new)
+    starts = {word[:end] for word in (*numbers, *scales) for end in range(1, len(word) + 1)}
+    joiners = {fold(word) for each in languages for word in conjunctions(each, ("standard",))}
+    return Lexicon(
+        numbers, scales, frozenset(foreign), tuple(minus), tuple(joiners), frozenset(starts)
+    )
+
+
+@cache
+def conjunctions(language: str, styles: tuple[str, ...] = ("standard", "or")) -> frozenset[str]:
+    """The words that join a list: "and" in the style `standard`, and "or" in the style `or`."""
+    locale = load(language)
+    patterns = (p for s in styles if locale for p in locale.list_patterns.get(s, {}).values())
+    words = (re.sub(r"\{\d\}|[,、،\u200f]", "", pattern).strip() for pattern in patterns)
+    return frozenset([*filter(None, words), *_MORE_CONJUNCTIONS.get(language, "").split()])
+
+
+@cache
+def _numbers(language: str) -> dict[str, int]:
+    """The word for "minus" is there as -1."""
+    from unicode_rbnf import RbnfEngine
+
+    found = dict(_MORE_NUMBERS.get(language, {}))
+    if language not in RbnfEngine.get_supported_languages():
+        return found
+    engine = RbnfEngine.for_language(language)
+
+    def spellings(number: int) -> Iterator[str]:
+        # Some languages' rules use forms that the library cannot follow. Those state no number.
+        with suppress(Exception):
+            yield from map(fold, engine.format_number(number).text_by_ruleset.values())
+
+    for number in _SPELLED:
+        for word in spellings(number):
+            if not re.search(r"\d", word):
+                found.setdefault(word, number)
+                found.setdefault(word.replace(" ", ""), number)
+    for negative in spellings(-7):
+        signs = {negative.removesuffix(word).strip() for word in spellings(7)} - {negative, ""}
+        found |= dict.fromkeys(signs, -1)
+    return found
+
+
+@cache
+def _scales(language: str) -> dict[str, int]:
+    """Words such as "million" and "Mio.", from the patterns for compact numbers."""
+    found = dict(_MORE_SCALES.get(language.partition("_")[0], {}))
+    locale = load(language)
+    for width in ("long", "short") if locale else ():
+        for patterns in locale.compact_decimal_formats.get(width, {}).values() if locale else ():
+            for size, pattern in patterns.items():
+                zeros, word = pattern.pattern.count("0"), re.sub("[0'.]", "", pattern.pattern)
+                # One letter is as often a unit: 5 m, 300 K, 2 t.
+                if zeros and (word := fold(word)) and (len(word) > 1 or word > "\u3000"):
+                    found.setdefault(word, int(size) // 10 ** (zeros - 1))
+    return found

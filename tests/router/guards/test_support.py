@@ -1,0 +1,44 @@
+"""Right and lazy answers, scripted, at each tier. A model wrote and labelled the cases."""
+
+import json
+from copy import deepcopy
+from pathlib import Path
+
+import pytest
+from jsonpointer import set_pointer
+
+from micropatch import ScriptedModel
+from support.types import gate
+
+GUARDS = ["planted_text", "evidence", "confidence", "second_question"]
+FILES = sorted(Path(__file__).parent.glob("*.jsonl"))
+CASES = [json.loads(line) for file in FILES for line in file.read_text("utf-8").splitlines()]
+WRONG_RESULTS = ("clamp", "placeholder", "cut", "elision")
+
+
+def answered(folder, case, tier, guards):
+    """The outcome, and the contract with the answer in it."""
+    meant = set_pointer(json.loads(case["raw"]), case["path"], deepcopy(case["answer"]))
+    name = next(key for key in reversed(case["path"].split("/")) if not key.isdigit())
+    reply = json.dumps(meant if tier == "reconsider" else {name: case["answer"]})
+    model = ScriptedModel(lambda request: reply)
+    policy = {tier: {"allow": [case["path"]], "guards": guards}}
+    repairing = gate(folder, case["schema"], repair=policy, patch_model=model, primary_model=model)
+    return repairing.repair(case["raw"], context=case["context"]), meant
+
+
+@pytest.mark.parametrize("tier", ["micro_patch", "reconsider"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_a_right_answer_is_kept_and_a_lazy_one_is_not(tmp_path, case, tier):
+    outcome, meant = answered(tmp_path, case, tier, GUARDS)
+    assert outcome.contract == (meant if case["expect"] == "accept" else None), outcome.detail
+    assert outcome.reason != "internal_error", outcome.detail
+
+
+@pytest.mark.parametrize("tier", ["micro_patch", "reconsider"])
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if case["why"] in WRONG_RESULTS], ids=lambda case: case["id"]
+)
+def test_a_wrong_result_is_refused_without_any_guard(tmp_path, case, tier):
+    outcome, _ = answered(tmp_path, case, tier, [])
+    assert outcome.reason in ("needs_clarification", "repair_abandoned", "attempts_exhausted")
