@@ -8,6 +8,7 @@ The parts that a type may replace are listed in `loop.py`.
 import time
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
+from functools import partial
 
 from ..schemas.case import Case, Stage
 from ..schemas.conclusion import Conclusion, Signal, hopeless
@@ -153,17 +154,7 @@ class Flow:
             return fail(case, Reason.TYPE_CHANGED, detail)
         start = self._clock()
         calls = self._stage(contract_type, case, start)
-
-        def resume(reply: ModelReply | ModelUnavailable | None) -> Step | Ask:
-            try:
-                model, request = next(calls) if reply is None else calls.send(reply)
-            except StopIteration as end:
-                return self._move(contract_type, case, end.value, start)
-            except BaseException as error:
-                return self._move(contract_type, case, _crashed(case, error), start)
-            return Ask(model, request, resume)
-
-        return resume(None)
+        return self._resume(contract_type, case, start, calls, None)
 
     def apply(
         self, contract_type: ContractType, submission: Submission, patch: Json, by: str
@@ -202,6 +193,22 @@ class Flow:
                 return review(case, proposal, guarded_apply(contract_type, case, proposal))
         return hopeless(case, Reason.BAD_MESSAGE, f"this is no message for the {case.stage} stage")
 
+    def _resume(
+        self,
+        contract_type: ContractType,
+        case: Case,
+        start: float,
+        calls: Calls,
+        reply: ModelReply | ModelUnavailable | None,
+    ) -> Step | Ask:
+        try:
+            model, request = next(calls) if reply is None else calls.send(reply)
+        except StopIteration as end:
+            return self._move(contract_type, case, end.value, start)
+        except BaseException as error:
+            return self._move(contract_type, case, _crashed(case, error), start)
+        return Ask(model, request, partial(self._resume, contract_type, case, start, calls))
+
     def _move(
         self, contract_type: ContractType, before: Case, conclusion: Conclusion, start: float | None
     ) -> Step:
@@ -223,7 +230,8 @@ class Flow:
 
 def _charged(case: Case, seconds: float) -> dict[str, float]:
     tier = case.proposal.tier if case.proposal else _TIER_OF.get(case.stage, Tier.NONE)
-    return {**case.seconds, tier.value: round(case.seconds.get(tier, 0.0) + seconds, 6)}
+    micros = (case.seconds.get(tier, 0.0) + seconds) * 1e6
+    return {**case.seconds, str(tier): round(micros) / 1e6}
 
 
 def _contained(case: Case, work: Callable[[], Conclusion]) -> Conclusion:

@@ -12,6 +12,8 @@ from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Tier
 from ..schemas.submission import Submission
 
+_DEAREST_FIRST = tuple(reversed(Tier))
+
 
 @dataclass(slots=True)
 class Step:
@@ -38,7 +40,7 @@ def verdict(case: Case, reason: Reason | None = None, detail: str | None = None)
         type=case.type,
         input=case.input,
         text=None if reason else case.text,
-        tier=next((tier for tier in reversed(Tier) if tier in used), Tier.NONE),
+        tier=next((tier for tier in _DEAREST_FIRST if tier in used), Tier.NONE),
         reason=reason,
         detail=detail,
         escalated=case.escalated,

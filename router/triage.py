@@ -22,7 +22,7 @@ from .validator.admit import is_call_without_arguments
 
 
 def triage(contract_type: ContractType, case: Case) -> Conclusion:
-    for tier in (Tier.MICRO_PATCH, Tier.RECONSIDERATION):
+    for tier in (Tier.MICRO_PATCH, Tier.RECONSIDERATION) if case.attempts else ():
         if case.tries(tier) and not case.stop(tier):
             stop = should_stop(contract_type, case, tier, loop_of(contract_type).convergence)
             case = case.with_stop(stop) if stop else case

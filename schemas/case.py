@@ -7,7 +7,7 @@ from enum import StrEnum
 from .issue import Issue
 from .json.values import Json, dumps_checked, parse_checked
 from .outcome import Reason
-from .patch import Attempt, Repair, Tier, Usage
+from .patch import NO_USAGE, Attempt, Repair, Tier, Usage
 from .stored import build, read_versioned
 from .submission import StoredSubmission
 
@@ -30,7 +30,7 @@ class Proposal:
     tier: Tier
     repairs: tuple[Repair, ...]
     codes: tuple[str, ...] = ()
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = NO_USAGE
     text: bytes | None = None
 
 
@@ -90,12 +90,12 @@ class Case:
 
     @property
     def codes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(issue.code for issue in self.issues))
+        return tuple({issue.code: None for issue in self.issues})
 
     @property
     def usage(self) -> Usage:
-        pending = self.proposal.usage if self.proposal else Usage()
-        return sum((attempt.usage for attempt in self.attempts), pending)
+        pending = self.proposal.usage if self.proposal else NO_USAGE
+        return sum((each.usage for each in self.attempts if each.usage is not NO_USAGE), pending)
 
     def tries(self, tier: Tier) -> list[Attempt]:
         return [attempt for attempt in self.attempts if attempt.tier is tier]
@@ -106,7 +106,7 @@ class Case:
     def but(self, **changes: Json) -> "Case":
         """As `dataclasses.replace`, at a fifth of its cost. Each step makes several cases."""
         changed = object.__new__(Case)
-        changed.__dict__.update(self.__dict__, **changes)
+        object.__setattr__(changed, "__dict__", self.__dict__ | changes)
         return changed
 
     def with_attempt(self, attempt: Attempt) -> "Case":

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from .case import Case
 from .issue import Issue
 from .outcome import Reason
 
 
-class Signal(Enum):
+class Signal(StrEnum):
     VALID = auto()
     INVALID = auto()
     FOR_CODE = auto()

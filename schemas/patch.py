@@ -1,6 +1,6 @@
 """Patches, who made them, and what became of each try."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -57,6 +57,9 @@ class Usage:
         )
 
 
+NO_USAGE = Usage()
+
+
 class Result(StrEnum):
     """What became of one attempt."""
 
@@ -76,4 +79,4 @@ class Attempt:
     result: Result
     codes: tuple[str, ...] = ()
     faults: tuple[Issue, ...] = ()
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = NO_USAGE

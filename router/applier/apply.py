@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 from ...schemas.case import Case, Proposal
 from ...schemas.contract_type import ContractType
@@ -21,8 +21,7 @@ from .rfc6902 import malformed, patched, set_value
 _MAX_FAULTS = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Applied:
+class Applied(NamedTuple):
     """The changed contract, every repair that went into it, and what is still wrong with it."""
 
     text: bytes
@@ -49,7 +48,7 @@ def apply(
         contract, derived = recompute(contract_type, changed, context)
         if derived:
             stale = {operation["path"] for repair in derived for operation in repair.patch}
-            code = replace(authority_of(contract_type, Tier.DETERMINISTIC), failing=stale)
+            code = authority_of(contract_type, Tier.DETERMINISTIC)._replace(failing=stale)
             if refused := refusal(code.check_result(changed, contract)):
                 return refused
         text = dumps_checked(contract)
@@ -60,7 +59,7 @@ def apply(
 
 def change(before: Json, repairs: Sequence[Repair], authority: Authority) -> Json | Refused:
     """`before` as the repairs leave it, if both the patches and their effect are authorized."""
-    if refused := refusal(filter(None, (malformed(repair.patch) for repair in repairs))):
+    if refused := refusal(filter(None, [malformed(repair.patch) for repair in repairs])):
         return refused
     patch = [operation for repair in repairs for operation in repair.patch]
     if refused := refusal(authority.check_patch(patch)):

@@ -1,7 +1,7 @@
 """Whether a change is within its author's authority. Deny by default; a lock beats every allow."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import covered, covers, find, get, label, leaves, lineage, overlaps
@@ -11,8 +11,7 @@ from .diff import changes, diff
 from .loss import is_lost, successors
 
 
-@dataclass(frozen=True, slots=True)
-class Authority:
+class Authority(NamedTuple):
     """All fields are patterns except `failing`, the pointers that the issues name, and `cleared`,
     those of them that only show a fault whose cause is known to be elsewhere.
 

@@ -22,7 +22,7 @@ likeness = json.JSONEncoder(sort_keys=True).encode
 
 def alike(before: Json, after: Json) -> bool:
     """Whether both are lists or both are objects, so that they can be compared member by member."""
-    return isinstance(before, dict | list) and type(before) is type(after)
+    return isinstance(before, (dict, list)) and type(before) is type(after)
 
 
 def changes(before: Json, after: Json, here: str = "") -> Iterator[tuple[str, Json, Json]]:
@@ -43,8 +43,10 @@ def unshared(before: Json, after: Json) -> Iterator[tuple[str | int, Json, Json]
         return
     for index in compress(count(), map(is_not, before, after)):
         yield index, before[index], after[index]
-    yield from ((index, before[index], MISSING) for index in range(len(after), len(before)))
-    yield from ((index, MISSING, after[index]) for index in range(len(before), len(after)))
+    for index in range(len(after), len(before)):
+        yield index, before[index], MISSING
+    for index in range(len(before), len(after)):
+        yield index, MISSING, after[index]
 
 
 def diff(before: Json, after: Json, here: str = "") -> Iterator[Operation]:
@@ -72,9 +74,8 @@ def least_changed(before: Json, after: Json) -> Json:
             kept = [] if new is None else [least_changed(item(before, old), after[new])]
             items[position : position + (old is not None)] = kept
         return items
-    stayed = (key for key in before if key in after)
-    keys = [next(stayed) if key in before else key for key in after]
-    members = {key: after[key] for key in keys}
+    stayed = filter(after.__contains__, before)
+    members = dict.fromkeys([next(stayed) if key in before else key for key in after]) | after
     for key, old, new in unshared(before, after):
         if new is not MISSING:
             members[key] = least_changed(old, new)

@@ -16,18 +16,19 @@ def authority_of(
     """What a tier may do to a contract with these issues."""
     policy, locked = contract_type.policy, contract_type.spec.locked
     # A path finder sets `cause` and never `suspects`, so it cannot move what counts as failing.
-    failing = dict.fromkeys(path for issue in issues for path in issue.suspects or (issue.target,))
+    failing = {path: None for issue in issues for path in issue.suspects or (issue.target,)}
     if not policy.enabled:
         return Authority("repair", locked=locked)
     if tier is Tier.DETERMINISTIC:
-        rewritten = (*policy.enums, *policy.aliases, *policy.casts, *policy.resolvers)
-        rewritten += (*contract_type.computed, *policy.drop, *policy.lossless, *policy.convert)
-        renames = [(at, pair) for at, pairs in policy.key_aliases.items() for pair in pairs.items()]
-        rewritten += tuple(child(at, alias) for at, (alias, _) in renames)
-        renamed = (child(at, key) for at, (_, key) in renames)
-        restored = (child(Collection.of(items).path, "*") for items in policy.restore)
-        allow = (*rewritten, *policy.defaults, *policy.forced, *restored, *renamed)
-        return Authority("repair", allow, locked, remove=rewritten, failing=failing)
+        rewritten = [*policy.enums, *policy.aliases, *policy.casts, *policy.resolvers]
+        rewritten += [*contract_type.computed, *policy.drop, *policy.lossless, *policy.convert]
+        added = [*policy.defaults, *policy.forced]
+        for at, pairs in policy.key_aliases.items():
+            rewritten += (child(at, alias) for alias in pairs)
+            added += (child(at, key) for key in pairs.values())
+        for items in policy.restore:
+            added.append(child(Collection.of(items).path, "*"))
+        return Authority("repair", rewritten + added, locked, remove=rewritten, failing=failing)
     name = "micro_patch" if tier is Tier.MICRO_PATCH else "reconsider"
     declared = getattr(policy, name)
     if declared is None:

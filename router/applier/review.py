@@ -52,7 +52,7 @@ def is_progress(case: Case, repairs: Sequence[Repair], findings: Findings) -> bo
 def attempted(
     case: Case, proposal: Proposal, result: Result, faults: tuple[Issue, ...] = ()
 ) -> Case:
-    by = ", ".join(dict.fromkeys(repair.by for repair in proposal.repairs))
+    by = ", ".join({repair.by: None for repair in proposal.repairs})
     attempt = Attempt(proposal.tier, by, result, proposal.codes, faults, proposal.usage)
     return case.with_attempt(attempt)
 

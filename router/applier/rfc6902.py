@@ -122,7 +122,7 @@ class _Draft:
         holder: Json = self._box
         *above, last = "root", *split(path)
         for key in above:
-            if not isinstance(inner := member(holder, key), dict | list):
+            if not isinstance(inner := member(holder, key), (dict, list)):
                 raise LookupError
             if id(inner) not in self._copies:
                 inner = holder[_subscript(holder, key)] = inner.copy()

@@ -51,7 +51,7 @@ def lineage(pointer: str) -> Iterator[str]:
     """The pointer, and each one above it up to the root."""
     yield pointer
     while pointer:
-        yield (pointer := parent(pointer))
+        yield (pointer := pointer.rpartition("/")[0])
 
 
 def related(a: str, b: str) -> bool:

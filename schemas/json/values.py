@@ -33,10 +33,8 @@ class Number(float):
     __slots__ = ("text",)
     text: str
 
-    def __new__(cls, text: str) -> Self:
-        number = super().__new__(cls, text)
-        number.text = text
-        return number
+    def __init__(self, text: str) -> None:
+        self.text = text
 
     def __reduce__(self) -> tuple[type[Self], tuple[str]]:
         return type(self), (self.text,)
@@ -52,8 +50,8 @@ def parse(text: bytes) -> Json:
 
 def parse_exact(text: bytes) -> Json:
     """Read as strictly as `parse`, keeping every number as it was written."""
-    parse(text)
-    return parse_checked(text)
+    value = parse(text)
+    return value if type(value) is int and value else parse_checked(text)
 
 
 def parse_checked(text: bytes | str) -> Json:
@@ -178,11 +176,14 @@ def same(a: Json, b: Json, *, loose_numbers: bool = False) -> bool:
     if a is b:
         return True
     if isinstance(a, dict):
-        return (
-            isinstance(b, dict)
-            and a.keys() == b.keys()
-            and all(same(item, b[key], loose_numbers=loose_numbers) for key, item in a.items())
-        )
+        if not isinstance(b, dict) or a.keys() != b.keys():
+            return False
+        for key, item in a.items():
+            if item is not b[key] and not same(item, b[key], loose_numbers=loose_numbers):
+                return False
+        return True
+    if isinstance(a, str):
+        return type(a) is type(b) and a == b
     if isinstance(a, list):
         return (
             isinstance(b, list)

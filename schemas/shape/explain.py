@@ -36,6 +36,7 @@ _DESCENDED = {
 _OF_EACH_MEMBER = {
     *("additionalProperties", "items", "patternProperties", "properties", "propertyNames"),
 }
+_SHARED = {"patternProperties", "prefixItems", "propertyNames"}
 _IN_PLACE = {"$ref", "allOf", "dependentSchemas", "if"}
 _NOTES = {"default", "description", "examples", "title"}
 _BLOCKS = 32
@@ -43,10 +44,14 @@ _Member: TypeAlias = tuple[str | int, Json]
 
 
 class _Parts(NamedTuple):
-    """A schema's keywords about the value itself, and those that judge each member alone."""
+    """A schema's keywords about the value itself, and those that judge each member alone.
+
+    `sole` has the check of each named key, and under None of any item, if no other applies to it.
+    """
 
     own: Schema
     each: Schema
+    sole: dict[str | None, Callable[[Json], bool]]
 
 
 class Explainer:
@@ -75,11 +80,12 @@ class Explainer:
         return [finding.issue for finding in answer]
 
     def _holds(self, node: Schema, value: Json) -> bool:
-        if isinstance(node, bool):
-            return node
+        return node if isinstance(node, bool) else self._check(node)(value)
+
+    def _check(self, node: Schema) -> Callable[[Json], bool]:
         if (is_valid := self._checks.get(id(node))) is None:
             is_valid = self._checks[id(node)] = self._walker.validator((node,)).is_valid
-        return is_valid(value)
+        return is_valid
 
     def _suspect(self, node: Schema, value: Json) -> bool:
         """A very long container is searched without asking first, which would read it twice."""
@@ -97,30 +103,37 @@ class Explainer:
         if (parts := self._split.get(id(node))) is None:
             own = {k: v for k, v in node.items() if k not in _DESCENDED and k not in _NOTES}
             each = {k: v for k, v in node.items() if k in _OF_EACH_MEMBER}
-            parts = self._split.setdefault(id(node), _Parts(own, each))
+            members = {**node.get("properties", {}), None: node.get("items", True)}
+            sole = {key: self._check(inner) for key, inner in members.items() if inner is not True}
+            parts = _Parts(own, each, sole if _SHARED.isdisjoint(node) else {})
+            parts = self._split.setdefault(id(node), parts)
         return parts
 
     def _inquire(self, node: Schema, value: Json, path: str) -> Inquiry:
         if isinstance(node, bool):
             return [] if node else [Finding(Issue("false_schema", path, "nothing is allowed here"))]
-        own, each = self._parts(node)
-        found = [] if not own or self._holds(own, value) else self._own_findings(own, value, path)
+        own, each, sole = self._parts(node)
+        found = [] if not own or self._check(own)(value) else self._own_findings(own, value, path)
         if "required" in node and isinstance(value, dict):
             found += [_missing(path, key) for key in node["required"] if key not in value]
-        for keyword, code in (("anyOf", "any_of"), ("oneOf", "one_of")):
-            if keyword in node:
-                found += yield from self._union(code, node[keyword], value, path)
+        if "anyOf" in node:
+            found += yield from self._union("any_of", node["anyOf"], value, path)
+        if "oneOf" in node:
+            found += yield from self._union("one_of", node["oneOf"], value, path)
         for inner in () if _IN_PLACE.isdisjoint(node) else self._in_place(node, value):
             if self._suspect(inner, value):
                 found += yield inner, value, path
         names = node.get("propertyNames") if isinstance(value, dict) else None
         for key, member in self._members(node, each, value):
+            check = None if type(member) is list else sole.get(key if type(key) is str else None)
+            if check and check(member):
+                continue
             if len(found) > MAX_ISSUES:
                 break
             for inner in forms.own_member(node, key):
                 if inner is False:
                     found.append(_extra(pointers.child(path, key), isinstance(key, int)))
-                elif self._suspect(inner, member):
+                elif check or self._suspect(inner, member):
                     found += yield self._meant(inner), member, pointers.child(path, key)
             if names is not None and not self._holds(names, key):
                 message = f"expected a name that fits {wording.quote(names)}"

@@ -10,7 +10,7 @@ from . import wording
 from .outline import forms
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Finding:
     """An issue, with the JSON types or the values that would have done where those are known."""
 

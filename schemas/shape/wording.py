@@ -40,6 +40,8 @@ def cut(text: str, limit: int = 300) -> str:
 
 def quote(value: Json, limit: int = 80) -> str:
     """`values.show` at a cost that does not grow with the value."""
+    if isinstance(value, str):
+        return show(value[:limit], limit)
     left = limit
 
     def clipped(part: Json) -> Json:

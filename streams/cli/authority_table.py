@@ -1,7 +1,6 @@
 """A contract type's authority as a table, read from the same rules that the applier enforces."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from ...router.applier.authority import Authority
 from ...router.applier.grants import authority_of
@@ -18,7 +17,7 @@ _HEADER = ("field", "tier 1", "tier 2", "tier 3")
 def describe(contract_type: ContractType) -> str:
     # Any field may be the one that fails, so `failing_only` narrows nothing here.
     code, *models = (
-        replace(authority_of(contract_type, tier), failing_only=False)
+        authority_of(contract_type, tier)._replace(failing_only=False)
         for tier in Tier
         if tier is not Tier.NONE
     )

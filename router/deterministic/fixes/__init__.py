@@ -40,11 +40,14 @@ def find_fixes(contract_type: ContractType, case: Case, only: Container[str] = N
     `only` names the changes of form that may be considered. Raises CannotFix.
     """
     contract, issues, context = case.contract, case.issues, case.input.context
-    if fix := next(restored(contract_type, contract, issues, context), None):
+    policy = contract_type.policy
+    if policy.restore and (fix := next(restored(contract_type, contract, issues, context), None)):
         return [fix]  # what the source says beats what can be inferred
     site, chosen = Site(contract_type, case), _Chosen(contract_type)
-    chosen.take(_setting(site, _LOOKED_UP))
-    chosen.take(converted(site))
+    if policy.resolvers or policy.aliases:
+        chosen.take(_setting(site, _LOOKED_UP))
+    if policy.convert:
+        chosen.take(converted(site))
     # A value that seems to be missing may turn up once the others have their right form.
     if not chosen.take(lossless(site, only)):
         chosen.take(_setting(site, _ONE_VALUE))
@@ -76,12 +79,12 @@ class _Chosen:
     def take(self, fixes: Iterable[Fix]) -> bool:
         before = len(self.fixes)
         for fix in fixes:
-            paths = list(fix.paths)
+            paths = fix.paths
             if any(map(self._authority.denial, paths)):
                 continue
             if fix.after is None and not any(map(self._is_taken, paths)):
                 self._written.update(paths)
-                self._above.update(above for path in paths for above in lineage(path))
+                self._above.update(*map(lineage, paths))
             elif fix.after not in self.fixes:
                 continue
             self.fixes[fix] = None

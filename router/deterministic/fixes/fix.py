@@ -1,6 +1,6 @@
 """One thing that code can do, and the repairs that record several of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ....schemas.outcome import Reason
@@ -16,8 +16,8 @@ class Fix:
     after: "Fix | None" = None
 
     @property
-    def paths(self) -> Iterator[str]:
-        return (op[key] for op in self.patch for key in ("path", "from") if key in op)
+    def paths(self) -> list[str]:
+        return [op[key] for op in self.patch for key in ("path", "from") if key in op]
 
     @property
     def depth(self) -> int:

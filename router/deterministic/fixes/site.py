@@ -15,7 +15,7 @@ class Site:
         self.contract_type, self.case, self.contract = contract_type, case, case.contract
         held = {issue.target for issue in case.issues if issue.kind != "local"}
         self.issues = [issue for issue in case.issues if issue.target not in held]
-        self.targets = dict.fromkeys(issue.target for issue in self.issues)
+        self.targets = {issue.target: None for issue in self.issues}
 
     def is_failing(self, path: str) -> bool:
         """Whether an issue points at `path` or at something that holds it."""

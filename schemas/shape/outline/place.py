@@ -52,9 +52,12 @@ class Place:
 
     def accepts(self, value: Json) -> bool:
         try:
-            return any(self._walker.accepts(form, value) for form in self.forms)
+            for form in self.forms:
+                if self._walker.accepts(form, value):
+                    return True
         except (ValueError, ArithmeticError):  # not JSON, or an exponent that nothing can hold
-            return False
+            pass
+        return False
 
     def requires(self, key: str, holder: dict[str, Json]) -> bool:
         """Whether each form that this object could be meant for needs the key."""

@@ -93,18 +93,21 @@ class Search:
 
     def _inside(self, spot: Spot, hints: Hints) -> Reading:
         value, fixes = spot.value, []
-        if not (isinstance(value, dict | list) and spot.place.allows_type(value)):
+        if not (isinstance(value, (dict, list)) and spot.place.allows_type(value)):
             return Reading(value, [])
         pending: dict[Json, tuple[Hints, Fix | None]]
         value = value.copy()
         if isinstance(value, list):
-            hinted = {int(key): inner for key, inner in (hints or {}).items() if key.isdecimal()}
-            indexes = range(len(value)) if hints is None else hinted
-            pending = {i: (hinted.get(i), spot.after) for i in indexes if i < len(value)}
+            hinted = dict.fromkeys(map(str, range(len(value)))) if hints is None else hints
+            pending = {
+                int(key): (inner, spot.after)
+                for key, inner in hinted.items()
+                if key.isdecimal() and int(key) < len(value)
+            }
         else:
-            keys = value if hints is None else hints
-            pending = {key: ((hints or {}).get(key), spot.after) for key in keys if key in value}
-            if hints is None or any(k not in value or k not in spot.place.names for k in hints):
+            hinted = dict.fromkeys(value) if hints is None else hints
+            pending = {key: (inner, spot.after) for key, inner in hinted.items() if key in value}
+            if hints is None or not hints.keys() <= pending.keys() <= spot.place.names.keys():
                 for move in (move for move in moves(spot) if move.by in self._only):
                     fixes.append(Fix(move.by, move.patch(spot.path), spot.after))
                     for key in move.old:
@@ -124,7 +127,7 @@ class Search:
 
 
 def _holds_one(value: Json) -> bool:
-    return isinstance(value, dict | list) and len(value) == 1
+    return isinstance(value, (dict, list)) and len(value) == 1
 
 
 def _is_empty_optional(member: Spot, spot: Spot, holder: Json) -> bool:

@@ -25,7 +25,8 @@ _MAX_WRITTEN = 200
 
 
 def enum_case(spot: Spot) -> Iterator[Json]:
-    if (option := only_match(spot.value, {o: o for o in spot.place.options})) is not MISSING:
+    options = spot.place.options
+    if options and (option := only_match(spot.value, {o: o for o in options})) is not MISSING:
         yield option
 
 

@@ -26,7 +26,7 @@ class Spot:
     @property
     def is_rejected(self) -> bool:
         """An issue on a scalar settles it, since a pydantic model can refuse more than it shows."""
-        untouched = self.after is None and not isinstance(self.value, dict | list)
+        untouched = self.after is None and not isinstance(self.value, (dict, list))
         return (untouched and self.path in self.site.targets) or not self.place.accepts(self.value)
 
     def member(self, key: str | int, container: Json, after: Fix | None) -> "Spot":
