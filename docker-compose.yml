@@ -3,12 +3,19 @@
 #   docker compose up
 #   MICROPATCH_PATCH_MODEL=openai:gpt-6-luna docker compose up
 #
+# In the worker, 127.0.0.1 is the container itself. A model server on this machine is at
+# host.docker.internal, and on Linux it must listen on Docker's bridge as well as on loopback:
+#
+#   export OPENAI_BASE_URL=http://host.docker.internal:11434/v1
+#   MICROPATCH_PATCH_MODEL=openai:smollm2:1.7b docker compose up
+#
 # For your own contract types, mount their folder in the worker and name it in MICROPATCH_TYPE.
 name: micropatch
 
 services:
   kafka:
     image: apache/kafka:4.4.0
+    restart: unless-stopped
     ports:
       - 127.0.0.1:9092:9092
     environment:
@@ -44,6 +51,8 @@ services:
     depends_on:
       kafka:
         condition: service_healthy
+    extra_hosts:
+      - host.docker.internal:host-gateway
     ports:
       - 127.0.0.1:9464:9464
     environment:
