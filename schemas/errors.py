@@ -23,3 +23,15 @@ class ModelUnavailable(MicropatchError):
 
 class RequestRefused(ModelUnavailable):
     """The provider is up, but will not take this one request."""
+
+
+class NoAnswer(ModelUnavailable):
+    """The call's time ran out."""
+
+
+class Postponed(ModelUnavailable):
+    """The provider may be asked again in `seconds`, which is past the call's time limit."""
+
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.seconds = seconds

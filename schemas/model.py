@@ -19,9 +19,10 @@ class Price:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelRequest:
-    """`schema` is the JSON Schema of the reply. `timeout` is all the time left, retries too.
+    """`schema` is the JSON Schema of the reply. `timeout` is this call's limit, retries too.
 
     `thinking_tokens` is the part of `max_tokens` that the gate added as room for thinking.
+    `spare_seconds` is what the budget has beyond `timeout`, for a wait that a provider asks for.
     """
 
     system: str
@@ -31,6 +32,7 @@ class ModelRequest:
     timeout: float = 60.0
     logprobs: bool = False
     thinking_tokens: int = 0
+    spare_seconds: float = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,9 +2,11 @@
 
 import asyncio
 import threading
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from itertools import chain
 
 from ..router.events import of_verdict
@@ -12,9 +14,9 @@ from ..router.flow import Flow
 from ..router.round import Round, RoundStore
 from ..router.steps import Ask, Step
 from ..schemas.case import Stage
-from ..schemas.errors import ModelUnavailable
+from ..schemas.errors import ModelUnavailable, NoAnswer, Postponed
 from ..schemas.event import EventSink
-from ..schemas.model import ModelReply
+from ..schemas.model import Model, ModelReply, ModelRequest
 from ..schemas.outcome import Outcome
 from .background import in_background
 
@@ -30,22 +32,35 @@ async def settle(step: Step | Ask) -> Step:
 
 
 async def call(ask: Ask) -> ModelReply | ModelUnavailable:
-    name = ask.model.name
+    """The call's limit starts afresh after a wait that the provider asks for, budget allowing."""
+    request = ask.request
+    end = time.monotonic() + request.timeout + request.spare_seconds
+    while isinstance(reply := await _within_limit(ask.model, request), Postponed):
+        left = end - time.monotonic() - reply.seconds
+        if left <= 0:
+            break
+        await asyncio.sleep(reply.seconds)
+        request = replace(request, timeout=min(request.timeout, left))
+    return reply
+
+
+async def _within_limit(model: Model, request: ModelRequest) -> ModelReply | ModelUnavailable:
+    name = model.name
     try:
         async with asyncio.timeout(None) as limit:
             # In two steps, so that a reply that came while this loop was held up still wins.
             loop = asyncio.get_running_loop()
             timer = loop.call_later(
-                ask.request.timeout, lambda: limit.reschedule(loop.time() + _GRACE_SECONDS)
+                request.timeout, lambda: limit.reschedule(loop.time() + _GRACE_SECONDS)
             )
             try:
-                return await ask.model.complete(ask.request)
+                return await model.complete(request)
             finally:
                 timer.cancel()
     except ModelUnavailable as error:
         return error
     except TimeoutError:
-        return ModelUnavailable(f"{name} did not answer within budget.seconds")
+        return NoAnswer(f"{name} did not answer within {request.timeout:.3g} s")
     except Exception as error:  # its text could hold a key, so only its kind is passed on
         return ModelUnavailable(f"{name} raised {type(error).__name__}")
 

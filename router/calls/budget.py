@@ -2,10 +2,16 @@
 
 from ...schemas.json.values import dumps
 from ...schemas.model import Model, ModelReply, ModelRequest, Price
-from ...schemas.patch import Usage
+from ...schemas.patch import Tier, Usage
 from ...schemas.policy import Budget
 
 _CHAT_TOKENS = 64  # what a provider may add around the messages
+_CALL_SECONDS = {Tier.MICRO_PATCH: 30, Tier.RECONSIDERATION: 60}
+
+
+def call_limit(budget: Budget, tier: Tier) -> float:
+    """How long one call may take. A budget above the default is for a slow model, which gets it."""
+    return _CALL_SECONDS[tier] + max(0, budget.seconds - Budget().seconds)
 
 
 def shortfall(
@@ -35,6 +41,13 @@ def affordable(budget: Budget, spent: Usage, model: Model, request: ModelRequest
         return more
     spare = budget.usd - (spent.cost_usd or 0) - _most(model.price, request)
     return int(max(0, min(more, spare / model.price.of(0, 1) - 1)))  # less one, for rounding
+
+
+def usage_of_hung(budget: Budget, model: Model, request: ModelRequest) -> Usage:
+    """A cancelled call may be billed, so under a cap it is charged the most it could cost."""
+    if budget.usd is None or model.price is None:
+        return usage_of(model, ModelReply(""))
+    return Usage(1, 0, 0, _most(model.price, request))
 
 
 def _most(price: Price, request: ModelRequest) -> float:

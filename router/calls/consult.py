@@ -6,14 +6,14 @@ from typing import TypeAlias
 
 from ...schemas.case import Case, Proposal, Stop
 from ...schemas.conclusion import Conclusion, Signal, hopeless
-from ...schemas.errors import ModelUnavailable
+from ...schemas.errors import ModelUnavailable, NoAnswer
 from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import label
 from ...schemas.model import Model, ModelReply, ModelRequest
 from ...schemas.outcome import Reason
 from ...schemas.patch import Attempt, Repair, Result, Tier, Usage
 from ...schemas.policy import Budget
-from .budget import affordable, shortfall, usage_of
+from .budget import affordable, call_limit, shortfall, usage_of, usage_of_hung
 from .dialogue import Abstained, Answer, Dialogue
 from .models import Models
 from .thinking import ROOM, starved, with_room
@@ -21,6 +21,7 @@ from .thinking import ROOM, starved, with_room
 UNSCORED = "the confidence guard could not run: the model gave no log-probabilities for its answer"
 _STARVED = "thinking used up the token limit before there was an answer"
 _NO_MORE = "budget.usd leaves no room for more"
+_SLOW = "if the model is that slow, raise budget.seconds"
 
 Call: TypeAlias = tuple[Model, ModelRequest]
 Calls: TypeAlias = Generator[Call, ModelReply | ModelUnavailable, Conclusion]
@@ -78,17 +79,27 @@ class Caller:
     def _call(
         self, model: Model, request: ModelRequest, before: Usage, tier: Tier
     ) -> Generator[Call, ModelReply | ModelUnavailable, tuple[ModelReply | Stop, Usage]]:
-        """One request, made once more with room if thinking used up its tokens."""
-        usage, cause = Usage(), ""
+        """One request, made once more with room if thinking used up its tokens, or if it hung."""
+        usage, cause, hung = Usage(), "", ""
         wanted = ROOM if model.name in self.models.thinkers else 0
         while True:
             seconds, spent = self.seconds(), before + usage
             room = affordable(self.budget, spent, model, request, wanted)
-            sent = replace(with_room(request, room), timeout=self.budget.seconds - seconds)
+            left = self.budget.seconds - seconds
+            limit = min(left, call_limit(self.budget, tier))
+            sent = replace(with_room(request, room), timeout=limit, spare_seconds=left - limit)
             short = shortfall(self.budget, spent, seconds, model, sent)
+            if hung and short:
+                return Stop(tier, Reason.MODEL_UNAVAILABLE, f"{hung}, and {short}"), usage
             if short or (cause and not room):
                 return Stop(tier, Reason.BUDGET_EXHAUSTED, cause + (short or _NO_MORE)), usage
             reply = yield model, sent
+            if isinstance(reply, NoAnswer):
+                usage += usage_of_hung(self.budget, model, sent)
+                if hung or limit == left:
+                    return Stop(tier, Reason.MODEL_UNAVAILABLE, f"{cause}{reply}; {_SLOW}"), usage
+                hung = str(reply)
+                continue
             if isinstance(reply, ModelUnavailable):
                 usage += usage_of(model, ModelReply(""))
                 return Stop(tier, Reason.MODEL_UNAVAILABLE, cause + str(reply)), usage

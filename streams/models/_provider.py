@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from ...schemas.errors import MicropatchError, ModelUnavailable, RequestRefused
+from ...schemas.errors import MicropatchError, ModelUnavailable, NoAnswer, Postponed, RequestRefused
 from ...schemas.json.values import dumps
 from ...schemas.model import ModelReply, ModelRequest, Price
 from ..background import close_on, in_background
@@ -35,10 +35,6 @@ class Answer:
     tokens: Tokens | None
     service_tier: str | None = None
     logprobs: tuple[tuple[str, float], ...] | None = None
-
-
-class _Refusal(str):
-    """Why there is no answer, where the cause is the request itself."""
 
 
 class ProviderModel(ABC):
@@ -74,10 +70,10 @@ class ProviderModel(ABC):
         deadline = time.monotonic() + request.timeout
         call = in_background(self._call(request, deadline))
         result = await asyncio.wrap_future(call)
-        if isinstance(result, str):
+        if isinstance(result, ModelUnavailable):
             # Raised here so that no SDK error, with its headers and body, hangs on as its context.
-            error = RequestRefused if isinstance(result, _Refusal) else ModelUnavailable
-            raise error(f"{self.name}: {result}")
+            result.args = (f"{self.name}: {result}",)
+            raise result
         unscored = request.logprobs and result.finish == "stop" and not result.logprobs
         if unscored and not self._warned:
             self._warned = True
@@ -90,13 +86,13 @@ class ProviderModel(ABC):
             result.text, result.finish, tokens.input, tokens.output, cost, result.logprobs
         )
 
-    async def _call(self, request: ModelRequest, deadline: float) -> Answer | str:
+    async def _call(self, request: ModelRequest, deadline: float) -> Answer | ModelUnavailable:
         """The answer, or why there is none."""
         loop = asyncio.get_running_loop()
         if loop is not self._loop:  # the first call, or the first since a fork
             weakref.finalize(self, close_on, loop, self._connect(afresh=self._loop is not None))
             self._loop = loop
-        late = f"no answer within the {max(request.timeout, 0):.3g} s left"
+        late = NoAnswer(f"no answer within the {max(request.timeout, 0):.3g} s allowed")
         if deadline <= time.monotonic():
             return late
         try:
@@ -106,11 +102,12 @@ class ProviderModel(ABC):
             return late
         except ValidationError:
             # Not tried again: it may have been billed, and the budget covers one call.
-            return f"the response is not a model's reply; check {self._provider.upper()}_BASE_URL"
+            why = f"the response is not a model's reply; check {self._provider.upper()}_BASE_URL"
         except Exception as error:  # such as a login that expired, or text that cannot be sent
-            return f"the request could not be made ({type(error).__name__})"
+            why = f"the request could not be made ({type(error).__name__})"
+        return ModelUnavailable(why)
 
-    async def _persist(self, request: ModelRequest, deadline: float) -> Answer | str:
+    async def _persist(self, request: ModelRequest, deadline: float) -> Answer | ModelUnavailable:
         without = self._refused
         tries = 0
         while True:
@@ -126,10 +123,11 @@ class ProviderModel(ABC):
                 tries += 1
                 why = failure.explain(self._provider) + (f" ({tries} tries)" if tries > 1 else "")
                 if not failure.passing or tries == MAX_TRIES:
-                    return _Refusal(why) if failure.of_this_request else why
+                    return (RequestRefused if failure.of_this_request else ModelUnavailable)(why)
                 pause = failure.pause(tries)
                 if time.monotonic() + pause >= deadline:
-                    return f"{why}; a wait of {pause:.1f} s would pass the time limit"
+                    why += f"; a wait of {pause:.1f} s would pass the time limit"
+                    return Postponed(why, pause) if failure.asked_pause() else ModelUnavailable(why)
                 await asyncio.sleep(pause)
             else:
                 # Only an answer shows that the option was the trouble.

@@ -74,9 +74,9 @@ class Failure(Exception):
 
     def pause(self, tries: int) -> float:
         """Seconds to wait after this many tries. The jitter keeps concurrent calls apart."""
-        return max(self._asked_pause(), FIRST_PAUSE * 2.0 ** (tries - 1) * random.uniform(0.5, 1))
+        return max(self.asked_pause(), FIRST_PAUSE * 2.0 ** (tries - 1) * random.uniform(0.5, 1))
 
-    def _asked_pause(self) -> float:
+    def asked_pause(self) -> float:
         for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
             try:
                 seconds = float(self._headers.get(header, "")) * unit

@@ -88,7 +88,8 @@ def test_time_on_a_topic_is_not_charged(tmp_path):
     flow = Flow(load_types([write_type(tmp_path, repair=SMALL)]), replying(), clock=lambda: now[0])
     case = flow.step(flow.admit(Submission(BROKEN.encode(), "1")).result).result
     now[0] += 3600
-    assert flow.step(case).request.timeout == 120
+    request = flow.step(case).request
+    assert request.timeout + request.spare_seconds == 120
     assert flow.step(replace(case, seconds={"none": 120})).result.reason == "budget_exhausted"
 
 
