@@ -62,7 +62,8 @@ def _ask_again(
     case = case.with_attempt(Attempt(answer.tier, answer.by, Result.REFUSED, codes, faults))
     why = f"the answer by {answer.by} was refused: {label(faults[0].path)}: {faults[0].message}"
     if not again:
-        return hopeless(case, Reason.PATCH_REFUSED, why, faults)
+        # An invalid contract stays just that, and open to a better correction.
+        return hopeless(case, Reason.INVALID if case.issues else Reason.PATCH_REFUSED, why, faults)
     issues = tuple(again.get(issue.key, issue) for issue in case.issues)
     asked = replace(case, issues=issues, escalated=why)
     return Conclusion(Signal.FOR_PRIMARY_OR_PERSON, asked, faults)

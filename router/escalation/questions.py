@@ -7,12 +7,25 @@ from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import get, label
 from ...schemas.json.values import parse_checked, same
+from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Repair
 from ..applier.apply import Applied
 from ..applier.grants import authority_of_person
 from ..applier.review import is_progress
 from ..guards.lost_words import guarded_apply
 from ..triage import patchable, reconsiderable
+
+CORRECTABLE = frozenset(
+    {
+        Reason.INVALID,
+        Reason.NO_MODEL,
+        Reason.MODEL_UNAVAILABLE,
+        Reason.REPAIR_ABANDONED,
+        Reason.ATTEMPTS_EXHAUSTED,
+        Reason.BUDGET_EXHAUSTED,
+    }
+)
+"""A record that failed for one of these asks nothing, but its issues say which values are wrong."""
 
 
 def questions(issues: Sequence[Issue]) -> list[Issue]:
@@ -22,6 +35,13 @@ def questions(issues: Sequence[Issue]) -> list[Issue]:
     """
     personal = [issue for issue in issues if issue.kind == "identity"]
     return personal or [issue for issue in issues if issue.question]
+
+
+def open_to_answer(failed: Outcome) -> Sequence[Issue]:
+    """The issues of a failed record whose values a person may give."""
+    if failed.reason is Reason.NEEDS_CLARIFICATION:
+        return questions(failed.issues)
+    return failed.issues if failed.reason in CORRECTABLE else ()
 
 
 def askable(contract_type: ContractType, case: Case) -> list[Issue]:
@@ -34,7 +54,7 @@ def askable(contract_type: ContractType, case: Case) -> list[Issue]:
 
 def apply_answer(contract_type: ContractType, case: Case, answer: Repair) -> Applied | Refused:
     """Put an answer through the applier. It must settle what it sets, and break nothing else."""
-    asked = [path for issue in askable(contract_type, case) for path in issue.causes]
+    asked = [path for issue in case.issues for path in issue.causes]
     authority = authority_of_person(contract_type, asked)
     applied = guarded_apply(contract_type, case, Proposal(answer.tier, (answer,)), authority)
     if isinstance(applied, Refused):
@@ -43,7 +63,7 @@ def apply_answer(contract_type: ContractType, case: Case, answer: Repair) -> App
     for operation in answer.patch:
         path = operation["path"]
         if operation["op"] not in ("add", "replace") or path not in asked:
-            message = f"an answer sets a value that was asked for, and {label(path)} was not"
+            message = f"an answer sets a failing value, and {label(path)} is not one"
             return Refused((Issue("not_allowed", path, message),))
         if not same(get(contract, path), operation["value"], loose_numbers=True):
             message = f"{label(path)} is worked out by code, which gives another value"

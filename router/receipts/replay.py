@@ -78,7 +78,7 @@ def redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) ->
 
 def _round(contract_type: ContractType, case: Case, rest: Sequence[Repair]) -> Applied | Refused:
     first = rest[0]
-    if not contract_type.policy.enabled:
+    if not (contract_type.policy.enabled or (is_answer(first) and case.readable)):
         return _refused(f"the type `{contract_type.name}` declares no repair")
     case = located(contract_type, case)  # as the router does before every round
     if first.tier is Tier.DETERMINISTIC or not case.readable:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from ...router.escalation.questions import questions
+from ...router.escalation.questions import open_to_answer
 from ...router.escalation.resubmit import fingerprint, obstacle
 from ...schemas.errors import MicropatchError
 from ...schemas.issue import Issue
@@ -22,6 +22,8 @@ def waiting_record(
     known = {fingerprint(failed.input): failed for failed in failures}
     waiting = {key: failed for key, failed in known.items() if key not in taken}
     asking = [key for key, failed in known.items() if failed.reason is Reason.NEEDS_CLARIFICATION]
+    if which is not None or not waiting.keys() & asking:  # a question goes before a correction
+        asking += [key for key, failed in known.items() if open_to_answer(failed)]
     if which is not None:
         named = [key for key in known if key.removeprefix("sha256:").startswith(which)]
         if len(named) != 1:
@@ -32,8 +34,8 @@ def waiting_record(
         raise _choose(f"the id {show(id)} was used for more than one input", waiting)
     if not waiting:
         raise MicropatchError(
-            f"{show(id)} has already been answered or redriven, so nothing was done. "
-            "If that fails too, it can be answered again"
+            f"{show(id)} has already been answered or redriven, or was dismissed, so nothing was "
+            "done. If it fails once more, it can be answered again"
         )
     failed = next((waiting[key] for key in asking if key in waiting), None)
     if failed is None:
@@ -55,7 +57,7 @@ def _choose(problem: str, waiting: dict[str, Outcome]) -> MicropatchError:
     lines = [
         f"  --fingerprint {key[_SHORT]}  {failed.input.source or ''}  {failed.detail}"
         for key, failed in waiting.items()
-        if failed.reason is Reason.NEEDS_CLARIFICATION
+        if open_to_answer(failed)
     ]
     advice = "say which you mean:" if lines else "none waits for an answer"
     return MicropatchError("\n".join(map(plain, [f"{problem}; {advice}", *lines])))
@@ -63,7 +65,7 @@ def _choose(problem: str, waiting: dict[str, Outcome]) -> MicropatchError:
 
 def read_answers(failed: Outcome, typed: Sequence[str]) -> dict[str, Json]:
     """A value for each path, from arguments of the form PATH=VALUE or VALUE."""
-    asked = {path: issue for issue in questions(failed.issues) for path in issue.causes}
+    asked = {path: issue for issue in open_to_answer(failed) for path in issue.causes}
     if not asked:
         raise MicropatchError(f"the record of {show(failed.id)} holds no question; see `redrive`")
     values: dict[str, Json] = {}

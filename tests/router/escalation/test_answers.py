@@ -16,7 +16,7 @@ from micropatch.schemas.submission import Submission
 from micropatch.streams.loader import load_types
 from micropatch.streams.models.scripted import ScriptedModel
 from micropatch.streams.runner import run_in_order
-from support.types import answering, order, replying, write_type
+from support.types import ORDER_SCHEMA, answering, order, replying, write_type
 
 CODE = """
 def customers(name, context):
@@ -131,10 +131,39 @@ def test_a_lock_beats_a_person(run):
     assert not refused.accepted
 
 
-def test_a_wrong_value_that_could_never_be_a_question_is_not_open_to_an_answer(run):
-    failed = run(order(currency="yen"))
-    assert failed.reason == "invalid"
-    assert run(answered(failed, {"/currency": "EUR"}, "me")).reason == "patch_refused"
+@pytest.mark.parametrize("repair", [POLICY, {"enabled": False}])
+def test_a_person_corrects_the_failing_values_together_or_in_turn(run, repair):
+    wrong = order(currency="yen")
+    del wrong["status"]
+    failed = run(wrong, repair=repair)
+    both = run(answered(failed, {"/currency": "EUR", "/status": "OPEN"}, "me"), repair=repair)
+    half = run(answered(failed, {"/currency": "EUR"}, "one"), repair=repair)
+    assert (failed.reason, half.reason) == ("invalid", "invalid")
+    rest = run(answered(half, {"/status": "OPEN"}, "two"), repair=repair)
+    assert both.contract == rest.contract == order()
+    assert [r.by for r in rest.repairs] == ["person:one", "person:two"]
+
+
+@pytest.mark.parametrize(
+    ("values", "locked", "why"),
+    [
+        ({"/currency": "EUR"}, ["/currency"], "/currency is locked"),
+        ({"/currency": "pounds"}, [], "pounds"),
+        ({"/currency": "EUR", "/status": "DONE"}, [], "/status is not one of the failing paths"),
+    ],
+)
+def test_a_refused_correction_leaves_the_record_invalid(run, values, locked, why):
+    failed = run(order(currency="yen"), locked=locked)
+    refused = run(answered(failed, values, "me"), locked=locked)
+    assert (refused.reason, refused.issues, refused.repairs) == ("invalid", failed.issues, ())
+    assert why in refused.detail
+
+
+def test_a_correction_of_a_whole_list_drops_no_item(run):
+    schema = ORDER_SCHEMA | {"properties": {"lines": {"maxItems": 1}}}
+    failed = run(order(), schema=schema, repair={})
+    refused = run(answered(failed, {"/lines": [LINE]}, "me"), schema=schema, repair={})
+    assert (refused.reason, "remove" in refused.detail) == ("invalid", True)
 
 
 def test_a_valid_contract_is_not_open_to_an_answer(run):
