@@ -5,20 +5,26 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import partial
-from typing import Literal
+from typing import Any, Generic, Literal, Protocol
 
 import orjson
 from pydantic import AwareDatetime
+from typing_extensions import TypeVar
 
-from .errors import FormatError
+from . import feedback
+from .errors import FormatError, MicropatchError
+from .finish import is_cut_off
 from .issue import Issue
-from .json.values import Json, dumps, dumps_checked, parse_checked
+from .json.values import MISSING, Json, dumps, dumps_checked, parse_checked
 from .patch import Attempt, Repair, Tier, Usage
 from .stored import build, read_versioned
 from .submission import StoredSubmission
 
 VERSION = 1
 NO_USAGE = Usage()
+
+Value = TypeVar("Value", covariant=True, default=Any)
+"""What an accepted contract is to the program: a pydantic model's instance, or plain data."""
 
 
 class Reason(StrEnum):
@@ -42,8 +48,28 @@ class Reason(StrEnum):
     INTERNAL_ERROR = "internal_error"
 
 
+# The detail of these is about the user's code or ours, and is no model's business.
+_NOT_THE_WRITERS = (Reason.RULE_ERROR, Reason.INTERNAL_ERROR, Reason.BAD_MESSAGE)
+
+
+class TypeAtHand(Protocol):
+    def value(self, text: bytes) -> Json: ...
+
+    def feedback(self, outcome: "Outcome") -> str: ...
+
+
+class _FromGate:
+    """A gate's outcome knows its type. That is no field, so a record or a pickle is only data."""
+
+    __slots__ = ("_type",)
+    _type: TypeAtHand | None
+
+    def __getstate__(self) -> object:
+        return None, {name: getattr(self, name) for name in Outcome.__dataclass_fields__}
+
+
 @dataclass(slots=True, kw_only=True)
-class Outcome:
+class Outcome(_FromGate, Generic[Value]):
     """An accepted contract with its receipt, or a fail-closed record.
 
     `text` is the accepted contract's JSON: the input's own bytes where nothing was repaired.
@@ -82,6 +108,28 @@ class Outcome:
     def contract(self) -> Json:
         """A fresh copy of the accepted contract, or None if it failed."""
         return None if self.text is None else parse_checked(self.text)
+
+    def unwrap(self) -> Value:
+        """The pydantic model's instance, or plain data for a schema. Raises FailedClosed."""
+        if self.text is None:
+            raise FailedClosed(self)
+        known = getattr(self, "_type", None)
+        value: Value = known.value(self.text) if known else self.contract
+        return value
+
+    @property
+    def feedback(self) -> str:
+        """What to tell the model that wrote the contract. Empty if it was accepted."""
+        if self.reason is None:
+            return ""
+        if self.reason in _NOT_THE_WRITERS:
+            return feedback.NOT_CHECKED
+        if self.reason is Reason.UNKNOWN_TYPE:
+            return f"Nothing was done: {self.detail}".replace("no type", "no tool", 1)
+        if self.reason is Reason.UNREADABLE and is_cut_off(self.input.finish_reason):
+            return feedback.CUT_OFF
+        known = getattr(self, "_type", None)
+        return known.feedback(self) if known else feedback.describe(self.issues, None, MISSING)
 
     def to_json(self) -> bytes:
         """The outcome as one line, without its line break."""
@@ -124,3 +172,14 @@ class Outcome:
         except ValueError as error:
             raise FormatError(f"not an outcome: its contract {error}") from None
         return build(cls, {"time": None} | fields, "an outcome")
+
+
+class FailedClosed(MicropatchError):
+    """`unwrap` was called on an outcome that has no contract."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome)
+        self.outcome = outcome
+
+    def __str__(self) -> str:
+        return f"{self.outcome.type} failed closed as {self.outcome.reason}: {self.outcome.detail}"

@@ -4,10 +4,14 @@ import difflib
 from collections.abc import Iterable
 
 
-def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+def near(name: str, known: Iterable[str], most: int = 3, cutoff: float = 0.6) -> list[str]:
+    """The nearest first."""
     by_lower = {other.lower(): other for other in known}
-    close = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=cutoff)
-    return by_lower[close[0]] if close else None
+    return [by_lower[n] for n in difflib.get_close_matches(name.lower(), by_lower, most, cutoff)]
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    return next(iter(near(name, known, 1, cutoff)), None)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,58 +1,37 @@
 """The library's face."""
 
-import logging
-import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Self, TypeVar
+from typing import Any, Generic, Self, overload
 
-from ..router.flow import Flow
-from ..router.loop import Loop, with_loop
+from pydantic import BaseModel
+from typing_extensions import TypeVar
+
+from ..router.loop import Loop
 from ..router.round import RoundStore
-from ..router.steps import Ask
 from ..schemas.contract_type import ContractType
 from ..schemas.event import EventSink
 from ..schemas.json.values import Json, as_json
 from ..schemas.model import Model
-from ..schemas.outcome import Outcome
-from ..schemas.submission import Submission
-from .loader import load_type
-from .models import open_model
-from .runner import advance, finish, finish_blocking
+from ..schemas.outcome import Outcome, Reason, Value
+from .base_gate import BaseGate, Keep, Raw, split_options, submit
+from .loader import define_type, load_type
 
-T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 
 
-class Gate:
+class Gate(BaseGate, Generic[Value]):
     """Validates and repairs contracts of one type. Safe to share between threads and tasks.
 
     A model is `"openai:NAME"`, `"anthropic:NAME"` or any `Model`. Each sink is called with each
-    event, and `store` with each round of a repair; if one raises, that is logged and the repair
-    goes on. `loop` replaces parts of the critic loop. A bad contract never raises: it gives a
-    failed outcome.
+    event, and `store` with each round of a repair. `keep` is a file to append each outcome to, or
+    a function that takes it. If one of them raises, that is logged and the repair goes on. `loop`
+    replaces parts of the critic loop. A bad contract never raises: it gives a failed outcome.
     """
 
-    def __init__(
-        self,
-        contract_type: ContractType,
-        *,
-        patch_model: Model | str | None = None,
-        primary_model: Model | str | None = None,
-        sinks: Iterable[EventSink] = (),
-        store: RoundStore | None = None,
-        loop: Loop | None = None,
-    ) -> None:
-        if loop is not None:
-            contract_type = with_loop(contract_type, loop)
-        self._type = contract_type
-        self._sinks = tuple(map(_guarded, sinks))
-        self._flow = Flow(
-            {contract_type.name: contract_type},
-            _model(patch_model),
-            _model(primary_model),
-            with_events=bool(self._sinks),
-        )
-        self._store = None if store is None else _guarded(store)
+    def __init__(self, contract_type: ContractType, **options: Any) -> None:
+        super().__init__({contract_type.name: contract_type}, **options)
+        self._type = self._flow.types[contract_type.name]
 
     @classmethod
     def load(
@@ -64,6 +43,7 @@ class Gate:
         sinks: Iterable[EventSink] = (),
         store: RoundStore | None = None,
         loop: Loop | None = None,
+        keep: Keep | None = None,
     ) -> Self:
         """A gate for a type's YAML file or a bundled name. Raises ContractTypeError."""
         return cls(
@@ -73,79 +53,63 @@ class Gate:
             sinks=sinks,
             store=store,
             loop=loop,
+            keep=keep,
         )
+
+    @overload
+    @classmethod
+    def define(cls, shape: type[M], **keys: Any) -> "Gate[M]": ...
+
+    @overload
+    @classmethod
+    def define(cls, shape: Mapping[str, Any], **keys: Any) -> "Gate[Any]": ...
+
+    @classmethod
+    def define(cls, shape: type[BaseModel] | Mapping[str, Any], **keys: Any) -> "Gate[Any]":
+        """A gate for a pydantic model or a JSON Schema. Raises ContractTypeError.
+
+        `keys` are those of a type file, with functions in place of `module:name`, and the options
+        of `load`.
+        """
+        policy, options = split_options(keys)
+        return cls(define_type(shape, policy), **options)
 
     def repair(
         self,
-        raw: str | bytes,
+        raw: Raw,
         *,
         context: Mapping[str, Json] | None = None,
         finish_reason: str | None = None,
         id: str | None = None,
-    ) -> Outcome:
-        """The verdict on a model's text. `context` is JSON data for the rules and the repairs."""
-        state = self._start(_submission(raw, context, finish_reason, id))
-        return finish_blocking(self._flow, state, self._sinks, self._store)
+    ) -> Outcome[Value]:
+        """The verdict on a model's text, or on the dict or list that an SDK made of it.
+
+        `context` is JSON data for the rules and the repairs.
+        """
+        return self._verdict(self._admit(None, raw, context, finish_reason, id))
 
     async def arepair(
         self,
-        raw: str | bytes,
+        raw: Raw,
         *,
         context: Mapping[str, Json] | None = None,
         finish_reason: str | None = None,
         id: str | None = None,
-    ) -> Outcome:
+    ) -> Outcome[Value]:
         """As `repair`, awaiting any model call."""
-        state = self._start(_submission(raw, context, finish_reason, id))
-        return await finish(self._flow, state, self._sinks, self._store)
+        return await self._averdict(self._admit(None, raw, context, finish_reason, id))
 
     def apply(
         self,
-        raw: str | bytes,
+        raw: Raw,
         patch: Json,
         *,
         context: Mapping[str, Json] | None = None,
         id: str | None = None,
         by: str = "patch",
-    ) -> Outcome:
+    ) -> Outcome[Value]:
         """Put an RFC 6902 patch from anywhere through the applier, with tier 2's authority."""
-        step = self._flow.apply(self._type, _submission(raw, context, None, id), as_json(patch), by)
-        outcome = advance(self._flow, step, self._sinks)
-        assert isinstance(outcome, Outcome)  # a patch from outside gets its verdict in one step
-        return outcome
-
-    def _start(self, submission: Submission) -> Outcome | Ask:
-        return advance(self._flow, self._flow.admit(submission), self._sinks, self._store)
-
-
-def _guarded(listener: Callable[[T], object]) -> Callable[[T], None]:
-    """A listener's fault must not cost the caller a verdict, least of all one that was paid for."""
-    if not callable(listener):
-        raise TypeError(f"expected each sink and the store to be callable, got {listener!r:.80}")
-
-    def tell(news: T) -> None:
-        try:
-            listener(news)
-        except Exception:
-            logging.getLogger("micropatch").exception("%r raised; the repair goes on", listener)
-
-    return tell
-
-
-def _model(model: Model | str | None) -> Model | None:
-    return open_model(model) if isinstance(model, str) else model
-
-
-def _submission(
-    raw: str | bytes, context: Mapping[str, Json] | None, finish_reason: str | None, id: str | None
-) -> Submission:
-    if isinstance(raw, str):
-        raw = raw.encode(errors="surrogatepass")  # a lone surrogate then fails closed as not text
-    elif not isinstance(raw, bytes):
-        raise TypeError(f"expected the model's text as str or bytes, got {type(raw).__name__}")
-    if not isinstance(finish_reason, str | None):
-        raise TypeError(f"expected finish_reason to be text, such as 'stop', got {finish_reason!r}")
-    given = as_json(context) if context else {}
-    return Submission(
-        raw, secrets.token_hex(12) if id is None else str(id), None, given, finish_reason
-    )
+        submission, fault = submit(None, raw, context, None, id)
+        if fault is not None:
+            return self._verdict(self._flow.give_up(submission, Reason.BAD_INPUT, fault, 0.0))
+        return self._verdict(self._flow.apply(self._type, submission, as_json(patch), by))

@@ -10,10 +10,12 @@ from ...schemas.finish import is_cut_off, stopped_by_itself
 from ...schemas.issue import Issue
 from ...schemas.json.values import show
 from ...schemas.outcome import Reason
+from ...schemas.spelling import listing, near
 from ...schemas.submission import Submission
 from .validate import Findings, fatal, validate
 
 _CALL = re.compile("tool|function", re.IGNORECASE)
+_MAX_NAMES = 15
 _MAX_BLANK = 100  # a longer run of white space is a model that has run away
 
 
@@ -64,4 +66,9 @@ def open_case(contract_type: ContractType, submission: Submission, findings: Fin
 
 def unknown_type(name: str | None, loaded: Iterable[str]) -> Issue:
     problem = "the input names no type" if name is None else f"there is no type {show(name)}"
-    return Issue("unknown_type", "", f"{problem}; expected one of {', '.join(loaded)}")
+    names, wanted = list(loaded), (name or "")[:200]
+    if close := near(wanted, names):
+        return Issue("unknown_type", "", f"{problem}; did you mean {' or '.join(close)}?")
+    if wanted and len(names) > _MAX_NAMES:
+        names = near(wanted, names, _MAX_NAMES + 1, cutoff=0)
+    return Issue("unknown_type", "", f"{problem}; expected one of {listing(names, _MAX_NAMES)}")

@@ -40,6 +40,10 @@ class ModelShape:
         shape._declared = self._declared.closed(patterns)
         return shape
 
+    def instance(self, text: bytes) -> Json:
+        """The model's instance for text that has passed `check`."""
+        return self._validate(text, strict=self._strict)
+
     def check(self, text: bytes, value: Json, /) -> list[Issue]:
         issues = self._declared.check(text, value)
         if len(issues) > MAX_ISSUES:

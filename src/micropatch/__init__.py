@@ -10,16 +10,18 @@ from .schemas.event import Event, EventSink
 from .schemas.identity import Matches, Resolver
 from .schemas.issue import Issue
 from .schemas.model import Model, ModelReply, ModelRequest, Price
-from .schemas.outcome import Outcome
+from .schemas.outcome import FailedClosed, Outcome
 from .schemas.target import Target
 from .streams.gate import Gate
 from .streams.models import open_model
 from .streams.models.scripted import ScriptedModel
+from .streams.tools import Tools
 
 __all__ = [
     "ContractTypeError",
     "Event",
     "EventSink",
+    "FailedClosed",
     "FormatError",
     "Gate",
     "Issue",
@@ -36,5 +38,6 @@ __all__ = [
     "Round",
     "ScriptedModel",
     "Target",
+    "Tools",
     "open_model",
 ]

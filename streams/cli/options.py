@@ -13,7 +13,7 @@ from ...schemas.errors import MicropatchError
 from ...schemas.json.values import Json, parse_exact
 from ...schemas.model import Model, Price
 from ...schemas.patch import Tier
-from ..loader import load_types
+from ..loader import is_reference, load_types
 from ..models import open_model
 from ..models.recording import Recorder
 
@@ -64,14 +64,28 @@ def _context(context: click.Context, parameter: click.Parameter, text: str | Non
     return value
 
 
+class TypeSource(click.Path):
+    """The variable is split like PATH, so a folder may hold spaces. `module:name` stays whole."""
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        sources: list[str] = []
+        for part in super().split_envvar_value(rv):
+            if sources and is_reference(sources[-1], part):
+                sources[-1] += f":{part}"
+            else:
+                sources.append(part)
+        return sources
+
+
 type_option = option(
     "--type",
     "types",
     multiple=True,
     required=True,
-    type=click.Path(),  # so that the variable is split like PATH, and a folder may hold spaces
+    type=TypeSource(),
     metavar="TYPE",
-    help="A contract type: a YAML file, a folder of them, or a bundled name. Repeatable.",
+    help="A contract type or tool set: a YAML file, a folder of them, a bundled name, or "
+    "module:name for one defined in Python. Repeatable.",
 )
 
 context_option = option(

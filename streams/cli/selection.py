@@ -11,8 +11,8 @@ import click
 
 from ...schemas.errors import ContractTypeError
 from ...schemas.outcome import Outcome, Reason
-from ..loader import load_types
-from .options import F, option, together
+from ..loader import is_reference, load_types
+from .options import F, TypeSource, option, together
 
 _AGO = re.compile(r"([0-9]{1,6})([smhd])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
@@ -43,7 +43,7 @@ class Selection:
 
 def optional_types(help: str) -> Callable[[F], F]:
     """`--type` for a command that can do without one."""
-    return option("--type", "types", multiple=True, type=click.Path(), metavar="TYPE", help=help)
+    return option("--type", "types", multiple=True, type=TypeSource(), metavar="TYPE", help=help)
 
 
 def type_names(given: Iterable[str]) -> tuple[str, ...]:
@@ -51,7 +51,9 @@ def type_names(given: Iterable[str]) -> tuple[str, ...]:
     names: list[str] = []
     for each in given:
         path = Path(each)
-        if path.name != each or path.suffix in (".yaml", ".yml"):
+        module, _, name = each.partition(":")
+        is_file = path.name != each or Path(each.partition("#")[0]).suffix in (".yaml", ".yml")
+        if is_file or is_reference(module, name):
             names += load_types([each])
             continue
         found: Iterable[str] = ()

@@ -14,6 +14,7 @@ from ...schemas.identity import Resolver
 from ...schemas.json.values import Json, as_json
 from ...schemas.policy import TypeSpec
 from ...schemas.shape.json_schema import JsonSchemaShape
+from ...schemas.shape.outline import Outline
 from ...schemas.shape.pydantic_model import ModelShape
 from ...schemas.shape.type_check import find_faults
 from . import code, tables
@@ -42,20 +43,26 @@ def make_type(
         return assemble(read_spec(data), None, Path(folder), functions or {})
     is_model = isinstance(schema, type)
     stand_in = {} if data.keys() & {"schema", "model"} else {"model" if is_model else "schema": ""}
-    shape = _model_shape(schema) if is_model else JsonSchemaShape(schema)
+    shape = model_shape(schema) if is_model else JsonSchemaShape(schema)
     named = read_spec({"name": "contract", **stand_in, **data})
     return assemble(named, shape, Path(folder), functions or {})
 
 
 def assemble(
-    spec: TypeSpec, shape: Shape | None, folder: Path, given: Mapping[str, Callable[..., Json]]
+    spec: TypeSpec,
+    shape: Shape | None,
+    folder: Path,
+    given: Mapping[str, Callable[..., Json]],
+    outline: Outline | None = None,
 ) -> ContractType:
+    """`outline` is the shape's, where the caller has made it already."""
+
     def function(reference: str) -> Callable[..., Json]:
         found = given[reference] if reference in given else code.find(reference, folder)
         return code.with_context(found, reference)
 
     def resolver(reference: str) -> Resolver:
-        if tables.names_table(reference):
+        if reference not in given and tables.names_table(reference):
             return tables.read_table(reference, folder)
         if ":" not in reference and reference not in given:
             raise ContractTypeError(
@@ -73,6 +80,8 @@ def assemble(
         converters=_each("repair.convert", spec.repair.convert, function),
         resolvers=_each("repair.resolvers", spec.repair.resolvers, resolver),
     )
+    if outline is not None and not spec.closed:
+        vars(contract_type)["outline"] = outline
     if found := find_faults(contract_type):
         raise faults(found)
     if spec.loop is not None:
@@ -84,15 +93,15 @@ def assemble(
 def read_shape(spec: TypeSpec, folder: Path) -> Shape:
     if spec.model is not None:
         with inside("model"):
-            return _model_shape(code.find(spec.model, folder))
+            return model_shape(code.find(spec.model, folder))
     with inside(f"schema: {spec.schema_file}"):
         return read_schema(folder / str(spec.schema_file))
 
 
-def _model_shape(model: object) -> ModelShape:
+def model_shape(model: object, wanted: str = "a pydantic model") -> ModelShape:
     if not (isinstance(model, type) and issubclass(model, BaseModel)) or model is BaseModel:
         raise ContractTypeError(
-            f"expected a pydantic model, got {model!r:.80}; wrap any other type in a RootModel"
+            f"expected {wanted}, got {model!r:.80}; wrap any other type in a RootModel"
         )
     return ModelShape(model)
 

@@ -1,6 +1,9 @@
-"""Finds the type files that `--type` names: a file, a folder of them or a bundled name."""
+"""Finds the types that `--type` names: a file, a folder, a bundled name or a gate in Python."""
 
-from collections.abc import Iterable
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.machinery import PathFinder
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -9,12 +12,16 @@ from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json
 from ...schemas.spelling import listing, suggestion
+from . import code
 from .assemble import assemble
+from .definitions import is_tool_list
 from .files import YAML_SUFFIXES, inside, read_yaml
 from .spec import read_spec
+from .tool_set import read_tool_set
 
 _BUNDLED = Path(schemas.__file__).parent / "bundled"
-_TYPE_KEYS = {"name", "schema", "model", "repair", "locked", "rules"}
+_TYPE_KEYS = {"name", "schema", "model", "repair", "locked", "rules", "tools", "each"}
+_REFERENCE = re.compile(r"(?:(?P<folder>.*[/\\])(?=\w+\.py:))?(?P<name>[\w.]+:[\w.]+)")
 
 
 def bundled_names() -> list[str]:
@@ -26,24 +33,83 @@ def load_type(spec: str | PathLike[str]) -> ContractType:
     found = load_types([spec])
     if len(found) > 1:
         raise ContractTypeError(
-            f"{fspath(spec)}: expected one contract type, got {listing(found)}; name one file"
+            f"{fspath(spec)}: expected one contract type, got {listing(found)}; name one file, "
+            "or one tool as FILE#TOOL, or load them all with Tools.load"
         )
     return next(iter(found.values()))
 
 
 def load_types(specs: Iterable[str | PathLike[str]]) -> dict[str, ContractType]:
     """Every type that the specs name, by its own name."""
-    files = {path.resolve(): path for spec in specs for path in _files(spec)}
     types: dict[str, ContractType] = {}
-    homes: dict[str, Path] = {}
-    for path in files.values():
-        with inside(path):
-            spec = read_spec(read_yaml(path))
-            if homes.setdefault(spec.name, path) != path:
-                raise ContractTypeError(
-                    f"name: {homes[spec.name]} is also named {spec.name}; give each its own name"
-                )
-            types[spec.name] = assemble(spec, None, path.parent, {})
+    homes: dict[str, Path | str] = {}
+    for spec in specs:
+        for home, found in _sources(spec):
+            for name, contract_type in found.items():
+                if not _same(homes.setdefault(name, home), home):
+                    raise ContractTypeError(
+                        f"{home}: name: {homes[name]} is also named {name}; give each its own name"
+                    )
+                types[name] = contract_type
+    return types
+
+
+def is_reference(module: str, name: str) -> bool:
+    """Whether `module:name` names something in a module, where it could also be two types."""
+    match = _REFERENCE.fullmatch(f"{module}:{name}")
+    if match is None or Path(name).suffix in YAML_SUFFIXES:
+        return False
+    if module.endswith(".py"):
+        return True
+    file = Path(*module.split("."))
+    if os.path.isfile(f"{file}.py") or os.path.isfile(file / "__init__.py"):  # noqa: PTH113
+        return True
+    is_type = os.path.exists(module) or module in bundled_names()  # noqa: PTH110
+    return not is_type and PathFinder.find_spec(module.partition(".")[0]) is not None
+
+
+def _same(one: Path | str, other: Path | str) -> bool:
+    return Path(one).resolve() == Path(other).resolve()
+
+
+def _sources(spec: str | PathLike[str]) -> Iterator[tuple[Path | str, Mapping[str, ContractType]]]:
+    text = fspath(spec)
+    source, _, tool = text.partition("#")
+    if tool and source and not os.path.exists(text):  # noqa: PTH110 (Path's raises on a long name)
+        known = {name: (home, t) for home, found in _sources(source) for name, t in found.items()}
+        if tool not in known:
+            hint = suggestion(tool, known) or f"; it has {listing(known)}"
+            raise ContractTypeError(f"{source}: there is no tool {tool}{hint}")
+        yield known[tool][0], {tool: known[tool][1]}
+    elif (match := _REFERENCE.fullmatch(text)) and not os.path.exists(text):  # noqa: PTH110
+        with inside(text):
+            found = _from_python(match["name"], Path(match["folder"] or ""))
+        yield text, found
+    else:
+        yield from ((path, _from_file(path)) for path in _files(spec))
+
+
+def _from_file(path: Path) -> Mapping[str, ContractType]:
+    with inside(path):
+        data = read_yaml(path)
+        if isinstance(data, dict) and isinstance(data.get("tools"), str):
+            return read_tool_set(data, path.parent)
+        if is_tool_list(data):
+            raise ContractTypeError(
+                "expected a contract type, with the tools in a file of their own, as in "
+                "`tools: tools.json`; `micropatch init` writes one for such a file"
+            )
+        spec = read_spec(data)
+        return {spec.name: assemble(spec, None, path.parent, {})}
+
+
+def _from_python(reference: str, folder: Path) -> Mapping[str, ContractType]:
+    found = code.find(reference, folder)
+    if isinstance(found, type) or not hasattr(found, "_contract_types"):
+        raise ContractTypeError(
+            f"expected what Gate.define or Tools.define gives, got {found!r:.80}"
+        )
+    types: Mapping[str, ContractType] = found._contract_types()
     return types
 
 

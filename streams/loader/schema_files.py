@@ -25,8 +25,7 @@ _SUFFIXES = (".json", *YAML_SUFFIXES)
 
 def read_schema(path: Path) -> JsonSchemaShape:
     schema = read_data(path)
-    _refuse_wrapper(schema)
-    _refuse_sample(schema)
+    refuse_lookalike(schema)
     home = path.resolve()
     failures: list[ContractTypeError] = []
 
@@ -45,14 +44,19 @@ def read_schema(path: Path) -> JsonSchemaShape:
         raise (failures[0] if failures else error) from None
 
 
+def refuse_lookalike(schema: Json) -> None:
+    _refuse_wrapper(schema)
+    _refuse_sample(schema)
+
+
 def _refuse_wrapper(schema: Json) -> None:
     """A tool's definition is a valid JSON Schema, but one that takes every document."""
     if isinstance(schema, dict) and not schema.keys() & {"$ref", "$schema", "properties"}:
         for key in _WRAPPERS:
             if isinstance(schema.get(key), dict):
                 raise ContractTypeError(
-                    f"expected a JSON Schema, but this file wraps one in `{key}`; "
-                    "save the inner schema as a file of its own"
+                    f"expected a JSON Schema, but this wraps one in `{key}`; "
+                    "give the inner schema alone, or a list of such tools as a tool set"
                 )
 
 
@@ -61,7 +65,7 @@ def _refuse_sample(schema: Json) -> None:
     own = schema.keys() - _NOTES if isinstance(schema, dict) else ()
     if own and not any(key in _KEYWORDS or _KEYWORD.match(key) for key in own):
         raise ContractTypeError(
-            "expected a JSON Schema, but this file has no keyword such as `type` or `properties`, "
+            "expected a JSON Schema, but this has no keyword such as `type` or `properties`, "
             "so every contract would fit it; is it a sample?"
         )
 

@@ -81,6 +81,10 @@ def _unknown(steps: Sequence[str | int]) -> str:
         places = " or ".join(f"under {home}" if home else "at the top level" for home in homes)
         return f"unknown key here; it belongs {places}"
     keys = sections[section]
+    if not section and name == "each":
+        return "this key is for a tool set, which has `tools` in place of `name` and `schema`"
+    if not section and suggestion(name, [*keys, "tools"]) == suggestion("tools", ["tools"]):
+        return "unknown key; a tool set has `tools: FILE` in place of `name` and `schema`"
     return f"unknown key{suggestion(name, keys) or f'; expected one of {listing(keys)}'}"
 
 

@@ -9,10 +9,33 @@ from pathlib import Path
 from ...schemas.errors import ContractTypeError
 from ...schemas.shape.outline import Outline
 from ...schemas.shape.outline.fields import fields
+from ...schemas.spelling import listing
 from .assemble import read_shape
+from .define import type_name
+from .definitions import is_tool_list
+from .files import read_data
 from .spec import read_spec
+from .tool_set import read_tool_set
 
 MAX_LISTED = 60
+
+_TOOL_SET = """\
+## A tool set. As it stands it only validates; remove a single `#` to turn a line on.
+## `micropatch check` on this file shows who may change what.
+version: 1
+tools: {source}
+
+## The keys of a contract type hold for every tool. A path need only match in one of them.
+# repair:
+#   ## Mend any form that keeps every value and has one reading, such as "12" for 12.
+#   lossless: [""]
+#   ## Read past fences, prose, trailing commas and the like.
+#   framing: true
+
+## Keys for one tool, laid over those above.
+# each:
+{each}
+"""
 
 _TEMPLATE = """\
 ## A contract type. As it stands it only validates; remove a single `#` to turn a line on.
@@ -50,11 +73,11 @@ name: {name}
 
 
 def write_starter(source: str, output: Path | None) -> Path:
-    """Write the type for a schema file or `module:Class`, by default beside it."""
+    """Write the type for a schema, a list of tools or `module:Class`, by default beside it."""
     module, colon, model = source.rpartition(":")
     if colon and re.fullmatch(r"[\w.]+", model) and not Path(source).exists():
         home = Path(module).parent if module.endswith(".py") else Path()
-        name = re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", model.rpartition(".")[2]).lower()
+        name = type_name(model.rpartition(".")[2])
         output = output or home / f"{name}.yaml"
         key, reference = "model", f"{Path(module).name.removesuffix('.py')}:{model}"
         found_here = (home / f"{reference.partition(':')[0]}.py").is_file()
@@ -70,8 +93,11 @@ def write_starter(source: str, output: Path | None) -> Path:
         name = Path(source).name.partition(".")[0] or "contract"
         output = output or Path(source).parent / f"{name}.yaml"
         key, reference = "schema", Path(os.path.relpath(source, output.parent)).as_posix()
-    shape = read_shape(read_spec({"name": name, key: reference}), output.parent)
-    text = _text(name, key, reference, Outline(shape.schema))
+    if key == "schema" and _holds_tools(output.parent / reference):
+        text = _tool_set_text(reference, output.parent)
+    else:
+        shape = read_shape(read_spec({"name": name, key: reference}), output.parent)
+        text = _text(name, key, reference, Outline(shape.schema))
     try:
         with output.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -80,6 +106,24 @@ def write_starter(source: str, output: Path | None) -> Path:
             f"{output} already exists; name another file with --output, or remove it first"
         ) from None
     return output
+
+
+def _holds_tools(path: Path) -> bool:
+    try:
+        return is_tool_list(read_data(path))
+    except ContractTypeError:  # it is reported when the file is read as a schema
+        return False
+
+
+def _tool_set_text(source: str, folder: Path) -> str:
+    lines = []
+    for name, tool in islice(read_tool_set({"tools": source}, folder).items(), MAX_LISTED):
+        paths = (_scalar(place) for place, leaf in fields(tool.outline) if leaf and place)
+        lines += [
+            f"#   ## {listing(paths) or 'no arguments'}",
+            f"#   {_scalar(name)}: {{locked: []}}",
+        ]
+    return _TOOL_SET.format(source=_scalar(source), each="\n".join(lines))
 
 
 def _text(name: str, key: str, source: str, outline: Outline) -> str:

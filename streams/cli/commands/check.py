@@ -10,13 +10,15 @@ Examples:
   micropatch check order.yaml
   micropatch check types/
   micropatch check analysis
+  micropatch check app:gate
 """,
 )
 @click.argument("types", nargs=-1, required=True, metavar="TYPE...")
 def command(types: tuple[str, ...]) -> None:
     """Check contract types, and show which tier may change which field.
 
-    A TYPE is a YAML file, a folder of them, or a bundled name. A wrong one gives exit status 2.
+    A TYPE is a YAML file, a folder of them, a bundled name, or module:name for a gate or tool set
+    defined in Python. A wrong one gives exit status 2.
     """
     from ....schemas.shape.type_check import find_risks
     from ...loader import load_types

@@ -14,6 +14,7 @@ from ..terminal import plain
 Examples:
   micropatch init order.schema.json
   micropatch init schemas:Order
+  micropatch init tools.json
   micropatch init app/models.py:Order --output app/purchase.yaml
 """,
 )
@@ -26,7 +27,8 @@ Examples:
 def command(schema: str, output: Path | None) -> None:
     """Write a contract type that only validates, with its repairs in comments.
 
-    SCHEMA is a JSON Schema file, or a pydantic model as module:Class.
+    SCHEMA is a JSON Schema file, a pydantic model as module:Class, or a file of tools as OpenAI,
+    Anthropic or MCP list them.
     """
     from ...loader.starter import write_starter
 

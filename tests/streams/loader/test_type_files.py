@@ -142,7 +142,7 @@ def test_an_address_is_looked_for_among_the_files_and_never_fetched(save, fault)
     [
         ('{"type": "object",}', "schema: s.json: not JSON: trailing comma at line 1"),
         ('{"type": "object", "type": "array"}', "duplicate key"),
-        ('{"name": "order", "input_schema": {}}', "this file wraps one in `input_schema`"),
+        ('{"name": "order", "input_schema": {}}', "this wraps one in `input_schema`"),
         ('{"$ref": "gone.json"}', "schema: s.json: $ref to gone.json: no such file"),
         ('{"$schema": "https://schemas.invalid/meta"}', "nothing is fetched"),
     ],

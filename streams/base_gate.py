@@ -1,0 +1,163 @@
+"""What `Gate` and `Tools` share: the options, and one input's way to its verdict."""
+
+import inspect
+import logging
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
+from typing import Any, TypeAlias, TypeVar
+
+from ..router.flow import Flow
+from ..router.loop import Loop, with_loop
+from ..router.round import RoundStore
+from ..router.steps import Ask, Step
+from ..schemas.contract_type import ContractType
+from ..schemas.errors import ContractTypeError
+from ..schemas.event import EventSink
+from ..schemas.finish import is_cut_off
+from ..schemas.issue import Issue
+from ..schemas.json.values import Json, as_json, dumps
+from ..schemas.model import Model
+from ..schemas.outcome import Outcome, Reason
+from ..schemas.policy import TypeSpec
+from ..schemas.spelling import nearest, suggestion
+from ..schemas.submission import Submission
+from .bound import BoundType
+from .files.keeper import Keeper
+from .models import open_model
+from .runner import advance, finish, finish_blocking
+
+T = TypeVar("T")
+Raw: TypeAlias = str | bytes | Mapping[str, Any] | list[Any]
+Keep: TypeAlias = str | PathLike[str] | Callable[[Outcome], object]
+
+
+class BaseGate:
+    def __init__(
+        self,
+        types: Mapping[str, ContractType],
+        *,
+        patch_model: Model | str | None = None,
+        primary_model: Model | str | None = None,
+        sinks: Iterable[EventSink] = (),
+        store: RoundStore | None = None,
+        loop: Loop | None = None,
+        keep: Keep | None = None,
+    ) -> None:
+        if loop is not None:
+            types = {name: with_loop(each, loop) for name, each in types.items()}
+        self._sinks = tuple(map(_guarded, sinks))
+        self._flow = Flow(
+            types, opened(patch_model), opened(primary_model), with_events=bool(self._sinks)
+        )
+        self._store = None if store is None else _guarded(store)
+        keep = Keeper(keep) if isinstance(keep, str | PathLike) else keep
+        self._keep = None if keep is None else _guarded(keep)
+        self._bound = {name: BoundType(each) for name, each in types.items()}
+
+    def _contract_types(self) -> Mapping[str, ContractType]:
+        """What a command takes from this object, as `--type module:name`."""
+        return self._flow.types
+
+    def _admit(
+        self,
+        name: str | None,
+        raw: Raw,
+        context: Mapping[str, Json] | None,
+        finish_reason: str | None,
+        id: str | None,
+    ) -> Step:
+        submission, fault = submit(name, raw, context, finish_reason, id)
+        if fault is None:
+            return self._flow.admit(submission)
+        return self._flow.give_up(submission, Reason.BAD_INPUT, fault, 0.0)
+
+    def _verdict(self, step: Step) -> Outcome:
+        state = advance(self._flow, step, self._sinks, self._store)
+        if isinstance(state, Ask):
+            state = finish_blocking(self._flow, state, self._sinks, self._store)
+        return self._handed_over(state)
+
+    async def _averdict(self, step: Step) -> Outcome:
+        state = advance(self._flow, step, self._sinks, self._store)
+        return self._handed_over(await finish(self._flow, state, self._sinks, self._store))
+
+    def _handed_over(self, outcome: Outcome) -> Outcome:
+        outcome._type = self._bound.get(outcome.type or "")
+        if self._keep is not None:
+            self._keep(outcome)
+        return outcome
+
+
+_OPTIONS = inspect.getfullargspec(BaseGate.__init__).kwonlyargs
+
+
+def split_options(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys of a type file, and the options of a gate. `loop` is a key where it is text."""
+    for name in given.keys() - {*_OPTIONS, *TypeSpec.model_fields}:
+        if nearest(name, [*_OPTIONS, *TypeSpec.model_fields]) in _OPTIONS:
+            raise ContractTypeError(f"{name}: unknown key{suggestion(name, _OPTIONS)}")
+    options = {name: value for name, value in given.items() if name in _OPTIONS}
+    if isinstance(options.get("loop"), str):
+        del options["loop"]
+    return {name: value for name, value in given.items() if name not in options}, options
+
+
+def opened(model: Model | str | None) -> Model | None:
+    return open_model(model) if isinstance(model, str) else model
+
+
+def submit(
+    name: str | None,
+    raw: Raw,
+    context: Mapping[str, Json] | None,
+    finish_reason: str | None,
+    id: str | None,
+) -> tuple[Submission, Issue | None]:
+    """The submission, and the fault of data that JSON cannot hold."""
+    if not (finish_reason is None or isinstance(finish_reason, str)):
+        raise TypeError(f"expected finish_reason to be text, such as 'stop', got {finish_reason!r}")
+    fault = None
+    if isinstance(raw, str):
+        text = raw.encode(errors="surrogatepass")  # a lone surrogate then fails closed as not text
+    elif isinstance(raw, bytes):
+        text = raw
+    elif isinstance(raw, dict | list | Mapping):
+        text, fault = _written(raw, finish_reason)
+    else:
+        raise TypeError(
+            f"expected the model's text as str or bytes, or a dict or a list, "
+            f"got {type(raw).__name__}"
+        )
+    id = secrets.token_hex(12) if id is None else str(id)
+    return Submission(text, id, name, as_json(context) if context else {}, finish_reason), fault
+
+
+def _written(data: Json, finish_reason: str | None) -> tuple[bytes, Issue | None]:
+    try:
+        text = dumps(data)
+    except ValueError as error:  # such as the NaN that Python's own parser lets in
+        issue = Issue("not_json", "", f"not strict JSON: {str(error)[:300]}")
+        try:
+            return repr(data).encode(errors="backslashreplace"), issue
+        except (RecursionError, ValueError):
+            return b"", issue
+    # SDKs and frameworks close a call that was cut off. The last bracket is then theirs, and
+    # without it the input fails closed, now and whenever it is submitted again.
+    return text[:-1] if finish_reason and is_cut_off(finish_reason) else text, None
+
+
+def _guarded(listener: Callable[[T], object]) -> Callable[[T], None]:
+    """A listener's fault must not cost the caller a verdict, least of all one that was paid for."""
+    if not callable(listener):
+        raise TypeError(
+            f"expected each sink, the store and `keep` to be callable, got {listener!r:.80}"
+        )
+
+    def tell(news: T) -> None:
+        try:
+            listener(news)
+        except Exception:
+            logging.getLogger("micropatch").exception("%r raised; the repair goes on", listener)
+
+    return tell

@@ -1,0 +1,40 @@
+"""What an outcome can do because it knows its contract type."""
+
+from dataclasses import dataclass
+
+from ..router.flow import Flow
+from ..router.round import Round
+from ..schemas.contract_type import ContractType
+from ..schemas.feedback import describe
+from ..schemas.json.values import MISSING, Json, parse_checked
+from ..schemas.outcome import Outcome
+from ..schemas.patch import Tier
+from ..schemas.shape.pydantic_model import ModelShape
+from .runner import advance
+
+
+@dataclass(frozen=True, slots=True)
+class BoundType:
+    contract_type: ContractType
+
+    def value(self, text: bytes) -> Json:
+        shape = self.contract_type.shape
+        return shape.instance(text) if isinstance(shape, ModelShape) else parse_checked(text)
+
+    def feedback(self, outcome: Outcome) -> str:
+        """About the contract as code alone leaves it: the writer never saw a model's repairs."""
+        issues, contract = outcome.issues, MISSING
+        if outcome.repairs:
+            rounds: list[Round] = []
+            flow = Flow({self.contract_type.name: self.contract_type}, with_events=False)
+            by_code = advance(flow, flow.admit(outcome.input), (), rounds.append)
+            if isinstance(by_code, Outcome) and not by_code.accepted and rounds:
+                contract = rounds[-1].contract
+                if outcome.tier is not Tier.DETERMINISTIC:
+                    issues = by_code.issues
+        elif outcome.input.raw and any(issue.path for issue in issues):
+            try:
+                contract = parse_checked(outcome.input.raw)
+            except ValueError:
+                contract = MISSING
+        return describe(issues, self.contract_type.outline, contract)

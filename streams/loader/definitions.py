@@ -1,0 +1,98 @@
+"""Tools' definitions as people have them, read as a schema or a model for each name."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...schemas.errors import ContractTypeError
+from ...schemas.json.values import Json
+from ...schemas.spelling import listing
+
+VERSION = 1
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_RESULTS = ("outputSchema", "output_schema")
+
+
+def field(source: Any, *names: str) -> Any:
+    """The first of these that is there and not None, in a dict or in an SDK's object."""
+    by_key = isinstance(source, dict | Mapping)
+    for name in names:
+        value = source.get(name) if by_key else getattr(source, name, None)
+        if value is not None:
+            return value
+    return None
+
+
+def is_tool_list(data: Json) -> bool:
+    """Whether a file's data is meant as tools, and not as one schema."""
+    listed = data if isinstance(data, list) else _listed(data)
+    return listed is not None and any(isinstance(each, dict) for each in listed)
+
+
+def read_definitions(given: Any) -> dict[str, Any]:
+    if isinstance(version := field(given, "version"), int) and version > VERSION:
+        raise ContractTypeError(
+            f"the tools have format version {version}, but this release reads version {VERSION}; "
+            "upgrade micropatch"
+        )
+    if field(field(given, "result") or given, "nextCursor", "next_cursor"):
+        raise ContractTypeError("this is one page of `tools/list`; join the tools of all pages")
+    shapes: dict[str, Any] = {}
+    for name, shape in _each(given):
+        if not isinstance(name, str) or not name:
+            raise ContractTypeError(f"expected each tool to have a name, got {name!r:.80}")
+        if name in shapes:
+            raise ContractTypeError(f"two tools are named {name}; give each its own name")
+        shapes[name] = shape
+    if not shapes:
+        raise ContractTypeError("expected at least one tool that takes JSON arguments")
+    return shapes
+
+
+def _listed(given: Any) -> list[Any] | None:
+    """The tools of an MCP result, of its JSON-RPC reply, or of a request to a provider."""
+    found = field(field(given, "result") or given, "tools")
+    return found if isinstance(found, list) else None
+
+
+def _each(given: Any) -> Iterator[tuple[Any, Any]]:
+    listed = given if isinstance(given, list | tuple) else _listed(given)
+    if listed is not None:
+        for definition in listed:
+            yield from tool_in(definition)
+    elif isinstance(given, Mapping) and all(isinstance(v, type | Mapping) for v in given.values()):
+        yield from given.items()
+    else:
+        raise ContractTypeError(
+            "expected a list of tools as OpenAI, Anthropic or MCP define them, or a dict of "
+            f"pydantic models by name, got {given!r:.80}"
+        )
+
+
+def tool_in(definition: Any) -> Iterator[tuple[Any, Any]]:
+    """The name and shape that a definition gives; none for a tool without JSON arguments."""
+    if isinstance(definition, type):
+        yield definition.__name__, definition
+        return
+    kind, body = field(definition, "type"), field(definition, "function") or definition
+    name, schema = field(body, "name"), field(body, *_SCHEMA_KEYS)
+    if kind == "namespace":
+        yield from _each(field(definition, "tools") or [])
+    elif schema is not None:
+        yield name, schema
+    elif kind in (None, "function"):
+        if name is None or (not isinstance(body, Mapping) and not hasattr(body, "parameters")):
+            raise ContractTypeError(f"expected a tool's definition, got {definition!r:.80}")
+        _refuse_hidden_schema(name, body)
+        yield name, {"type": "object", "properties": {}}
+    elif name is not None and kind != "custom":  # the provider's own, such as Anthropic's `bash`
+        yield name, {"type": "object"}
+
+
+def _refuse_hidden_schema(name: str, body: Any) -> None:
+    """A tool may take no arguments. One whose schema is under a wrong key would take any."""
+    for key, value in body.items() if isinstance(body, Mapping) else ():
+        if isinstance(value, Mapping) and value and key not in (*_RESULTS, "annotations", "_meta"):
+            raise ContractTypeError(
+                f"{name}: expected the schema under one of {listing(_SCHEMA_KEYS)}, got `{key}`"
+            )

@@ -1,0 +1,107 @@
+"""A tool set: one contract type for each tool, from a shared policy and each tool's own keys."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ...schemas.contract_type import ContractType
+from ...schemas.errors import ContractTypeError
+from ...schemas.json.values import Json, show
+from ...schemas.shape.outline import Outline
+from ...schemas.shape.type_check import find_faults
+from ...schemas.spelling import listing, suggestion
+from .assemble import assemble
+from .define import shape_of, spec_for
+from .definitions import read_definitions
+from .files import inside, read_data
+from .functions import as_written
+from .shared_keys import Entry, entries, laid_over, locks_of, misfits, without
+from .spec import faults
+
+
+class ToolPolicy:
+    """The keys are checked at once. What depends on the tools is checked by `types`."""
+
+    def __init__(
+        self, shared: Mapping[str, Any], each: Any, folder: Path = Path(), source: str = "a tool"
+    ) -> None:
+        self._folder, self._source = folder, source
+        self._given, self._shared = shared, _checked(shared, shared)
+        if not isinstance(each, Mapping | None):
+            raise ContractTypeError(f"each: expected keys by the tool's name, got {each!r:.80}")
+        self.each: dict[str, Mapping[str, Any]] = {}
+        for name, own in (each or {}).items():
+            with inside(f"each[{name}]"):
+                if not isinstance(own, Mapping | None):
+                    raise ContractTypeError(f"expected keys such as `locked`, got {own!r:.80}")
+                self.each[name] = own or {}
+                _checked(own or {}, laid_over(shared, own or {}))
+
+    def types(self, shapes: Mapping[str, Any]) -> dict[str, ContractType]:
+        """For all the tools. Each name in `each`, and each shared pattern, must fit one."""
+        if unknown := [name for name in self.each if name not in shapes]:
+            hints = (
+                (n, suggestion(str(n), shapes) or f"; there are {listing(shapes)}") for n in unknown
+            )
+            raise faults([f"each: there is no tool {name}{hint}" for name, hint in hints])
+        made = {name: self._made(name, shape) for name, shape in shapes.items()}
+        # A tool that names no keys takes any pattern, so it cannot vouch for one's spelling.
+        keyed = {name for name, (each, _) in made.items() if each.outline.root.names} or made
+        unused = []
+        for entry in dict.fromkeys(entries(self._shared)):
+            asked = [name for name in made if name in keyed or not entry.pattern]
+            why = {name: made[name][1].get(entry, "") for name in asked}
+            if all(why.values()):
+                name = min(why, key=lambda n: ("did you mean" not in why[n], "nothing" in why[n]))
+                unused.append(f"no tool can use this; in {name}, {why[name]}")
+        if unused:
+            raise faults(unused)
+        return {name: each for name, (each, _) in made.items()}
+
+    def type(self, name: str, shape: Any) -> ContractType:
+        """For one tool. It does not depend on which others there are, and nor does its hash."""
+        return self._made(name, shape)[0]
+
+    def _made(self, name: str, given: Any) -> tuple[ContractType, dict[Entry, str]]:
+        with inside(f"tool {name}"):
+            shape, own = shape_of(given), self.each.get(name, {})
+            outline, locks = Outline(shape.schema), locks_of(as_written(own)[0], self._shared)
+
+            def faults_of(data: dict[str, Json]) -> list[str]:
+                trial = ContractType(
+                    spec_for(given, laid_over(data, locks) | {"name": name}), shape
+                )
+                vars(trial)["outline"] = outline  # it is costly, and the same in every trial
+                return find_faults(trial)
+
+            dropped = misfits(self._shared, faults_of)
+            data, functions = as_written(laid_over(without(self._given, set(dropped)), own))
+            spec = spec_for(given, data | {"name": name}, self._source)
+            return assemble(spec, shape, self._folder, functions, outline), dropped
+
+
+def define_tools(tools: Any, shared: Mapping[str, Any], each: Any) -> dict[str, ContractType]:
+    return ToolPolicy(shared, each).types(read_definitions(tools))
+
+
+def read_tool_set(data: dict[str, Json], folder: Path) -> dict[str, ContractType]:
+    """The types of a file that has `tools` in place of `name` and `schema`."""
+    shared = dict(data)
+    source, each = shared.pop("tools"), shared.pop("each", None)
+    policy = ToolPolicy(shared, each, folder, str(source))
+    if not isinstance(source, str):
+        raise ContractTypeError(f"tools: expected a file such as tools.json, got {show(source)}")
+    with inside(f"tools: {source}"):
+        shapes = read_definitions(read_data(folder / source))
+    return policy.types(shapes)
+
+
+def _checked(own: Mapping[str, Any], whole: Mapping[str, Any]) -> dict[str, Json]:
+    if "name" in own:
+        raise ContractTypeError("name: each tool is a type under its own name; leave this key out")
+    for key in own:
+        if key not in ("name", "each") and suggestion(str(key), ["each"]).endswith("each?"):
+            raise ContractTypeError(f"{key}: unknown key; did you mean each?")
+    data = as_written(whole)[0]
+    spec_for({}, data | {"name": "tool"})
+    return data
