@@ -114,6 +114,7 @@ def test_numbers_that_round_to_one_float_still_differ():
 def test_an_edit_in_place_reads_no_shared_item():
     unreadable = [object()] * 300
     assert align([1, *unreadable, 2], [3, *unreadable, 4]) == [(0, 0, 0), (301, 301, 301)]
+    assert align([[*unreadable, 1]], [[*unreadable, 2]]) == [(0, 0, 0)]
 
 
 @pytest.mark.parametrize(
