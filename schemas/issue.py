@@ -6,6 +6,9 @@ from typing import Literal
 
 from .json.values import Json
 
+UNRESOLVED = ("ambiguous_identity", "unknown_identity")
+"""The codes for a name that a resolver cannot settle."""
+
 
 @dataclass(frozen=True, slots=True)
 class Issue:

@@ -1,6 +1,6 @@
 """A stored outcome's contract, as it stood before each of its repairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from ...schemas.contract_type import ContractType
@@ -9,6 +9,7 @@ from ...schemas.json.values import MISSING, Json, parse_exact
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Repair
 from ...schemas.shape.outline import Outline
+from ...schemas.submission import Submission
 from ..applier.rfc6902 import malformed, patched
 from ..deterministic.framing import frame
 from ..deterministic.propose import EMPTY_ARGUMENTS, READINGS
@@ -24,31 +25,34 @@ def history(
     It ends early where the record does not hold together. Without a type that includes the rare
     framing that only the schema could justify.
     """
-    documents = _documents(outcome, contract_type)
-    before = next(documents, MISSING)
-    for repair, after in zip(_patches(outcome), documents, strict=False):
+    stages = documents(outcome.input, outcome.repairs, contract_type)
+    before = next(stages, MISSING)
+    for repair, after in zip(_patches(outcome.repairs), stages, strict=False):
         yield repair, before
         before = after
 
 
 def last_document(outcome: Outcome) -> Json:
     """A failed outcome's contract as it stood in the end; MISSING where `history` ends early."""
-    last = islice(_documents(outcome, None), len(_patches(outcome)), None)
-    return next(last, MISSING)
+    stages = documents(outcome.input, outcome.repairs, None)
+    return next(islice(stages, len(_patches(outcome.repairs)), None), MISSING)
 
 
-def _patches(outcome: Outcome) -> list[Repair]:
-    return [repair for repair in outcome.repairs if repair.by not in READINGS or repair.patch]
+def _patches(repairs: Sequence[Repair]) -> list[Repair]:
+    return [repair for repair in repairs if repair.by not in READINGS or repair.patch]
 
 
-def _documents(outcome: Outcome, contract_type: ContractType | None) -> Iterator[Json]:
-    raw, patches = outcome.input.raw or b"", _patches(outcome)
+def documents(
+    submission: Submission, repairs: Sequence[Repair], contract_type: ContractType | None
+) -> Iterator[Json]:
+    """The document as it was first read, and then after each repair that has a patch."""
+    raw, patches = submission.raw or b"", _patches(repairs)
     try:
-        if outcome.repairs and outcome.repairs[0].by == EMPTY_ARGUMENTS:
+        if repairs and repairs[0].by == EMPTY_ARGUMENTS:
             raw = b"{}"
-        elif len(patches) < len(outcome.repairs):
+        elif len(patches) < len(repairs):
             outlines = (contract_type.outline,) if contract_type else _USUAL_ROOTS
-            readings = (frame(raw.decode(), each, outcome.input.finish_reason) for each in outlines)
+            readings = (frame(raw.decode(), each, submission.finish_reason) for each in outlines)
             raw = next((each.text for each in readings if not isinstance(each, Issue)), b"")
         document = parse_exact(raw)
         yield document

@@ -1,10 +1,11 @@
-"""Model repairs that always turn one value into one other, and so could be free aliases."""
+"""Values that models and people always turn into one other, and that could be free aliases."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ...schemas.identity import fold
+from ...schemas.issue import UNRESOLVED
 from ...schemas.json.pointer import child, get, split
 from ...schemas.json.values import Json, dumps
 from ...schemas.outcome import Outcome
@@ -24,19 +25,24 @@ class Habit:
     """What became of one wrong value at one pattern, in any letter case and spacing.
 
     `became` counts each replacement by its JSON, with None for a model that could not tell.
-    `examples` has one outcome's id for each.
+    `examples` has one outcome's id for each. `reserved` says that a rule kept it for a person,
+    and then no alias acts on it.
     """
 
     type: str
     pattern: str
     value: str
     by_model: int = 0
+    by_person: int = 0
+    reserved: bool = False
     became: Counter[str | None] = field(default_factory=Counter)
     examples: dict[str | None, str] = field(default_factory=dict)
 
-    @property
-    def settled(self) -> bool:
-        return len(self.became) == 1 and None not in self.became
+    def meaning(self, least: int) -> str | None:
+        """Its one replacement. Where a model could not tell, only people's answers count."""
+        results = self.became.keys() - {None}
+        doubted = self.reserved or (None in self.became and self.by_person < least)
+        return results.pop() if len(results) == 1 and not doubted else None
 
 
 class Habits:
@@ -44,8 +50,10 @@ class Habits:
         self._seen: dict[tuple[str, str, str], Habit] = {}
         self.full = False
 
-    def add(self, outcome: Outcome) -> None:
-        for document, path, result, by_model in _replacements(outcome):
+    def add(self, outcome: Outcome) -> bool:
+        """Whether the outcome had something to teach."""
+        taught = False
+        for document, path, result, by in _replacements(outcome):
             value, pattern = get(document, path), _pattern(document, path)
             if not (isinstance(value, str) and fold(value) and len(value) <= MAX_LENGTH):
                 continue
@@ -56,25 +64,30 @@ class Habits:
                 self.full = True
                 continue
             habit = self._seen.setdefault(key, Habit(key[0], pattern, value))
-            habit.by_model += by_model
+            habit.by_model += by == "model"
+            habit.by_person += by == "person"
+            habit.reserved |= _is_reserved(outcome, path)
             habit.became[result] += 1
             habit.examples.setdefault(result, outcome.id)
+            taught = True
+        return taught
 
     def frequent(self, least: int) -> dict[str, list[Habit]]:
-        """By type, the values that models repaired at least this often, the commonest first."""
+        """By type, the values that were repaired at least this often, the commonest first."""
         found = defaultdict(list)
-        for habit in sorted(self._seen.values(), key=lambda habit: -habit.by_model):
-            if habit.by_model >= least:
+        for habit in sorted(self._seen.values(), key=lambda each: -each.by_model - each.by_person):
+            if habit.by_model + habit.by_person >= least:
                 found[habit.type].append(habit)
         return found
 
 
-def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, bool]]:
-    """Each document and path at which a value was replaced, its successor, and if by a model."""
-    if not any(attempt.tier in _MODEL_TIERS for attempt in outcome.attempts):
+def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, str]]:
+    """Each document and path at which a value was replaced, its successor, and who chose that."""
+    tiers = (each.tier for made in (outcome.attempts, outcome.repairs) for each in made)
+    if not any(tier in _MODEL_TIERS for tier in tiers):
         return
-    # An alias acts only where a local issue points, so only such repairs could become one.
-    doubted = {issue.target for issue in outcome.issues if issue.kind != "local"}
+    # A wrong decision, or a cause found elsewhere, depends on more than the one value.
+    doubted = {issue.target for issue in outcome.issues if issue.kind == "semantic"}
     local = {issue.path for issue in outcome.issues if issue.cause is None} - doubted
     if outcome.accepted:
         for repair, before in history(outcome):
@@ -82,12 +95,19 @@ def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, boo
                 path, value = operation["path"], operation.get("value")
                 scalar = not isinstance(value, dict | list | None)
                 if operation["op"] == "replace" and path in local and scalar:
-                    by_model = outcome.usage.calls > 0 and not is_answer(repair)
-                    yield before, path, dumps(value).decode(), by_model
+                    by = "person" if is_answer(repair) else "model" if outcome.usage.calls else ""
+                    yield before, path, dumps(value).decode(), by
     elif any(attempt.result is Result.ABSTAINED for attempt in outcome.attempts):
         document = last_document(outcome)
         asked = {issue.target for issue in outcome.issues if issue.question} & local
-        yield from ((document, path, None, False) for path in asked)
+        yield from ((document, path, None, "") for path in asked)
+
+
+def _is_reserved(outcome: Outcome, path: str) -> bool:
+    """A wrong value also becomes a question, when an answer to it is refused. That is no rule's."""
+    there = [issue for issue in outcome.issues if issue.target == path]
+    local = {issue.code for issue in there if issue.kind == "local"}
+    return any(issue.code not in (*local, *UNRESOLVED) for issue in there)
 
 
 def _pattern(document: Json, path: str) -> str | None:

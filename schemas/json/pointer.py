@@ -11,6 +11,7 @@ from .values import MISSING, Json
 
 _POINTER = re.compile(r"(?:/(?:[^/~]|~[01])*+)*+")
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
+_ANY_INDEX = re.compile(r"(?<=/)[0-9]+(?=/|\Z)")
 
 
 def is_pointer(text: str) -> bool:
@@ -40,6 +41,11 @@ def parent(pointer: str) -> str:
 def label(pointer: str) -> str:
     """A pointer as it may stand in a message, where the empty one would be invisible."""
     return pointer or "the root"
+
+
+def starred(pointer: str) -> str:
+    """The pointer with `*` for each key that looks like an index, so that items count as one."""
+    return _ANY_INDEX.sub("*", pointer)
 
 
 def within(pointer: str, ancestor: str) -> bool:

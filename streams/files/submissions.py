@@ -57,7 +57,7 @@ def read_submissions(
 ) -> Iterator[Submission | Rejected]:
     """A file that holds one JSON object a line, with the model's text under `raw`."""
     for line in _read(stream, name, base, MAX_LINE):
-        yield line if isinstance(line, Rejected) else _unwrap(line)
+        yield line if isinstance(line, Rejected) else read_submission(line)
 
 
 def _read(
@@ -82,7 +82,8 @@ def parse_text(data: bytes) -> Json:
         raise ValueError(not_text(data) or f"not JSON ({error})") from None
 
 
-def _unwrap(line: Submission) -> Submission | Rejected:
+def read_submission(line: Submission) -> Submission | Rejected:
+    """The submission that a line holds. `line` has its text, its place and the defaults."""
     try:
         fields = parse_text(line.raw or b"")
         if isinstance(fields, dict) and type(fields.get("id")) in (str, int) and fields["id"] != "":

@@ -12,13 +12,17 @@ from ..topology import ACCEPTED, FAILED, RECEIPTS
 from .tally import Tally
 
 
+async def read_outcome_topics(cluster: Cluster, take: Callable[[Outcome | Damaged], None]) -> None:
+    for name in (RECEIPTS, FAILED):
+        async for record in read(cluster, name):
+            take(read_outcome(record.value or b"", location(record)))
+
+
 async def tally_topics(
     cluster: Cluster, tally: Tally, take: Callable[[Outcome | Damaged], None]
 ) -> None:
     """Outcomes go to `take`. A contract that needed no repair has none, so it is only counted."""
-    for name in (RECEIPTS, FAILED):
-        async for record in read(cluster, name):
-            take(read_outcome(record.value or b"", location(record)))
+    await read_outcome_topics(cluster, take)
     async for record in read(cluster, ACCEPTED):
         if (TIER, Tier.NONE.encode()) in record.headers:
             tally.add_valid(submission_in(record, cluster.layout).context)

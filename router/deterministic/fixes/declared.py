@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from ....schemas.identity import fold
-from ....schemas.json.pointer import covered, get, parent
+from ....schemas.issue import UNRESOLVED
+from ....schemas.json.pointer import covered, covers, get, parent
 from ....schemas.json.values import MISSING, Json, same
 from .site import Site
 
@@ -34,9 +35,20 @@ def enum_case(site: Site) -> Found:
 
 def aliases(site: Site) -> Found:
     for pattern, table in site.contract_type.policy.aliases.items():
-        for path, value in site.wrong_values([pattern]):
+        for path, value in (*site.wrong_values([pattern]), *_unresolved(site, pattern)):
             if (match := only_match(value, table)) is not MISSING:
                 yield path, match
+
+
+def _unresolved(site: Site, pattern: str) -> Found:
+    """The names that a resolver left to a person. An alias for just that place is their answer."""
+    if covered(site.contract_type.resolvers, pattern):
+        issues = site.case.issues
+        doubted = {i.target for i in issues if i.kind != "local" and i.code not in UNRESOLVED}
+        for issue in issues:
+            path = issue.target
+            if issue.code in UNRESOLVED and covers(pattern, path) and path not in doubted:
+                yield path, get(site.contract, path)
 
 
 def identities(site: Site) -> Found:

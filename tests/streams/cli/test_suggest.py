@@ -7,7 +7,8 @@ from ruamel.yaml import YAML
 
 from micropatch import Gate
 from micropatch.streams.cli.main import main
-from support.types import gate, order, replying
+from support.operating import call, repaired, submission
+from support.types import ORDER_SCHEMA, gate, order, replying, write_type
 
 POLICY = {"framing": True, "reconsider": {"allow": ["/status", "/lines/*/unit"]}}
 
@@ -76,3 +77,104 @@ def test_a_placeholder_is_never_offered_as_an_alias(tmp_path):
     pairs = [(with_unit(said), with_unit("kg")) for said in ("N/A", "N/A", "kilo", "kilo")]
     _, printed = suggest(tmp_path, pairs)
     assert "kilo" in printed and "N/A" not in printed
+
+
+def drafted(tmp_path, replies, *flags, schema=ORDER_SCHEMA, answers=(), **keys):
+    """What `suggest` prints, and the outcomes of the same replies once that is pasted in."""
+    path = write_type(tmp_path, schema, **keys)
+    batch = [submission(reply, f"o{n}") for n, reply in enumerate(replies)]
+    outcomes = repaired(tmp_path, *batch, type=path)
+    for id, value in answers:
+        call("answer", id, value, "--file", outcomes, "--type", path)
+    before = path.read_bytes()
+    result = call("suggest", "--type", path, outcomes, *flags)
+    assert (result.exit_code, path.read_bytes()) == (0, before)
+    draft = (YAML(typ="safe").load(result.stdout) or {}).get("repair", {})
+    edited = gate(tmp_path, schema, **keys | {"repair": keys.get("repair", {}) | draft})
+    return result.stdout, draft, [edited.repair(each["raw"]).accepted for each in batch]
+
+
+def test_the_narrowest_declarations_for_a_type_that_only_validates(tmp_path):
+    line = {"sku": "A", "qty": "2", "unit": "kg"}
+    renamed = {key.title() if key == "status" else key: value for key, value in order().items()}
+    replies = [
+        order(),
+        f"```json\n{json.dumps(order(status='open'))}\n```",
+        order(status="done", lines=[line, line]),
+        renamed,
+        order(total=None),
+        order(status="done", currency="GBP"),
+        with_unit("KG") | {"customer": 7},
+    ]
+    printed, draft, accepted = drafted(tmp_path, replies, locked=["/customer"])
+    assert draft == {
+        "framing": True,
+        "lossless": ["/total"],
+        "key_aliases": {"": {"Status": "status"}},
+        "enums": ["/status"],
+        "casts": ["/lines/*/qty"],
+    }
+    assert accepted == [True] * 5 + [False] * 2
+    assert "Tried on 6 failures: 4 would have been accepted." in printed
+    assert '- "/status"  # 2 failures' in printed
+    assert "1 x enum at /currency" in printed
+
+
+def test_a_count_is_for_what_is_printed(tmp_path):
+    replies = [order(status="open"), order(status="open"), order(status="open", total="1")]
+    printed, draft, accepted = drafted(tmp_path, replies, "--min-count", 2)
+    assert (draft, accepted) == ({"enums": ["/status"]}, [True, True, False])
+    assert "2 would have been accepted" in printed
+
+
+def test_only_a_default_that_the_schema_gives_is_offered(tmp_path):
+    properties = {"a": {"enum": ["x", "y"], "default": "x"}, "b": {"enum": ["x", "y"]}}
+    schema = {"type": "object", "properties": properties, "required": ["a", "b"]}
+    _, draft, accepted = drafted(tmp_path, [{"b": "y"}, {"a": "y"}], schema=schema)
+    assert (draft, accepted) == ({"defaults": {"/a": "x"}}, [True, False])
+
+
+def test_peoples_consistent_answers_become_an_alias(tmp_path):
+    replies = [with_unit(said) for said in ("kilos", "Kilos", "kilos", "box", "box")]
+    answers = [("o0", "pounds"), ("o0", "kg"), ("o1", "kg"), ("o3", "kg"), ("o4", "each")]
+    printed, draft, accepted = drafted(tmp_path, replies, answers=answers)
+    assert draft == {"aliases": {"/lines/*/unit": {"kilos": "kg"}}}
+    assert accepted == [True, True, True, False, False]
+    assert "3 failures, 2 answers by people" in printed
+    assert 'Not suggested: "box"' in printed
+
+
+def test_an_alias_settles_a_name_that_the_resolver_cannot(tmp_path):
+    (tmp_path / "names.csv").write_text("identity,aliases\nc1,acme\nc2,acme\n")
+    _, draft, accepted = drafted(
+        tmp_path,
+        [order(customer="acme"), order(customer="acme"), order(customer="other")],
+        answers=[("o0", "c2"), ("o1", "c2")],
+        repair={"resolvers": {"/customer": "names.csv"}},
+    )
+    assert (draft, accepted) == ({"aliases": {"/customer": {"acme": "c2"}}}, [True, True, False])
+
+
+def test_an_alias_for_a_wider_place_leaves_a_resolvers_question_open(tmp_path):
+    (tmp_path / "names.csv").write_text("identity,aliases\nA,flour\nB,flour\n")
+    policy = {"resolvers": {"/lines/*/sku": "names.csv"}, "aliases": {"/lines": {"flour": "A"}}}
+    asked = order(lines=[{"sku": "flour", "qty": 1, "unit": "kg"}])
+    assert gate(tmp_path, repair=policy).repair(json.dumps(asked)).reason == "needs_clarification"
+
+
+def test_what_a_rule_keeps_for_a_person_is_named_and_not_suggested(tmp_path):
+    code = (
+        "def who(order):\n"
+        "    if order['customer'] == 'acme':\n"
+        "        yield Issue('who', '/customer', 'two of them', kind='identity')"
+    )
+    printed, draft, _ = drafted(
+        tmp_path,
+        [order(customer="acme")] * 2,
+        answers=[("o0", "c2"), ("o1", "c2")],
+        code=code,
+        rules=["checks:who"],
+        repair={"framing": True},
+    )
+    assert draft == {}
+    assert "a rule keeps it for a person" in printed and '2 x became "c2"' in printed

@@ -1,0 +1,59 @@
+"""The real flow, taken as far as it goes without calling a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ...schemas.contract_type import ContractType
+from ...schemas.issue import Issue
+from ...schemas.model import ModelReply, ModelRequest, Price
+from ...schemas.outcome import Outcome
+from ...schemas.patch import Repair
+from ...schemas.submission import Submission
+from ..flow import Flow
+from ..steps import Ask, Step
+
+NEEDS_MODEL = "needs_model"
+ACCEPTED = "accepted"
+
+
+@dataclass(slots=True)
+class Ending:
+    """`state` is ACCEPTED, NEEDS_MODEL, or the reason why the input failed closed."""
+
+    state: str
+    type: str | None
+    text: bytes | None
+    issues: tuple[Issue, ...]
+    repairs: tuple[Repair, ...]
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Ending":
+        state = ACCEPTED if outcome.reason is None else outcome.reason.value
+        return cls(state, outcome.type, outcome.text, outcome.issues, outcome.repairs)
+
+
+class _Absent:
+    """Lets the flow get as far as its first call, with the budget checked as it would be."""
+
+    name = "no model"
+    price = Price(0, 0)
+
+    async def complete(self, request: ModelRequest) -> ModelReply:
+        raise AssertionError("a rehearsal calls no model")
+
+
+class Rehearsal:
+    def __init__(self, types: Mapping[str, ContractType]) -> None:
+        self.types = types
+        self._flow = Flow(types, _Absent(), _Absent(), with_events=False)
+
+    def knows(self, name: str | None) -> bool:
+        return self._flow.type_of(name) is not None
+
+    def run(self, submission: Submission) -> Ending:
+        step: Step | Ask = self._flow.admit(submission)
+        while isinstance(step, Step):
+            if isinstance(case := step.result, Outcome):
+                return Ending.of(case)
+            step = self._flow.step(case)
+        return Ending(NEEDS_MODEL, case.type, None, case.issues, case.repairs)

@@ -1,0 +1,107 @@
+"""A drafted policy as YAML. JSON strings are YAML strings too, so no value becomes structure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+from ...router.receipts.suggest import Habit
+from ...router.rehearsal.declaration import Declaration
+from ...router.rehearsal.draft import Draft
+from ...schemas.json.pointer import label
+from ...schemas.json.values import dumps, show
+from ...schemas.policy import RepairPolicy
+
+MAX_LEFT = 10
+_ORDER = list(RepairPolicy.model_fields)
+
+
+def aliases(habits: Sequence[Habit], least: int) -> dict[Declaration, Habit]:
+    meanings = ((habit, habit.meaning(least)) for habit in habits)
+    return {
+        Declaration("aliases", habit.pattern, habit.value, meaning): habit
+        for habit, meaning in meanings
+        if meaning is not None
+    }
+
+
+def document(name: str, habits: Sequence[Habit], least: int, draft: Draft | None) -> Iterator[str]:
+    """Without a draft the type is not known, so nothing has been tried."""
+    learned = aliases(habits, least)
+    notes = {each: _source(habit) for each, habit in learned.items()}
+    if draft:
+        notes = {
+            each: ", ".join(filter(None, [count and _count(count, "failure"), notes.get(each)]))  # type: ignore[list-item]
+            for each, count in draft.needed.items()
+        }
+    who = [
+        *(["A model that always agrees can still be wrong"] * any(h.by_model for h in habits)),
+        *(["One word can mean two things"] * any(h.by_person for h in habits)),
+    ]
+    yield f"# For the type {show(name)}." + (f" {'. '.join(who)}: read these." if who else "")
+    if draft and draft.failures:
+        yield from _summary(draft)
+    yield from _block(notes)
+    for each, habit in learned.items():
+        if draft and each in draft.idle:
+            why = "when it was tried as an alias, it changed nothing"
+            yield f"# Not suggested: {show(habit.value)} at {habit.pattern}; {why}"
+    for habit in habits:
+        if habit.meaning(least) is None:
+            why = "; a rule keeps it for a person, so only that rule can learn it" * habit.reserved
+            yield f"# Not suggested: {show(habit.value)} at {habit.pattern}{why}"
+            for value, count in habit.became.most_common(5):
+                fate = "the model could not tell" if value is None else f"became {value[:80]}"
+                yield f"#   {count} x {fate}, as in {show(habit.examples[value])}"
+    if draft:
+        yield from _left(draft)
+
+
+def _summary(draft: Draft) -> Iterator[str]:
+    accepted = f"{draft.repaired:,} would have been accepted"
+    yield f"# Tried on {_count(draft.failures, 'failure')}: {accepted}."
+    if draft.accepted_already:
+        yield f"# The type as it stands accepts {draft.accepted_already:,} of those."
+
+
+def _block(notes: Mapping[Declaration, str]) -> Iterator[str]:
+    if notes:
+        yield "repair:"
+    in_order = sorted(notes, key=lambda each: (_ORDER.index(each.key), each.pattern or ""))
+    for key, under_key in groupby(in_order, lambda each: each.key):
+        for index, (pattern, alike) in enumerate(groupby(under_key, lambda each: each.pattern)):
+            first, *others = alike
+            if pattern is None:
+                yield f"  {key}: true  # {notes[first]}"
+                continue
+            if index == 0:
+                yield f"  {key}:"
+            if first.value is None:
+                yield f"    - {_quoted(pattern)}  # {notes[first]}"
+            elif first.name is None:
+                yield f"    {_quoted(pattern)}: {first.value}  # {notes[first]}"
+            else:
+                yield f"    {_quoted(pattern)}:"
+                for each in (first, *others):
+                    yield f"      {_quoted(each.name)}: {each.value}  # {notes[each]}"
+
+
+def _left(draft: Draft) -> Iterator[str]:
+    if draft.left:
+        yield f"# Code would not have repaired the other {draft.failures - draft.repaired:,}:"
+    ranked = sorted(draft.left.items(), key=lambda item: (-item[1], item[0]))
+    for (code, path), count in ranked[:MAX_LEFT]:
+        yield f"#   {count:,} x {code} at {label(path)}"
+    if len(ranked) > MAX_LEFT:
+        yield f"#   and {len(ranked) - MAX_LEFT:,} more kinds"
+
+
+def _source(habit: Habit) -> str:
+    counts = {"model repairs": habit.by_model, "answers by people": habit.by_person}
+    return ", ".join([*(f"{n} {what}" for what, n in counts.items() if n), "no counter-example"])
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _quoted(text: str | None) -> str:
+    return dumps(text).decode()

@@ -1,0 +1,1 @@
+"""What `micropatch diff` counts, and how it shows that."""

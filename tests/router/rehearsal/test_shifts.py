@@ -1,0 +1,148 @@
+import pytest
+
+from micropatch.router.rehearsal.shifts import shifts
+from micropatch.router.rehearsal.terms import EFFECTS
+from micropatch.schemas import policy
+from micropatch.streams.loader import load_types
+from support.types import ORDER_SCHEMA, write_type
+
+CODE = """
+def same(value): return None
+def fine(order): return None
+"""
+TABLE = "identity,aliases\nA,first\nB,\n"
+SMALL = {"allow": ["/lines/*/unit"]}
+
+
+@pytest.fixture
+def between(tmp_path):
+    def load(side, keys):
+        folder = tmp_path / side
+        folder.mkdir(exist_ok=True)
+        keys = dict(keys)
+        (folder / "skus.csv").write_text(keys.pop("table", TABLE))
+        return load_types([write_type(folder, code=CODE, **keys)])
+
+    return lambda old, new: shifts(load("old", old), load("new", new))
+
+
+def repair(**keys):
+    return {"repair": keys}
+
+
+def small(**keys):
+    return repair(micro_patch=SMALL | keys)
+
+
+def primary(**keys):
+    return repair(reconsider={"allow": ["/status"]} | keys)
+
+
+def places(found):
+    return [(shift.key, shift.path) for shift in found]
+
+
+WIDENINGS = [
+    ({}, repair(framing=True), "repair.framing", None),
+    (repair(enabled=False, casts=["/total"]), repair(casts=["/total"]), "repair.casts", "/total"),
+    (repair(lossless=["/lines"]), repair(lossless=[""]), "repair.lossless", ""),
+    (repair(casts=["/total"]), repair(lossless=["/total"]), "repair.lossless", "/total"),
+    (repair(), repair(enums=["/status"]), "repair.enums", "/status"),
+    (repair(), repair(forced=["/status"]), "repair.forced", "/status"),
+    (repair(), repair(key_aliases={"": {"state": "status"}}), "repair.key_aliases", ""),
+    (repair(), repair(convert={"/total": "checks:same"}), "repair.convert", "/total"),
+    (repair(), repair(defaults={"/currency": "EUR"}), "repair.defaults", "/currency"),
+    (repair(), repair(drop={"/lines/*": ["copy"]}), "repair.drop", "/lines/*"),
+    (
+        repair(aliases={"/status": {"wip": "IN_PROGRESS"}}),
+        repair(aliases={"/status": {"WIP": "IN_PROGRESS", "shut": "DONE"}}),
+        "repair.aliases",
+        "/status",
+    ),
+    (
+        repair(resolvers={"/lines/*/sku": "skus.csv"}),
+        repair(resolvers={"/lines/*/sku": "skus.csv"}) | {"table": TABLE + "B,second\n"},
+        "repair.resolvers",
+        "/lines/*/sku",
+    ),
+    ({"locked": ["/lines"]}, {"locked": ["/lines/*/sku"]}, "locked", "/lines"),
+    ({"closed": [""]}, {}, "closed", ""),
+    ({"rules": ["checks:fine"]}, {}, "rules", None),
+    (repair(), small(), "repair.micro_patch.allow", "/lines/*/unit"),
+    (small(allow=["/lines/0/unit"]), small(), "repair.micro_patch.allow", "/lines/*/unit"),
+    (small(), small(remove=["/lines/*/unit"]), "repair.micro_patch.remove", "/lines/*/unit"),
+    (small(locked=["/lines/0"]), small(), "repair.micro_patch.locked", "/lines/0"),
+    (small(), small(max_attempts=3), "repair.micro_patch.max_attempts", None),
+    (small(), small(max_operations=9), "repair.micro_patch.max_operations", None),
+    (small(), small(min_confidence=0.1), "repair.micro_patch.min_confidence", None),
+    (small(guards=["evidence"]), small(guards=[]), "repair.micro_patch.guards", None),
+    (primary(guards=["evidence"]), primary(), "repair.reconsider.guards", None),
+    (primary(failing_only=True), primary(), "repair.reconsider.failing_only", None),
+    (repair(budget={"usd": 1.0}), repair(), "repair.budget.usd", None),
+    (repair(), repair(budget={"calls": 13}), "repair.budget.calls", None),
+]
+
+
+@pytest.mark.parametrize(("old", "new", "key", "path"), WIDENINGS)
+def test_what_widens_one_way_narrows_the_other(between, old, new, key, path):
+    forth, back = between(old, new), between(new, old)
+    assert (places(forth.wider), forth.narrower) == ([(key, path)], [])
+    assert (places(back.narrower), back.wider) == ([(key, path)], [])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key"),
+    [
+        ({"locale": "de_DE"}, {"locale": "en_US"}, "locale"),
+        ({}, {"calendar": {"week_starts": "sunday"}}, "calendar.week_starts"),
+        (
+            repair(defaults={"/currency": "EUR"}),
+            repair(defaults={"/currency": "USD"}),
+            "repair.defaults",
+        ),
+        ({}, repair(derived={"/total": "checks:same"}), "repair.derived"),
+    ],
+)
+def test_what_gives_other_values_or_drops_a_check_widens_both_ways(between, old, new, key):
+    for found in (between(old, new), between(new, old)):
+        assert [shift.key for shift in found.wider] == [key]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (repair(lossless=[""]), repair(lossless=["", "/lines"], casts=["/total"])),
+        (repair(casts=["/total", "/lines"]), repair(casts=["/lines", "/total"])),
+        ({}, repair(enabled=False, framing=True) | {"description": "Orders"}),
+        (small(), small(max_attempts=2)),
+    ],
+)
+def test_another_spelling_of_the_same_authority_is_no_change(between, old, new):
+    found = between(old, new)
+    assert found.wider == found.narrower == found.other == []
+
+
+def test_a_schema_change_is_named_but_grants_nothing(between):
+    found = between({}, {"schema": ORDER_SCHEMA | {"maxProperties": 9}})
+    assert (found.wider, places(found.other)) == ([], [("schema", "/maxProperties")])
+
+
+def test_authority_in_one_type_says_nothing_about_another(tmp_path):
+    def load(**types):
+        return load_types([write_type(tmp_path, name=name, **keys) for name, keys in types.items()])
+
+    framing = repair(framing=True)
+    found = shifts(load(a=framing, b={}, c={}), load(a={}, b=framing, d=framing))
+    assert [shift.type for shift in found.wider] == ["b", "d"]
+    assert [shift.type for shift in found.narrower] == ["a"]
+    assert [(shift.type, shift.change) for shift in found.other] == [
+        ("d", "added"),
+        ("c", "removed"),
+    ]
+
+
+def test_each_key_of_a_type_has_been_given_a_direction():
+    sections = (policy.TypeSpec, policy.RepairPolicy, policy.MicroPatch, policy.Reconsider)
+    keys = {key for section in (*sections, policy.Budget) for key in section.model_fields}
+    holders = {"repair", "micro_patch", "reconsider", "budget"}
+    assert keys - holders - EFFECTS.keys() == {"loop", "locale", "calendar"}
