@@ -1,7 +1,7 @@
 """What a value claims, as something that a passage either states or does not."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -9,10 +9,14 @@ from typing import NamedTuple
 
 from ...schemas.json.values import Json, exactly, is_number
 from ...schemas.written.dates import Parts
+from ...schemas.written.mentions.languages import languages_of
+from ...schemas.written.mentions.names import other_names
 from .passage import Passage, Span
 
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w.-]{1,100}")
+_LINK = re.compile(r"https?://(?:www\.)?(\S{4,2000}?)/?")
+_TIME_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/(\w+)")
 _LONGEST_AMOUNT = 60
 
 
@@ -33,7 +37,7 @@ def claim_of(value: Json, read: Callable[[str], Passage], *, sure: bool = False)
     own = read(value)
     if _PLAIN_NUMBER.fullmatch(value):
         number = _number(Decimal(value), sure)
-        return number._replace(found_in=lambda p: number.found_in(p) or p.quotes(own))
+        return number._replace(found_in=lambda p: _unjoined(number.found_in(p), p) or p.quotes(own))
     if len(value) <= _LONGEST_AMOUNT and re.search(r"\d", value) and (moment := _moment(own)):
         return moment
     return Claim("text", own.letters, lambda passage: _text(passage, own, read))
@@ -47,10 +51,22 @@ def _number(number: Decimal, sure: bool) -> Claim:
     return Claim("number", number, found_in)
 
 
+def _unjoined(spans: list[Span], passage: Passage) -> list[Span]:
+    """As a text, 882 is a code, and only a part of 882-134."""
+    text = passage.text.folded
+    return [
+        (start, end)
+        for start, end in spans
+        if not re.match(r"\d-", text[max(start - 2, 0) : start])
+        and not re.match(r"-\d", text[end : end + 2])
+    ]
+
+
 def _moment(own: Passage) -> Claim | None:
     """A date, a time of day or both. An offset from UTC must be stated too."""
     dated = [m for m in own.of_kind("date") if not m.shared]
-    timed, rest = own.of_kind("time"), own.text.without(own.of_kind("date", "time", "offset"))
+    timed = [m for m in own.of_kind("time") if not m.weak]
+    rest = own.text.without([*timed, *own.of_kind("date", "offset")])
     if (
         len(dated) > 1
         or len(timed) > 1
@@ -84,9 +100,33 @@ def _text(passage: Passage, own: Passage, read: Callable[[str], Passage]) -> lis
         return [(0, len(own.text.cased))]
     if _ADDRESS.fullmatch(own.text.folded):
         return _spoken(own.text.folded, passage)
+    if spans := [span for form in _forms(own, passage) for span in _either(passage, read(form))]:
+        return spans
     parts = own.text.cased.split(", ")
-    found = [passage.quotes(read(part)) for part in parts] if 1 < len(parts) <= 8 else []
+    found = [_text(passage, read(part), read) for part in parts] if 1 < len(parts) <= 8 else []
     return min(found, key=len, default=[])
+
+
+def _forms(own: Passage, passage: Passage) -> Iterator[str]:
+    """Other ways to write the same thing, as "Germany" is for DE and 0049 for +49."""
+    text = own.text.cased
+    if link := _LINK.fullmatch(text):
+        yield from (link[1], f"www.{link[1]}")
+    elif re.fullmatch(r"\+\d{8,15}", text):
+        yield f"00{text[1:]}"
+        yield from (f"{text[:at]}0{text[at:]}" for at in (3, 4) if "(0)" in passage.text.cased)
+    elif zone := _TIME_ZONE.fullmatch(text):
+        yield zone[1]
+    elif own.length <= 4:
+        yield from other_names(text, languages_of(passage.text))
+
+
+def _either(passage: Passage, name: Passage) -> list[Span]:
+    """A name, or a sign such as €."""
+    if name.letters:
+        return passage.quotes(name) if len(name.letters) > 1 or not name.letters.isascii() else []
+    sign = rf"(?<![A-Za-z]){re.escape(name.text.cased)}"
+    return [found.span() for found in re.finditer(sign, passage.text.cased)]
 
 
 def _spoken(address: str, passage: Passage) -> list[Span]:

@@ -16,9 +16,11 @@ from .bounds import bounds
 from .change import Change, Written, key_of
 from .claims import Claim, claim_of
 from .passage import Passage
+from .placeholders import says_nothing
 from .sources import Sources
 
 _OWN_NUMBER = re.compile(r"(?<![^\W_])[0-9]{1,19}(?:\.[0-9]{1,19})?")
+_OPTIONS = 200
 _NAME = 4
 """In words: the longest text that may be a name."""
 
@@ -55,6 +57,8 @@ class Support:
             return (not isinstance(value, bool) and len(options) == 1) or self._meant(
                 written, path, value
             )
+        if isinstance(value, str) and self._only_says_unknown(written, value):
+            return False
         return self.stated(written, path, value)
 
     def stated(self, written: Written, path: str, value: Json) -> bool:
@@ -93,6 +97,18 @@ class Support:
         capitals = [] if own_language(self._change.locale) == "de" else _capitalized(text)
         return all(any(each.quotes(read(name)) for each in known) for name in capitals)
 
+    def _only_says_unknown(self, written: Written, text: str) -> bool:
+        """That "the dates are unknown" names no city. A name has its capitals, or quotes."""
+        own, sources = self._change.passage(text), self._sources
+        if not says_nothing(own) or re.search(r"[\d@/]", text):
+            return False
+        if any(p.quotes(own) for p in (*sources.faulty(written), *sources.evidence(written))):
+            return False
+        named = rf"[\"'\u2018\u201c\u201e«「] ?{re.escape(own.text.cased)}"
+        named += rf"|[^.!?] {re.escape(own.text.cased)}" if text != text.lower() else ""
+        texts = (*sources.request, *sources.prose(written))
+        return not any(re.search(named, each.text.cased) for each in texts)
+
     def _siblings(self, path: str, answer: Json, *, neighbours: bool = True) -> list[Json]:
         answered = self._answered[parent(path)] | (
             self._answered[key_of(path)] if neighbours else {}
@@ -115,10 +131,10 @@ class Support:
         used = sum(self._is(each, claim) for each in named)
         used += sum(is_number(value) and exactly(value) == claim.fact for value in siblings)
         # The 2 of a sibling's "World War 2" is taken, wherever that name stands.
-        holders = [n for n in named if claim.kind == "number" and n.length <= _NAME]
+        holders = [n for n in named if claim.kind in ("number", "text") and n.length <= _NAME]
         holders = [n for n in holders if claim.found_in(n) and not self._is(n, claim)]
         quoted = {n for n in holders if any(t.letters != n.letters and t.quotes(n) for t in texts)}
-        taken = [n for n in holders if n in quoted or _is_title(n)]
+        taken = [n for n in holders if (n in quoted and claim.kind == "number") or _is_title(n)]
         for text in texts:
             spans = [span for name in taken for span in text.quotes(name)]
             free = {a for a, _ in claim.found_in(text) if not any(s <= a < e for s, e in spans)}
@@ -140,6 +156,9 @@ class Support:
         """An option may be a synonym, which code cannot judge. But something must mean it."""
         sources = self._sources
         faulty, evidence = sources.faulty(written), sources.evidence(written)
+        # "N/A" means no option, unless that says as little.
+        if option is not False and not says_nothing(self._change.passage(_spaced(option))):
+            faulty = [each for each in faulty if not says_nothing(each)]
         wider = [*sources.request, *sources.sentences(written)]
         nearest = [*faulty, *evidence] or wider
         if is_number(option):
@@ -149,9 +168,11 @@ class Support:
             return worded and not any(p.of_kind("number") for p in (*nearest, *wider))
         if not nearest or not isinstance(option, str):
             return bool(nearest)
+        if not evidence and self._names_another(path, option, faulty, wider):
+            return False
         # 30 is no synonym for 90.
         if own := set(map(Decimal, _OWN_NUMBER.findall(option))):
-            spaced = [self._change.passage(p.text.cased.replace("_", " ")) for p in nearest]
+            spaced = [self._change.passage(_spaced(p.text.cased)) for p in nearest]
             numbers = [m for p in spaced for m in p.of_kind("number", "code") if not m.weak]
             if numbers and not own <= {value for m in numbers for value in m.values}:
                 return False
@@ -169,10 +190,28 @@ class Support:
         name = self._change.passage(option)
         return any(len(text.quotes(name)) > copies for text in (*evidence, *wider))
 
+    def _names_another(
+        self, path: str, option: str, faulty: list[Passage], wider: list[Passage]
+    ) -> bool:
+        """Whether the facts spell out an option that no sibling has, and not this one."""
+        read = self._change.passage
+        if any(text.quotes(read(option)) for text in faulty or wider):
+            return False
+        used = self._siblings(path, option)
+        free = (o for o in self.options(path)[:_OPTIONS] if isinstance(o, str) and o not in used)
+        others = [read(other) for other in free if other != option]
+        if faulty:
+            return any(o.letters and o.letters == each.letters for o in others for each in faulty)
+        return any(text.quotes(o) for o in others if len(o.letters) > 4 for text in wider)
+
     def _names(self, faulty: list[Passage], option: str) -> bool:
         """Whether the faulty value begins as the option does, as "euros" and EUR do."""
         start = self._change.passage(option).letters[:2]
         return any(word.startswith(start) for each in faulty for word in each.words)
+
+
+def _spaced(code: Json) -> str:
+    return str(code).replace("_", " ")
 
 
 def _is_title(passage: Passage) -> bool:

@@ -131,6 +131,6 @@ class Passage:
         if word.endswith(name) and (word == name or _PREFIX.fullmatch(word.removesuffix(name))):
             return True
         stem = name[: max(4, len(name) - 2)]
-        if len(name) < 4 or not word.startswith(stem) or len(word) > len(name) + 3:
+        if len(name) < 4 or not word.startswith(stem) or len(word) > len(name) + 4:
             return False
         return "\u0370" <= name < "\u0500" or own_language(self.text.locale) in _DECLINED

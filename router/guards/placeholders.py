@@ -30,18 +30,20 @@ inconnu|non~(?:précis|spécifi|renseign|fourni|indi[cq]|disponib|communiqu|forn
 desconocid|desconhecid|(?:no|não|sin|sem)~(?:especifica|indica|proporciona|disponí|informa|fornecid|datos)|(?:por|a) (?:determinar|definir|confirmar)
 sconosciut|da definire|onbekend|niet~(?:opgegeven|vermeld|bekend|beschikbaar)|okänd|ukendt|ukjent|tuntematon
 nieznan|nie podano|brak danych|neznám|neuveden|ismeretlen|necunoscut|bilinm[ie]|belirtilme
+(?:ej|inte|ikke)~(?:angi[vt]|oppgitt|oplyst|tillgänglig|specifi)|ei (?:tiedossa|ilmoitettu|määritetty)|není k dispozici|nincs megadva|nespecificat|haijulikani
 tidak (?:diketahui|disebutkan|tersedia)|không (?:rõ|xác định)|chưa (?:rõ|xác định)|άγνωστ
 неизвест|не~(?:указан|задан|вказан)|нет данных|невідом
 לא~(?:ידוע|צוי|זמי)|غير (?:معروف|محدد|متوفر|مذكور)|مجهول|نامشخص|نامعلوم|अज्ञात|उपलब्ध नहीं|ไม่(?:ทราบ|ระบุ)
-不明$|未(?:定|知|指定|提供|設定|記入|入力|填写)|不[详詳]|待定|暂无|(?:指定|記載|該当)なし|알 수 없|미(?:정|상|지정)$|정보 없음
+不明$|未(?:定|知|指定|提供|設定|記入|入力|填写)|不[详詳]|待定|暂无|(?:指定|記載|該当)なし|알 수 없|미(?:정|상|지정)$|(?:정보|주소|이름|해당) 없음
 """)
 _UNCHANGED = _any_of("""
 unchanged|no changes?$|same as (?:before|above|original|previous)|same$|as (?:before|above)$|see above|omitted|truncated
 unverändert|wie (?:zuvor|oben|bisher)|inchangé|sans changement|idem$|sin cambios|sem alteraç|inalterad|invariat|ongewijzigd
 bez zmian|без изменени|без змін|değişmedi|ללא שינוי|(?:دون|بدون) تغيير|変更なし|同上|省略|不[变變]|未更改|변경 없음|동일$
 """)
+_NO_VALUE = re.compile(r"n\W?/\W?[ad]|n\.[ad]\.?|k\. ?a\.?|tb[adc]|null|nan|[-…—]|\?+")
 _BY_FORM = re.compile(
-    r"n\W?/\W?a|n\.a\.?|k\. ?a\.?|tb[adc]|todo|null|nil|none|nan|missing|string|dummy|example|なし|无"
+    r"todo|nil|none|missing|string|dummy|example|なし|无|없음"
     r"|\W*([x0?#*])(?:\W*\1){2,}\W*|(?:0001|1900|1970)-01-01(?:t00:.*)?|9999-12-31.*"
     r"|.*(?:@|//|^)(?:www\.)?(?:example\.(?:com|org|net)|(?:domain|test)\.com)(?:/.*)?"
     r"|(?:your|my)[-_ ].*[-_ ]here|your_\w+|\+?1?\W*(?:123\W*456\W*789\W*0?|555\W*555\W*5555)"
@@ -56,8 +58,16 @@ def is_placeholder(text: Passage, key: Passage) -> bool:
     if text.length > _LONGEST or len(folded) > 200:
         return False
     empty = not any(char.isalnum() or char > "\u2600" for char in folded) and len(folded) != 1
-    by_form = _BY_FORM.fullmatch(folded) or _WRAPPED.fullmatch(folded) or _NOT_KNOWN.search(folded)
-    return bool(empty or folded in ("-", "?", "…", "—") or by_form or text.letters == key.letters)
+    by_form = _BY_FORM.fullmatch(folded) or _WRAPPED.fullmatch(folded)
+    return bool(empty or by_form or says_nothing(text) or text.letters == key.letters)
+
+
+def says_nothing(text: Passage) -> bool:
+    """Whether it only says that the value is not known."""
+    folded = text.text.folded.strip()
+    return text.length <= _LONGEST and bool(
+        _NO_VALUE.fullmatch(folded) or _NOT_KNOWN.search(folded)
+    )
 
 
 def is_elision(new: Passage, old: str) -> bool:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ..numbers import number_readings
-from .languages import Lexicon, languages_of, lexicon, own_language
+from .languages import HALF, Lexicon, languages_of, lexicon, own_language
 from .mention import HANGUL, LETTER, UNSPACED, Mention, Text
 
 _FRACTION = "[\u00bc-\u00be\u2150-\u215e]"
@@ -26,12 +26,16 @@ _CODE = re.compile(
     r"|(?<![\d.,])(?:\d+(?:-\d+){2,}|\d+-0\d+|\+\d{1,3}(?:[ ().-]{1,2}\d{2,}){2,})"
 )
 _SIGN = re.compile(r"(?<![\w.%\0])(?<![\d\0] )[-\u2013][$\u00a3\u00a5\u20ac]?\Z")
+_LETTER_SCALE = re.compile(r"[kKMB](?![A-Za-z])")
+_MONEY_SCALE = re.compile(r" ?[kKmMbB](?![A-Za-z])")
+_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9}
 # A letter that may be a scale or a unit, a power, or a half that is not worked out here.
-_UNCLEAR_AFTER = re.compile(r"(?: [kK]| ?[MB]|T)(?![A-Za-z])|[\u00b2\u00b3^]|[^\W\d]{0,2}半")
-_HALF = "half|quarter|halbe?[nrs]?|demie?|medi[oa]|mei[oa]|mezz[oa]|половин[а-я]+|ونصف|וחצי"  # noqa: RUF001
-_HALF_AFTER = re.compile(rf"(?: {LETTER}+)? (?:(?:and an?|and one|und ein|et|y|e|с) )(?:{_HALF})\b")  # noqa: RUF001
+_UNCLEAR_AFTER = re.compile(
+    r"(?: [kKMB]|T)(?![A-Za-z])|[\u00b2\u00b3^]|(?![時时点點]半)[^\W\d]{0,2}半"
+)
+_HALF_AFTER = re.compile(rf"(?: {LETTER}+)? (?:and an?|and one|und ein|et|y|e|с) ({HALF})\b ?(\w*)")  # noqa: RUF001
 _VAGUE_BEFORE = re.compile(
-    rf"(?:\b(?:{_HALF}|couple|few|several|paar|quelques)(?: of)?(?: an?)?[ -]|[数几幾])\Z"
+    rf"(?:\b(?:{HALF}|couple|few|several|paar|quelques)(?: of)?(?: an?)?[ -]|[数几幾])\Z"
 )
 _KILO_UNIT = re.compile("千[克米瓦卡]")
 _LONGEST_RUN = 24
@@ -170,29 +174,25 @@ def _mentioned(text: Text, run: list[_Atom], words: Lexicon) -> Iterator[Mention
     before = folded[max(start - 24, 0) : start]
     if _SIGN.search(before) or any(f" {before}".endswith(f" {word} ") for word in words.minus):
         values = frozenset(value.copy_negate() for value in values)
-    if re.match(r"k(?![a-z])", text.cased[end : end + 2]):
-        values, end = frozenset(value * 1000 for value in values), end + 1
+    scale = (_MONEY_SCALE if before.endswith(("$", "£", "€")) else _LETTER_SCALE).match(
+        text.cased, end
+    )
+    if scale and not run[-1].word:
+        values, end = frozenset(n * _SCALES[scale[0][-1].lower()] for n in values), scale.end()
     elif re.match(r"[ \u00a0]?[%\u066a]", folded[end : end + 2]):
         values |= {value / 100 for value in values}
-    if _unclear(text, run, before, words):
+    elif half := _HALF_AFTER.match(folded, end):
+        scaled = run[-1].word in words.scales or half[2] in words.scales or half[1] == "quarter"
+        values = frozenset(() if scaled else (n + Decimal("0.5").copy_sign(n) for n in values))
+    elif len(folded) < 80 and re.fullmatch(rf"\W*\(\W*{re.escape(written)}\W*\)\W*", folded):
+        values |= {value.copy_negate() for value in values}  # as accounts write a loss
+    last = run[-1].word
+    short_scale = last in words.foreign and last.isascii() and len(last) < 3
+    if short_scale or _UNCLEAR_AFTER.match(text.cased, end) or _VAGUE_BEFORE.search(before):
         values = frozenset()
     # In most languages the word for one is also the article.
     article = values == {1} and (alone not in ("one", "once") or own_language(text.locale) == "es")
     in_word = len(alone) == 1 and re.match(f"[{HANGUL}]{{2}}", folded[start : start + 2])
-    weak = bool(alone) and not whole and bool(article or in_word or alone in words.scales)
+    other_word = article or in_word or alone in words.scales or alone in words.ordinals
+    weak = bool(alone and other_word) and not whole
     yield Mention("number", start, end, values, weak)
-
-
-def _unclear(text: Text, run: list[_Atom], before: str, words: Lexicon) -> bool:
-    last = run[-1]
-    money_scale = before.endswith(("$", "£", "€")) and re.match(
-        r"[mb]\b", text.folded[last.end : last.end + 2]
-    )
-    short_scale = last.word in words.foreign and last.word.isascii() and len(last.word) < 3
-    return bool(
-        money_scale
-        or short_scale
-        or _UNCLEAR_AFTER.match(text.cased, last.end)
-        or _HALF_AFTER.match(text.folded, last.end)
-        or _VAGUE_BEFORE.search(before)
-    )

@@ -1,7 +1,7 @@
 """Which languages a text may be in, and their words for amounts, from CLDR's data."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -38,10 +38,14 @@ _MORE_SCALES = {
 _MORE_NUMBERS = {
     "en": {"once": 1, "twice": 2},
     "de": {"einmal": 1, "zweimal": 2, "dreimal": 3, "viermal": 4},
-    "ar": {"اثنين": 2, "اثنتين": 2},
+    "ar": {"اثنين": 2, "اثنتين": 2}
+    | dict(zip("ثلاث اربع خمس ست سبع ثماني تسع عشر".split(), range(3, 11), strict=True)),  # noqa: SIM905
     "ru": {"двое": 2, "двоих": 2, "трое": 3, "троих": 3, "дважды": 2},
 }
 _MORE_CONJUNCTIONS = {"es": "e", "it": "ed", "ja": "と や", "zh": "与 及", "ko": "와 과"}
+HALF = "half|quarter|halbe?[nrs]?|demie?|medi[oa]|mei[oa]|mezz[oa]|половин[а-я]+|ونصف|וחצי"  # noqa: RUF001
+# "For", "in" and "and", which these languages write onto the next word.
+_PREFIXES = {"he": "לבו", "ar": "لبو"}
 _SPELLED = (*range(101), *range(200, 1001, 100), 2000, 10**6)
 
 
@@ -51,6 +55,7 @@ class Lexicon(NamedTuple):
     numbers: dict[str, int]
     scales: dict[str, int]
     foreign: frozenset[str]
+    ordinals: frozenset[str]
     minus: tuple[str, ...]
     joiners: tuple[str, ...]
     starts: frozenset[str]
@@ -86,10 +91,19 @@ def lexicon(languages: tuple[str, ...]) -> Lexicon:
             known |= new
             if language not in (languages[0], "en"):
                 foreign.update(new)
+    places = _ordinals("en") | _ordinals(languages[0])
+    ordinals = frozenset(places.keys() - numbers.keys() - scales.keys())
+    numbers = {word: places[word] for word in ordinals} | numbers
     starts = {word[:end] for word in (*numbers, *scales) for end in range(1, len(word) + 1)}
     joiners = {fold(word) for each in languages for word in conjunctions(each, ("standard",))}
     return Lexicon(
-        numbers, scales, frozenset(foreign), tuple(minus), tuple(joiners), frozenset(starts)
+        numbers,
+        scales,
+        frozenset(foreign),
+        ordinals,
+        tuple(minus),
+        tuple(joiners),
+        frozenset(starts),
     )
 
 
@@ -105,27 +119,41 @@ def conjunctions(language: str, styles: tuple[str, ...] = ("standard", "or")) ->
 @cache
 def _numbers(language: str) -> dict[str, int]:
     """The word for "minus" is there as -1."""
-    from unicode_rbnf import RbnfEngine
-
-    found = dict(_MORE_NUMBERS.get(language, {}))
-    if language not in RbnfEngine.get_supported_languages():
-        return found
-    engine = RbnfEngine.for_language(language)
-
-    def spellings(number: int) -> Iterator[str]:
-        # Some languages' rules use forms that the library cannot follow. Those state no number.
-        with suppress(Exception):
-            yield from map(fold, engine.format_number(number).text_by_ruleset.values())
-
-    for number in _SPELLED:
-        for word in spellings(number):
-            if not re.search(r"\d", word):
-                found.setdefault(word, number)
-                found.setdefault(word.replace(" ", ""), number)
-    for negative in spellings(-7):
-        signs = {negative.removesuffix(word).strip() for word in spellings(7)} - {negative, ""}
+    found = _spelled(language, _SPELLED) | _MORE_NUMBERS.get(language, {})
+    for prefix in _PREFIXES.get(language, ""):
+        found = {prefix + word: n for word, n in found.items() if n > 1} | found
+    sevens = _spelled(language, [7])
+    for negative in _spelled(language, [-7]):
+        signs = {negative.removesuffix(word).strip() for word in sevens} - {negative, ""}
         found |= dict.fromkeys(signs, -1)
     return found
+
+
+@cache
+def _ordinals(language: str) -> dict[str, int]:
+    return _spelled(language, range(1, 32), "ORDINAL")
+
+
+def _spelled(language: str, numbers: Iterable[int], purpose: str = "CARDINAL") -> dict[str, int]:
+    found: dict[str, int] = {}
+    for number in numbers if (spell := _speller(language)) else ():
+        # Some languages' rules use forms that the library cannot follow. Those state no number.
+        with suppress(Exception):
+            for word in map(fold, spell(number, purpose)):  # type: ignore[misc]
+                if not re.search(r"\d", word):
+                    found.setdefault(word, number)
+                    found.setdefault(word.replace(" ", ""), number)
+    return found
+
+
+@cache
+def _speller(language: str) -> Callable[[int, str], Iterable[str]] | None:
+    from unicode_rbnf import FormatPurpose, RbnfEngine
+
+    if language not in RbnfEngine.get_supported_languages():
+        return None
+    engine = RbnfEngine.for_language(language)
+    return lambda n, kind: engine.format_number(n, FormatPurpose[kind]).text_by_ruleset.values()
 
 
 @cache

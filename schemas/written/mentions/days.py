@@ -1,17 +1,19 @@
-"""Dates, times of day and offsets from UTC in running text."""
+"""Dates in running text."""
 
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 
 from ..dates import IN_DIGITS, YEARS, Parts, date_parts
-from ..locales import load
+from ..locales import orders
 from ..words import key, vocabulary, words
-from .languages import fold, languages_of
+from .languages import languages_of
 from .mention import LETTER, Mention, Text
 
 _NUMERIC = re.compile(rf"(?<!\d)(?<!\d[-/.])(?:{IN_DIGITS.pattern})(?!\d)")
+_SHORT_YEAR = re.compile(r"(?<![\w/.-])(\d\d?)([/.])(\d\d?)\2(\d\d)(?![\d/]|\.\d)")
+_HEBREW_IN = re.compile("(?<![\u05d0-\u05ea])[בל](?=([\u05d0-\u05ea]+))")
 _DIGITS = re.compile(r"(?<![\d:])(?<!\d[.,](?!\d{4}))(?:\d\d?|\d{4})(?![\d:])(?![.,]\d\d?\b)")
 # The other end of "5 to 9 March" and of "March 5-9".
 _DAY_BEFORE = re.compile(
@@ -22,20 +24,6 @@ _REACH = 5
 _MOST_TRIES = 5000
 """A text of nothing but months and digits would take minutes."""
 
-_CLOCK = re.compile(
-    r"(?<![\d:])(?<!\d[.,])(?P<hour>\d\d?)(?:"
-    r":(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:\.\d+)?)?"
-    r"| ?(?P<unit>h(?:eures?)?|uhr|uur|[時时点點](?![間间])|시(?!간))(?![a-z])"
-    r"(?: ?(?P<past>[0-5]?\d)(?!\d)[分분]?| ?(?P<half>[半반]))?"
-    r"|\.(?P<dotted>[0-5]\d)(?P<after> ?(?:uhr|uur|h)\b)?"
-    r")?(?!\d|[.,:]\d)"
-)
-_OFFSET = re.compile(
-    r"\b(?:utc|gmt)\b(?: ?(?P<named>[-+\u2013] ?\d\d?(?::?\d\d)?))?|(?<=:\d\d)z\b|(?<=\.\d{3})z\b"
-    r"|(?:(?<=:\d\d) ?(?=\+)|(?<=:\d\d:\d\d) ?|(?<=t\d\d:\d\d)|(?<=:\d\d) (?=-\d{4}))"
-    r"(?P<bare>[-+]\d\d(?::?\d\d)?)(?![\d:])"
-)
-
 
 def dates(text: Text) -> Iterator[Mention]:
     """Each reading is a `Parts`, whose year may be None. The year is also a number."""
@@ -45,7 +33,8 @@ def dates(text: Text) -> Iterator[Mention]:
         _date(*found.span(), date_parts(found[0], text.locale))
         for found in _NUMERIC.finditer(text.cased)
     ]
-    for found in [*in_digits, *_named(text.without(in_digits))]:
+    in_digits += (_short(found, text.locale) for found in _SHORT_YEAR.finditer(text.cased))
+    for found in [*in_digits, *_named(_unprefixed(text.without(in_digits)))]:
         yield found
         for parts in found.values:
             assert isinstance(parts, Parts)
@@ -65,6 +54,21 @@ def _date(start: int, end: int, readings: set[Parts]) -> Mention:
     """A date with two readings states neither."""
     real = {p for p in readings if (p.year or 2000) in YEARS and p.in_year(p.year or 2000)}
     return Mention("date", start, end, frozenset(real if len(real) == 1 else ()))
+
+
+def _short(found: re.Match[str], locale: str | None) -> Mention:
+    """A year of two digits is one from 1950 to 2049."""
+    first, mark, second, third = found.groups()
+    year_first = orders(locale) == {"yMd"} and len(first) == 2
+    year = 1950 + (int(first if year_first else third) + 50) % 100
+    parts = (str(year), second, third) if year_first else (first, second, str(year))
+    return _date(*found.span(), date_parts(mark.join(parts), locale))
+
+
+def _unprefixed(text: Text) -> Text:
+    """Hebrew writes "in" onto the month's name."""
+    cased = _HEBREW_IN.sub(lambda at: " " if at[1] in _month_words() else at[0], text.cased)
+    return text._replace(cased=cased)
 
 
 def _named(text: Text) -> Iterator[Mention]:
@@ -106,59 +110,3 @@ def _month_words() -> dict[str, set[str]]:
             if meaning.kind == "month":
                 found.setdefault(word, set()).update(languages)
     return found
-
-
-def offsets(text: Text) -> Iterator[Mention]:
-    """In minutes. 10:00-11:00 is more likely a span, and so states none."""
-    for found in _OFFSET.finditer(text.folded):
-        written = found["named"] or found["bare"] or "+0"
-        digits = re.sub(r"\D", "", written)
-        hours, minutes = (digits, "0") if len(digits) <= 2 else (digits[:-2], digits[-2:])
-        size = (int(hours) * 60 + int(minutes)) * (1 if written[0] == "+" else -1)
-        yield Mention("offset", *found.span(), frozenset([size]))
-
-
-def times(text: Text) -> Iterator[Mention]:
-    """Each as its hour, minute and second: 15:00, 15h and 3 pm, but not a bare 3."""
-    languages = None
-    for found in _CLOCK.finditer(text.folded):
-        after, before, periods = _periods(languages := languages or languages_of(text))
-        hour, (start, end) = int(found["hour"]), found.span()
-        marked = bool(found["minute"] or found["unit"] or found["after"])
-        period = after.match(text.folded, end)
-        if marked and not period:
-            period = before.search(text.folded, max(start - 12, 0), start)
-        if period and hour <= 12:
-            name = periods[period[1]]
-            late = name.startswith(("pm", "after", "even")) or (
-                name[:5] == "night" and 6 <= hour < 12
-            )
-            hour = hour % 12 + 12 * late
-            start, end = min(start, period.start()), max(end, period.end())
-        elif not marked or hour > 24:
-            continue
-        minute = 30 if found["half"] else found["minute"] or found["past"] or found["dotted"]
-        clock = frozenset([(hour, int(minute or 0), int(found["second"] or 0))])
-        hours = found["unit"] in ("h", "heure", "heures", "uur", "点", "點") and not (
-            minute or period
-        )
-        yield Mention("time", start, end, clock, shared=hours)
-
-
-@lru_cache(maxsize=32)
-def _periods(languages: tuple[str, ...]) -> tuple[re.Pattern[str], re.Pattern[str], dict[str, str]]:
-    """The parts of a day, such as "pm" and "de la tarde": after a time, before one, and by name."""
-    named = {"am": "am", "a.m": "am", "pm": "pm", "p.m": "pm"}
-    for locale in filter(None, map(load, languages)):
-        for width in ("wide", "abbreviated"):
-            for period, name in locale.day_periods["format"].get(width, {}).items():
-                word = fold(name).rstrip(".")
-                if period not in ("noon", "midnight") and (len(word) > 4 or not word.isascii()):
-                    named.setdefault(word, period)
-    every = sorted(named, key=len, reverse=True)
-    leading = [word for word in every if word > "\u0900"] or ["午後"]
-    return (
-        re.compile(rf"[ \u00a0]?({'|'.join(map(re.escape, every))})(?!{LETTER})"),
-        re.compile(rf"({'|'.join(map(re.escape, leading))})[ の]?\Z"),
-        named,
-    )
