@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 from ...schemas.json.values import Json, exactly, is_number
 from ...schemas.written.dates import Parts
+from ...schemas.written.mentions.days import months
 from ...schemas.written.mentions.languages import languages_of
 from ...schemas.written.mentions.names import other_names
 from .passage import Passage, Span
 
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w.-]{1,100}")
+_MONTH = re.compile(r"((?:19|20)[0-9]{2})-(0[1-9]|1[0-2])")
+_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": "Oe", "Ü": "Ue"})
 _LINK = re.compile(r"https?://(?:www\.)?(\S{4,2000}?)/?")
 _TIME_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/(\w+)")
 _LONGEST_AMOUNT = 60
@@ -38,6 +41,9 @@ def claim_of(value: Json, read: Callable[[str], Passage], *, sure: bool = False)
     if _PLAIN_NUMBER.fullmatch(value):
         number = _number(Decimal(value), sure)
         return number._replace(found_in=lambda p: _unjoined(number.found_in(p), p) or p.quotes(own))
+    if month := _MONTH.fullmatch(value):
+        both = int(month[1]), int(month[2])
+        return Claim("month", both, lambda passage: list(months(passage.text, *both)))
     if len(value) <= _LONGEST_AMOUNT and re.search(r"\d", value) and (moment := _moment(own)):
         return moment
     return Claim("text", own.letters, lambda passage: _text(passage, own, read))
@@ -119,6 +125,7 @@ def _forms(own: Passage, passage: Passage) -> Iterator[str]:
         yield zone[1]
     elif own.length <= 4:
         yield from other_names(text, languages_of(passage.text))
+        yield from {text.translate(_UMLAUTS)} - {text}
 
 
 def _either(passage: Passage, name: Passage) -> list[Span]:

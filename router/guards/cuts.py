@@ -6,11 +6,13 @@ from collections import Counter
 from ...schemas.json.pointer import get, leaves, parent, within
 from ...schemas.json.values import MISSING, Json, exactly, is_number, same
 from .change import Change, Written
+from .claims import claim_of
 from .passage import Passage
 from .placeholders import is_elision
 
 _CODE = re.compile(r"[\d@]|://")
 _PROSE = 3
+_MOMENTS = ("date", "time", "month")
 
 
 def elides(change: Change, written: Written) -> bool:
@@ -52,7 +54,11 @@ def cuts(change: Change, written: Written) -> bool:
         several = len({m.values for m in amounts}) > 1
         return several and any(exactly(new) in m.values for m in amounts)
     now = change.passage(new)
-    return _keeps_one_of_several(was, now) or _shortens(change, path, was, now)
+    if _keeps_one_of_several(was, now):
+        return True
+    # A date is no shorter text than the one that it was read from.
+    claim = claim_of(new, change.passage)
+    return not (claim and claim.kind in _MOMENTS) and _shortens(change, path, was, now)
 
 
 def _overwrites_item(change: Change, written: Written) -> bool:

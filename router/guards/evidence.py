@@ -5,22 +5,20 @@ prose, or it is an option that one of those means.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
-from decimal import Decimal
 
-from ...schemas.json.pointer import covered, leaves, parent
+from ...schemas.json.pointer import covered, leaves
 from ...schemas.json.values import Json, exactly, is_number, same
 from ...schemas.written.mentions.languages import own_language
 from .bounds import bounds
-from .change import Change, Written, key_of
+from .change import Change, Written
 from .claims import Claim, claim_of
-from .passage import Passage
+from .options import Choice
+from .passage import Passage, Span
 from .placeholders import says_nothing
 from .sources import Sources
 
-_OWN_NUMBER = re.compile(r"(?<![^\W_])[0-9]{1,19}(?:\.[0-9]{1,19})?")
-_OPTIONS = 200
+_MOST_SIBLINGS = 50
 _NAME = 4
 """In words: the longest text that may be a name."""
 
@@ -41,11 +39,9 @@ def unsupported(change: Change) -> Iterator[str]:
 class Support:
     def __init__(self, change: Change) -> None:
         self._change, self._sources = change, Sources(change)
-        self._answered: dict[str, dict[str, Json]] = defaultdict(dict)
 
     def note(self, path: str, value: Json) -> None:
-        """One answer is a sibling to the next."""
-        self._answered[parent(path)][path] = self._answered[key_of(path)][path] = value
+        self._sources.note(path, value)
 
     def options(self, path: str) -> list[Json]:
         return self._change.outline.choices(path, self._change.before)
@@ -53,10 +49,13 @@ class Support:
     def holds(self, written: Written, path: str, value: Json) -> bool:
         if value is None or any(same(value, old) for _, old in leaves(written.old)):
             return True
-        if isinstance(value, bool) or (options := self.options(path)):
-            return (not isinstance(value, bool) and len(options) == 1) or self._meant(
-                written, path, value
-            )
+        if (options := self.options(path)) or isinstance(value, bool):
+            if len(options) == 1:
+                return True
+            choice = Choice(self._change, self._sources, written, path)
+            if is_number(value):
+                return self.stated(written, path, value) or choice.is_a_word()
+            return choice.means(value)
         if isinstance(value, str) and self._only_says_unknown(written, value):
             return False
         return self.stated(written, path, value)
@@ -80,7 +79,7 @@ class Support:
                 return False
         prose = self._sources.prose(written)
         texts = [*evidence, *self._sources.request, *prose]
-        return self._to_spare(claim, texts, self._siblings(path, value))
+        return self._to_spare(claim, texts, self._sources.siblings(path, value))
 
     def invents_nothing(self, written: Written, text: str) -> bool:
         """Composed text is the model's to word. The figures and the names in it are not."""
@@ -109,12 +108,6 @@ class Support:
         texts = (*sources.request, *sources.prose(written))
         return not any(re.search(named, each.text.cased) for each in texts)
 
-    def _siblings(self, path: str, answer: Json, *, neighbours: bool = True) -> list[Json]:
-        answered = self._answered[parent(path)] | (
-            self._answered[key_of(path)] if neighbours else {}
-        )
-        return [*self._sources.siblings(path, answer, neighbours=neighbours), *answered.values()]
-
     def _is(self, passage: Passage, claim: Claim) -> bool:
         """Whether the passage is that value and no more."""
         if claim.kind == "text":
@@ -137,81 +130,40 @@ class Support:
         taken = [n for n in holders if (n in quoted and claim.kind == "number") or _is_title(n)]
         for text in texts:
             spans = [span for name in taken for span in text.quotes(name)]
-            free = {a for a, _ in claim.found_in(text) if not any(s <= a < e for s, e in spans)}
-            if len(free) > used:
+            found = set(claim.found_in(text))
+            free = {a for a, _ in found if not any(s <= a < e for s, e in spans)}
+            if len(free) > used and len(free) > used + self._reread(claim, text, found, siblings):
                 return True
         return False
 
+    def _reread(self, claim: Claim, text: Passage, found: set[Span], siblings: list[Json]) -> int:
+        """How many siblings took the very same words another way, as 0.05 takes "5%"."""
+        read = self._change.passage
+        short = [v for v in siblings[:_MOST_SIBLINGS] if not isinstance(v, str) or len(v) < 40]
+        claims = (
+            claim_of(v, read)
+            for v in short
+            if not (isinstance(v, str) and self._is(read(v), claim))
+        )
+        spans = (set(own.found_in(text)) for own in claims if own and own.fact != claim.fact)
+        return sum(bool(each) and each <= found for each in spans)
+
     def _respells(self, faulty: Passage, value: Json) -> bool:
-        """Only the faulty value is read loosely: 204 from "No204"."""
+        """Only the faulty value is read loosely: 204 from "No204", 09:30 from 0930."""
         if is_number(value):
             codes = faulty.of_kind("code")
             return len(faulty.mentions) == len(codes) == 1 and codes[0].values == {exactly(value)}
         if not isinstance(value, str):
             return False
-        digits = "".join(re.findall(r"\d", faulty.letters))
-        return value == digits and not faulty.of_kind("number", "date", "time")
-
-    def _meant(self, written: Written, path: str, option: Json) -> bool:
-        """An option may be a synonym, which code cannot judge. But something must mean it."""
-        sources = self._sources
-        faulty, evidence = sources.faulty(written), sources.evidence(written)
-        # "N/A" means no option, unless that says as little.
-        if option is not False and not says_nothing(self._change.passage(_spaced(option))):
-            faulty = [each for each in faulty if not says_nothing(each)]
-        wider = [*sources.request, *sources.sentences(written)]
-        nearest = [*faulty, *evidence] or wider
-        if is_number(option):
-            if self.stated(written, path, option):
-                return True
-            worded = isinstance(written.old, str) and bool(faulty)
-            return worded and not any(p.of_kind("number") for p in (*nearest, *wider))
-        if not nearest or not isinstance(option, str):
-            return bool(nearest)
-        if not evidence and self._names_another(path, option, faulty, wider):
+        own = self._change.passage(value)
+        theirs, mine = (re.sub(r"\D", "", each.letters).lstrip("0") for each in (faulty, own))
+        if not mine or mine != theirs or re.search(r"[^\W\d]", value):
             return False
-        # 30 is no synonym for 90.
-        if own := set(map(Decimal, _OWN_NUMBER.findall(option))):
-            spaced = [self._change.passage(_spaced(p.text.cased)) for p in nearest]
-            numbers = [m for p in spaced for m in p.of_kind("number", "code") if not m.weak]
-            if numbers and not own <= {value for m in numbers for value in m.values}:
-                return False
-        # With nothing of its own to go by, an option that a sibling has is likely a copy.
-        alone = not (faulty or evidence or sources.sentences(written, own_item=True))
-        copies = sum(
-            same(option, value) for value in self._siblings(path, option, neighbours=alone)
-        )
-        if not copies or (
-            not alone
-            and not path.rpartition("/")[2].isdigit()
-            and (evidence or self._names(faulty, option))
-        ):
-            return True
-        name = self._change.passage(option)
-        return any(len(text.quotes(name)) > copies for text in (*evidence, *wider))
-
-    def _names_another(
-        self, path: str, option: str, faulty: list[Passage], wider: list[Passage]
-    ) -> bool:
-        """Whether the facts spell out an option that no sibling has, and not this one."""
-        read = self._change.passage
-        if any(text.quotes(read(option)) for text in faulty or wider):
-            return False
-        used = self._siblings(path, option)
-        free = (o for o in self.options(path)[:_OPTIONS] if isinstance(o, str) and o not in used)
-        others = [read(other) for other in free if other != option]
-        if faulty:
-            return any(o.letters and o.letters == each.letters for o in others for each in faulty)
-        return any(text.quotes(o) for o in others if len(o.letters) > 4 for text in wider)
-
-    def _names(self, faulty: list[Passage], option: str) -> bool:
-        """Whether the faulty value begins as the option does, as "euros" and EUR do."""
-        start = self._change.passage(option).letters[:2]
-        return any(word.startswith(start) for each in faulty for word in each.words)
-
-
-def _spaced(code: Json) -> str:
-    return str(code).replace("_", " ")
+        # Digits that read as something else are not the same value: 12.5, 3:30 PM, 03/04/2027.
+        read = [m for m in faulty.mentions if m.kind != "code"]
+        bare = faulty.text.cased.strip().isdigit() and not re.search(r"^-|[.,]", value)
+        marks = [re.findall(r"\d[.,]", text) for text in (faulty.text.cased, value)]
+        return bare or (not read and marks[1] in ([], marks[0]))
 
 
 def _is_title(passage: Passage) -> bool:

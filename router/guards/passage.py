@@ -101,6 +101,8 @@ class Passage:
         (start, end), folded = span, self.text.folded
         if not _TOKEN.search(folded, 0, start) and not _TOKEN.search(folded, end):
             start, end = span = 0, len(folded)
+        if self.is_prose and re.fullmatch("[A-Z]{2}", name.text.cased):  # not IT from "it"
+            return self.text.cased[start:end].isupper()
         if not re.search(r"[\d@]|\w\.\w", name.text.folded):
             return "@" not in (folded[start - 1 : start], folded[end : end + 1])
         if _CODE_BEFORE.search(folded[max(start - 2, 0) : start]) or _CODE_AFTER.match(folded, end):
@@ -130,6 +132,8 @@ class Passage:
     def _is_form_of(self, word: str, name: str) -> bool:
         if word.endswith(name) and (word == name or _PREFIX.fullmatch(word.removesuffix(name))):
             return True
+        if "\u0900" <= name < "\u0e00":  # India's scripts, which add endings and change no letter
+            return len(name) > 3 and word.startswith(name) and len(word) <= len(name) + 6
         stem = name[: max(4, len(name) - 2)]
         if len(name) < 4 or not word.startswith(stem) or len(word) > len(name) + 4:
             return False

@@ -22,7 +22,7 @@ def _any_of(wordings: str) -> re.Pattern[str]:
 
 
 _NOT_KNOWN = _any_of("""
-unknown|unspecified|undefined|unavailable|unnamed|untitled|placeholder|lorem ipsum|j(?:ohn|ane) doe
+unknown|unspecified|undefined|unavailable|unnamed|untitled|placeholder|lorem ipsum|j(?:ohn|ane) doe|123 main st|anytown
 (?:not?|none)~(?:specified|provided|given|available|known|stated|mentioned|applicable|set$)
 to be (?:determined|confirmed|decided|announced|provided)|no (?:data|info|name|value)
 unbekannt|(?:nicht|kein)~(?:angegeben|angabe|bekannt|verfügbar|vorhanden|genannt)|musterma|platzhalter
@@ -31,9 +31,9 @@ desconocid|desconhecid|(?:no|não|sin|sem)~(?:especifica|indica|proporciona|disp
 sconosciut|da definire|onbekend|niet~(?:opgegeven|vermeld|bekend|beschikbaar)|okänd|ukendt|ukjent|tuntematon
 nieznan|nie podano|brak danych|neznám|neuveden|ismeretlen|necunoscut|bilinm[ie]|belirtilme
 (?:ej|inte|ikke)~(?:angi[vt]|oppgitt|oplyst|tillgänglig|specifi)|ei (?:tiedossa|ilmoitettu|määritetty)|není k dispozici|nincs megadva|nespecificat|haijulikani
-tidak (?:diketahui|disebutkan|tersedia)|không (?:rõ|xác định)|chưa (?:rõ|xác định)|άγνωστ
-неизвест|не~(?:указан|задан|вказан)|нет данных|невідом
-לא~(?:ידוע|צוי|זמי)|غير (?:معروف|محدد|متوفر|مذكور)|مجهول|نامشخص|نامعلوم|अज्ञात|उपलब्ध नहीं|ไม่(?:ทราบ|ระบุ)
+tidak (?:diketahui|disebutkan|tersedia)|không (?:rõ|xác định)|chưa (?:rõ|xác định)|άγνωστ|δεν (?:αναφέρ|δόθηκ|διατίθ)
+неизвест|не~(?:указан|задан|вказан)|нет данных|отсутству|відсутн|невідом
+לא~(?:ידוע|צוי|זמי)|غير (?:معروف|محدد|متوفر|متاح|مذكور)|مجهول|نامشخص|نامعلوم|अज्ञात|उपलब्ध नहीं|नहीं (?:दिया|बताया)|ไม่(?:ทราบ|ระบุ)
 不明$|未(?:定|知|指定|提供|設定|記入|入力|填写)|不[详詳]|待定|暂无|(?:指定|記載|該当)なし|알 수 없|미(?:정|상|지정)$|(?:정보|주소|이름|해당) 없음
 """)
 _UNCHANGED = _any_of("""
@@ -41,7 +41,7 @@ unchanged|no changes?$|same as (?:before|above|original|previous)|same$|as (?:be
 unverändert|wie (?:zuvor|oben|bisher)|inchangé|sans changement|idem$|sin cambios|sem alteraç|inalterad|invariat|ongewijzigd
 bez zmian|без изменени|без змін|değişmedi|ללא שינוי|(?:دون|بدون) تغيير|変更なし|同上|省略|不[变變]|未更改|변경 없음|동일$
 """)
-_NO_VALUE = re.compile(r"n\W?/\W?[ad]|n\.[ad]\.?|k\. ?a\.?|tb[adc]|null|nan|[-…—]|\?+")
+_NO_VALUE = re.compile(r"n\W?/\W?[ad]|n\.[ad]\.?|n\.v\.t\.?|k\. ?a\.?|tb[adc]|null|nan|[-…—]|\?+")
 _BY_FORM = re.compile(
     r"todo|nil|none|missing|string|dummy|example|なし|无|없음"
     r"|\W*([x0?#*])(?:\W*\1){2,}\W*|(?:0001|1900|1970)-01-01(?:t00:.*)?|9999-12-31.*"

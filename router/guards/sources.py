@@ -18,10 +18,15 @@ class Sources:
     def __init__(self, change: Change) -> None:
         self._change = change
         self._changed = {each.path for each in change.every if each.old is not MISSING}
+        self._answered: dict[str, dict[str, Json]] = defaultdict(dict)
         self._removed = defaultdict(list)
         for each in change.every:
             if each.new is MISSING:
                 self._removed[parent(each.path)].append(each.old)
+
+    def note(self, path: str, value: Json) -> None:
+        """One answer is a sibling to the next."""
+        self._answered[parent(path)][path] = self._answered[key_of(path)][path] = value
 
     def faulty(self, written: Written) -> list[Passage]:
         """The value that was replaced or, for a new key, those that went from beside it."""
@@ -55,7 +60,9 @@ class Sources:
             beside |= self._by_key[key_of(path)]
         else:
             beside = {at: value for at, value in beside.items() if parent(at) == holder}
-        return [value for at, value in beside.items() if self._changed.isdisjoint(lineage(at))]
+        stay = [value for at, value in beside.items() if self._changed.isdisjoint(lineage(at))]
+        answered = self._answered[holder] | (self._answered[key_of(path)] if neighbours else {})
+        return [*stay, *answered.values()]
 
     def sentences(self, written: Written, *, own_item: bool = False) -> list[Passage]:
         """The prose that may mean something, as a neighbouring field's name or code does not."""

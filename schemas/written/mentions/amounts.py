@@ -23,20 +23,24 @@ _IN_WORD = re.compile(rf"(?![{UNSPACED}{HANGUL}]){LETTER}")
 # Digits inside a name, a telephone number or a version: A4, INV-204, 555-0132, 1-2-3.
 _CODE = re.compile(
     r"(?<![a-z])(?!(?<=\d)e[+-]?\d\d?\b)(?!(?:x|rs|usd|eur|gbp|chf|inr|jpy)\d)[a-z]+[-_]?\d+(?:[-_./a-z]{1,3}\d+)*"
-    r"|(?<![\d.,])(?:\d+(?:-\d+){2,}|\d+-0\d+|\+\d{1,3}(?:[ ().-]{1,2}\d{2,}){2,})"
+    r"|(?<![\d.,])(?:\d+(?:-\d+){2,}|\d+-0\d+|\+\d{1,3}(?:[ ().-]{1,2}\d{2,}){2,}"
+    r"|0\d{1,4}(?:[ /-]\d{2,8}){2,}|\(\d{2,4}\) ?\d{3,5}[ -]\d{4})"
 )
 _SIGN = re.compile(r"(?<![\w.%\0])(?<![\d\0] )[-\u2013][$\u00a3\u00a5\u20ac]?\Z")
-_LETTER_SCALE = re.compile(r"[kKMB](?![A-Za-z])")
-_MONEY_SCALE = re.compile(r" ?[kKmMbB](?![A-Za-z])")
+_LETTER_SCALE = re.compile(r"[kKMB](?![A-Za-z\u00c0-\u024f])")
+_MONEY_SCALE = re.compile(r" ?[kKmMbB](?![A-Za-z\u00c0-\u024f])")
 _SCALES = {"k": 10**3, "m": 10**6, "b": 10**9}
 # A letter that may be a scale or a unit, a power, or a half that is not worked out here.
 _UNCLEAR_AFTER = re.compile(
-    r"(?: [kKMB]|T)(?![A-Za-z])|[\u00b2\u00b3^]|(?![時时点點]半)[^\W\d]{0,2}半"
+    r"(?: [kKMB]|T)(?![A-Za-z\u00c0-\u024f])|[\u00b2\u00b3^]|(?![時时点點]半)[^\W\d]{0,2}半"
 )
 _HALF_AFTER = re.compile(rf"(?: {LETTER}+)? (?:and an?|and one|und ein|et|y|e|с) ({HALF})\b ?(\w*)")  # noqa: RUF001
 _VAGUE_BEFORE = re.compile(
     rf"(?:\b(?:{HALF}|couple|few|several|paar|quelques)(?: of)?(?: an?)?[ -]|[数几幾])\Z"
 )
+_HALF_OF = re.compile(rf"\b({HALF})(?: of)?(?: an?)?[ -]\Z")
+_SOUTH_OR_WEST = re.compile(r" ?° ?[SW]\b")
+_PRONOUN = re.compile(r"\b(?:no|any|some|every|this|that|which|the|new|another) \Z")
 _KILO_UNIT = re.compile("千[克米瓦卡]")
 _LONGEST_RUN = 24
 
@@ -172,7 +176,8 @@ def _mentioned(text: Text, run: list[_Atom], words: Lexicon) -> Iterator[Mention
             yield Mention("code" if part[0].startswith("0") else "number", *span, value)
         return
     before = folded[max(start - 24, 0) : start]
-    if _SIGN.search(before) or any(f" {before}".endswith(f" {word} ") for word in words.minus):
+    minus = any(f" {before}".endswith(f" {word} ") for word in words.minus)
+    if minus or _SIGN.search(before) or _SOUTH_OR_WEST.match(text.cased, end):
         values = frozenset(value.copy_negate() for value in values)
     scale = (_MONEY_SCALE if before.endswith(("$", "£", "€")) else _LETTER_SCALE).match(
         text.cased, end
@@ -188,10 +193,13 @@ def _mentioned(text: Text, run: list[_Atom], words: Lexicon) -> Iterator[Mention
         values |= {value.copy_negate() for value in values}  # as accounts write a loss
     last = run[-1].word
     short_scale = last in words.foreign and last.isascii() and len(last) < 3
-    if short_scale or _UNCLEAR_AFTER.match(text.cased, end) or _VAGUE_BEFORE.search(before):
+    if (share := _HALF_OF.search(before)) and alone in words.scales:
+        values, alone = frozenset(n / (4 if share[1] == "quarter" else 2) for n in values), ""
+    elif short_scale or _UNCLEAR_AFTER.match(text.cased, end) or _VAGUE_BEFORE.search(before):
         values = frozenset()
     # In most languages the word for one is also the article.
-    article = values == {1} and (alone not in ("one", "once") or own_language(text.locale) == "es")
+    counts = alone in ("one", "once") and own_language(text.locale) != "es"
+    article = values == {1} and not (counts and not _PRONOUN.search(before))
     in_word = len(alone) == 1 and re.match(f"[{HANGUL}]{{2}}", folded[start : start + 2])
     other_word = article or in_word or alone in words.scales or alone in words.ordinals
     weak = bool(alone and other_word) and not whole

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from ..locales import load
-from .languages import HALF, fold, languages_of
+from .languages import fold, languages_of
 from .mention import LETTER, UNSPACED, Mention, Text
 
 _CLOCK = re.compile(
@@ -18,11 +18,16 @@ _CLOCK = re.compile(
     r")?(?!\d|[.,:]\d)"
 )
 _ALSO_HOURS = re.compile("h|uur|час|gio|[点點]")
-# "half past 3", "halb 4 Uhr" and "3h moins le quart" do not state the hour that they name.
-_NEAR_BEFORE = re.compile(
-    rf"\b(?:{HALF}|viertel|kwart)(?: \w{{2,5}})? \Z|\b\d\d? (?:past|vor|nach) \Z"
-)
-_NEAR_AFTER = re.compile(rf" (?:(?:et|y|e) (?:{HALF}|quart|cuarto|un quarto)|moins|menos|meno)\b")
+# CLDR has no words for these. Each says how many minutes lie between the time and its hour.
+_BEFORE_HOUR = {"half past": 30, "quarter past": 15, "quarter to": -15, "halb": -30}
+_BEFORE_HOUR |= {"viertel nach": 15, "viertel vor": -15, "kwart over": 15, "kwart voor": -15}
+_AFTER_HOUR = dict.fromkeys(["et demie", "y media", "e meia", "e mezza", "e mezzo"], 30)
+_AFTER_HOUR |= dict.fromkeys(["et quart", "y cuarto", "e un quarto"], 15)
+_AFTER_HOUR |= dict.fromkeys(["moins le quart", "menos cuarto", "meno un quarto"], -15)
+_LEADING = re.compile(rf"\b(?:({'|'.join(_BEFORE_HOUR)})|half|\d\d? (?:past|vor|nach)) \Z")
+_TRAILING = re.compile(rf" (?:({'|'.join(_AFTER_HOUR)})|moins|menos|meno)\b")
+_AT = re.compile(r"\b(?:at|um|om|las|alle|ore|kl\.?|klo|saat|jam|pukul) \Z")
+_UNTIL = re.compile(rf"(?: ?[-\u2013] ?| {LETTER}{{1,3}} )(\d\d?)(?::\d\d)?")
 _OFFSET = re.compile(
     r"\b(?:utc|gmt)\b(?: ?(?P<named>[-+\u2013] ?\d\d?(?::?\d\d)?))?|(?<=:\d\d)z\b|(?<=\.\d{3})z\b"
     r"|(?:(?<=:\d\d) ?(?=\+)|(?<=:\d\d:\d\d) ?|(?<=t\d\d:\d\d)|(?<=:\d\d) (?=-\d{4}))"
@@ -53,24 +58,39 @@ def times(text: Text) -> Iterator[Mention]:
 def _time(found: re.Match[str], languages: tuple[str, ...]) -> Mention | None:
     after, before, periods = _periods(languages)
     folded, hour, (start, end) = found.string, int(found["hour"]), found.span()
-    marked = bool(found["minute"] or found["unit"] or found["after"])
+    if hour > 24:
+        return None
+    near = _LEADING.search(folded, max(start - 16, 0), start) or _TRAILING.match(folded, end)
+    shift = (_BEFORE_HOUR | _AFTER_HOUR).get(near[1]) if near else 0
+    marked = bool(found["minute"] or found["unit"] or found["after"] or shift)
+    end = max(end, near.end()) if near and shift else end
     period = after.match(folded, end)
     if marked and not period:
         period = before.search(folded, max(start - 12, 0), start)
     if period and hour <= 12:
-        name = periods[period[1]]
-        late = name.startswith(("pm", "after", "even")) or (name[:5] == "night" and 6 <= hour < 12)
-        hour, marked = hour % 12 + 12 * late, True
+        hours, marked = {_in_period(hour, periods[period[1]])}, True
         start, end = min(start, period.start()), max(end, period.end())
-    elif not (marked or found["dotted"]) or hour > 24:
+    elif (until := _UNTIL.match(folded, end)) and (last := after.match(folded, until.end())):
+        # "2-4pm" begins at 14:00, and "10-4pm" at 10:00.
+        ends = _in_period(int(until[1]), periods[last[1]])
+        hours = {hour + 12 if hour + 12 < ends else hour}
+    elif shift or (not marked and _AT.search(folded, max(start - 7, 0), start)):
+        hours = {hour, hour + 12} if hour < 12 else {hour}
+    elif marked or found["dotted"]:
+        hours = {hour}
+    else:
         return None
-    minute = 30 if found["half"] else found["minute"] or found["past"] or found["dotted"]
-    clock = frozenset([(hour, int(minute or 0), int(found["second"] or 0))])
-    if _NEAR_BEFORE.search(folded, max(start - 16, 0), start) or _NEAR_AFTER.match(folded, end):
-        clock = frozenset()
-    hours = bool(_ALSO_HOURS.match(found["unit"] or "")) and not (minute or period)
-    # With nothing to mark it, 16.45 is as likely an amount.
-    return Mention("time", start, end, clock, weak=not marked, shared=hours or not marked)
+    minute = 30 if found["half"] else int(found["minute"] or found["past"] or found["dotted"] or 0)
+    minutes = [] if shift is None else [60 * each + minute + shift for each in hours]
+    clock = frozenset((*divmod(each, 60), int(found["second"] or 0)) for each in minutes)
+    span = bool(_ALSO_HOURS.match(found["unit"] or "")) and not (minute or period)
+    # With nothing to mark them, 16.45 and "at 8" are as likely amounts.
+    return Mention("time", start, end, clock, weak=not marked, shared=span or not marked)
+
+
+def _in_period(hour: int, name: str) -> int:
+    late = name.startswith(("pm", "after", "even")) or (name[:5] == "night" and 6 <= hour < 12)
+    return hour % 12 + 12 * late
 
 
 @lru_cache(maxsize=32)

@@ -56,11 +56,25 @@ def _date(start: int, end: int, readings: set[Parts]) -> Mention:
     return Mention("date", start, end, frozenset(real if len(real) == 1 else ()))
 
 
-def _short(found: re.Match[str], locale: str | None) -> Mention:
+def months(text: Text, year: int, month: int) -> Iterator[tuple[int, int]]:
+    """Where the text names that month of that year, as "March 2029" and 03/29 do."""
+    digits = rf"0?{month}[/.-](?:{year // 100})?{year % 100:02}|{year}[/.年년-] ?0?{month}"
+    for found in re.finditer(rf"(?<![\d/.-])(?:{digits})(?![\d/-]|\.\d)", text.cased):
+        yield found.span()
+    for found in re.finditer(rf"(?<!{LETTER})({LETTER}+)\.?,? (?:de )?{year}(?!\d)", text.cased):
+        if Parts(year, month, 1) in date_parts(f"1 {found[1]} {year}", text.locale):
+            yield found.span()
+
+
+def full_year(digits: str) -> int:
     """A year of two digits is one from 1950 to 2049."""
+    return 1950 + (int(digits) + 50) % 100
+
+
+def _short(found: re.Match[str], locale: str | None) -> Mention:
     first, mark, second, third = found.groups()
     year_first = orders(locale) == {"yMd"} and len(first) == 2
-    year = 1950 + (int(first if year_first else third) + 50) % 100
+    year = full_year(first if year_first else third)
     parts = (str(year), second, third) if year_first else (first, second, str(year))
     return _date(*found.span(), date_parts(mark.join(parts), locale))
 

@@ -36,7 +36,7 @@ _MORE_SCALES = {
     "ko": {"백": 100},
 }
 _MORE_NUMBERS = {
-    "en": {"once": 1, "twice": 2},
+    "en": {"once": 1, "twice": 2, "pair": 2},
     "de": {"einmal": 1, "zweimal": 2, "dreimal": 3, "viermal": 4},
     "ar": {"اثنين": 2, "اثنتين": 2}
     | dict(zip("ثلاث اربع خمس ست سبع ثماني تسع عشر".split(), range(3, 11), strict=True)),  # noqa: SIM905

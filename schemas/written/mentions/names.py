@@ -27,6 +27,31 @@ def other_names(name: str, languages: tuple[str, ...]) -> frozenset[str]:
     return frozenset(filter(None, found)) - {name}
 
 
+def names_another(name: str, code: str, languages: tuple[str, ...]) -> bool:
+    """Whether `code` is a country's or a currency's, and `name` is only that of others."""
+    kinds = [kind for kind, own in _known().get(code, ()) if own == code and code.isupper()]
+    word = fold(name)
+    meant = {
+        other
+        for kind in kinds
+        for language in languages
+        for spelled in (word, word.removesuffix("s"))
+        for other in _codes(kind, language).get(spelled, ())
+    }
+    return bool(meant) and code not in meant
+
+
+@cache
+def _codes(kind: str, language: str) -> dict[str, set[str]]:
+    """A currency also goes by any long word of its name: "dollar" for "US Dollar"."""
+    found: dict[str, set[str]] = {}
+    for code, name in getattr(load(language), _TABLES[kind][0], {}).items():
+        parts = fold(name).split() if kind == "currency" else []
+        for word in (fold(name), *(part for part in parts if len(part) > 2)):
+            found.setdefault(word, set()).add(code)
+    return found
+
+
 @cache
 def _known() -> dict[str, list[tuple[str, str]]]:
     english: Any = load("en")

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
+from .days import full_year
 from .mention import Mention, Text
 
 _Swap = tuple[int, int, str]
@@ -16,6 +17,7 @@ _YEAR = re.compile(
     r"|(?P<spelled>[\u3007零一二三四五六七八九]{4})(?=年)"
     r"|(?<=[\u0e00-\u0e7f.] )(?:พ\.ศ\. ?)?(?P<buddhist>2[45]\d\d)(?!\d)"
 )
+_AFTER_MONTH = re.compile(r"(?<=\d-[A-Za-z]{3}-)\d\d(?!\d)")
 
 
 class Respelling:
@@ -45,6 +47,8 @@ class Respelling:
 
 
 def _years(text: Text) -> Iterator[_Swap]:
+    for found in _AFTER_MONTH.finditer(text.cased):
+        yield *found.span(), str(full_year(found[0]))
     if text.cased.isascii():
         return
     for found in _YEAR.finditer(text.cased):

@@ -1,0 +1,94 @@
+"""Whether something means the option that a model chose.
+
+An option may be a synonym or a translation, which code cannot judge. It can tell where nothing
+could mean any option, where the facts name another, and where a sibling's was copied.
+"""
+
+import re
+from decimal import Decimal
+
+from ...schemas.json.values import Json, same
+from ...schemas.written.mentions.languages import fold, languages_of
+from ...schemas.written.mentions.names import names_another
+from .change import Change, Written
+from .claims import claim_of
+from .passage import Passage
+from .placeholders import says_nothing
+from .sources import Sources
+
+_OWN_NUMBER = re.compile(r"(?<![^\W_])[0-9]{1,19}(?:\.[0-9]{1,19})?")
+_MOST_OPTIONS = 200
+# Only to catch the opposite. A word that is in neither list may mean either.
+_YES = "true 1 yes ja oui sí sim tak evet да так כן نعم हाँ はい 是 네 예"
+_NO = "false 0 no nein non não nee nej nie hayır нет ні לא لا नहीं いいえ 否 아니요"  # noqa: RUF001
+_SAID = {True: fold(_YES).split(), False: fold(_NO).split()}
+
+
+class Choice:
+    def __init__(self, change: Change, sources: Sources, written: Written, path: str) -> None:
+        self._change, self._sources, self._written, self._path = change, sources, written, path
+        self._faulty, self._evidence = sources.faulty(written), sources.evidence(written)
+        self._wider = [*sources.request, *sources.sentences(written)]
+
+    def is_a_word(self) -> bool:
+        """Whether a word stood here and nothing has a figure, as with "a year" for 12 months."""
+        worded = isinstance(self._written.old, str) and not all(map(says_nothing, self._faulty))
+        texts = (*self._faulty, *self._evidence, *self._wider)
+        return worded and not any(text.of_kind("number") for text in texts)
+
+    def means(self, option: Json) -> bool:
+        faulty = self._faulty
+        # "N/A" means no option, unless that says as little.
+        if option is not False and not says_nothing(self._spaced(str(option))):
+            faulty = [each for each in faulty if not says_nothing(each)]
+        nearest = [*faulty, *self._evidence] or self._wider
+        if isinstance(option, bool):
+            opposite = any(each.text.folded.strip(" .!") in _SAID[not option] for each in faulty)
+            return bool(nearest) and not opposite
+        if not nearest or not isinstance(option, str):
+            return bool(nearest)
+        if not self._evidence and self._names_another(option, faulty):
+            return False
+        return self._has_its_numbers(option, nearest) and not self._is_a_copy(option, faulty)
+
+    def _spaced(self, code: str) -> Passage:
+        return self._change.passage(code.replace("_", " "))
+
+    def _states(self, texts: list[Passage], option: str) -> bool:
+        claim = claim_of(option, self._change.passage)
+        return claim is not None and any(map(claim.found_in, texts))
+
+    def _names_another(self, option: str, faulty: list[Passage]) -> bool:
+        """Whether the facts spell out an option that no sibling has, and not this one."""
+        if self._states(faulty or self._wider, option):
+            return False
+        if any(names_another(p.text.cased[:80], option, languages_of(p.text)) for p in faulty):
+            return True
+        used = [option, *self._sources.siblings(self._path, option)]
+        options = self._change.outline.choices(self._path, self._change.before)[:_MOST_OPTIONS]
+        others = [self._change.passage(o) for o in options if isinstance(o, str) and o not in used]
+        if faulty:
+            return any(o.letters and o.letters == each.letters for o in others for each in faulty)
+        return any(text.quotes(o) for o in others if len(o.letters) > 4 for text in self._wider)
+
+    def _has_its_numbers(self, option: str, nearest: list[Passage]) -> bool:
+        """30 is no synonym for 90."""
+        if not (own := set(map(Decimal, _OWN_NUMBER.findall(option)))):
+            return True
+        spaced = [self._spaced(each.text.cased) for each in nearest]
+        numbers = [m for each in spaced for m in each.of_kind("number", "code") if not m.weak]
+        return not numbers or own <= {value for m in numbers for value in m.values}
+
+    def _is_a_copy(self, option: str, faulty: list[Passage]) -> bool:
+        """With nothing of its own to go by, an option that a sibling has is likely a copy."""
+        sources, name = self._sources, self._change.passage(option)
+        alone = not (faulty or self._evidence or sources.sentences(self._written, own_item=True))
+        siblings = sources.siblings(self._path, option, neighbours=alone)
+        if not (copies := sum(same(option, value) for value in siblings)):
+            return False
+        # "euros" begins as EUR does.
+        begins = any(word.startswith(name.letters[:2]) for each in faulty for word in each.words)
+        own = self._evidence or begins or self._states(faulty, option)
+        if own and not self._path.rpartition("/")[2].isdigit():
+            return False
+        return not any(len(text.quotes(name)) > copies for text in (*self._evidence, *self._wider))
