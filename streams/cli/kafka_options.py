@@ -4,7 +4,9 @@ Decorate a command with `kafka_options`, and it takes one more argument, `cluste
 A secret is never a flag's value, since other users of a machine can read its command lines.
 """
 
+import contextlib
 import functools
+import inspect
 import os
 import re
 import ssl
@@ -17,12 +19,15 @@ import click
 from ...schemas.errors import MicropatchError
 from ...schemas.spelling import suggestion
 from ..kafka.client.cluster import ROLES, Cluster, Login
+from ..kafka.client.tokens import Tokens
+from ..loader.code import find
 from .layout_options import layout_options
 from .options import option, together
 
 PASSWORD = "MICROPATCH_SASL_PASSWORD"
 KEY_PASSWORD = "MICROPATCH_TLS_KEY_PASSWORD"
 
+_MECHANISMS = ("plain", "scram-sha-256", "scram-sha-512", "oauthbearer")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _ADDRESS = re.compile(r"(?:[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})")
 
@@ -100,11 +105,16 @@ _OPTIONS = together(
     ),
     option(
         "--sasl",
-        type=click.Choice(["plain", "scram-sha-256", "scram-sha-512"], case_sensitive=False),
+        type=click.Choice(_MECHANISMS, case_sensitive=False),
         help="Log in with this mechanism.",
     ),
     option("--sasl-user", metavar="NAME", help="Who logs in."),
     option("--sasl-password-file", type=_FILE, help=f"Holds the password. Or set {PASSWORD}."),
+    option(
+        "--sasl-token-from",
+        metavar="MODULE:FUNCTION",
+        help="For oauthbearer: a function that returns a token, or (token, expiry).",
+    ),
 )
 
 
@@ -113,7 +123,8 @@ def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_cluster(*args: Any, **given: Any) -> Any:
         take = given.pop
         tls = _tls(take("tls"), take("tls_ca"), take("tls_cert"), take("tls_key"))
-        login = _login(take("sasl"), take("sasl_user"), take("sasl_password_file"))
+        secrets = take("sasl_user"), take("sasl_password_file"), take("sasl_token_from")
+        login = _login(take("sasl"), *secrets)
         pipeline = take("topic_names"), take("layout"), take("keep_time")
         cluster = Cluster(take("broker"), take("prefix"), tls, login, *pipeline)
         return command(*args, cluster=cluster, **given)
@@ -144,7 +155,37 @@ def _tls(
     return context
 
 
-def _login(mechanism: str | None, user: str | None, file: Path | None) -> Login | None:
+def _tokens(reference: str | None) -> Tokens:
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", reference or ""):
+        # Not quoted, in case it is the token itself.
+        raise MicropatchError(
+            "--sasl oauthbearer needs --sasl-token-from MODULE:FUNCTION, "
+            "such as auth:token for an auth.py in this folder"
+        )
+    assert reference is not None
+    try:
+        function = find(reference, Path.cwd())
+    except MicropatchError as error:
+        raise MicropatchError(f"--sasl-token-from: {error}") from None
+    if callable(function):
+        for arguments in ((), (None,)):  # confluent-kafka passes its callback a configuration
+            with contextlib.suppress(TypeError, ValueError):
+                inspect.signature(function).bind(*arguments)
+                return Tokens(reference, functools.partial(function, *arguments))
+    raise MicropatchError(
+        f"--sasl-token-from: expected {reference} to be a function of no arguments"
+    )
+
+
+def _login(
+    mechanism: str | None, user: str | None, file: Path | None, tokens: str | None
+) -> Login | Tokens | None:
+    if mechanism == "oauthbearer":
+        if user or file:
+            raise MicropatchError("--sasl oauthbearer takes no user or password, only a token")
+        return _tokens(tokens)
+    if tokens:
+        raise MicropatchError("--sasl-token-from needs --sasl oauthbearer")
     if mechanism is None:
         if user or file:
             raise MicropatchError("a user or a password needs a mechanism; add --sasl")

@@ -1,5 +1,8 @@
 """Certificates, users and listeners that make the test broker a secured cluster as well."""
 
+import base64
+import json
+import time
 from pathlib import Path
 
 import trustme
@@ -29,6 +32,7 @@ def secure(folder: Path) -> dict:
     modules = "org.apache.kafka.common.security"
     scram = f"{modules}.scram.ScramLoginModule required;"
     plain = f'{modules}.plain.PlainLoginModule required user_{ADMIN}="{PASSWORD}";'
+    bearer = f"{modules}.oauthbearer.OAuthBearerLoginModule required"
     settings = {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": (folder / "server.pem").as_posix(),
@@ -36,10 +40,15 @@ def secure(folder: Path) -> dict:
         "ssl.truststore.location": (folder / "ca.pem").as_posix(),
         "listener.name.ssl.ssl.client.auth": "required",
         "ssl.principal.mapping.rules": "RULE:^.*CN=([a-z]+).*$/$1/,DEFAULT",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
         "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,
         "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": scram,
         "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,
+        # Kafka's own checker of unsigned tokens. It ends a session when its token expires.
+        "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+            f'{bearer} unsecuredLoginStringClaim_sub="{ADMIN}";'
+        ),
+        "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": "3600000",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": f"User:ANONYMOUS;User:{ADMIN}",
     }
@@ -50,6 +59,14 @@ def secure(folder: Path) -> dict:
         for argument in ("--add-scram", f"SCRAM-SHA-{bits}=[name={user},password={PASSWORD}]")
     ]
     return {"listeners": ["SSL", "SASL_SSL"], "settings": settings, "format_args": format_args}
+
+
+def token(seconds: float, user: str = ADMIN) -> str:
+    """An unsigned JSON Web Token with so long to live."""
+    now = time.time()
+    parts = {"alg": "none"}, {"sub": user, "iat": now - 60, "exp": now + seconds}
+    coded = (base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in parts)
+    return b".".join(coded).decode() + "."
 
 
 def _key(certificate: trustme.LeafCert, password: str | None = None) -> bytes:

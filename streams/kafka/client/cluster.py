@@ -8,6 +8,7 @@ from typing import Any
 from ....schemas.errors import MicropatchError
 from ...layout import PLAIN, Layout
 from ...topology import READS, TOPICS
+from .tokens import Tokens
 
 ROLES = (*TOPICS, "resubmitted")
 """The short name of every topic that a command may read or write."""
@@ -37,7 +38,7 @@ class Cluster:
     brokers: str
     prefix: str = "contracts"
     tls: ssl.SSLContext | None = None
-    login: Login | None = None
+    login: Login | Tokens | None = None
     names: Mapping[str, str] = field(default_factory=dict)
     layout: Layout = PLAIN
     keep_time: bool = False
@@ -74,10 +75,15 @@ class Cluster:
         protocol = "SSL" if self.tls else "PLAINTEXT"
         if self.login is None:
             return {"security_protocol": protocol, "ssl_context": self.tls}
-        return {
+        sasl = {
             "security_protocol": f"SASL_{protocol}",
             "ssl_context": self.tls,
             "sasl_mechanism": self.login.mechanism,
+        }
+        if isinstance(self.login, Tokens):
+            return {**sasl, "sasl_oauth_token_provider": self.login}
+        return {
+            **sasl,
             "sasl_plain_username": self.login.user,
             "sasl_plain_password": self.login.password,
         }

@@ -12,6 +12,7 @@ from .cluster import Cluster, ClusterError
 from .internals import Admin, advertised_by, bootstrap_addresses
 from .lifetime import close
 from .racing import first_answer
+from .tokens import TokenError, Tokens
 
 CONNECT_SECONDS = 10
 COMMIT_SECONDS = 25
@@ -108,7 +109,11 @@ def _why(cluster: Cluster, error: BaseException) -> str:
         return f"its certificate is not trusted ({cause.verify_message}); check --tls-ca"
     if isinstance(cause, ssl.SSLError):
         return f"TLS failed ({cause.reason}); check --tls-cert, and that this port serves TLS"
+    if isinstance(cause, TokenError):
+        return f"{cause}; check --sasl-token-from"
     if login and isinstance(error, errors.SaslAuthenticationFailed):
+        if isinstance(login, Tokens):
+            return f"it refused the token from {login.name}; check its expiry, scope and audience"
         return f"it refused the password of {login.user!r}; check --sasl-user and the password"
     if login and isinstance(
         error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError

@@ -1,4 +1,4 @@
-"""All that we use of aiokafka beyond its documented classes. Read this first on an upgrade."""
+"""With `sessions.py`, all that we use of aiokafka's insides. Read both first on an upgrade."""
 
 import asyncio
 import random
@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaClient, AIOKafkaProducer, TopicPartition, codec, er
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.client import ConnectionGroup
-from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.conn import collect_hosts
 from aiokafka.partitioner import murmur2
 from aiokafka.producer import message_accumulator
 from aiokafka.protocol.fetch import FetchRequest
@@ -26,6 +26,7 @@ from .cluster import Cluster
 from .headers import Header
 from .lifetime import close
 from .racing import first_answer
+from .sessions import Link, RenewingClient
 
 T = TypeVar("T")
 
@@ -53,7 +54,7 @@ class BrokerLeftError(Exception):
     """Not one of Kafka's errors, so that aiokafka gives the transaction up and does not retry."""
 
 
-class _WaryClient(AIOKafkaClient):  # type: ignore[misc]
+class _WaryClient(RenewingClient):
     """Waits for a broker only while the cluster lists it, and never for one that it need not ask.
 
     aiokafka's own waits 40 seconds for a frozen broker, and can connect to no other meanwhile.
@@ -107,13 +108,9 @@ class _WaryClient(AIOKafkaClient):  # type: ignore[misc]
         cluster_metadata.update_metadata(metadata)
         return bool(metadata.brokers)
 
-    @property
-    def _get_conn_lock(self) -> asyncio.Lock:
-        return asyncio.Lock()  # `_get_conn` holds one for each connection, in place of one for all
-
     async def _get_conn(self, node_id: object, *, group: int = ConnectionGroup.DEFAULT) -> Any:
         link = self._conns.get((node_id, group))
-        if link and link.connected():
+        if link and link.usable:
             return link
         async with self._connecting[node_id, group]:
             try:
@@ -212,7 +209,7 @@ def bootstrap_addresses(cluster: Cluster) -> list[tuple[str, int]]:
 
 async def advertised_by(cluster: Cluster, host: str, port: int) -> list[tuple[str, int]]:
     """The brokers' addresses, as this one gives them. Unlike a client, it raises the real cause."""
-    link = await create_conn(host, port, client_id="micropatch", **cluster.security())
+    link = await Link.open(host, port, client_id="micropatch", **cluster.security())
     try:
         metadata = await link.send(MetadataRequest([]))
     finally:
