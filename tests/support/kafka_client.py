@@ -20,6 +20,7 @@ class Record:
     header_list: list[tuple[str, bytes | None]]
     partition: int
     offset: int
+    timestamp: int
 
     @property
     def headers(self) -> dict[str, bytes | None]:
@@ -31,16 +32,17 @@ class Record:
 
 
 class Topics:
-    """The topics under one fresh prefix, by their short names."""
+    """The topics under one fresh prefix, by their short names. `names` has any that differ."""
 
     def __init__(self, address: str, prefix: str | None = None) -> None:
+        self.names: dict[str, str] = {}
         self.address = address
         self.prefix = prefix or f"t{uuid.uuid4().hex[:10]}"
         self.config = {"bootstrap.servers": address, **QUIET}
         self.admin = AdminClient(self.config)
 
     def full(self, name: str) -> str:
-        return f"{self.prefix}.{name}"
+        return self.names.get(name, f"{self.prefix}.{name}")
 
     def create(self, name: str, partitions: int = 1, config: Mapping[str, str] = {}) -> None:
         topic = NewTopic(self.full(name), partitions, 1, config=dict(config))
@@ -100,7 +102,7 @@ class Topics:
         self, *names: str, seconds: float = 60, isolation: str = "read_committed"
     ) -> dict[str, list[Record]]:
         """All that is committed, once every transaction that is open now has ended."""
-        found = {name: [] for name in names}
+        found = {self.full(name): [] for name in names}
         waiting = {at: end for at, end in self.ends(*names).items() if end}
         consumer, deadline = self.follow(*names, isolation=isolation), time.monotonic() + seconds
         try:
@@ -109,14 +111,12 @@ class Topics:
                 for message in consumer.consume(1000, 0.02):
                     at = (message.topic(), message.partition())
                     if message.error() is None:
-                        found[message.topic().removeprefix(f"{self.prefix}.")].append(
-                            _record(message)
-                        )
+                        found[message.topic()].append(_record(message))
                     elif at in waiting and message.offset() >= waiting[at]:
                         del waiting[at]
         finally:
             consumer.close()
-        return found
+        return {name: found[self.full(name)] for name in names}
 
     def await_verdicts(self, count: int, seconds: float = 60, check=lambda: None) -> None:
         """Until `count` different ids have a verdict. `check` may raise to end the wait early."""
@@ -150,7 +150,8 @@ class Topics:
 
 def _record(message: kafka.Message) -> Record:
     headers = message.headers() or []
-    return Record(message.key(), message.value(), headers, message.partition(), message.offset())
+    place = message.partition(), message.offset(), message.timestamp()[1]
+    return Record(message.key(), message.value(), headers, *place)
 
 
 def wait_until(condition, what, seconds: float = 60, pause: float = 0.05):
