@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -14,7 +13,7 @@ from ...schemas.submission import Submission
 from ..files.outcomes import Damaged, read_outcome
 from ..files.submissions import MAX_LINE, Rejected, numbered_lines, parse_text, read_submission
 from ..kafka.client.cluster import Cluster
-from ..kafka.client.headers import to_submission
+from ..kafka.client.headers import time_of, to_submission
 from ..layout import Layout
 from ..topology import GENERATED
 from .inputs import name_of
@@ -102,7 +101,7 @@ async def on_topic(cluster: Cluster, span: Selection, take: Callable[[Past], Non
     from ..kafka.client.reader import read
 
     async for record in read(cluster, GENERATED, start=span.since or "beginning"):
-        if span.spans(datetime.fromtimestamp(max(0, record.timestamp) / 1000, UTC)):
+        if span.spans(time_of(record)):
             whole, fault = to_submission(record)
             if fault:
                 take(Rejected(whole, Reason.BAD_INPUT, Issue("bad_header", "", fault)))

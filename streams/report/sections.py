@@ -7,6 +7,7 @@ from ...schemas.json.pointer import label
 from ...schemas.json.values import Json
 
 MAX_ROWS = 20
+_UNITS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60}
 _RATES = {
     "deterministic": ("Repaired by code alone", "invalid inputs"),
     "patch_acceptance": ("Patches accepted", "model answers"),
@@ -20,7 +21,8 @@ _RATES = {
 class Section:
     """The first `names` columns are text and the rest numbers.
 
-    `bars` has a length from 0 to 1 for each row, and draws the column `charted`.
+    `bars` has a share from 0 to 1 for each row, and `charted` says of what. `failed` is the
+    part of each bar that failed closed, on the same scale.
     """
 
     title: str
@@ -30,10 +32,14 @@ class Section:
     bars: Sequence[float] = ()
     names: int = 1
     charted: str = ""
+    failed: Sequence[float] = ()
 
 
 def sections(figures: Json) -> list[Section]:
-    makers = (_verdicts, _rates, _classes, _models, _per_repair, _latency, _agents, _paths, _saving)
+    makers = (
+        *(_verdicts, _failures, _rates, _periods, _classes, _models),
+        *(_per_repair, _latency, _agents, _paths, _saving),
+    )
     return [section for make in makers if (section := make(figures)).rows]
 
 
@@ -61,8 +67,13 @@ def _time(seconds: float) -> str:
     return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:g} s"
 
 
-def _scaled(values: Sequence[float]) -> list[float]:
-    return [value / (max(values) or 1) for value in values]
+def _shares(rows: Sequence[Json], key: str, whole: int) -> list[float]:
+    return [row[key] / whole for row in rows]
+
+
+def _length(seconds: int) -> str:
+    unit, size = next(each for each in _UNITS.items() if seconds % each[1] == 0)
+    return unit if seconds == size else f"{seconds // size:,} {unit}s"
 
 
 def _top(rows: Sequence[Json]) -> tuple[Sequence[Json], str]:
@@ -77,14 +88,45 @@ def _verdicts(figures: Json) -> Section:
         if count
     } | {f"failed: {reason}": count for reason, count in figures["failed"].items()}
     rows = [(name, _number(n), _share(n / figures["inputs"])) for name, n in counts.items()]
+    bars = [count / figures["inputs"] for count in counts.values()]
+    failed = [bar * name.startswith("failed") for name, bar in zip(counts, bars, strict=True)]
+    columns = ("Verdict", "Inputs", "Share")
+    return Section("Verdicts", "", columns, rows, bars, 1, "Share of all inputs", failed)
+
+
+def _failures(figures: Json) -> Section:
+    top, more = _top(figures["failures"])
+    bars = _shares(top, "contracts", sum(figures["failed"].values()))
+    rows = [
+        (
+            *(row[key] or "-" for key in ("type", "reason", "code")),
+            *(label(row["path"]), _number(row["contracts"]), _share(bar)),
+        )
+        for row, bar in zip(top, bars, strict=True)
+    ]
+    note = "A contract counts once under each issue that it still had at the end." + more
+    columns = ("Type", "Reason", "Code", "Path", "Contracts", "Share")
+    return Section("Why contracts failed", note, columns, rows, bars, 4, "Share of failures", bars)
+
+
+def _periods(figures: Json) -> Section:
+    periods, seconds = figures["periods"], figures["period_seconds"]
+    shown = len("2026-08-09" if seconds >= _UNITS["day"] else "2026-08-09 07:30")
+    rows = [
+        (
+            *(row["start"][:shown].replace("T", " "), _number(row["inputs"])),
+            *(_share(row[key]["rate"]) for key in ("valid", "repaired", "failed")),
+        )
+        for row in periods
+    ]
     return Section(
-        "Verdicts",
-        "",
-        ("Verdict", "Inputs", "Share"),
+        "Rates over time",
+        f"A row for each {_length(seconds)} in which there were inputs.",
+        ("From (UTC)", "Inputs", "Valid", "Repaired", "Failed closed"),
         rows,
-        _scaled([*counts.values()]),
-        1,
-        "Inputs",
+        [1 - row["valid"]["rate"] for row in periods],
+        charted="Share that was invalid",
+        failed=[row["failed"]["rate"] for row in periods],
     )
 
 
@@ -95,7 +137,8 @@ def _rates(figures: Json) -> Section:
         for key, r in known.items()
     ]
     bars = [rate["rate"] for rate in known.values()]
-    return Section("Rates", "", ("Measure", "Count", "Rate"), rows, bars, 2, "Rate")
+    failed = [rate["rate"] * (key == "fail_closed") for key, rate in known.items()]
+    return Section("Rates", "", ("Measure", "Count", "Rate"), rows, bars, 2, "Rate", failed)
 
 
 def _classes(figures: Json) -> Section:
@@ -106,8 +149,8 @@ def _classes(figures: Json) -> Section:
         "An attempt counts once under each class that it took on." + more,
         ("Class", "Attempts", "Tier 1", "Tier 2", "Tier 3"),
         [(row["class"], *(_number(row[key]) for key in keys)) for row in top],
-        _scaled([row["attempts"] for row in top]),
-        charted="Attempts",
+        [min(1, bar) for bar in _shares(top, "attempts", figures["attempts"])],
+        charted="Share of all attempts",
     )
 
 
@@ -140,10 +183,7 @@ def _latency(figures: Json) -> Section:
         for r in figures["latency"]
     ]
     note = "Working time, by the highest tier used. Waiting on a topic is not in it."
-    bars = _scaled([row["p50_seconds"] for row in figures["latency"]])
-    return Section(
-        "Latency by tier", note, ("Tier", "Contracts", "p50", "p99"), rows, bars, 1, "p50"
-    )
+    return Section("Latency by tier", note, ("Tier", "Contracts", "p50", "p99"), rows)
 
 
 def _agents(figures: Json) -> Section:
@@ -164,7 +204,7 @@ def _agents(figures: Json) -> Section:
         rows,
         [row["invalid"]["rate"] for row in top],
         names=2,
-        charted="Invalid",
+        charted="Share that was invalid",
     )
 
 
@@ -175,8 +215,9 @@ def _paths(figures: Json) -> Section:
         for row in paths
     ]
     columns = ("Type", "Path", "Contracts", "Failed closed")
-    bars = _scaled([row["contracts"] for row in paths])
-    return Section("Paths that fail most", "", columns, rows, bars, 2, "Contracts")
+    bars, failed = (_shares(paths, key, figures["inputs"]) for key in ("contracts", "failed"))
+    title = "Paths that fail most"
+    return Section(title, "", columns, rows, bars, 2, "Share of all inputs", failed)
 
 
 def _saving(figures: Json) -> Section:

@@ -1,20 +1,20 @@
 """Outcomes in, one at a time; the report's figures out."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 
+from ...schemas.json.pointer import starred
 from ...schemas.json.values import Context, Json, show
 from ...schemas.model import Price
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Attempt, Result, Tier, Usage
-from .counters import Durations, Groups, rate
+from .counters import Durations, Groups, Periods, rate
 
 VERSION = 1
 BYTES_PER_TOKEN = 4
 TOP_PATHS = 20
-_INDEX = re.compile(r"(?<=/)[0-9]+(?=/|$)")
 _REPAIRING = (Tier.DETERMINISTIC, Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 
 
@@ -35,18 +35,22 @@ class Tally:
         self._models = Groups(ModelUse)
         self._agents: Groups[Counter[str]] = Groups(Counter)
         self._paths: Groups[Counter[str]] = Groups(Counter)
+        self._failures: Groups[Counter[str]] = Groups(Counter)
+        self._periods = Periods()
 
-    def add_valid(self, context: Context) -> None:
+    def add_valid(self, context: Context, time: datetime | None) -> None:
         """A contract that passed as it came. On Kafka it has no receipt, and so no latency."""
         self._accepted[Tier.NONE] += 1
         self._counts["inputs"] += 1
         self._agent(context)["runs"] += 1
+        if time:
+            self._periods.add(time, "valid")
 
     def add(self, outcome: Outcome) -> None:
         if outcome.seconds:
             self._latency[outcome.tier].add(sum(outcome.seconds.values()))
         if outcome.accepted and not outcome.repairs:
-            self.add_valid(outcome.input.context)
+            self.add_valid(outcome.input.context, outcome.time)
             return
         asked = any(attempt.usage.calls for attempt in outcome.attempts)
         marks = {
@@ -63,7 +67,11 @@ class Tally:
             self._counts["contract_bytes"] += len(outcome.text or b"")
         else:
             self._reasons[outcome.reason] += 1
-        for path in {_INDEX.sub("*", issue.path) for issue in outcome.issues}:
+            for cause in {(i.code, starred(i.path)) for i in outcome.issues} or [("", "")]:
+                self._failures.of(outcome.type or "", outcome.reason, *cause)["contracts"] += 1
+        if outcome.time:
+            self._periods.add(outcome.time, "repaired" if outcome.accepted else "failed")
+        for path in {starred(issue.path) for issue in outcome.issues}:
             self._paths.of(outcome.type or "", path).update(
                 contracts=1, failed=not outcome.accepted
             )
@@ -71,6 +79,7 @@ class Tally:
 
     def _add_attempts(self, attempts: Iterable[Attempt]) -> None:
         for attempt in attempts:
+            self._counts["attempts"] += 1
             for code in attempt.codes:
                 self._classes.of(code)[attempt.tier] += 1
             if attempt.usage.calls:
@@ -94,6 +103,7 @@ class Tally:
             "damaged": self.damaged,
             "accepted": {tier.value: self._accepted[tier] for tier in Tier},
             "failed": {str(reason): count for reason, count in self._reasons.most_common()},
+            "failures": _ranked("contracts", self._failure_rows()),
             "rates": {
                 "deterministic": rate(self._accepted[Tier.DETERMINISTIC], counts["invalid"]),
                 "patch_acceptance": rate(results[Result.APPLIED], answers),
@@ -107,6 +117,9 @@ class Tally:
                 "output_tokens": _per(spent.output_tokens, by_model),
                 "cost_usd": _per(spent.cost_usd, by_model),
             },
+            "period_seconds": int(self._periods.length.total_seconds()),
+            "periods": list(self._period_rows()),
+            "attempts": counts["attempts"],
             "attempts_by_class": _ranked("attempts", self._class_rows()),
             "models": _ranked("calls", self._model_rows()),
             "latency": list(self._latency_rows()),
@@ -114,6 +127,17 @@ class Tally:
             "paths": _ranked("contracts", self._path_rows())[:TOP_PATHS],
             "saving_estimate": self._saving(spent, regeneration, prompt_tokens),
         }
+
+    def _failure_rows(self) -> Iterable[Json]:
+        for (type, reason, code, path), counts in self._failures.by_name.items():
+            names = {"type": type or None, "reason": reason, "code": code or None, "path": path}
+            yield names | {"contracts": counts["contracts"]}
+
+    def _period_rows(self) -> Iterable[Json]:
+        for start, counts in self._periods:
+            inputs = counts.total()
+            rates = {name: rate(counts[name], inputs) for name in ("valid", "repaired", "failed")}
+            yield {"start": start.isoformat(), "inputs": inputs, **rates}
 
     def _class_rows(self) -> Iterable[Json]:
         for (code,), tiers in self._classes.by_name.items():

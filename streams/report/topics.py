@@ -6,7 +6,7 @@ from ...schemas.outcome import Outcome
 from ...schemas.patch import Tier
 from ..files.outcomes import Damaged, read_outcome
 from ..kafka.client.cluster import Cluster
-from ..kafka.client.headers import TIER, location, submission_in
+from ..kafka.client.headers import TIER, location, submission_in, time_of
 from ..kafka.client.reader import read
 from ..topology import ACCEPTED, FAILED, RECEIPTS
 from .tally import Tally
@@ -25,4 +25,4 @@ async def tally_topics(
     await read_outcome_topics(cluster, take)
     async for record in read(cluster, ACCEPTED):
         if (TIER, Tier.NONE.encode()) in record.headers:
-            tally.add_valid(submission_in(record, cluster.layout).context)
+            tally.add_valid(submission_in(record, cluster.layout).context, time_of(record))

@@ -16,6 +16,7 @@ from ..kafka_options import kafka_options
 from ..options import option, parse_price
 from ..output import print_json
 from ..terminal import plain
+from ..traffic import check_one_source
 
 
 @click.command(
@@ -96,16 +97,12 @@ def command(
 
 
 def _check_call(files: tuple[str, ...], as_json: bool, html: str | None) -> None:
-    source = click.get_current_context().get_parameter_source("broker")
-    if files and source is click.core.ParameterSource.COMMANDLINE:
-        raise click.UsageError("give files of outcomes or --broker, not both")
     # So that `report --html outcomes.jsonl` cannot write the page over the outcomes.
     if html not in (None, "-") and Path(html or "").suffix.lower() not in (".html", ".htm"):
         raise click.UsageError(
             f"--html takes the page's name, ending in .html, but got {html}; "
             "put files of outcomes before it"
         )
-    if not files and source is click.core.ParameterSource.DEFAULT:
-        raise click.UsageError("give a file of outcomes, or --broker to read the topics")
+    check_one_source(files)
     if as_json and html == "-":
         raise click.UsageError("--json and --html cannot both go to stdout; name the page's file")

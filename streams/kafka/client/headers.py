@@ -1,6 +1,7 @@
 """A submission as a Kafka record: the text is its value, and the rest is in its headers."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Protocol, TypeAlias
 
 from ....schemas.errors import FormatError
@@ -26,6 +27,7 @@ UNREADABLE = "micropatch-unreadable-header"
 
 MAX_NAME_BYTES = 1024
 _DESCRIBING = frozenset({TYPE, ID, CONTEXT, FINISH_REASON})
+_YEAR_10000 = 253_402_300_800_000
 _READ = _DESCRIBING | {UNREADABLE, RESUBMISSION}
 _NOT_PASSED_ON = frozenset({ID, TIER, RESUBMISSION, TIMESTAMP})
 
@@ -50,6 +52,12 @@ def partition_of(source: str | None) -> int | None:
     """The partition in what `location` wrote."""
     digits = (source or "").rpartition("/")[2].partition("@")[0]
     return int(digits) if digits.isdecimal() and len(digits) < 10 else None
+
+
+def time_of(record: Record) -> datetime | None:
+    """None if it has no timestamp, or one that is no date, as nanoseconds would be."""
+    known = 0 <= record.timestamp < _YEAR_10000
+    return datetime.fromtimestamp(record.timestamp / 1000, UTC) if known else None
 
 
 def to_submission(record: Record) -> tuple[Submission, str | None]:

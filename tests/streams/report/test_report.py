@@ -1,6 +1,8 @@
 """The expected figures here were worked out from the eight rows below, not by the code."""
 
 import json
+import re
+from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
 
 import pytest
@@ -113,6 +115,58 @@ def test_the_figures():
     )
 
 
+def lines_of(rows):
+    return "".join(json.dumps(each) + "\n" for each in rows)
+
+
+def invalid(*paths, **more):
+    issues = [{"code": "enum", "path": path, "message": ""} for path in paths]
+    return row("a", "none", 0, reason="invalid") | {"issues": issues} | more
+
+
+def test_failures_are_counted_by_code_and_path_with_no_attempt_made():
+    rows = [invalid("/l/0/unit", "/l/1/unit"), invalid("/l/2/unit", "/a"), invalid(), ROWS[2]]
+    figures = json.loads(report("--json", input=lines_of(rows)).stdout)
+    assert picked(figures["failures"], "reason", "code", "path", "contracts") == [
+        ("invalid", "enum", "/l/*/unit", 2),
+        ("invalid", "enum", "/a", 1),
+        ("invalid", None, "", 1),
+    ]
+    assert re.search(r"enum +/l/\*/unit +2 +66.7%", report(input=lines_of(rows)).stdout)
+
+
+def test_a_bar_is_as_long_as_its_share():
+    page = report("--html", input=lines_of([ROWS[0], *[invalid("/a")] * 3])).stdout
+    widths = re.findall(r'<rect width="([\d.]+)%"', page)
+    # Valid, failed; /a among the failures; three rates; the agent; /a among all inputs.
+    assert list(map(float, widths)) == [25, 75, 100, 0, 0, 75, 75, 75]
+
+
+def test_rates_over_time_do_not_depend_on_the_order():
+    start = datetime(2026, 8, 3, tzinfo=UTC)
+    rows = [
+        (invalid("/a") if hour >= 24 * 9 + 18 else ROWS[2 * (hour % 2)])
+        | {"time": (start + timedelta(hours=hour)).isoformat()}
+        for hour in range(24 * 10)
+    ]
+    forth, back = (
+        json.loads(report("--json", input=lines_of(r)).stdout) for r in (rows, rows[::-1])
+    )
+    assert forth["periods"] == back["periods"]
+    assert (forth["period_seconds"], len(forth["periods"])) == (86_400, 10)
+    last = forth["periods"][-1]
+    assert (last["start"], last["inputs"]) == ("2026-08-12T00:00:00+00:00", 24)
+    assert [last[key]["count"] for key in ("valid", "repaired", "failed")] == [9, 9, 6]
+
+
+def test_any_time_or_none_can_be_reported():
+    times = ["0001-01-01T00:00:00+09:00", "9999-12-31T23:59:00-09:00", None]
+    for more in ([], [f"{year}-01-01T00:00:00Z" for year in range(1000, 9000, 100)]):
+        rows = [ROWS[0] | {"time": time} for time in times + more]
+        figures = json.loads(report("--json", input=lines_of([*rows, ROWS[0]])).stdout)
+        assert sum(period["inputs"] for period in figures["periods"]) == 2 + len(more)
+
+
 def test_an_unknown_price_is_never_zero():
     unpriced = row("a", "micro_patch", 1, "/a", [SMALL | {"usage": {"calls": 1, "cost_usd": None}}])
     figures = json.loads(report("--json", input=LINES + json.dumps(unpriced)).stdout)
@@ -189,3 +243,5 @@ def test_from_the_topics(topics):
     assert list(figures["accepted"].values()) == [2, 1, 0, 0]
     assert figures["failed"] == {"needs_clarification": 1}
     assert picked(figures["agents"], "agent", "runs") == [("a", 4)]
+    assert sum(period["inputs"] for period in figures["periods"]) == 4
+    assert picked(figures["failures"], "code", "path") == [("ambiguous_identity", METRIC)]
