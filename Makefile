@@ -51,5 +51,5 @@ $(BIN)/pip:
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	PYTHONPATH=tests $(PYTHON) -m support.requirements > $(LOWEST)/lowest.txt
-	$(LOWEST)/bin/pip install --quiet --no-compile -r $(LOWEST)/lowest.txt -e '.[dev]'
+	$(LOWEST)/bin/pip install --quiet --no-compile -r $(LOWEST)/lowest.txt -e '.[test]'
 	@touch $@

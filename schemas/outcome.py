@@ -64,6 +64,9 @@ class _FromGate:
     __slots__ = ("_type",)
     _type: TypeAtHand | None
 
+    def _bind(self, type: TypeAtHand | None) -> None:
+        self._type = type
+
     def __getstate__(self) -> object:
         return None, {name: getattr(self, name) for name in Outcome.__dataclass_fields__}
 

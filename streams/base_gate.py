@@ -46,13 +46,13 @@ class BaseGate:
     ) -> None:
         if loop is not None:
             types = {name: with_loop(each, loop) for name, each in types.items()}
-        self._sinks = tuple(map(_guarded, sinks))
+        self._sinks = tuple(map(guarded, sinks))
         self._flow = Flow(
             types, opened(patch_model), opened(primary_model), with_events=bool(self._sinks)
         )
-        self._store = None if store is None else _guarded(store)
+        self._store = None if store is None else guarded(store)
         keep = Keeper(keep) if isinstance(keep, str | PathLike) else keep
-        self._keep = None if keep is None else _guarded(keep)
+        self._keep = None if keep is None else guarded(keep)
         self._bound = {name: BoundType(each) for name, each in types.items()}
 
     def _contract_types(self) -> Mapping[str, ContractType]:
@@ -83,7 +83,7 @@ class BaseGate:
         return self._handed_over(await finish(self._flow, state, self._sinks, self._store))
 
     def _handed_over(self, outcome: Outcome) -> Outcome:
-        outcome._type = self._bound.get(outcome.type or "")
+        outcome._bind(self._bound.get(outcome.type or ""))
         if self._keep is not None:
             self._keep(outcome)
         return outcome
@@ -147,7 +147,7 @@ def _written(data: Json, finish_reason: str | None) -> tuple[bytes, Issue | None
     return text[:-1] if finish_reason and is_cut_off(finish_reason) else text, None
 
 
-def _guarded(listener: Callable[[T], object]) -> Callable[[T], None]:
+def guarded(listener: Callable[[T], object]) -> Callable[[T], None]:
     """A listener's fault must not cost the caller a verdict, least of all one that was paid for."""
     if not callable(listener):
         raise TypeError(

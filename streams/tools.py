@@ -80,7 +80,7 @@ class Tools(BaseGate):
         id: str | None = None,
     ) -> Outcome:
         """The verdict on one call's arguments."""
-        return self._verdict(self._admit(_named(name), arguments, context, finish_reason, id))
+        return self._verdict(self._admit(named(name), arguments, context, finish_reason, id))
 
     async def arepair(
         self,
@@ -92,7 +92,7 @@ class Tools(BaseGate):
         id: str | None = None,
     ) -> Outcome:
         """As `repair`, awaiting any model call."""
-        step = self._admit(_named(name), arguments, context, finish_reason, id)
+        step = self._admit(named(name), arguments, context, finish_reason, id)
         return await self._averdict(step)
 
     def repair_calls(
@@ -123,12 +123,12 @@ class Tools(BaseGate):
         self, message: Any, context: Mapping[str, Json] | None, finish_reason: str | None
     ) -> list[Step]:
         return [
-            self._admit(_named(call.name), call.arguments, context, call.finish_reason, call.id)
+            self._admit(named(call.name), call.arguments, context, call.finish_reason, call.id)
             for call in read_calls(message, finish_reason)
         ]
 
 
-def _named(name: object) -> str:
+def named(name: object) -> str:
     """A name that a record can hold. None is no name, also where there is only one tool."""
     text = name if isinstance(name, str) else str(name or "")
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -5,28 +5,47 @@ import sys
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from support.requirements import REQUIREMENTS
+from support.agents import needs
+from support.requirements import ADAPTERS, REQUIREMENTS
 
 ROOT = Path(__file__).parents[1]
 
 
-def imported():
-    for folder in ("schemas", "router", "streams", "src"):
-        for path in (ROOT / folder).rglob("*.py"):
-            for node in ast.walk(ast.parse(path.read_bytes())):
-                if isinstance(node, ast.Import):
-                    yield from (each.name for each in node.names)
-                elif isinstance(node, ast.ImportFrom) and not node.level:
-                    yield node.module
+def imported(paths):
+    for path in paths:
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (each.name for each in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module
+
+
+def names(requirements):
+    return {canonicalize_name(Requirement(each).name) for each in requirements}
+
+
+def undeclared(paths, requirements):
+    libraries = {name.partition(".")[0] for name in imported(paths)}
+    libraries -= {"micropatch", *sys.stdlib_module_names}
+    assert libraries
+    sources, declared = packages_distributions(), names(requirements)
+    return [n for n in libraries if declared.isdisjoint(map(canonicalize_name, sources[n]))]
 
 
 def test_each_library_that_the_source_imports_is_declared():
-    declared = {canonicalize_name(Requirement(each).name) for each in REQUIREMENTS}
-    libraries = {name.partition(".")[0] for name in imported()}
-    libraries -= {"micropatch", *sys.stdlib_module_names}
-    assert "pydantic" in libraries
-    sources = packages_distributions()
-    assert not [n for n in libraries if declared.isdisjoint(map(canonicalize_name, sources[n]))]
+    paths = [p for name in ("schemas", "router", "streams") for p in (ROOT / name).rglob("*.py")]
+    paths += [path for path in ROOT.glob("src/micropatch/*.py") if path.stem not in ADAPTERS]
+    assert undeclared(paths, REQUIREMENTS) == []
+
+
+@pytest.mark.parametrize(("adapter", "extra"), ADAPTERS.items())
+def test_a_framework_comes_only_with_its_adapters_extra(adapter, extra):
+    assert names(extra).isdisjoint(names(REQUIREMENTS))
+    needs(adapter)
+    # The code of the distribution `fastmcp` is in `fastmcp-slim`, which it pins.
+    declared = [*REQUIREMENTS, *extra, *(f"{name}-slim" for name in names(extra))]
+    assert undeclared([ROOT / f"src/micropatch/{adapter}.py"], declared) == []

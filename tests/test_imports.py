@@ -4,7 +4,11 @@ import json
 import subprocess
 import sys
 
-SURVEY = """
+from support.requirements import ADAPTERS
+
+# No other module may load a framework, so the adapters themselves are left out.
+SURVEY = f"ADAPTERS = {[f'micropatch.{name}' for name in ADAPTERS]}"
+SURVEY += """
 import atexit, decimal, gc, importlib, json, locale, logging, os, pkgutil, signal, socket, sys
 import threading, warnings
 
@@ -34,7 +38,8 @@ assert "micropatch" not in sys.modules
 before = state()
 import micropatch
 for module in pkgutil.walk_packages(micropatch.__path__, "micropatch."):
-    importlib.import_module(module.name)
+    if module.name not in ADAPTERS:
+        importlib.import_module(module.name)
 changed = {key: repr((before[key], now)) for key, now in state().items() if now != before[key]}
 others = [
     name
@@ -56,6 +61,7 @@ def test_importing_every_module_has_no_global_effect(tmp_path):
     # What other libraries do on import is not ours, so the second run loads them beforehand.
     others = json.loads(python(SURVEY, folder=tmp_path))["others"]
     assert {"aiokafka", "click", "jinja2"} <= set(others)
+    assert not {*ADAPTERS, "langchain_core", "mcp"} & set(others)
     assert json.loads(python(SURVEY, *others, folder=tmp_path))["changed"] == {}
 
 

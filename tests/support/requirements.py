@@ -4,7 +4,13 @@ import tomllib
 from pathlib import Path
 
 PYPROJECT = Path(__file__).parents[2] / "pyproject.toml"
-REQUIREMENTS = tomllib.loads(PYPROJECT.read_text())["project"]["dependencies"]
+PROJECT = tomllib.loads(PYPROJECT.read_text())["project"]
+REQUIREMENTS = PROJECT["dependencies"]
+ADAPTERS = {
+    name: PROJECT["optional-dependencies"][name.replace("_", "-")]
+    for name in ("fastmcp", "langchain", "pydantic_ai")
+}
+"""What each adapter's extra adds. The adapter's module and its framework's have the same name."""
 
 if __name__ == "__main__":
     print(*(each.replace(">=", "==") for each in REQUIREMENTS), sep="\n")

@@ -1,0 +1,146 @@
+"""What the adapters share: a policy for tools whose schemas are known only once an agent runs."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from ..router.flow import Flow
+from ..router.steps import Step
+from ..router.validator.admit import unknown_type
+from ..schemas.contract_type import ContractType
+from ..schemas.errors import ContractTypeError
+from ..schemas.issue import Issue
+from ..schemas.json.values import Json, as_json
+from ..schemas.outcome import Outcome, Reason
+from .base_gate import guarded, opened, split_options, submit
+from .files.seen_tools import SeenTools
+from .loader.define import shape_of
+from .loader.tool_set import ToolPolicy
+from .tool_calls import Call
+from .tools import Tools, named
+
+T = TypeVar("T")
+"""A tool as the framework has it."""
+
+# pydantic writes these formats for a time that needs no UTC offset, and checks the offset itself.
+_LOCAL_TIMES = {"date-time": "iso-date-time", "time": "iso-time"}
+
+
+class FoundTools(Generic[T]):
+    """`keys` are those of `Tools.define`, and `context`. A `ready` tool set stands for the rest."""
+
+    def __init__(
+        self, schema_of: Callable[[T], Json], ready: Tools | None, keys: Mapping[str, Any]
+    ) -> None:
+        rest = dict(keys)
+        self._context = rest.pop("context", None) or {}
+        if not (callable(self._context) or isinstance(self._context, Mapping)):
+            raise TypeError(f"context: expected a dict or a function, got {self._context!r:.80}")
+        if not isinstance(ready, Tools | None):
+            raise TypeError(f"expected what Tools.define or Tools.load gives, got {ready!r:.80}")
+        if ready is not None and rest:
+            raise TypeError(f"{', '.join(rest)}: give this to the tool set, which has the policy")
+        each = rest.pop("each", None)
+        shared, options = split_options(rest)
+        options["sinks"] = tuple(options.get("sinks", ()))
+        options |= {name: opened(options.get(name)) for name in ("patch_model", "primary_model")}
+        self._schema_of, self.ready, self._options = schema_of, ready, options
+        self._policy, self._no_tools = ToolPolicy(shared, each), Tools({}, **options)
+        self._seen = None
+        if isinstance(keep := options.get("keep"), str | PathLike):
+            options["keep"] = keep = Path(keep).absolute()
+            self._seen = SeenTools(keep) if keep.is_file() else None
+        self._gate = lru_cache(maxsize=1024)(self._new_gate)
+        self.checked = ready is not None
+
+    def check(self, offered: Mapping[str, T]) -> None:
+        """Check the policy against all the tools, until that has passed once."""
+        if self.checked or not (offered or self._policy.each):
+            return
+        schemas = {name: _local(self._schema_of(tool)) for name, tool in offered.items()}
+        # A schema that cannot be read stops the calls of its own tool, and no others.
+        usable = {n: s for n, s in schemas.items() if n in self._policy.each or _loads(s)}
+        if usable or self._policy.each:
+            self._policy.types(usable)
+            self._save(usable)
+            self.checked = True
+
+    def repair(self, call: Call, offered: Mapping[str, T], request: str, run: object) -> Outcome:
+        """`run` is the framework's own context, for a function given as `context`."""
+        gate, step = self._admit(call, offered, request, run)
+        return gate._verdict(step)
+
+    async def arepair(
+        self, call: Call, offered: Mapping[str, T], request: str, run: object
+    ) -> Outcome:
+        gate, step = self._admit(call, offered, request, run)
+        return await gate._averdict(step)
+
+    def contract_types(self) -> Mapping[str, ContractType]:
+        if self.ready is not None:
+            return self.ready._contract_types()
+        if self._seen is None or not self._seen.path.exists():
+            raise ContractTypeError(
+                "an adapter finds its tools when the agent runs; give it `keep=FILE` and run the "
+                "agent once, which saves their schemas beside that file"
+            )
+        return {name: self._policy.type(name, each) for name, each in self._seen.read().items()}
+
+    def _admit(
+        self, call: Call, offered: Mapping[str, T], request: str, run: object
+    ) -> tuple[Tools, Step]:
+        name, context = named(call.name), {"request": request} if request else {}
+        try:
+            context |= as_json(self._context(run) if callable(self._context) else self._context)
+            if call.name in offered:
+                gate = self.ready or self._gate(
+                    name, json.dumps(self._schema_of(offered[call.name]))
+                )
+                return gate, gate._admit(name, call.arguments, context, call.finish_reason, call.id)
+            reason, issue = Reason.UNKNOWN_TYPE, unknown_type(name, offered)
+        except Exception as error:  # a schema that cannot be read, or the user's own function
+            logging.getLogger("micropatch").exception("a call to %s could not be checked", name)
+            reason = Reason.INTERNAL_ERROR
+            issue = Issue("internal_error", "", f"the call could not be checked: {error!r:.300}")
+        submission, _ = submit(name, call.arguments, context, call.finish_reason, call.id)
+        return self.ready or self._no_tools, Flow.refuse(submission, reason, issue)
+
+    def _new_gate(self, name: str, schema: str) -> Tools:
+        """By the schema's text, since a framework may change a tool from one step to the next."""
+        shape = _local(json.loads(schema))
+        gate = Tools({name: self._policy.type(name, shape)}, **self._options)
+        self._save({name: shape})
+        return gate
+
+    def _save(self, schemas: Mapping[str, Json]) -> None:
+        if self._seen is not None:
+            guarded(self._seen.add)(schemas)
+
+
+def plain(outcome: Outcome) -> dict[str, Any]:
+    """An accepted call's arguments, as a framework would have parsed them."""
+    arguments: dict[str, Any] = json.loads(outcome.text or b"")
+    return arguments
+
+
+def _loads(schema: Json) -> bool:
+    try:
+        shape_of(schema)
+    except ContractTypeError:
+        return False
+    return True
+
+
+def _local(node: Json) -> Json:
+    if isinstance(node, list):
+        return list(map(_local, node))
+    if not isinstance(node, dict):
+        return node
+    copy = {key: _local(value) for key, value in node.items()}
+    if node.get("type") == "string" and (local := _LOCAL_TIMES.get(str(node.get("format")))):
+        copy["format"] = local
+    return copy
