@@ -96,6 +96,7 @@ class RepairPolicy(Section):
     convert: dict[Pattern, str] = {}
     enums: tuple[Pattern, ...] = ()
     aliases: dict[Pattern, dict[str, Json]] = {}
+    settle_names: StrictBool = False
     defaults: dict[Pattern, Json] = {}
     casts: tuple[Pattern, ...] = ()
     derived: dict[Pattern, str] = {}

@@ -3,7 +3,6 @@
 import os
 import pty
 import re
-import shlex
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,14 +12,15 @@ import click
 
 GUIDE = Path(__file__).resolve().parents[1] / "docs" / "guide.md"
 BLOCK = re.compile(r"(?:^`(?P<file>[\w.]+)`:\n\n)?^```\w+\n(?P<body>.*?)^```$", re.M | re.S)
+PROGRESS = re.compile(r"\x1b\[\?25l.*\x1b\[2K|[^\n]*\r\x1b\[K", re.S)  # drawn, and then wiped
 
 
 def on_a_terminal(command, folder):
-    program, *arguments = shlex.split(command)
     environment = {k: v for k, v in os.environ.items() if not k.startswith("MICROPATCH_")}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     screen, device = pty.openpty()
     with subprocess.Popen(
-        [Path(sys.executable).with_name(program), *arguments],
+        ["sh", "-c", command],
         cwd=folder,
         env=environment,
         stdin=subprocess.DEVNULL,
@@ -33,7 +33,7 @@ def on_a_terminal(command, folder):
             while chunk := os.read(screen, 4096):
                 shown += chunk
     os.close(screen)
-    return click.unstyle(shown.decode()).replace("\r\n", "\n")
+    return click.unstyle(PROGRESS.sub("", shown.decode())).replace("\r\n", "\n")
 
 
 def test_each_command_prints_what_the_guide_shows(tmp_path):
@@ -46,4 +46,5 @@ def test_each_command_prints_what_the_guide_shows(tmp_path):
         assert on_a_terminal(command, tmp_path) == expected, command
         commands.append(command)
     assert commands[0].startswith("micropatch init")
+    assert {"suggest", "diff"} < {command.split()[1] for command in commands}
     assert commands[-1] == "python app.py"

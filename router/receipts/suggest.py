@@ -26,7 +26,7 @@ class Habit:
 
     `became` counts each replacement by its JSON, with None for a model that could not tell.
     `examples` has one outcome's id for each. `reserved` says that a rule kept it for a person,
-    and then no alias acts on it.
+    and then no alias acts on it. `unresolved` says that a resolver could not settle it.
     """
 
     type: str
@@ -35,6 +35,7 @@ class Habit:
     by_model: int = 0
     by_person: int = 0
     reserved: bool = False
+    unresolved: bool = False
     became: Counter[str | None] = field(default_factory=Counter)
     examples: dict[str | None, str] = field(default_factory=dict)
 
@@ -67,6 +68,9 @@ class Habits:
             habit.by_model += by == "model"
             habit.by_person += by == "person"
             habit.reserved |= _is_reserved(outcome, path)
+            habit.unresolved |= any(
+                i.code in UNRESOLVED and i.target == path for i in outcome.issues
+            )
             habit.became[result] += 1
             habit.examples.setdefault(result, outcome.id)
             taught = True

@@ -20,6 +20,10 @@ class Declaration:
     value: str | None = None
 
 
+SETTLE_NAMES = Declaration("settle_names")
+"""What an alias needs in order to answer a resolver's question."""
+
+
 def with_declarations(base: ContractType, declarations: Iterable[Declaration]) -> ContractType:
     """Repair is turned on. What the type already says about a value stays as it is."""
     policy: dict[str, Json] = {"enabled": True}

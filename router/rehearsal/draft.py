@@ -12,7 +12,7 @@ from itertools import islice
 
 from ...schemas.contract_type import ContractType
 from ...schemas.identity import fold
-from ...schemas.json.pointer import covers, get, parent, split, starred
+from ...schemas.json.pointer import covered, covers, get, parent, split, starred
 from ...schemas.json.values import MISSING, Json, dumps
 from ...schemas.patch import Repair
 from ...schemas.shape.outline.fields import fields
@@ -21,7 +21,7 @@ from ...schemas.submission import Submission
 from ..deterministic.fixes.lossless import NAMES
 from ..deterministic.propose import EMPTY_ARGUMENTS
 from ..receipts.history import documents
-from .declaration import Declaration, with_declarations
+from .declaration import SETTLE_NAMES, Declaration, with_declarations
 from .rehearse import ACCEPTED, Ending, Rehearsal
 from .shifts import shifts
 
@@ -63,7 +63,7 @@ class Drafter:
         offered = [each for each in (*self.draft.idle, *_defaults(base)) if self._is_sound(each)]
         for each in offered:
             self._offered.setdefault((each.key, each.name and fold(each.name)), []).append(each)
-        self._widest = self._rehearsal(frozenset((*offered, *_ALL)))
+        self._widest = self._rehearsal(frozenset((*offered, *_ALL, SETTLE_NAMES)))
         self._whole = self._as_it_is
         switched_off = not base.policy.enabled and "repair" in base.spec.model_fields_set
         self._always = {Declaration("enabled")} if switched_off else set()
@@ -96,6 +96,8 @@ class Drafter:
                 del needed[each]
         aliases = [each for found in self._offered.values() for each in found if each.name]
         needed.update({each: 0 for each in aliases if each not in self.draft.idle})
+        if any(self._settles(each.pattern or "") for each in needed if each.key == "aliases"):
+            needed.update({SETTLE_NAMES: 0})
         self._whole = self._rehearsal(frozenset(needed)) if needed else self._as_it_is
 
     def confirm(self, submission: Submission) -> None:
@@ -145,6 +147,7 @@ class Drafter:
             elif repair.by == "alias":
                 said = get(document, path)
                 yield from self._among("aliases", fold(said) if isinstance(said, str) else "", path)
+                yield from [SETTLE_NAMES] * self._settles(path)
             elif repair.by == "default":
                 yield from self._among("defaults", None, path)
             elif repair.by == "key_spelling" and operation["op"] == "move":
@@ -153,6 +156,9 @@ class Drafter:
             elif repair.by in NAMES and repair.by != "key_alias":
                 moved = operation["op"] == "move" or repair.by == "flattened_keys"
                 yield Declaration("lossless", pattern(parent(path) if moved else path))
+
+    def _settles(self, place: str) -> bool:
+        return not self._base.policy.settle_names and covered(self._base.resolvers, place)
 
     def _among(self, key: str, name: str | None, path: str) -> Sequence[Declaration]:
         offered = self._offered.get((key, name), ())

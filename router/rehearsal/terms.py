@@ -27,7 +27,7 @@ class Effect(Enum):
 
 _KEYS = {
     Effect.GRANTS: """enabled framing lossless key_aliases convert enums aliases defaults casts
-        derived time_windows resolvers forced restore drop composed allow remove
+        settle_names derived time_windows resolvers forced restore drop composed allow remove
         max_attempts max_operations usd calls seconds""",
     Effect.WITHHOLDS: "locked closed rules references guards min_confidence failing_only",
     Effect.NOTHING: "version name description schema_file model",

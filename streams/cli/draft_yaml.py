@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from ...router.receipts.suggest import Habit
-from ...router.rehearsal.declaration import Declaration
+from ...router.rehearsal.declaration import SETTLE_NAMES, Declaration
 from ...router.rehearsal.draft import Draft
 from ...schemas.json.pointer import label
 from ...schemas.json.values import dumps, show
@@ -27,6 +27,8 @@ def document(name: str, habits: Sequence[Habit], least: int, draft: Draft | None
     """Without a draft the type is not known, so nothing has been tried."""
     learned = aliases(habits, least)
     notes = {each: _source(habit) for each, habit in learned.items()}
+    if any(habit.unresolved for habit in learned.values()):
+        notes[SETTLE_NAMES] = "lets an alias answer a resolver's question"
     if draft:
         notes = {
             each: ", ".join(filter(None, [count and _count(count, "failure"), notes.get(each)]))  # type: ignore[list-item]

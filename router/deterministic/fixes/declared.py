@@ -42,7 +42,7 @@ def aliases(site: Site) -> Found:
 
 def _unresolved(site: Site, pattern: str) -> Found:
     """The names that a resolver left to a person. An alias for just that place is their answer."""
-    if covered(site.contract_type.resolvers, pattern):
+    if site.contract_type.policy.settle_names and covered(site.contract_type.resolvers, pattern):
         issues = site.case.issues
         doubted = {i.target for i in issues if i.kind != "local" and i.code not in UNRESOLVED}
         for issue in issues:

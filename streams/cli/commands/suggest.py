@@ -105,7 +105,7 @@ class _Past:
         failed = not (found.accepted or given.resubmission)
         if not (taught or failed) or given.envelope == UNREAD or obstacle(found):
             return
-        if found.type not in self.types:
+        if found.type is None or found.type not in self.types:
             self.untried += failed
             return
         self.seen[found.type] = None

@@ -152,12 +152,21 @@ def test_an_alias_settles_a_name_that_the_resolver_cannot(tmp_path):
         answers=[("o0", "c2"), ("o1", "c2")],
         repair={"resolvers": {"/customer": "names.csv"}},
     )
-    assert (draft, accepted) == ({"aliases": {"/customer": {"acme": "c2"}}}, [True, True, False])
+    assert draft == {"aliases": {"/customer": {"acme": "c2"}}, "settle_names": True}
+    assert accepted == [True, True, False]
+
+
+def test_an_alias_settles_no_name_unless_the_type_says_so(tmp_path):
+    (tmp_path / "names.csv").write_text("identity,aliases\nc1,acme\nc2,acme\n")
+    policy = {"resolvers": {"/customer": "names.csv"}, "aliases": {"/customer": {"acme": "c2"}}}
+    outcome = gate(tmp_path, repair=policy).repair(order(customer="acme"))
+    assert outcome.reason == "needs_clarification"
 
 
 def test_an_alias_for_a_wider_place_leaves_a_resolvers_question_open(tmp_path):
     (tmp_path / "names.csv").write_text("identity,aliases\nA,flour\nB,flour\n")
     policy = {"resolvers": {"/lines/*/sku": "names.csv"}, "aliases": {"/lines": {"flour": "A"}}}
+    policy["settle_names"] = True
     asked = order(lines=[{"sku": "flour", "qty": 1, "unit": "kg"}])
     assert gate(tmp_path, repair=policy).repair(json.dumps(asked)).reason == "needs_clarification"
 
