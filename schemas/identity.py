@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from .json.values import Context
+from .limits import MAX_ISSUES
+
+_LONGEST_KEPT = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,8 @@ class Table:
             for name in dict.fromkeys(map(fold, (identity, *others))):
                 self._by_name.setdefault(name, []).append(identity)
         self._names = list(self._by_name)
+        # A search reads the whole table, and each round of a repair asks for the same names.
+        self._searched: dict[str, Matches] = {}
 
     def __call__(self, name: str, context: Context, /) -> Matches:
         if name in self._known:
@@ -56,6 +61,14 @@ class Table:
         folded = fold(name)
         if exact := self._by_name.get(folded):
             return Matches(tuple(exact))
+        found = self._searched.get(folded) or self._search(folded)
+        if len(self._searched) >= 10 * MAX_ISSUES:
+            self._searched.clear()
+        if len(folded) <= _LONGEST_KEPT:
+            self._searched[folded] = found
+        return found
+
+    def _search(self, folded: str) -> Matches:
         from rapidfuzz import fuzz, process  # slow to import, and most gates never need it
 
         found = process.extract(folded, self._names, scorer=fuzz.ratio, limit=5, score_cutoff=60)
