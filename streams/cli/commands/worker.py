@@ -135,7 +135,7 @@ def command(
 
 async def _until_signalled(worker: "Worker") -> None:
     from ...kafka.worker.logs import log
-    from ...kafka.worker.watchdog import watching
+    from ...kafka.worker.pace import watching
 
     running = asyncio.create_task(worker.run())
     loop = asyncio.get_running_loop()

@@ -10,7 +10,8 @@ from ....schemas.case import Case
 from ....schemas.submission import Submission
 from ..client.headers import Record
 from .outbox import Outbox, bare_failure
-from .watchdog import bounded
+from .pace import Share, Turns, bounded, clock, give_way
+from .source import weight
 from .work import Work, blame
 
 JOB_SECONDS = 1.0
@@ -24,9 +25,16 @@ class Job:
     """
 
     def __init__(
-        self, work: Work, records: Sequence[Record], end: int, weight: int, outbox: Outbox
+        self,
+        work: Work,
+        share: Share,
+        records: Sequence[Record],
+        end: int,
+        weight: int,
+        outbox: Outbox,
     ) -> None:
         self._work = work
+        self._turns = Turns(work.pace, share, max(len(each.value or b"") for each in records))
         self.first = records[0].offset
         self.end = end
         self.weight = weight
@@ -35,26 +43,29 @@ class Job:
         self.left = records
 
     async def admit(self, step: Callable[[Submission], Step]) -> None:
-        await self._each(partial(self._work.on_submission, step))
+        self._queue(partial(self._work.on_submission, step))
 
     async def compute(self, step: Callable[[Case], Step | Ask]) -> None:
-        await self._each(partial(self._work.on_case, step))
+        self._queue(partial(self._work.on_case, step))
 
     async def consult(self, step: Callable[[Case], Step | Ask]) -> None:
         """For a job of one record, which may need a model."""
         if self.done.cancelled():
             return
         (record,), began = self.left, time.perf_counter()
-        work, begin = self._work, partial(self._work.on_case, step, record)
+        work, turns = self._work, self._turns
+
+        def fail(error: BaseException) -> None:
+            self._contain(record, error, time.perf_counter() - began - turns.away)
 
         async def call() -> None:
             try:
-                step = await work.backoff.settle(begin, work.pace)
-                self.outbox.add(record, work.carry_on(record, step))
+                last = await work.backoff.settle(partial(work.on_case, step, record), turns)
+                await turns.run(lambda: self.outbox.add(record, work.carry_on(record, last)))
             except asyncio.CancelledError:
                 raise
             except BaseException as error:
-                self._contain(record, error, began)
+                fail(error)
 
         calling = asyncio.create_task(call())
         try:
@@ -62,36 +73,43 @@ class Job:
         finally:
             calling.cancel()
         if calling.cancelled():  # by something inside the model's client, not by us
-            self._contain(record, asyncio.CancelledError(), began)
+            fail(asyncio.CancelledError())
         self._finish(1)
 
-    async def _each(self, take: Callable[[Record], Step | Ask]) -> None:
-        work = self._work
-        allowed = await work.turn()
-        began = turn = time.perf_counter()
-        count = 0
-        for record in self.left:
-            if self.done.cancelled():
+    def _queue(self, take: Callable[[Record], Step | Ask]) -> None:
+        """The agent does not wait for it, or one partition's job would hold up the others'."""
+
+        def ended(run: asyncio.Future[int]) -> None:
+            if run.cancelled() or self.done.done():
                 return
-            count += 1
+            if error := run.exception():
+                self.done.set_exception(error)
+            else:
+                self._finish(run.result())
+
+        run = self._turns.run(partial(self._each, take))
+        run.add_done_callback(ended)
+        self.done.add_done_callback(lambda _: run.cancel())
+
+    def _each(self, take: Callable[[Record], Step | Ask]) -> int:
+        """Returns how many records it took."""
+        work, deadline = self._work, time.perf_counter() + JOB_SECONDS
+        for count, record in enumerate(self.left, 1):
+            began = clock()
             try:
                 step = bounded(take, record)
                 assert isinstance(step, Step), "only a model stage may ask for a model"
                 self.outbox.add(record, work.carry_on(record, step))
-            except BaseException as error:  # nothing here awaits, so none of these is a stop
-                self._contain(record, error, turn)
-            if (now := time.perf_counter()) - turn > allowed:
-                work.pace.note(now - turn)
-                if now - began > JOB_SECONDS:
-                    break
-                allowed = await work.turn()
-                turn = time.perf_counter()
-        self._finish(count)
+            except BaseException as error:
+                self._contain(record, error, clock() - began)
+            if time.perf_counter() > deadline:
+                return count
+            give_way()
+        return len(self.left)
 
-    def _contain(self, record: Record, error: BaseException, began: float) -> None:
+    def _contain(self, record: Record, error: BaseException, seconds: float) -> None:
         """A record that raises would raise again after every restart, so it fails closed."""
         reason, issue = blame(record, error)
-        seconds = time.perf_counter() - began
         try:
             self.outbox.add(record, self._work.give_up(record, reason, issue, seconds))
         except Exception:  # the fault lies in reading or writing this very record
@@ -99,6 +117,9 @@ class Job:
 
     def _finish(self, count: int) -> None:
         self.left = self.left[count:]
+        if self.left:
+            self.end = self.left[0].offset
+            self.weight -= sum(map(weight, self.left))
         if not self.done.cancelled():
             self.outbox.close()
             self.done.set_result(None)

@@ -4,8 +4,9 @@ import asyncio
 import random
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
@@ -14,17 +15,18 @@ from ....schemas.case import Stage
 from ...topology import MODEL_STAGES, WRITTEN
 from ..client.cluster import Cluster
 from ..client.connection import raise_if_final
+from ..client.headers import Record
 from ..client.topics import Limit, read_limits
+from .allowance import Allowance
 from .job import Job
 from .logs import log, name_of
 from .outbox import Outbox
+from .pace import Share
 from .placement import place
 from .source import Source, weight
 from .transaction import Claim
 from .work import Work
 
-WINDOW_BYTES = 2 * 1024 * 1024
-"""Reading pauses while this much is read and not yet committed."""
 OPEN_SECONDS = 30
 RETRY_SECONDS = (1.0, 5.0)
 """At least a heartbeat, so that a worker that was fenced learns why before it claims again."""
@@ -37,6 +39,7 @@ class Post:
     cluster: Cluster
     admin: AIOKafkaAdminClient
     work: Work
+    allowance: Allowance
     submit: Callable[[Job], Awaitable[None]]
     settled: asyncio.Event
     on_commit: Callable[[Outbox], None]
@@ -55,6 +58,7 @@ class Lane:
         self._where = {"topic": partition.topic, "partition": partition.partition}
         self._source: Source | None = None
         self._window: deque[Job] = deque()
+        self._share = Share()
         self._added = asyncio.Event()
         self._freed = asyncio.Event()
         self._committing = asyncio.Lock()
@@ -91,19 +95,20 @@ class Lane:
         limits = await read_limits(post.admin, post.cluster, WRITTEN)
         room = min(limit.room for limit in limits.values())
         claim = Claim(post.cluster, post.cluster.group(post.stage), self.partition, room)
-        source = Source(post.cluster, self.partition)
+        source = Source(post.cluster, self.partition, post.allowance.helping)
         tasks: list[asyncio.Task[None]] = []
         try:
             async with asyncio.timeout(OPEN_SECONDS):
                 await source.open(await claim.open(post.admin))
             self._source = source
             log("info", "partition_claimed", **self._where, offset=source.position)
-            halves = self._feed(source, limits), self._commit(claim, limits)
+            halves = self._feed(source, limits), self._commit(claim)
             tasks += map(asyncio.create_task, halves)
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
             self._source = None
+            post.allowance.busy.discard(self)
             for task in tasks:
                 task.cancel()
             while self._window:
@@ -111,65 +116,57 @@ class Lane:
             await asyncio.gather(claim.close(), source.close(), *tasks, return_exceptions=True)
 
     async def _feed(self, source: Source, limits: dict[str, Limit]) -> None:
-        work = self._post.work
         while True:
-            await self._await_room()
-            records, size = await source.take()
-            if not records:
-                continue
-            if work.stage in MODEL_STAGES:
-                # A job each, so that calls overlap and a finished one need not wait for later ones.
-                parts = [([record], record.offset + 1, weight(record)) for record in records]
-                parts[-1] = (parts[-1][0], source.position, parts[-1][2])
-            else:
-                parts = [(records, source.position, size)]
-            jobs = [Job(work, *part, self._outbox(limits)) for part in parts]
-            del records, parts  # the jobs let go of them when they are done
-            self._window += jobs
+            while sum(job.weight for job in self._window) >= self._post.allowance.window():
+                self._freed.clear()
+                await self._freed.wait()
+            await self._hand_on(source, limits)
+
+    async def _hand_on(self, source: Source, limits: dict[str, Limit]) -> None:
+        post = self._post
+        records: Sequence[Record]
+        records, size = await source.take()
+        end = source.position
+
+        def add(records: Sequence[Record], end: int, size: int) -> Job:
+            outbox = Outbox(limits, self.partition.partition, post.cluster)
+            self._window.append(Job(post.work, self._share, records, end, size, outbox))
+            post.allowance.busy.add(self)
             self._added.set()
-            for job in jobs:
-                await self._post.submit(job)
-            if work.stage not in MODEL_STAGES:
-                # A job costs turns of the event loop whatever its size. So a busy worker lets
-                # records gather into one job, where a queue of tiny ones would only grow.
-                await asyncio.wait([job.done for job in jobs])
+            return self._window[-1]
 
-    def _outbox(self, limits: dict[str, Limit]) -> Outbox:
-        return Outbox(limits, self.partition.partition, self._post.cluster)
+        if post.stage in MODEL_STAGES:
+            # A job each, so that calls overlap and a finished one need not wait for later ones.
+            for job in [
+                add([record], end if record is records[-1] else record.offset + 1, weight(record))
+                for record in records
+            ]:
+                await post.submit(job)
+            return
+        # A job costs turns of the event loop whatever its size. So a busy worker lets records
+        # gather into one job, where a queue of tiny ones would only grow.
+        while records:
+            await post.submit(job := add(records, end, size))
+            await job.done
+            records, size = job.left, size - job.weight
 
-    async def _await_room(self) -> None:
-        while sum(job.weight for job in self._window) >= WINDOW_BYTES:
-            self._freed.clear()
-            await self._freed.wait()
-
-    async def _commit(self, claim: Claim, limits: dict[str, Limit]) -> None:
+    async def _commit(self, claim: Claim) -> None:
         while True:
             while not self._window:
+                self._post.allowance.busy.discard(self)
                 self._added.clear()
                 await self._added.wait()
             # No transaction is open during this wait, however long a model takes.
             await self._window[0].done
             async with self._committing:
-                await self._commit_finished(claim, await self._finished(limits))
+                await self._commit_finished(claim)
             self._freed.set()
 
-    async def _finished(self, limits: dict[str, Limit]) -> list[Job]:
+    async def _commit_finished(self, claim: Claim) -> None:
         """An offset stands for all before it, so only the finished front of the window can go."""
-        finished = []
-        for job in self._window:
-            if not job.done.done():
-                break
-            finished.append(job)
-            if job.left:
-                outbox = self._outbox(limits)
-                rest = Job(self._post.work, job.left, job.end, sum(map(weight, job.left)), outbox)
-                job.end = rest.first
-                self._window.insert(len(finished), rest)
-                await self._post.submit(rest)
-                break
-        return finished
-
-    async def _commit_finished(self, claim: Claim, finished: list[Job]) -> None:
+        finished = list(takewhile(lambda job: job.done.done(), self._window))
+        for job in finished:
+            job.done.result()  # raises for one that broke off, whose outbox is not whole
         messages = await place([job.outbox for job in finished], self._post.cluster, claim)
         await claim.commit(messages, finished[-1].end)
         for job in finished:

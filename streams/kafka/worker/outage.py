@@ -11,7 +11,7 @@ from ....schemas.errors import ModelUnavailable, RequestRefused
 from ....schemas.model import ModelReply
 from ...runner import call
 from .logs import log
-from .watchdog import Pace
+from .pace import Turns
 
 FIRST_SECONDS = 1.0
 LONGEST_SECONDS = 30.0
@@ -30,15 +30,15 @@ class Backoff:
         self._refusals = 0
         self._next = FIRST_SECONDS
 
-    async def settle(self, begin: Callable[[], Step | Ask], pace: Pace) -> Step:
-        step = await pace.run(begin)
+    async def settle(self, begin: Callable[[], Step | Ask], turns: Turns) -> Step:
+        step = await turns.step(begin)
         while isinstance(step, Ask) and (left := self._until - time.monotonic()) > 0:
             await asyncio.sleep(left)
-            step = await pace.run(begin)  # afresh, so that the wait is not charged to its budget
+            step = await turns.step(begin)  # afresh, so that the wait is not charged to its budget
         while isinstance(step, Ask):
             reply = await call(step)
             self._note(reply)
-            step = await pace.run(partial(step.resume, reply))
+            step = await turns.step(partial(step.resume, reply))
         return step
 
     def _note(self, reply: ModelReply | ModelUnavailable) -> None:

@@ -1,5 +1,7 @@
 """One partition's committed records, a bounded amount at a time."""
 
+from collections.abc import Callable
+
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
 from ..client.cluster import Cluster
@@ -25,10 +27,14 @@ class Source:
     """A consumer of its own, in no group, so a partition that waits holds up no other.
 
     It fetches once ahead of `take`, and no further: not calling `take` pauses the partition.
-    `position` is the offset after all that `take` has returned.
+    `position` is the offset after all that `take` has returned, and `enough` gives the weight at
+    which it stops.
     """
 
-    def __init__(self, cluster: Cluster, partition: TopicPartition) -> None:
+    def __init__(
+        self, cluster: Cluster, partition: TopicPartition, enough: Callable[[], int]
+    ) -> None:
+        self._enough = enough
         self.position = 0
         self._cluster = cluster
         self._partition = partition
@@ -61,21 +67,27 @@ class Source:
             return [], 0
         except (UnicodeDecodeError, errors.CorruptRecordException):
             # aiokafka's compiled decoder raises the first, and its Python one the second.
-            records, end = await salvage(self._cluster, self._partition, self.position, FETCH_BYTES)
+            records, end = await salvage(
+                self._cluster, self._partition, self.position, self._enough()
+            )
             self._seek(end)
             return records, sum(map(weight, records))
 
     async def _take(self) -> tuple[list[Record], int]:
         records: list[Record] = []
-        size = 0
-        # In small helpings, since a compressed fetch can hold many times its size.
-        while size < FETCH_BYTES:
+        size, count = 0, 1
+        # In helpings that fit what is left, since a compressed fetch can hold many times its size.
+        while True:
             wait = 0 if records else 1000
-            fetched = await self._consumer.getmany(timeout_ms=wait, max_records=100)
+            fetched = await self._consumer.getmany(timeout_ms=wait, max_records=count)
             if not fetched:
                 break
             records += fetched[self._partition]
-            size += sum(map(weight, fetched[self._partition]))
+            weights = [*map(weight, fetched[self._partition])]
+            size += sum(weights)
+            if (left := self._enough() - size) <= 0:
+                break
+            count = min(left // max(weights) + 1, 4 * count, 64)
         self.position = await self._consumer.position(self._partition)
         return records, size
 

@@ -1,90 +1,60 @@
-"""Keeping slow steps, such as a rule caught in a regular expression, from silencing a worker.
+"""Ending a step that would never end, such as a rule caught in a regular expression.
 
-A worker that is silent for a whole session loses its partitions, and the next worker would meet
-the same record. So a timer's signal interrupts the step first, and no long step follows straight
-on another. Ticks are counted, not seconds, because a process that was frozen gets one tick on
-waking, and must not blame its contract.
+A limit counts only the time that is the step's own: the CPU that it used, and the time for which
+it slept or waited on a socket. So a busy machine, other contracts and a frozen process change no
+verdict. `pace.py` shows the watchdog the step's stack at each tick of its timer.
 """
 
-import asyncio
-import contextlib
-import signal
-import time
-from collections.abc import Callable, Iterator
-from typing import TypeVar
-
-A = TypeVar("A")
-T = TypeVar("T")
+import sys
+from types import FrameType
 
 LIMIT_SECONDS = 7
-_LONG_SECONDS = 0.02
-_LONGEST_REST = 1.0
+"""For one call into the user's code. It gets as much again for each MiB of the record."""
+STEP_SECONDS = 600
+"""For a whole step. The limits on a contract keep our own code far below this."""
+TICK_SECONDS = 0.025
+
+_IDLE_SECONDS = 0.0005
+_IDLE_TICKS = 3
+_OURS = sys.stdlib_module_names - {"importlib", "_frozen_importlib"} | {"micropatch"}
 
 
 class Overrun(KeyboardInterrupt):
     """An interrupt, so that neither a rule nor the validator takes it for the rule's own fault."""
 
 
-class Pace:
-    """All of a worker's stages rest after a long step: a heartbeat or a commit takes many turns."""
-
-    def __init__(self) -> None:
-        self._until = 0.0
-
-    def note(self, seconds: float) -> None:
-        if seconds > _LONG_SECONDS:
-            self._until = time.perf_counter() + min(seconds / 7, _LONGEST_REST)
-
-    async def turn(self) -> None:
-        await asyncio.sleep(0)
-        while (left := self._until - time.perf_counter()) > 0:
-            await asyncio.sleep(left)
-
-    async def run(self, work: Callable[[], T]) -> T:
-        """One bounded step, in its turn."""
-        await self.turn()
-        began = time.perf_counter()
-        try:
-            return bounded(lambda _: work(), None)
-        finally:
-            self.note(time.perf_counter() - began)
+def outside_call(frame: FrameType | None) -> FrameType | None:
+    """The outermost frame of a stack that is in other code than ours, or in an import."""
+    found = None
+    while frame:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _OURS:
+            found = frame
+        frame = frame.f_back
+    return found
 
 
-class _Step:
-    ticks: int | None = None
+class Watch:
+    """The time of one step. `fault` stays set, since a rule may catch what is raised in it."""
 
+    def __init__(self, size: int) -> None:
+        self.fault: str | None = None
+        self._allowed = LIMIT_SECONDS * (1 + size / 2**20)
+        self._call: FrameType | None = None
+        self._in_call = self._in_step = 0.0
+        self._idle = 0
 
-_step = _Step()
-
-
-def bounded(work: Callable[[A], T], argument: A) -> T:
-    """Raises Overrun if it takes too long. It has no limit outside `watching`."""
-    _step.ticks = 0
-    try:
-        result = work(argument)
-    finally:
-        ticks, _step.ticks = _step.ticks, None
-    if ticks and ticks >= LIMIT_SECONDS:  # it was caught all the same
-        raise Overrun
-    return result
-
-
-@contextlib.contextmanager
-def watching() -> Iterator[None]:
-    """For the main thread, the only one that Python gives signals to. Windows has no such timer."""
-    if not hasattr(signal, "setitimer"):
-        yield
-        return
-    signal.signal(signal.SIGALRM, _tick)
-    signal.setitimer(signal.ITIMER_REAL, 1, 1)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-
-
-def _tick(*_: object) -> None:
-    if _step.ticks is not None:
-        _step.ticks += 1
-        if _step.ticks >= LIMIT_SECONDS:
-            raise Overrun
+    def tick(self, call: FrameType | None, cpu_seconds: float) -> None:
+        """Charge the time since the last tick. Raises Overrun."""
+        # A busy machine can starve us for a tick. Only code that is blocked idles through many.
+        self._idle = self._idle + 1 if cpu_seconds < _IDLE_SECONDS else 0
+        own = TICK_SECONDS if self._idle >= _IDLE_TICKS else cpu_seconds
+        self._in_step += own
+        self._in_call = self._in_call + own if call and call is self._call else 0
+        self._call = call
+        if call and self._in_call > self._allowed:
+            name = f"{call.f_code.co_qualname} in {call.f_code.co_filename}"
+            self.fault = f"spent over {self._allowed:.0f} seconds in one call of {name}"
+        elif self._in_step > STEP_SECONDS:
+            self.fault = f"took over {STEP_SECONDS} seconds of work; split the contract"
+        if self.fault:
+            raise Overrun(self.fault)

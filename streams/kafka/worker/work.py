@@ -1,6 +1,5 @@
-"""What the jobs of one stage share: how a record is read or given up, and whose turn it is."""
+"""What the jobs of one stage share: how a record is read or given up, and how far it goes."""
 
-import time
 from collections.abc import Callable
 
 from ....router.flow import Flow
@@ -14,15 +13,10 @@ from ...files.submissions import Rejected
 from ...layout import PLAIN, Layout
 from ...topology import MODEL_STAGES
 from ..client.headers import Record, location, submission_in, to_submission
-from . import watchdog
 from .logs import log, name_of
 from .outage import Backoff
-from .watchdog import Overrun, Pace, bounded
-
-SLICE_SECONDS = 0.002
-"""How long an agent computes before it lets other stages, and the heartbeats, have a turn."""
-LONGEST_SLICE_SECONDS = 0.015
-"""The validator has priority: it computes for as long as it just waited, up to this."""
+from .pace import Dropped, Ended, Pace, bounded, clock
+from .watchdog import Overrun
 
 
 class Work:
@@ -62,12 +56,12 @@ class Work:
         while self._inline and isinstance(case := step.result, Case):
             if case.stage in MODEL_STAGES:
                 break
-            began, events = time.perf_counter(), step.events
+            began, events = clock(), step.events
             try:
                 taken = bounded(self._flow.step, case)
                 assert isinstance(taken, Step), "only a model stage may ask for a model"
-            except BaseException as error:  # nothing here awaits, so none of these is a stop
-                taken = self._flow.give_up(case, *blame(record, error), time.perf_counter() - began)
+            except BaseException as error:
+                taken = self._flow.give_up(case, *blame(record, error), clock() - began)
             step = Step(taken.result, [*events, *taken.events])
         return step
 
@@ -77,20 +71,16 @@ class Work:
             return self._flow.give_up(submission_in(record, self._layout), reason, issue, seconds)
         return self._flow.give_up(Case.from_json(record.value or b""), reason, issue, seconds)
 
-    async def turn(self) -> float:
-        """Let the others work. Returns the seconds for which this stage may then compute."""
-        left = time.perf_counter()
-        await self.pace.turn()
-        waited = time.perf_counter() - left if self.stage is Stage.VALIDATOR else 0
-        return min(max(waited, SLICE_SECONDS), LONGEST_SLICE_SECONDS)
-
 
 def blame(record: Record, error: BaseException) -> tuple[Reason, Issue]:
-    """Why a step that did not end fails its record."""
+    """Why a step that did not end fails its record. Raises Dropped, which is no record's fault."""
+    if isinstance(error, Dropped):
+        raise error
+    if isinstance(error, Ended):
+        error = error.error
     name = name_of(error)
     log("error", "record_raised", record=location(record), error=name)
     reason, what = Reason.INTERNAL_ERROR, f"raised {name}"
     if isinstance(error, Overrun):
-        reason, limit = Reason.BUDGET_EXHAUSTED, watchdog.LIMIT_SECONDS
-        what = f"took over {limit} seconds; look for a rule or resolver that hangs"
+        reason, what = Reason.BUDGET_EXHAUSTED, str(error)
     return reason, Issue(reason.value, "", f"one step for {location(record)} {what}")

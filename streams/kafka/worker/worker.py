@@ -16,14 +16,15 @@ from ..client.connection import connect
 from ..client.internals import live_brokers
 from ..client.topics import TopicPlan, create_missing, read_limits
 from .agents import running_agents
+from .allowance import Allowance
 from .descriptors import reserve
 from .group import Member
 from .lane import Post
 from .logs import log
 from .monitor import Figures, serve
 from .outbox import Outbox
+from .pace import Pace, clock, give_way
 from .vigil import Vigil
-from .watchdog import Pace
 from .work import Work
 
 WATCH_SECONDS = 3
@@ -46,7 +47,7 @@ class Settings:
 class Worker:
     def __init__(self, cluster: Cluster, flow: Flow, settings: Settings) -> None:
         self._cluster = cluster
-        self._flow = flow
+        self._flow = flow.in_turns(clock, give_way)
         self._settings = settings
         self._figures = Figures(flow.types)
         self._members: list[Member] = []
@@ -73,10 +74,10 @@ class Worker:
             inboxes = await stack.enter_async_context(
                 running_agents(self._flow, settings.stages, settings.concurrency)
             )
-            pace, self._members = Pace(), []
+            pace, allowance, self._members = Pace(), Allowance(), []
             for stage, submit in inboxes.items():
                 work = Work(self._flow, stage, pace, settings.inline, cluster.layout)
-                post = Post(cluster, admin, work, submit, asyncio.Event(), self._count)
+                post = Post(cluster, admin, work, allowance, submit, asyncio.Event(), self._count)
                 self._members.append(Member(post))
             await self._supervise(admin)
 

@@ -241,6 +241,7 @@ def test_a_rule_that_never_returns_costs_one_record_that_can_be_redriven(topics,
     for offset, raw in enumerate(hanging):
         outcome = failed[f"generated/0@{offset}"]
         assert (outcome.reason, outcome.type) == ("budget_exhausted", "order")
+        assert "in one call of moody" in outcome.detail
         assert (outcome.input.raw, outcome.input.context, obstacle(outcome)) == (
             raw,
             {"n": 1},

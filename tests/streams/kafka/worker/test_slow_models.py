@@ -11,8 +11,6 @@ from micropatch.schemas.case import Stage
 from micropatch.schemas.errors import ModelUnavailable, RequestRefused
 from micropatch.streams.kafka.worker.job import Job
 from micropatch.streams.kafka.worker.source import Source
-from micropatch.streams.kafka.worker.watchdog import Pace
-from micropatch.streams.kafka.worker.work import LONGEST_SLICE_SECONDS, SLICE_SECONDS, Work
 from micropatch.streams.loader import load_types
 from micropatch.streams.models.scripted import ScriptedModel
 from micropatch.streams.topology import WRITTEN
@@ -83,15 +81,6 @@ def test_records_that_trickle_in_to_a_busy_worker_gather_into_few_jobs(topics, m
         worker.await_verdicts(len(kinds))
     assert len(sizes) <= 4
     assert workload.audit(topics, kinds).clean
-
-
-def test_only_the_validator_makes_up_for_the_time_that_others_took():
-    async def allowed(stage):
-        asyncio.get_running_loop().call_soon(time.sleep, 2 * LONGEST_SLICE_SECONDS)
-        return await Work(None, stage, Pace()).turn()
-
-    assert asyncio.run(allowed(Stage.VALIDATOR)) == LONGEST_SLICE_SECONDS
-    assert asyncio.run(allowed(Stage.ROUTER)) == SLICE_SECONDS
 
 
 def test_an_answer_that_overtakes_a_stuck_one_does_not_commit_past_it(topics):
