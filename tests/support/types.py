@@ -1,6 +1,8 @@
 """Contract types and scripted models for tests."""
 
+import base64
 import json
+import random
 
 from micropatch import Gate
 from micropatch.streams.models.scripted import ScriptedModel
@@ -34,6 +36,11 @@ ORDER_SCHEMA = {
 def order(**changes):
     lines = [{"sku": "A", "qty": 1, "unit": "kg"}, {"sku": "B", "qty": 2, "unit": "each"}]
     return {"customer": "c1", "status": "OPEN", "currency": "EUR", "lines": lines} | changes
+
+
+def noise(length):
+    """Text that compresses by a quarter and no more, like an image in a contract."""
+    return base64.b64encode(random.Random(length).randbytes(length))[:length].decode()
 
 
 def write_type(folder, schema=ORDER_SCHEMA, *, code=None, name="order", **keys):

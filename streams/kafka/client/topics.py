@@ -37,12 +37,14 @@ class Limit:
     """`room` is the largest record that a topic is sure to take. A compacted one needs a key.
 
     A record's timestamp may be so many milliseconds `behind` the clock, or `ahead` of it.
+    A topic that `keeps_codec` stores a batch as it was compressed, and so measures it like that.
     """
 
     room: int
     compacted: bool
     behind: float = math.inf
     ahead: float = math.inf
+    keeps_codec: bool = False
 
     def timestamp(self, wanted: int) -> int | None:
         """None, for the time of writing, where the topic might refuse it and so stall a lane."""
@@ -115,7 +117,7 @@ async def read_limits(
     """The limit of each topic, by its short name."""
     short = {cluster.topic(name): name for name in names}
     skews = map(_SKEW.format, ("before", "after", "difference"))
-    keys = ["max.message.bytes", "cleanup.policy", *skews]
+    keys = ["max.message.bytes", "cleanup.policy", "compression.type", *skews]
     limits = {}
     for topic, error, config in await topic_configs(admin, short, keys):
         if error is errors.TopicAuthorizationFailedError:
@@ -143,5 +145,6 @@ def _limit(topic: str, name: str, config: dict[str, str]) -> Limit:
         min(float(config.get(_SKEW.format(key)) or math.inf) for key in (side, "difference"))
         for side in ("before", "after")
     )
+    keeps_codec = config.get("compression.type") == "producer"
     # The margin is for a topic that compresses: what cannot be compressed grows a little.
-    return Limit(largest - largest // 100 - 64, compacted, behind, ahead)
+    return Limit(largest - largest // 100 - 64, compacted, behind, ahead, keeps_codec)

@@ -28,6 +28,7 @@ from ..client.headers import (
 )
 from ..client.internals import record_size
 from ..client.topics import Limit
+from .compression import BATCH_BYTES, pack
 
 Place: TypeAlias = tuple[str, int]
 """A topic's short name, and the partition that the original input came from."""
@@ -125,9 +126,13 @@ class Outbox:
         limit = self._limits[topic]
         if key is None and limit.compacted:
             key = id.encode()
-        if record_size(key, value, headers) > limit.room:
-            return None
-        return key, value, headers, None if time is None else limit.timestamp(time)
+        message = key, value, headers, None if time is None else limit.timestamp(time)
+        size = record_size(key, value, headers)
+        if size > limit.room:
+            return pack(message, limit.room) if limit.keeps_codec else None
+        if size > BATCH_BYTES and topic != ACCEPTED:
+            return pack(message, limit.room) or message  # in the job's turn, not in the commit
+        return message
 
     def _report(self, events: Sequence[Event], key: bytes | None) -> None:
         # An event too large for its topic is left out: it is no reason to fail a contract.

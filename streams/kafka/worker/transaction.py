@@ -14,13 +14,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from aiokafka import AIOKafkaProducer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
+from ...topology import ACCEPTED
+from ..client.batch import Batch
 from ..client.cluster import Cluster
 from ..client.connection import ABANDONED_SECONDS, COMMIT_SECONDS
 from ..client.headers import Message
-from ..client.internals import BatchBuilder, stop_producer, wary
+from ..client.internals import stop_producer, wary
 from ..client.lifetime import CLOSE_SECONDS, close
-
-BATCH_BYTES = 512 * 1024
+from .compression import batches
 
 
 class Claim:
@@ -29,11 +30,12 @@ class Claim:
     def __init__(self, cluster: Cluster, group: str, partition: TopicPartition, room: int) -> None:
         self._group = group
         self._partition = partition
+        self._room = room
+        self._accepted = cluster.topic(ACCEPTED)
         self._unfinished = False
         self._producer = AIOKafkaProducer(
             transactional_id=f"{group}.{partition.partition}",
             transaction_timeout_ms=ABANDONED_SECONDS * 1000,
-            max_batch_size=min(BATCH_BYTES, room),
             metadata_max_age_ms=60_000,
             **cluster.client_options(),
         )
@@ -88,18 +90,11 @@ class Claim:
 
     def _interleaved(
         self, messages: Mapping[TopicPartition, Sequence[Message]]
-    ) -> Iterator[tuple[TopicPartition, BatchBuilder]]:
+    ) -> Iterator[tuple[TopicPartition, Batch]]:
         """Every target's first batch comes first, so that one request enlists them all."""
-        queues = [self._batches(target, queue) for target, queue in messages.items()]
+        queues = [
+            # Compressing `accepted` would slow valid contracts down.
+            zip(itertools.repeat(to), batches(queue, self._room, to.topic != self._accepted))
+            for to, queue in messages.items()
+        ]
         return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*queues)))
-
-    def _batches(
-        self, target: TopicPartition, messages: Sequence[Message]
-    ) -> Iterator[tuple[TopicPartition, BatchBuilder]]:
-        batch = self._producer.create_batch()
-        for key, value, headers, time in messages:
-            # An empty batch takes a record of any size, so this repeats at most once.
-            while batch.append(timestamp=time, key=key, value=value, headers=headers) is None:
-                yield target, batch
-                batch = self._producer.create_batch()
-        yield target, batch

@@ -20,7 +20,7 @@ from micropatch.streams.topology import INNER
 from support.kafka_backend import local_worker
 from support.kafka_client import wait_until
 from support.kafka_process import WorkerProcess
-from support.types import order, write_type
+from support.types import noise, order, write_type
 
 REPAIR = {"enums": ["/status"]}
 RULE = """
@@ -139,7 +139,10 @@ def test_a_header_name_that_is_not_utf8_costs_only_its_own_record(topics, flow, 
 def test_a_record_too_large_to_forward_fails_closed(topics, flow):
     limits = {"accepted": 20_000, "issues": 30_000, "receipts": 15_000, "failed": 4096}
     for name, limit in limits.items():
-        topics.create(name, 1, {"max.message.bytes": str(limit)})
+        # Such a topic measures a record as it is, however well it was compressed.
+        topics.create(
+            name, 1, {"max.message.bytes": str(limit), "compression.type": "uncompressed"}
+        )
     records = [
         named("valid", text(note="x" * 25_000)),
         named("case", text(note="x" * 35_000, status="open")),
@@ -178,7 +181,7 @@ def test_a_limit_lowered_under_a_running_worker_causes_no_loop(topics, flow):
         change = ConfigResource("topic", topics.full("accepted"), incremental_configs=[lower])
         topics.admin.incremental_alter_configs([change])[change].result(30)
         wait_until(lambda: topics.setting("accepted", "max.message.bytes") == "5000", "the limit")
-        topics.send([named("big", text(note="x" * 9000)), named("small"), named("bad", b"{")])
+        topics.send([named("big", text(note=noise(9000))), named("small"), named("bad", b"{")])
         worker.await_verdicts(3)
     accepted, failed = verdicts(topics)
     assert "small" in accepted
