@@ -1,13 +1,17 @@
 """What a worker costs on a real broker. Every model here is a scripted server on loopback.
 
 cpu      CPU for each valid contract, beside a bare aiokafka copy loop
+repairs  CPU and bytes for a repair by code, through the topics and inline, beside a valid one
 tiers    throughput, and latency from publishing to a committed verdict, for each tier
 slow     the valid path's latency while a tenth of the traffic waits on a slow model
+burst    its latency beside a burst of heavy contracts
 memory   peak memory while draining a backlog
+packed   the same for large contracts, compressed, on many partitions
 """
 
 import argparse
 import contextlib
+import inspect
 import json
 import signal
 import statistics
@@ -22,6 +26,8 @@ from pathlib import Path
 import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from kafka_loads import burst, cpu_seconds, packed_backlog, peak_megabytes, repairs
 
 from micropatch.streams.loader import load_types
 from support import kafka_workload as workload
@@ -43,10 +49,6 @@ def worker_on(topics: Topics, *flags, delay: float = 0, type="analysis"):
         ) as worker,
     ):
         yield worker.await_ready()
-
-
-def cpu_seconds(process: psutil.Process) -> float:
-    return sum(process.cpu_times()[:2])
 
 
 def drain(topics: Topics, pid: int, kind: str, count: int) -> tuple[float, float]:
@@ -187,23 +189,29 @@ def memory(broker: Broker) -> None:
         topics.send(workload.record(number, kind) for number, kind in enumerate(kinds))
         with worker_on(topics, delay=3600) as worker:
             topics.await_verdicts(count - kinds.count("micro_patch"), 600, worker.check)
-            status = Path(f"/proc/{worker.pid}/status").read_text()
-        peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+            peak = peak_megabytes(worker.pid)
+        print(f"  {count:9,} records, {name}: {peak:.0f} MB")
+
+
+def packed(broker: Broker) -> None:
+    print("\nPeak resident memory of one worker, on a compressed backlog")
+    for count, name, peak in packed_backlog(broker):
         print(f"  {count:9,} records, {name}: {peak:.0f} MB")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (cpu, tiers, slow, memory)}
+    parts = {part.__name__: part for part in (cpu, repairs, tiers, slow, burst, memory, packed)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--only", choices=parts, action="append")
-    parser.add_argument("--rate", type=int, default=50, help="inputs a second, for tiers and slow")
+    parser.add_argument("--rate", type=int, default=50, help="inputs a second, for latencies")
+    parser.add_argument("--against", type=Path, help="another checkout, for repairs to measure too")
     options = parser.parse_args()
     for name in options.only or parts:
         with running() as broker:
-            paced = {"rate": options.rate} if name in ("tiers", "slow") else {}
-            parts[name](broker, **paced)
+            wanted = [*inspect.signature(parts[name]).parameters][1:]
+            parts[name](broker, *(getattr(options, each) for each in wanted))
 
 
 if __name__ == "__main__":
