@@ -1,131 +1,157 @@
 """Does every input get exactly one verdict, and the right one, while things break?
 
-Three workers run on a real broker, with a scripted model server. Each fault strikes just after a
-burst of inputs, while the workers are busy. Exit status 1 means that the check failed.
+Three workers run on three real brokers, with a scripted model server. Each fault strikes in a burst
+of inputs, and lasts until they all have a verdict. Exit status 1 means that the check failed.
 """
 
 import argparse
 import contextlib
 import functools
 import random
-import signal
 import statistics
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from micropatch.schemas.case import Stage
-from micropatch.streams.topology import READS, WRITTEN
+from chaos_faults import SHARES, Victims, plan
+from chaos_stream import Stream, longest_stall
+from confluent_kafka import KafkaException
+
+from micropatch.streams.topology import WRITTEN
 from support import kafka_workload as workload
-from support.broker import Broker, running
+from support.broker import running, running_three
 from support.kafka_client import Topics, wait_until
 from support.kafka_process import SCRIPTED_MODELS, WorkerProcess, environment
 from support.model_server import ModelServer
 
-WORKERS = 3
+MODES = {"topics": (), "inline": ("--inline",)}
+PATIENCE_SECONDS = 180
 
 
-class Chaos:
-    def __init__(self, options, broker: Broker, models: ModelServer, stack) -> None:
-        self.options, self.broker, self.stack = options, broker, stack
+class Run:
+    """One mode, on a cluster of its own."""
+
+    def __init__(self, options, mode: str, stack: contextlib.ExitStack) -> None:
+        self.options, self.mode, self.stack = options, mode, stack
         self.random = random.Random(options.seed)
-        self.topics = Topics(broker.address)
         self.kinds = workload.mixed(options.inputs, options.seed)
-        self.env = environment(models.environ())
-        self.recoveries: list[float] = []
+        self.stalls: dict[str, list[float]] = defaultdict(list)
         self.started: list[WorkerProcess] = []
-        self.workers = [self.start() for _ in range(WORKERS)]
-        self.settle()
+        if options.brokers == 3:
+            brokers = stack.enter_context(running_three()).brokers
+        else:
+            brokers = {1: stack.enter_context(running())}
+        self.topics = Topics(",".join(broker.address for broker in brokers.values()))
+        server = ModelServer(workload.scripted_reply, delay=0.02, keep_requests=False)
+        self.models = stack.enter_context(server)
+        self.victims = Victims(brokers, self.topics, self.start_worker, options.seed)
+        self.victims.await_workers()
+        self.stream = stack.enter_context(Stream(self.topics, self.kinds, options.partitions))
 
-    def start(self) -> WorkerProcess:
-        fault = "no-transactions" if self.options.no_transactions else None
-        flags = (*SCRIPTED_MODELS, "--partitions", self.options.partitions)
-        worker = WorkerProcess(self.topics, *flags, env=self.env, fault=fault)
+    def start_worker(self) -> WorkerProcess:
+        options = self.options
+        flags = "--partitions", options.partitions, "--replication", options.brokers
+        worker = WorkerProcess(
+            self.topics,
+            *SCRIPTED_MODELS,
+            *flags,
+            *MODES[self.mode],
+            env=environment(self.models.environ()),
+            fault="no-transactions" if options.no_transactions else None,
+        )
         self.started.append(self.stack.enter_context(worker))
         return worker
 
-    def settle(self) -> None:
-        wait_until(lambda: all(w.is_ready() for w in self.workers), "every worker", 120, 0.2)
+    def keep_logs(self) -> None:
+        if folder := self.options.logs:
+            folder.mkdir(parents=True, exist_ok=True)
+            for number, worker in enumerate(self.started):
+                (folder / f"{self.mode}-{number}.jsonl").write_text(worker.log)
 
-    def run(self) -> None:
-        pairs = self.options.kills // 3
-        victims = [2] * pairs + [1] * (self.options.kills - 2 * pairs)
-        faults = [functools.partial(self.kill, count) for count in victims]
-        faults += [self.freeze, self.restart_broker]
-        self.random.shuffle(faults)
-        for turn, fault in enumerate(faults):
-            numbers = range(turn, len(self.kinds), len(faults))
-            burst = [workload.record(number, self.kinds[number]) for number in numbers]
-            with ThreadPoolExecutor(1) as pool:
-                published = pool.submit(self.publish, burst)
-                time.sleep(self.random.uniform(0.3, 0.8))
-                fault()
-            published.result()  # an input that was never published must not count as lost
-            self.settle()
+    def break_things(self) -> None:
+        options, stream = self.options, self.stream
+        faults = plan(options.faults, options.only or list(SHARES), options.seed)
+        for turn, kind in enumerate(faults, 1):
+            numbers = range(stream.sent, options.inputs * turn // len(faults))
+            self.strike(kind, len(numbers))
+            stall = longest_stall(numbers, stream.stored, stream.judged, stream.partitions)
+            self.stalls[kind].append(stall)
+            say(f"{time.strftime('%X')} {turn:3} {kind:31} stalled {stall:4.1f} s")
 
-    def publish(self, burst: list[dict]) -> None:
-        def over_a_second():
-            for count, record in enumerate(burst):
-                if count % max(1, len(burst) // 100) == 0:
-                    time.sleep(0.01)
-                yield record
+    def strike(self, kind: str, count: int) -> None:
+        """Half the inputs come before the fault, and a tenth as it ends, to meet what wakes."""
+        stream, fault = self.stream, self.victims.choose(kind)
+        judged, before, after = len(stream.judged), count // 2, count // 10
+        stream.send(before)
+        self.wait(lambda: len(stream.judged) > judged or not before, pause=0.01)
+        time.sleep(self.random.uniform(0, 0.3))
+        with fault:
+            stream.send(count - before - after)
+            if self.options.brokers == 1 and "worker" not in kind:
+                time.sleep(2)  # nothing can take its place
+            else:
+                self.wait(lambda: stream.caught_up)
+            stream.send(after)
+        self.wait(lambda: stream.caught_up)
+        self.victims.await_workers()
 
-        self.topics.send(over_a_second())
+    def wait(self, condition, pause: float = 0.1) -> None:
+        def waited_for() -> str:
+            return f"{self.stream.sent - len(self.stream.judged)} verdicts"
 
-    def kill(self, count: int) -> None:
-        victims = self.random.sample(range(WORKERS), count)
-        struck = time.monotonic()
-        for index in victims:
-            self.workers[index].kill()
-            self.workers[index] = self.start()
-        self.settle()
-        self.recoveries.append(time.monotonic() - struck)
-        say(f"kill -9 of {count}: every partition claimed after {self.recoveries[-1]:.1f} s")
+        wait_until(lambda: self.victims.check() or condition(), waited_for, PATIENCE_SECONDS, pause)
 
-    def freeze(self) -> None:
-        victim = self.random.choice(self.workers)
-        others = [worker for worker in self.workers if worker is not victim]
-        victim.signal(signal.SIGSTOP)
+    def audit(self) -> bool:
+        self.victims.await_brokers()
+        wait_until(self.idle, "every stage to be idle", PATIENCE_SECONDS, 1)  # for a late double
+        kinds = self.kinds[: self.stream.sent]
+        found = workload.audit(self.topics, kinds)
+        faults = sum(map(len, self.stalls.values()))
+        say(f"\n{self.mode}: {len(kinds)} inputs, {faults} faults, {self.options.brokers} copies")
+        say(f"lost {len(found.lost)}, duplicated {len(found.duplicated)}, wrong {len(found.wrong)}")
+        say(f"verdicts in aborted transactions: {self.aborted()}")
+        needed = sum(kind in ("micro_patch", "reconsideration") for kind in kinds)
+        say(f"scripted model calls: {self.models.calls}, for {needed} inputs that need a model")
+        say("\n| Fault | Times | Median stall, s | Longest stall, s |\n|---|---|---|---|")
+        for kind in filter(self.stalls.get, SHARES):
+            stalls = self.stalls[kind]
+            say(f"| {kind} | {len(stalls)} | {statistics.median(stalls):.1f} | {max(stalls):.1f} |")
+        return found.clean
 
-        def dropped() -> bool:
-            names = [member.client_id for stage in Stage for member in self.topics.members(stage)]
-            gone = not any(name.endswith(f"-{victim.pid}") for name in names)
-            return gone and all(worker.is_ready() for worker in others)
-
-        wait_until(dropped, "the groups to drop the frozen worker", 60, 0.5)
-        time.sleep(2)
-        victim.signal(signal.SIGCONT)
-        time.sleep(3)
-        errors = [event["error"] for event in victim.events("partition_restarting")]
-        fenced = sum("Fenced" in error or "Epoch" in error for error in errors)
-        say(f"froze a worker until it was dropped, and woke it; fenced so far: {fenced} partitions")
-
-    def restart_broker(self) -> None:
-        self.broker.kill()
-        time.sleep(2)
-        self.broker.start()
-        say("killed the broker with -9, and restarted it")
-
-    def drain(self) -> None:
-        """Until the verdicts are in and every stage is idle, so that a late double is seen too."""
-        with contextlib.suppress(TimeoutError):  # the audit then says what was lost
-            self.topics.await_verdicts(len(self.kinds), 180)
-        ends = None
-        while ends != (ends := self.topics.ends(*WRITTEN)):
+    def idle(self) -> bool:
+        with contextlib.suppress(KafkaException):  # a leader that has just moved
+            before = self.topics.ends(*WRITTEN)
             time.sleep(3)
-        self.settle()
+            return before == self.topics.ends(*WRITTEN)
+        return False
 
     def aborted(self) -> int:
-        """How many records were written and then undone: proof that the faults hit open work."""
-        names = [name for name in READS.values() if name in WRITTEN] + ["accepted", "failed"]
-        counts = [
-            sum(map(len, self.topics.read(*names, isolation=level, seconds=180).values()))
+        """Written and then undone: proof that the faults hit open work."""
+        read = functools.partial(self.topics.read, "accepted", "failed", seconds=PATIENCE_SECONDS)
+        written, kept = (
+            sum(map(len, read(isolation=level).values()))
             for level in ("read_uncommitted", "read_committed")
-        ]
-        return counts[0] - counts[1]
+        )
+        return written - kept
+
+
+def passes(options, mode: str) -> bool:
+    began, recovered = time.monotonic(), True
+    with contextlib.ExitStack() as stack:
+        run = Run(options, mode, stack)
+        try:
+            run.break_things()
+        except TimeoutError as error:
+            say(f"the stream did not recover: {error}")
+            recovered = False
+        finally:
+            run.keep_logs()
+        clean = run.audit()
+    say(f"\ntook {time.monotonic() - began:.0f} s\n")
+    return clean and recovered
 
 
 def say(text: str) -> None:
@@ -134,32 +160,21 @@ def say(text: str) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--inputs", type=int, default=50_000)
-    parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--partitions", type=int, default=6)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--no-transactions", action="store_true", help="show that the check can fail"
-    )
+    add = parser.add_argument
+    add("--inputs", type=int, default=200_000)
+    add("--faults", type=int, default=40)
+    add("--mode", choices=[*MODES, "both"], default="both", help="without --inline, or with it")
+    add("--seed", type=int, default=0)
+    add("--only", action="append", choices=SHARES, help="this kind of fault alone; repeatable")
+    add("--brokers", type=int, choices=(1, 3), default=3)
+    add("--partitions", type=int, default=6)
+    add("--logs", type=Path, help="a folder in which to keep the workers' logs")
+    add("--no-transactions", action="store_true", help="show that the check can fail")
     options = parser.parse_args()
-    began = time.monotonic()
-    with contextlib.ExitStack() as stack:
-        broker = stack.enter_context(running())
-        models = stack.enter_context(ModelServer(workload.scripted_reply, delay=0.02))
-        chaos = Chaos(options, broker, models, stack)
-        chaos.run()
-        chaos.drain()
-        found = workload.audit(chaos.topics, chaos.kinds)
-        needed = sum(kind in ("micro_patch", "reconsideration") for kind in chaos.kinds)
-        say(f"\n{options.inputs} inputs, {options.kills} kills, 1 freeze, 1 broker restart")
-        say(f"lost {len(found.lost)}, duplicated {len(found.duplicated)}, wrong {len(found.wrong)}")
-        say(f"records in aborted transactions: {chaos.aborted()}")
-        say(f"scripted model calls: {models.calls}, for {needed} inputs that need one")
-        if times := chaos.recoveries:
-            median, most = statistics.median(times), max(times)
-            say(f"recovery from a kill: median {median:.1f} s, most {most:.1f} s")
-        say(f"took {time.monotonic() - began:.0f} s")
-    return 0 if found.clean else 1
+    if not 0 < options.faults <= options.inputs:
+        parser.error("--faults must be at least 1, and at most --inputs")
+    results = [passes(options, mode) for mode in MODES if options.mode in (mode, "both")]
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

@@ -130,7 +130,9 @@ def test_a_coordinator_that_is_loading_is_not_taken_for_a_new_partition(topics):
 @pytest.mark.usefixtures("broker")  # for its skip: the run starts its own, in order to kill it
 def test_a_short_chaos_run_loses_and_doubles_nothing():
     script = Path(__file__).parents[4] / "benchmarks" / "chaos.py"
-    short = ["--inputs", "2000", "--kills", "1", "--partitions", "3"]
+    short = ["--inputs", "2000", "--partitions", "3", "--brokers", "1", "--mode", "inline"]
+    short += ["--faults", "3"]
+    short += [f"--only={kind}" for kind in ("worker-killed", "worker-frozen", "leader-killed")]
     done = subprocess.run([sys.executable, script, *short], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "lost 0, duplicated 0, wrong 0" in done.stdout
