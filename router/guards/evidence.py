@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from ...schemas.json.pointer import covered, leaves
 from ...schemas.json.values import Json, exactly, is_number, same
 from ...schemas.written.mentions.languages import own_language
-from .bounds import bounds
-from .change import Change, Written
+from .bounds import Bounds, bounds
+from .change import Change, Written, key_of
 from .claims import Claim, claim_of
+from .measures import measured
 from .options import Choice
 from .passage import Passage, Span
 from .placeholders import says_nothing
@@ -54,19 +55,22 @@ class Support:
                 return True
             choice = Choice(self._change, self._sources, written, path)
             if is_number(value):
-                return self.stated(written, path, value) or choice.is_a_word()
+                return self.stated(written, path, value) or (
+                    not self._at_bound(path, value) and choice.is_a_word()
+                )
             return choice.means(value)
         if isinstance(value, str) and self._only_says_unknown(written, value):
             return False
         return self.stated(written, path, value)
 
     def stated(self, written: Written, path: str, value: Json) -> bool:
-        limits = bounds(self._change.outline.at(path, self._change.before))
-        at_bound = is_number(value) and exactly(value) in (*limits.least, *limits.most)
-        claim = claim_of(value, self._change.passage, sure=at_bound)
+        claim = claim_of(value, self._change.passage, sure=self._at_bound(path, value))
         if claim is None:
             return False  # an empty list or object claims that there are none
+        claim = measured(claim, key_of(path), self._change.locale)
         faulty = self._sources.faulty(written)
+        if self._is_a_score(written, path, value):
+            return True
         if any(claim.found_in(each) or self._respells(each, value) for each in faulty):
             return True
         evidence = self._sources.evidence(written)
@@ -95,6 +99,17 @@ class Support:
         # German gives every noun a capital.
         capitals = [] if own_language(self._change.locale) == "de" else _capitalized(text)
         return all(any(each.quotes(read(name)) for each in known) for name in capitals)
+
+    def _bounds(self, path: str) -> Bounds:
+        return bounds(self._change.outline.at(path, self._change.before))
+
+    def _at_bound(self, path: str, value: Json) -> bool:
+        return is_number(value) and any(exactly(value) in side for side in self._bounds(path))
+
+    def _is_a_score(self, written: Written, path: str, value: Json) -> bool:
+        """4 from "4/5", where 5 is the most."""
+        scores = (f"{value}/{most}" for most in self._bounds(path).most if most > 1)
+        return isinstance(written.old, str) and written.old.replace(" ", "") in scores
 
     def _only_says_unknown(self, written: Written, text: str) -> bool:
         """That "the dates are unknown" names no city. A name has its capitals, or quotes."""
@@ -126,8 +141,13 @@ class Support:
         # The 2 of a sibling's "World War 2" is taken, wherever that name stands.
         holders = [n for n in named if claim.kind in ("number", "text") and n.length <= _NAME]
         holders = [n for n in holders if claim.found_in(n) and not self._is(n, claim)]
-        quoted = {n for n in holders if any(t.letters != n.letters and t.quotes(n) for t in texts)}
-        taken = [n for n in holders if (n in quoted and claim.kind == "number") or _is_title(n)]
+        taken = list(filter(_is_title, holders))
+        for name in holders if claim.kind == "number" else ():
+            # Up to the number is enough, since a sentence may bend the rest: "iPhone 15 cases".
+            head = read(name.text.cased[: claim.found_in(name)[0][1]])
+            known = head if head.length > 1 else name
+            if any(text.letters != name.letters and text.quotes(known) for text in texts):
+                taken.append(known)
         for text in texts:
             spans = [span for name in taken for span in text.quotes(name)]
             found = set(claim.found_in(text))

@@ -10,7 +10,7 @@ from decimal import Decimal
 from ...schemas.json.values import Json, same
 from ...schemas.written.mentions.languages import fold, languages_of
 from ...schemas.written.mentions.names import names_another
-from .change import Change, Written
+from .change import Change, Written, key_of
 from .claims import claim_of
 from .passage import Passage
 from .placeholders import says_nothing
@@ -31,16 +31,21 @@ class Choice:
         self._wider = [*sources.request, *sources.sentences(written)]
 
     def is_a_word(self) -> bool:
-        """Whether a word stood here and nothing has a figure, as with "a year" for 12 months."""
+        """Whether a word stood here and nothing has a figure, as with "medium" for 2 of 1 to 3."""
         worded = isinstance(self._written.old, str) and not all(map(says_nothing, self._faulty))
         texts = (*self._faulty, *self._evidence, *self._wider)
         return worded and not any(text.of_kind("number") for text in texts)
 
     def means(self, option: Json) -> bool:
         faulty = self._faulty
-        # "N/A" means no option, unless that says as little.
-        if option is not False and not says_nothing(self._spaced(str(option))):
-            faulty = [each for each in faulty if not says_nothing(each)]
+        # "N/A" means no option, unless that says as little. "Not available" answers `available`.
+        if not says_nothing(self._spaced(str(option))):
+            key = self._change.passage(key_of(self._path)).words if option is False else []
+            faulty = [
+                each
+                for each in faulty
+                if not says_nothing(each) or any(w in each.letters for w in key if len(w) > 3)
+            ]
         nearest = [*faulty, *self._evidence] or self._wider
         if isinstance(option, bool):
             opposite = any(each.text.folded.strip(" .!") in _SAID[not option] for each in faulty)
@@ -63,6 +68,9 @@ class Choice:
         if self._states(faulty or self._wider, option):
             return False
         if any(names_another(p.text.cased[:80], option, languages_of(p.text)) for p in faulty):
+            return True
+        codes = (p.text.cased for p in faulty if re.fullmatch("[A-Z0-9]{2,4}", p.text.cased))
+        if any(code.endswith(option) for code in codes):  # XXL is not L
             return True
         used = [option, *self._sources.siblings(self._path, option)]
         options = self._change.outline.choices(self._path, self._change.before)[:_MOST_OPTIONS]

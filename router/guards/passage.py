@@ -22,6 +22,7 @@ _CODE_BEFORE = re.compile(r"[a-z0-9][-._@/+]?\Z")
 _CODE_AFTER = re.compile(r"[-._@/+]?[a-z0-9]")
 # Hebrew and Arabic join "to", "in" and "and" to the name that follows.
 _PREFIX = re.compile("[והבלמכש]{1,2}|[وف]?[بلك]?")
+_VOWELS = ("a", "\u0430", "\u044f")
 _DECLINED = {"pl", "cs", "sk", "sl", "hr", "sr", "bs", "fi", "et", "hu", "lt", "lv", "is"}
 
 
@@ -49,9 +50,10 @@ class Passage:
 
     @cached_property
     def length(self) -> int:
-        """In words, at about two characters a word where there are no spaces."""
+        """In words, at about two ideographs or four Thai letters a word."""
         cased = self.text.cased
-        return max(len(cased.split()), len(_IDEOGRAPH.findall(cased)) // 2)
+        quarters = sum(2 if char > "\u3000" else 1 for char in _IDEOGRAPH.findall(cased))
+        return max(len(cased.split()), quarters // 4)
 
     @property
     def is_prose(self) -> bool:
@@ -82,7 +84,9 @@ class Passage:
         if not name.letters:
             return []
         spans = [span for span in self._spelling(name) if self._is_whole(span, name)]
-        return spans or (list(self._wording(name.words)) if name.letters.isalpha() else [])
+        if spans or re.search(r"\d", name.letters):
+            return spans
+        return [span for span in self._wording(name.words) if self._is_whole(span, name)]
 
     @cached_property
     def _starts(self) -> dict[int, int]:
@@ -134,7 +138,7 @@ class Passage:
             return True
         if "\u0900" <= name < "\u0e00":  # India's scripts, which add endings and change no letter
             return len(name) > 3 and word.startswith(name) and len(word) <= len(name) + 6
-        stem = name[: max(4, len(name) - 2)]
+        stem = name[: max(3 if name.endswith(_VOWELS) else 4, len(name) - 2)]
         if len(name) < 4 or not word.startswith(stem) or len(word) > len(name) + 4:
             return False
         return "\u0370" <= name < "\u0500" or own_language(self.text.locale) in _DECLINED

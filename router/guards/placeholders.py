@@ -1,13 +1,15 @@
 # ruff: noqa: E501
 """Text that stands where a value should be, and says nothing.
 
-Most of it shows by its form. For the rest there is no data to draw on, so the usual wordings in
-widely written languages are listed. The `evidence` guard needs no such list.
+Most of it shows by its form, and CLDR has every language's "unknown". For the rest, the usual
+wordings in widely written languages are listed. The `evidence` guard needs no such list.
 """
 
 import re
 
 from ...schemas.written.mentions import Text
+from ...schemas.written.mentions.languages import languages_of
+from ...schemas.written.mentions.names import unknown_in
 from .passage import Passage
 
 _LONGEST = 6
@@ -34,7 +36,7 @@ nieznan|nie podano|brak danych|neznám|neuveden|ismeretlen|necunoscut|bilinm[ie]
 tidak (?:diketahui|disebutkan|tersedia)|không (?:rõ|xác định)|chưa (?:rõ|xác định)|άγνωστ|δεν (?:αναφέρ|δόθηκ|διατίθ)
 неизвест|не~(?:указан|задан|вказан)|нет данных|отсутству|відсутн|невідом
 לא~(?:ידוע|צוי|זמי)|غير (?:معروف|محدد|متوفر|متاح|مذكور)|مجهول|نامشخص|نامعلوم|अज्ञात|उपलब्ध नहीं|नहीं (?:दिया|बताया)|ไม่(?:ทราบ|ระบุ)
-不明$|未(?:定|知|指定|提供|設定|記入|入力|填写)|不[详詳]|待定|暂无|(?:指定|記載|該当)なし|알 수 없|미(?:정|상|지정)$|(?:정보|주소|이름|해당) 없음
+不明$|未(?:定|知|記載|指定|提供|設定|記入|入力|填写)|不[详詳]|待定|暂无|(?:指定|記載|該当)なし|알 수 없|미(?:정|상|지정|입력|기재)$|(?:정보|주소|이름|해당) 없음
 """)
 _UNCHANGED = _any_of("""
 unchanged|no changes?$|same as (?:before|above|original|previous)|same$|as (?:before|above)$|see above|omitted|truncated
@@ -47,6 +49,7 @@ _BY_FORM = re.compile(
     r"|\W*([x0?#*])(?:\W*\1){2,}\W*|(?:0001|1900|1970)-01-01(?:t00:.*)?|9999-12-31.*"
     r"|.*(?:@|//|^)(?:www\.)?(?:example\.(?:com|org|net)|(?:domain|test)\.com)(?:/.*)?"
     r"|(?:your|my)[-_ ].*[-_ ]here|your_\w+|\+?1?\W*(?:123\W*456\W*789\W*0?|555\W*555\W*5555)"
+    r"|\+\d{1,3}\W*(\d)(?:\W*\2){7,}"
 )
 _WRAPPED = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\([^()]*\)|\{+[^{}]*\}+|【.*】|/\*.*\*/")
 _ELLIPSIS = re.compile(r"\.\.\.|…|⋯")
@@ -65,9 +68,11 @@ def is_placeholder(text: Passage, key: Passage) -> bool:
 def says_nothing(text: Passage) -> bool:
     """Whether it only says that the value is not known."""
     folded = text.text.folded.strip()
-    return text.length <= _LONGEST and bool(
-        _NO_VALUE.fullmatch(folded) or _NOT_KNOWN.search(folded)
-    )
+    if text.length > _LONGEST:
+        return False
+    stems = filter(None, map(unknown_in, languages_of(text.text)))
+    unknown = any(f" {stem}" in f" {folded}" for stem in stems)
+    return unknown or bool(_NO_VALUE.fullmatch(folded) or _NOT_KNOWN.search(folded))
 
 
 def is_elision(new: Passage, old: str) -> bool:

@@ -193,9 +193,10 @@ def _mentioned(text: Text, run: list[_Atom], words: Lexicon) -> Iterator[Mention
         values |= {value.copy_negate() for value in values}  # as accounts write a loss
     last = run[-1].word
     short_scale = last in words.foreign and last.isascii() and len(last) < 3
+    unclear = short_scale if last else _beside_a_scale(before, folded[end : end + 12], words)
     if (share := _HALF_OF.search(before)) and alone in words.scales:
         values, alone = frozenset(n / (4 if share[1] == "quarter" else 2) for n in values), ""
-    elif short_scale or _UNCLEAR_AFTER.match(text.cased, end) or _VAGUE_BEFORE.search(before):
+    elif unclear or _UNCLEAR_AFTER.match(text.cased, end) or _VAGUE_BEFORE.search(before):
         values = frozenset()
     # In most languages the word for one is also the article.
     counts = alone in ("one", "once") and own_language(text.locale) != "es"
@@ -204,3 +205,12 @@ def _mentioned(text: Text, run: list[_Atom], words: Lexicon) -> Iterator[Mention
     other_word = article or in_word or alone in words.scales or alone in words.ordinals
     weak = bool(alone and other_word) and not whole
     yield Mention("number", start, end, values, weak)
+
+
+def _beside_a_scale(before: str, after: str, words: Lexicon) -> bool:
+    """Whether a scale comes first, as in Swahili's "milioni 2", or is cut short: "3 mill."."""
+    word = before[:-1].rpartition(" ")[2] if before.endswith(" ") else ""
+    if words.scales.get(word, 0) >= 1000 and (len(word) > 4 or word not in words.foreign):
+        return True
+    short = re.match(rf" ({LETTER}{{4,}})\.", after)
+    return short is not None and any(scale.startswith(short[1]) for scale in words.scales)

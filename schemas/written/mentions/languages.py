@@ -17,6 +17,8 @@ _BY_SCRIPT = {
     "[\u05d0-\u05ea]": "he",
     "[\u0620-\u06d3]": "ar fa",
     "[\u0900-\u097f]": "hi",
+    "[\u0980-\u09ff]": "bn",
+    "[\u0b80-\u0bff]": "ta",
     "[\u0e00-\u0e7f]": "th",
     "[\u3007\u3040-\u30ff\u3400-\u9fff]": "ja zh zh_Hant",
     "[\uac00-\ud7af]": "ko",
@@ -34,6 +36,7 @@ _MORE_SCALES = {
     "ja": {"ダース": 12, "百": 100, "千": 1000},
     "zh": {"百": 100, "千": 1000},
     "ko": {"백": 100},
+    "he": {"מאות": 100, "אלפים": 1000},
 }
 _MORE_NUMBERS = {
     "en": {"once": 1, "twice": 2, "pair": 2},
@@ -46,6 +49,8 @@ _MORE_CONJUNCTIONS = {"es": "e", "it": "ed", "ja": "と や", "zh": "与 及", "
 HALF = "half|quarter|halbe?[nrs]?|demie?|medi[oa]|mei[oa]|mezz[oa]|половин[а-я]+|ونصف|וחצי"  # noqa: RUF001
 # "For", "in" and "and", which these languages write onto the next word.
 _PREFIXES = {"he": "לבו", "ar": "لبو"}
+# Without their locale, these are read only for "million" and the like.
+_ALSO_LATIN = ("sv", "da", "nb", "fi", "et", "cs", "sk", "hr", "hu", "ro", "lt", "lv", "vi", "sw")
 _SPELLED = (*range(101), *range(200, 1001, 100), 2000, 10**6)
 
 
@@ -91,6 +96,10 @@ def lexicon(languages: tuple[str, ...]) -> Lexicon:
             known |= new
             if language not in (languages[0], "en"):
                 foreign.update(new)
+    for language in _ALSO_LATIN if "de" in languages else ():
+        new = {w: v for w, v in _scales(language).items() if len(w) > 4 and w not in numbers}
+        foreign.update(new.keys() - scales.keys())
+        scales = new | scales
     places = _ordinals("en") | _ordinals(languages[0])
     ordinals = frozenset(places.keys() - numbers.keys() - scales.keys())
     numbers = {word: places[word] for word in ordinals} | numbers
@@ -164,7 +173,8 @@ def _scales(language: str) -> dict[str, int]:
     for width in ("long", "short") if locale else ():
         for patterns in locale.compact_decimal_formats.get(width, {}).values() if locale else ():
             for size, pattern in patterns.items():
-                zeros, word = pattern.pattern.count("0"), re.sub("[0'.]", "", pattern.pattern)
+                positive = pattern.pattern.partition(";")[0]
+                zeros, word = positive.count("0"), re.sub("[0'.]", "", positive)
                 # One letter is as often a unit: 5 m, 300 K, 2 t.
                 if zeros and (word := fold(word)) and (len(word) > 1 or word > "\u3000"):
                     found.setdefault(word, int(size) // 10 ** (zeros - 1))

@@ -1,10 +1,12 @@
 """The ways to name a country, a currency or a language, from CLDR's data."""
 
+from difflib import SequenceMatcher
 from functools import cache, lru_cache
 from typing import Any
 
 from ..locales import load
 from .languages import fold
+from .units import differ, units_named
 
 _TABLES = {
     "territory": ("territories",),
@@ -28,7 +30,9 @@ def other_names(name: str, languages: tuple[str, ...]) -> frozenset[str]:
 
 
 def names_another(name: str, code: str, languages: tuple[str, ...]) -> bool:
-    """Whether `code` is a country's or a currency's, and `name` is only that of others."""
+    """Whether `code` is a country's, a currency's or a unit's, and `name` only that of others."""
+    if differ(units_named(name, languages), units_named(code, ("en", *languages))):
+        return True
     kinds = [kind for kind, own in _known().get(code, ()) if own == code and code.isupper()]
     word = fold(name)
     meant = {
@@ -39,6 +43,18 @@ def names_another(name: str, code: str, languages: tuple[str, ...]) -> bool:
         for other in _codes(kind, language).get(spelled, ())
     }
     return bool(meant) and code not in meant
+
+
+@cache
+def unknown_in(language: str) -> str | None:
+    """The stem of "unknown": what the names for an unknown region and language have in common."""
+    locale: Any = load(language)
+    if not locale or "ZZ" not in locale.territories or "und" not in locale.languages:
+        return None
+    one, other = fold(locale.territories["ZZ"]), fold(locale.languages["und"])
+    start, _, size = SequenceMatcher(None, one, other).find_longest_match()
+    stem = one[start : start + size].strip()
+    return stem if len(stem) > 4 else None
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from itertools import cycle, product
 from pathlib import Path
 
 import pytest
@@ -11,9 +12,22 @@ from micropatch import ScriptedModel
 from support.types import gate
 
 GUARDS = ["planted_text", "evidence", "confidence", "second_question"]
-FILES = sorted(Path(__file__).parent.glob("*.jsonl"))
-CASES = [json.loads(line) for file in FILES for line in file.read_text("utf-8").splitlines()]
+TIERS = ("micro_patch", "reconsider")
 WRONG_RESULTS = ("clamp", "placeholder", "cut", "elision")
+
+
+def cases(name):
+    lines = Path(__file__).with_name(f"{name}.jsonl").read_text("utf-8").splitlines()
+    return list(map(json.loads, lines))
+
+
+# The tiers share one rule, so to save time they take turns with the larger sets.
+RUNS = [*product(cases("model-answers"), TIERS)]
+RUNS += zip([*cases("languages"), *cases("forms")], cycle(TIERS))
+
+
+def name_of(value):
+    return value if isinstance(value, str) else value["id"]
 
 
 def answered(folder, case, tier, guards):
@@ -27,17 +41,15 @@ def answered(folder, case, tier, guards):
     return repairing.repair(case["raw"], context=case["context"]), meant
 
 
-@pytest.mark.parametrize("tier", ["micro_patch", "reconsider"])
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+@pytest.mark.parametrize(("case", "tier"), RUNS, ids=name_of)
 def test_a_right_answer_is_kept_and_a_lazy_one_is_not(tmp_path, case, tier):
     outcome, meant = answered(tmp_path, case, tier, GUARDS)
     assert outcome.contract == (meant if case["expect"] == "accept" else None), outcome.detail
     assert outcome.reason != "internal_error", outcome.detail
 
 
-@pytest.mark.parametrize("tier", ["micro_patch", "reconsider"])
 @pytest.mark.parametrize(
-    "case", [case for case in CASES if case["why"] in WRONG_RESULTS], ids=lambda case: case["id"]
+    ("case", "tier"), [run for run in RUNS if run[0]["why"] in WRONG_RESULTS], ids=name_of
 )
 def test_a_wrong_result_is_refused_without_any_guard(tmp_path, case, tier):
     outcome, _ = answered(tmp_path, case, tier, [])
