@@ -64,6 +64,7 @@ repair:
       - /current_clause/bindings/time/canonical_scope
       - /analysis_plan/hypotheses/*/validation_check
     failing_only: true
+    guards: []  # a route is the primary model's own judgement, which no text states
     max_attempts: 1
 
   budget: {calls: 12, seconds: 180}

@@ -9,4 +9,5 @@ repair:
   reconsider:
     allow: [/destination, /nights, /travellers, /activities]
     failing_only: true
+    guards: []  # a plan is the model's to make up, so no request need state it
     max_attempts: 2
