@@ -10,9 +10,10 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ...schemas.dismissal import Dismissal
 from ...schemas.envelope import UNREAD
 from ...schemas.json.pointer import split
-from ...schemas.json.values import MISSING, Json, digest
+from ...schemas.json.values import MISSING, Json, digest_checked
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Repair
 from ...schemas.resubmission import Resubmission, answer_by, is_answer
@@ -27,7 +28,7 @@ def fingerprint(submission: Submission) -> str:
     It is stored, so it must never change: failures would be taken up a second time.
     """
     link = submission.resubmission
-    return digest(
+    return digest_checked(
         [
             submission.id,
             submission.source,
@@ -69,6 +70,12 @@ def answered(failed: Outcome, values: Mapping[str, Json], person: str) -> Submis
         if document is MISSING and "".join(split(operation["path"])[-1:]).isdecimal():
             operation["op"] = "replace"
     return _linked(failed, (*failed.repairs, answer_by(person, patch)))
+
+
+def dismissed(failed: Outcome, person: str, note: str) -> Dismissal:
+    """It takes the place of the one resubmission that the record may have."""
+    of = fingerprint(failed.input)
+    return Dismissal(of=of, id=failed.id, type=failed.type, by=person, note=note)
 
 
 def _linked(failed: Outcome, repairs: tuple[Repair, ...]) -> Submission:

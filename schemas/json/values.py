@@ -210,5 +210,15 @@ def show(value: Json, limit: int = 80) -> str:
 
 def digest(value: Json) -> str:
     """A hash of a value that does not depend on key order or white space."""
-    canonical = json.dumps(parse_checked(dumps(value)), sort_keys=True, separators=(",", ":"))
-    return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()
+    return digest_checked(parse_checked(dumps(value)))
+
+
+def digest_checked(value: Json) -> str:
+    """As `digest`, but quickly, for what was read as JSON and our own records of such values."""
+    return "sha256:" + hashlib.sha256(canonical(value).encode()).hexdigest()
+
+
+canonical = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), check_circular=False, default=as_json
+).encode
+"""One spelling for a value, whatever its key order and white space."""

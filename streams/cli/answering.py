@@ -1,6 +1,6 @@
 """From what a person typed to the record, and the paths, that they meant. It never guesses."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from ...router.escalation.questions import open_to_answer
 from ...router.escalation.resubmit import fingerprint, obstacle
@@ -54,13 +54,15 @@ def _first(key: str, known: dict[str, Outcome]) -> str:
 
 
 def _choose(problem: str, waiting: dict[str, Outcome]) -> MicropatchError:
-    lines = [
-        f"  --fingerprint {key[_SHORT]}  {failed.input.source or ''}  {failed.detail}"
-        for key, failed in waiting.items()
-        if open_to_answer(failed)
-    ]
+    lines = [choice(failed) for failed in waiting.values() if open_to_answer(failed)]
     advice = "say which you mean:" if lines else "none waits for an answer"
     return MicropatchError("\n".join(map(plain, [f"{problem}; {advice}", *lines])))
+
+
+def choice(failed: Outcome) -> str:
+    """How to pick this one of the records that share an id."""
+    start = fingerprint(failed.input)[_SHORT]
+    return plain(f"  --fingerprint {start}  {failed.input.source or ''}  {failed.detail}")
 
 
 def read_answers(failed: Outcome, typed: Sequence[str]) -> dict[str, Json]:
@@ -68,6 +70,13 @@ def read_answers(failed: Outcome, typed: Sequence[str]) -> dict[str, Json]:
     asked = {path: issue for issue in open_to_answer(failed) for path in issue.causes}
     if not asked:
         raise MicropatchError(f"the record of {show(failed.id)} holds no question; see `redrive`")
+    return read_values(asked, typed, further=any(map(is_answer, failed.repairs)))
+
+
+def read_values(
+    asked: Mapping[str, Issue], typed: Sequence[str], *, further: bool = False
+) -> dict[str, Json]:
+    """`further` says that an earlier question of the same record has had its answer."""
     values: dict[str, Json] = {}
     for text in typed:
         path = max((each for each in asked if text.startswith(each + "=")), key=len, default=None)
@@ -77,18 +86,18 @@ def read_answers(failed: Outcome, typed: Sequence[str]) -> dict[str, Json]:
             raise _unclear(f"{text.partition('=')[0]} was not asked for", asked)
         elif len(asked) > 1 or len(typed) > 1:
             raise _unclear("say what each value is for, as PATH=VALUE", asked)
-        elif any(map(is_answer, failed.repairs)):
+        elif further:
             # Or a command that is run twice would give the first answer to the second question.
             raise _unclear("this is a further question, so give it as PATH=VALUE", asked)
         else:
             (path,) = asked
         if path in values:
             raise MicropatchError(f"{label(path)} is given twice; give it one value")
-        values[path] = _value(text, path, asked[path])
+        values[path] = read_value(text, path, asked[path])
     return values
 
 
-def _value(text: str, path: str, issue: Issue) -> Json:
+def read_value(text: str, path: str, issue: Issue) -> Json:
     """A candidate if it spells one; otherwise JSON if it is JSON; otherwise the text itself."""
     if text in issue.candidates:
         return text
@@ -103,6 +112,6 @@ def _value(text: str, path: str, issue: Issue) -> Json:
         return text
 
 
-def _unclear(problem: str, asked: dict[str, Issue]) -> MicropatchError:
+def _unclear(problem: str, asked: Mapping[str, Issue]) -> MicropatchError:
     lines = [f"  {path}=  {issue.question or issue.message}" for path, issue in asked.items()]
     return MicropatchError("\n".join(map(plain, [f"{problem}. The record asks:", *lines])))

@@ -27,6 +27,13 @@ def note(message: object) -> None:
     click.echo(plain(str(message)), err=True)
 
 
+def check_text(*arguments: str) -> None:
+    try:
+        "".join(arguments).encode()
+    except UnicodeEncodeError:
+        raise click.UsageError("an argument is not UTF-8 text; check the locale") from None
+
+
 @contextlib.contextmanager
 def opened(path: Path, types: tuple[str, ...], *, write: bool = True) -> Iterator[OutcomeFile]:
     if not types:

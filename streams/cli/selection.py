@@ -78,15 +78,16 @@ def moment(context: click.Context, parameter: click.Parameter, text: str | None)
         ) from None
 
 
+reason_option = option(
+    "--reason",
+    "reasons",
+    multiple=True,
+    type=click.Choice([reason.value for reason in Reason]),
+    metavar="REASON",
+    help="Only this reason, such as needs_clarification or model_unavailable. Repeatable.",
+)
 filter_options = together(
-    option(
-        "--reason",
-        "reasons",
-        multiple=True,
-        type=click.Choice([reason.value for reason in Reason]),
-        metavar="REASON",
-        help="Only this reason, such as needs_clarification or model_unavailable. Repeatable.",
-    ),
+    reason_option,
     option("--id", "ids", multiple=True, metavar="ID", help="Only this id. Repeatable."),
     option(
         "--since",

@@ -7,15 +7,18 @@ makes runs take turns.
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import IO
 
+from ...router.escalation.chains import Chains
 from ...router.escalation.resubmit import fingerprint
+from ...schemas.dismissal import Dismissal
 from ...schemas.errors import MicropatchError, VersionError
 from ...schemas.outcome import Outcome
-from .outcomes import Damaged, outcome_line, read_outcome, read_outcomes
+from .outcomes import Damaged, outcome_line, read_entry, read_outcomes
 from .submissions import numbered_lines
 
 _LINK = re.compile(rb'"of": ?"(sha256:[0-9a-f]{64})')
@@ -44,37 +47,45 @@ class OutcomeFile:
 
     def taken(self, failures: list[Outcome]) -> set[str]:
         """The fingerprints that must not be resubmitted, of these failures and their forebears."""
-        ids, taken = {failed.id for failed in failures}, set()
-        parents: dict[str, str] = {}
-        accepted = []
-        self._stream.seek(0)
-        for _, line in numbered_lines(self._stream):
-            each = read_outcome(line or b"", self._name)
-            if isinstance(each, Damaged):  # it may have been an accepted contract before the damage
-                taken |= {link.decode() for link in _LINK.findall(line or b"")}
+        ids, chains = {failed.id for failed in failures}, Chains()
+        for _, _, line in self.lines():
+            each = read_entry(line, self._name)
+            if isinstance(each, Damaged):
+                chains.taken.update(links_in(line))
+            elif isinstance(each, Dismissal):
+                chains.taken.add(each.of)
             elif each.id in ids:
-                if each.input.resubmission:
-                    parents[fingerprint(each.input)] = each.input.resubmission.of
-                if each.accepted:
-                    accepted.append(fingerprint(each.input))
+                chains.add(fingerprint(each.input), each)
+        return chains.over({fingerprint(failed.input) for failed in failures})
 
-        def first(key: str) -> str:
-            while key in parents:  # a fingerprint covers its parent's, so there is no cycle
-                key = parents[key]
-            return key
+    def lines(self, start: int = 0) -> Iterator[tuple[int, int, bytes | None]]:
+        """As `numbered_lines` from an offset, each first with an offset for `line_at`."""
+        self._stream.seek(start)
+        for number, line in numbered_lines(self._stream):
+            yield start, number, line
+            start = self._stream.tell()
 
-        # The very same input may have been put through `repair` again, which ends its whole chain.
-        settled = set(map(first, accepted))
-        return taken | settled | {*parents.values(), *(k for k in parents if first(k) in settled)}
+    def line_at(self, offset: int) -> bytes | None:
+        return next((line for _, _, line in self.lines(offset)), None)
 
     def append(self, outcome: Outcome) -> Outcome:
-        """Returns once the outcome is on the disk. Nobody may be shown it before that."""
+        self.extend([outcome_line(outcome)])
+        return outcome
+
+    def extend(self, lines: Sequence[bytes]) -> list[int]:
+        """Returns their offsets, once they are on the disk. Show nobody a verdict before that."""
         self._stream.seek(-1, os.SEEK_END)
         torn = self._stream.read(1) != b"\n"
-        self._stream.write(b"\n" * torn + outcome_line(outcome) + b"\n")
+        start = self._stream.tell() + torn
+        self._stream.write(b"\n" * torn + b"".join(line + b"\n" for line in lines))
         self._stream.flush()
         os.fsync(self._stream.fileno())
-        return outcome
+        return list(accumulate((len(line) + 1 for line in lines[:-1]), initial=start))
+
+
+def links_in(damaged: bytes | None) -> list[str]:
+    """What a line seems to take up. It may have been an accepted contract before the damage."""
+    return [link.decode() for link in _LINK.findall(damaged or b"")]
 
 
 @contextmanager
@@ -86,7 +97,7 @@ def locked(path: Path, *, write: bool, waiting: Callable[[], None]) -> Iterator[
         raise MicropatchError("--file needs file locks, as Linux and macOS have them") from None
     if not path.is_file():
         raise MicropatchError(f"{path} must be a regular file, since new outcomes are added to it")
-    with path.open("a+b" if write else "rb") as stream:
+    with path.open("a+b" if write else "rb", buffering=1 << 16) as stream:
         kind = fcntl.LOCK_EX if write else fcntl.LOCK_SH
         try:
             fcntl.flock(stream, kind | fcntl.LOCK_NB)

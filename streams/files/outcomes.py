@@ -1,15 +1,25 @@
 """Files of outcomes, streamed. A damaged line costs that line alone."""
 
 import codecs
+import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
 from ...router.applier.diff import changes
+from ...schemas.dismissal import Dismissal
 from ...schemas.errors import FormatError, VersionError
-from ...schemas.json.values import parse, parse_checked, parse_exact, same
-from ...schemas.outcome import Outcome
+from ...schemas.issue import Issue
+from ...schemas.json.values import dumps, parse, parse_checked, parse_exact, same
+from ...schemas.outcome import VERSION, Outcome, Reason
+from ...schemas.resubmission import Resubmission
+from ...schemas.stored import build
+from ...schemas.submission import Submission
 from .submissions import MAX_LINE, numbered_lines
+
+_DISMISSED = "(dismissed)"
+_MINUS_ZERO = re.compile(rb"-0[\s,\]}]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +45,27 @@ def outcome_line(outcome: Outcome) -> bytes:
     return line
 
 
+def dismissal_line(failed: Outcome, dismissal: Dismissal) -> bytes:
+    """To a reader that knows no dismissals, a failed resubmission with no input and no question.
+
+    So that reader sees no damage, and resubmits neither the record nor this line.
+    """
+    detail = f"dismissed by {dismissal.by}: {dismissal.note}"
+    link = Resubmission(dismissal.of, failed.input.source)
+    carrier = Outcome(
+        id=failed.id,
+        type=_DISMISSED,
+        input=Submission(None, failed.id, resubmission=link),
+        reason=Reason.BAD_INPUT,
+        detail=detail,
+        issues=(Issue("dismissed", "", detail),),
+        time=dismissal.time,
+    )
+    return b'%s,"dismissal":%s}' % (carrier.to_json()[:-1], dumps(dismissal))
+
+
 def read_outcomes(stream: IO[bytes], name: str) -> Iterator[Outcome | Damaged]:
-    """Each line that is not blank, in order. `name` is the file's, for messages."""
+    """Each line but blanks and dismissals. `name` is the file's, for messages."""
     return (found for _, found in placed_outcomes(stream, name))
 
 
@@ -44,10 +73,43 @@ def placed_outcomes(stream: IO[bytes], name: str) -> Iterator[tuple[str, Outcome
     """As `read_outcomes`, with each line's place as `name:number`."""
     for number, line in numbered_lines(stream):
         place = f"{name}:{number}"
-        if line is None:
-            yield place, Damaged(place, f"not an outcome: over {MAX_LINE:,} bytes long")
-        else:
-            yield place, read_outcome(line, place)
+        if not isinstance(entry := read_entry(line, place), Dismissal):
+            yield place, entry
+
+
+def read_entry(line: bytes | None, place: str) -> Outcome | Dismissal | Damaged:
+    """One line of a file, as `numbered_lines` gives it."""
+    if line is None:
+        return Damaged(place, f"not an outcome: over {MAX_LINE:,} bytes long")
+    found = read_outcome(line, place)
+    if isinstance(found, Damaged) or found.type != _DISMISSED:
+        return found
+    fields = parse_checked(line)
+    try:
+        return Dismissal.from_fields(fields["dismissal"]) if "dismissal" in fields else found
+    except FormatError as error:
+        return Damaged(place, str(error), newer=isinstance(error, VersionError))
+
+
+def skim_entry(line: bytes | None, place: str) -> Outcome | Dismissal | Damaged:
+    """As `read_entry` in half the time, for sorting records and never for passing them on.
+
+    An outcome may lack its contract, and the spelling of its numbers.
+    """
+    # Of all numbers only this one would get another value, and so another fingerprint.
+    if line and not _MINUS_ZERO.search(line):
+        with contextlib.suppress(ValueError, FormatError, LookupError, TypeError):
+            fields = parse(line)
+            accepted = fields["reason"] is None
+            if (
+                same(fields["version"], VERSION)
+                and fields["status"] == ("accepted" if accepted else "failed")
+                and (fields["contract"] is None) != accepted
+                and fields["type"] != _DISMISSED
+                and "event" not in fields
+            ):
+                return build(Outcome, fields, "an outcome")
+    return read_entry(line, place)
 
 
 def read_outcome(record: bytes, place: str) -> Outcome | Damaged:

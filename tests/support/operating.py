@@ -59,3 +59,14 @@ def repaired(folder, *submissions, type="analysis"):
 
 def accepted_in(path):
     return [each for each in lines(path.read_bytes()) if each["status"] == "accepted"]
+
+
+def asking(count, word="margin", prefix="q"):
+    """Submissions that all leave the same question, each with a request of its own."""
+    contract = analysis({METRIC: word})
+    return [
+        submission(
+            contract, f"{prefix}{n}", context=CONTEXT | {"request": f"Why is {word} {n} low?"}
+        )
+        for n in range(count)
+    ]

@@ -1,27 +1,43 @@
-"""`micropatch answer`: a person settles a `needs_clarification`."""
+"""`micropatch answer`: a person settles a question, or corrects a wrong value."""
 
-import getpass
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ....router.escalation.queue import Shown
 from ....router.escalation.resubmit import answered
 from ....schemas.errors import MicropatchError, VersionError
 from ....schemas.json.values import show
 from ....schemas.outcome import Outcome
 from ....schemas.submission import Submission
-from ...files.outcomes import Damaged
+from ...files.outcomes import Damaged, outcome_line
+from ...inbox import work
+from ...inbox.store import Store
 from ...kafka.client.cluster import Cluster
 from ...runner import run_in_order
-from ..answering import read_answers, waiting_record
+from ..answering import read_answers, read_values, waiting_record
 from ..kafka_options import kafka_options
+from ..listing import for_people, print_members
 from ..options import build_flow, json_option, model_options, option
-from ..output import print_outcomes
-from ..resubmitting import failures, file_option, note, opened
+from ..output import print_json, print_outcomes
+from ..queueing import (
+    by_option,
+    changing_nothing,
+    chosen,
+    fingerprint_option,
+    finish,
+    group_options,
+    needs_group,
+    open_store,
+    wait_option,
+)
+from ..resubmitting import check_text, failures, file_option, note, opened
 from ..selection import Selection, optional_types
+from ..terminal import describe
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,42 +52,34 @@ class _Answer:
         return failed, answered(failed, read_answers(failed, self.typed), self.person)
 
 
-def _person(context: click.Context, parameter: click.Parameter, name: str | None) -> str:
-    try:
-        name = getpass.getuser() if name is None else name.strip()
-    except (KeyError, OSError):  # a container's user often has no name
-        name = ""
-    if not name or not name.isprintable():
-        raise click.BadParameter("expected the name to record for this answer")
-    return name
-
-
 @click.command(
     "answer",
     epilog="""\b
 Examples:
   micropatch answer q-17 net_margin
   micropatch answer q-18 /metric=net_margin /time/end_date=2026-08-09
+  micropatch answer --group 3fa91c-150-0b7e5d21c4 net_margin --except q-40
   micropatch answer --file outcomes.jsonl --type analysis replies.jsonl:3 net_margin
 """,
 )
-@click.argument("id")
-@click.argument("answers", nargs=-1, required=True, metavar="[PATH=]VALUE...")
-@option("--by", callback=_person, metavar="NAME", help="Who answers. The default is your login.")
-@option(
-    "--fingerprint",
-    "which",
-    metavar="START",
-    help="Which record, where one id was used for several inputs.",
-)
+@click.argument("words", nargs=-1, required=True, metavar="[ID] [PATH=]VALUE...")
+@group_options
+@option("--dry-run", is_flag=True, help="With --group: show each member's request, and stop.")
+@wait_option
+@by_option
+@fingerprint_option
 @file_option
 @optional_types("With --file: the contract type, as for `repair`.")
 @model_options
 @json_option
 @kafka_options
 def command(
-    id: str,
-    answers: tuple[str, ...],
+    words: tuple[str, ...],
+    group: str | None,
+    only: tuple[str, ...],
+    skip: tuple[str, ...],
+    dry_run: bool,
+    wait: int,
     by: str,
     which: str | None,
     file: Path | None,
@@ -80,18 +88,26 @@ def command(
     cluster: Cluster,
     **models: Any,
 ) -> None:
-    """Answer the question of a record that failed as needs_clarification.
+    """Answer a record's question or correct its failing values, or do so for a whole group.
 
     VALUE is one of the candidates, or any other text or JSON value. It goes through the applier,
-    may change only what was asked, and is recorded as your change. A record is taken up once; if
+    may change only failing values, and is recorded as your change. A record is taken up once; if
     the answer is refused, the question is asked again.
 
     On Kafka a worker gives the verdict. With --file it is given here, with the models named here.
     """
-    try:
-        "".join([id, *answers]).encode()
-    except UnicodeEncodeError:
-        raise click.UsageError("the id or a value is not UTF-8 text; check the locale") from None
+    check_text(*words, group or "", *only, *skip)
+    if group is not None:
+        store = open_store(file, cluster, answers_with=types, wait=wait, **models)
+        with changing_nothing():
+            _for_group(store, chosen(store, group, only, skip), words, by, dry_run, as_json)
+        return
+    needs_group(only, skip)
+    id, *answers = words
+    if not answers:
+        raise click.UsageError("give a record's id and a value, or --group and a value")
+    if dry_run and _given("dry_run"):
+        raise click.UsageError("--dry-run shows the members of a group; add --group")
     answer = _Answer(id, answers, by, which)
     if file is None:
         from ...kafka.client.lifetime import run_quietly
@@ -108,6 +124,35 @@ def command(
             raise MicropatchError(f"{show(id)} is of the type {failed.type}; give that with --type")
         verdicts = run_in_order(flow, [flow.admit(submission)], [], 1)
         print_outcomes(map(outcomes.append, verdicts), as_json=as_json)
+
+
+def _given(name: str) -> bool:
+    """On the command line: a variable may have been set for another command."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source is click.core.ParameterSource.COMMANDLINE
+
+
+def _for_group(
+    store: Store, shown: Shown, typed: Sequence[str], person: str, dry_run: bool, as_json: bool
+) -> None:
+    values = partial(read_values, typed=typed)
+    if dry_run:
+        work.check_answer(store, shown.group, shown.members, values)
+        print_members(store, shown, as_json)
+        note(f"{len(shown.members)} would be answered")
+        return
+    told: set[str | None] = set()
+
+    def take(verdict: Outcome) -> None:
+        if not for_people(as_json):
+            print_json(outcome_line(verdict))
+        elif not verdict.accepted and verdict.detail not in told:
+            told.add(verdict.detail)
+            click.echo(describe(verdict))
+
+    settled = work.answer(store, shown.group, shown.members, values, person, take)
+    settled.late += shown.count - len(shown.members)
+    finish(store, settled)
 
 
 async def _on_kafka(cluster: Cluster, answer: _Answer) -> None:
@@ -128,6 +173,8 @@ async def _on_kafka(cluster: Cluster, answer: _Answer) -> None:
         )
 
     async def send(ledger: Ledger) -> None:
+        if ledger.own:  # the commit that was interrupted has landed
+            return
         failed, submission = answer.meet([outcome for _, outcome in found], ledger.taken)
         record = next(record for record, outcome in found if outcome is failed)
         if why := ledger.queue(record, submission):

@@ -1,23 +1,26 @@
 """Resubmitting on Kafka, each failure once: the order in which that is made sure.
 
-The topic `resubmitted` lists the fingerprint of every failure that was taken up. An entry and its
-resubmission are committed in one transaction, so a crash leaves both or neither. All runs share
-one transactional id. Starting a producer under it fences the run before, so a run can commit only
-while what it has read of the list is still the whole list.
+The topic `resubmitted` lists the fingerprint of every failure that was taken up or dismissed. An
+entry and its resubmission are committed in one transaction, so a crash leaves both or neither. All
+runs share one transactional id. Starting a producer under it fences the run before, so a run can
+commit only while what it has read of the list is still the whole list.
 """
 
 import asyncio
 import contextlib
 import random
-from collections.abc import Awaitable, Callable, Iterator
+import uuid
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from typing import TypeVar
 
 from aiokafka import AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
-from ....schemas.json.values import dumps
+from ....schemas.dismissal import Dismissal
+from ....schemas.json.values import Json, dumps
 from ....schemas.limits import MAX_BYTES
 from ....schemas.resubmission import VERSION
+from ....schemas.stored import read_versioned
 from ....schemas.submission import Submission
 from ...topology import GENERATED
 from .carrying import restored
@@ -44,10 +47,15 @@ class _Interrupted(Exception):
 
 
 class Ledger:
-    """One run's turn. `taken` has the fingerprints that are committed or queued."""
+    """One run's turn. `taken` has the fingerprints that are committed or queued.
 
-    def __init__(self, cluster: Cluster, room: int) -> None:
+    `own` has those of them that this run put there, also in a turn that was interrupted.
+    """
+
+    def __init__(self, cluster: Cluster, room: int, run: str) -> None:
         self.taken: set[str] = set()
+        self.own: set[str] = set()
+        self._run = run
         self._cluster, self._room = cluster, room
         self._queued: list[tuple[str, int | None, Message]] = []
         self._bytes = 0
@@ -72,7 +80,9 @@ class Ledger:
         with _interruptible():
             async with asyncio.timeout(READ_SECONDS), contextlib.aclosing(records):
                 async for record in records:
-                    self.taken.add(_key(record))
+                    self.taken.add(key_of(record))
+                    if self._run.encode() in (record.value or b""):
+                        self.own.add(key_of(record))
                     if record.partition == 0 and record.offset >= mark:
                         return
 
@@ -84,7 +94,6 @@ class Ledger:
         """Queue a resubmission, with the key and headers of its failure; or say why it cannot."""
         link = submission.resubmission
         assert link is not None
-        assert link.of not in self.taken
         headers = restored(each for each in failed.headers if each[0] not in (TIER, RESUBMISSION))
         if submission.type and not any(name == TYPE and value for name, value in headers):
             headers.append((TYPE, submission.type.encode()))
@@ -95,12 +104,22 @@ class Ledger:
         if size > self._room:
             topic = self._cluster.topic(GENERATED)
             return f"it is too large for {topic}; raise its max.message.bytes"
-        entry = dumps({"version": VERSION, "id": submission.id, "source": submission.source})
+        self._enter(link.of, submission)
         self._queued.append((GENERATED, partition_of(submission.source), message))
-        self._queued.append((LEDGER, 0, (link.of.encode(), entry, [], None)))
         self._bytes += size
-        self.taken.add(link.of)
         return None
+
+    def dismiss(self, submission: Submission, dismissal: Dismissal) -> None:
+        """Queue an entry with no resubmission."""
+        self._enter(dismissal.of, submission, dismissal=dismissal)
+
+    def _enter(self, key: str, submission: Submission, **more: Json) -> None:
+        assert key not in self.taken
+        entry = {"version": VERSION, "id": submission.id, "source": submission.source}
+        value = dumps({**entry, "run": self._run, **more})
+        self._queued.append((LEDGER, 0, (key.encode(), value, [], None)))
+        self.taken.add(key)
+        self.own.add(key)
 
     async def commit(self) -> list[int]:
         """Publish all that is queued, or none of it. Returns the offsets."""
@@ -138,8 +157,9 @@ async def in_turn(cluster: Cluster, work: Callable[[Ledger], Awaitable[T]]) -> T
         await create_missing(admin, cluster, [LEDGER], _FOREVER)
         await _check_retention(admin, cluster.topic(LEDGER))
         room = (await read_limits(admin, cluster, [GENERATED]))[GENERATED].room
+    run = uuid.uuid4().hex
     for turn in range(1, TURNS + 1):
-        ledger = Ledger(cluster, room)
+        ledger = Ledger(cluster, room, run)
         try:
             await ledger.open()
             return await work(ledger)
@@ -149,20 +169,35 @@ async def in_turn(cluster: Cluster, work: Callable[[Ledger], Awaitable[T]]) -> T
             await close(ledger.release())
         await asyncio.sleep(random.uniform(0.5, 1.5) * turn)  # so that the other run can finish
     raise ClusterError(
-        f"interrupted {TURNS} times, by another `answer` or `redrive` or by the brokers "
+        f"interrupted {TURNS} times, by another `answer`, `dismiss` or `redrive` or by the brokers "
         f"({cause!r}); run it again, which sends nothing twice"
     )
 
 
 async def peek(cluster: Cluster) -> set[str]:
     """What has been taken up, without a turn: it changes nothing, and may be out of date."""
+    return {key_of(record) async for record in entries(cluster)}
+
+
+async def entries(
+    cluster: Cluster, start: Mapping[int, int] | None = None
+) -> AsyncGenerator[Record, None]:
+    """The list as `peek` sees it. There is none before the first run."""
     async with connect(cluster) as admin:
         if cluster.topic(LEDGER) not in await admin.list_topics():
-            return set()
-    return {_key(record) async for record in read(cluster, LEDGER)}
+            return
+    async with contextlib.aclosing(read(cluster, LEDGER, start=start or {})) as records:
+        async for record in records:
+            yield record
 
 
-def _key(record: Record) -> str:
+def dismissal_in(entry: Record) -> Dismissal | None:
+    """Raises FormatError."""
+    fields = read_versioned(entry.value or b"", "an entry", VERSION)
+    return Dismissal.from_fields(fields["dismissal"]) if "dismissal" in fields else None
+
+
+def key_of(record: Record) -> str:
     return (record.key or b"").decode(errors="replace")
 
 

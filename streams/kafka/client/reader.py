@@ -1,9 +1,10 @@
 """Reading one of our topics as a bystander: committed records only, and no consumer group."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
@@ -17,12 +18,15 @@ from .lifetime import close
 WAIT_SECONDS = 10
 """How long a follower waits for its topic, which a worker that is starting will create."""
 
+Start: TypeAlias = Literal["beginning", "end"] | datetime | Mapping[int, int]
+"""A mapping has an offset by partition, and the others are read from their beginning."""
+
 
 async def read(
     cluster: Cluster,
     name: str,
     *,
-    start: Literal["beginning", "end"] | datetime = "beginning",
+    start: Start = "beginning",
     follow: bool = False,
 ) -> AsyncGenerator[Record, None]:
     """Yield the records of the topic `name`, such as `failed`, each partition in its order.
@@ -30,9 +34,30 @@ async def read(
     Without `follow` it stops at what was committed when it began. To leave early, wrap it in
     `contextlib.aclosing`. Raises ClusterError, also for a topic that does not exist.
     """
+    async with _consuming(cluster, name, WAIT_SECONDS if follow else 0) as consumer:
+        last = await consumer.end_offsets(list(consumer.assignment()))
+        for partition, offset in (await _starts(consumer, last, start)).items():
+            consumer.seek(partition, offset)
+        while follow or await _unfinished(consumer, last):
+            fetched = await consumer.getmany(timeout_ms=100, max_records=1000)
+            for partition, records in fetched.items():
+                for record in records:
+                    if follow or record.offset < last.get(partition, 0):
+                        yield record
+
+
+async def ends(cluster: Cluster, name: str) -> dict[int, int]:
+    """By partition, where to start so as to read just what is committed from here on."""
+    async with _consuming(cluster, name, 0) as consumer:
+        found = await consumer.end_offsets(list(consumer.assignment()))
+    return {partition.partition: offset for partition, offset in found.items()}
+
+
+@contextlib.asynccontextmanager
+async def _consuming(cluster: Cluster, name: str, wait: float) -> AsyncIterator[AIOKafkaConsumer]:
     topic = cluster.topic(name)
     async with connect(cluster) as admin:
-        await _await_topic(admin, topic, WAIT_SECONDS if follow else 0)
+        await _await_topic(admin, topic, wait)
         consumer = AIOKafkaConsumer(
             topic,
             isolation_level="read_committed",
@@ -43,16 +68,7 @@ async def read(
         wary(consumer)
         try:
             await consumer.start()
-            partitions = list(consumer.assignment())
-            ends = await consumer.end_offsets(partitions)
-            for partition, offset in (await _starts(consumer, ends, start)).items():
-                consumer.seek(partition, offset)
-            while follow or await _unfinished(consumer, ends):
-                fetched = await consumer.getmany(timeout_ms=100, max_records=1000)
-                for partition, records in fetched.items():
-                    for record in records:
-                        if follow or record.offset < ends.get(partition, 0):
-                            yield record
+            yield consumer
         except UnicodeDecodeError:
             raise ClusterError(
                 f"{topic} holds a record that is not ours, with a header name that is not UTF-8; "
@@ -74,8 +90,10 @@ async def _await_topic(admin: AIOKafkaAdminClient, topic: str, seconds: float) -
 
 
 async def _starts(
-    consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int], start: str | datetime
+    consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int], start: Start
 ) -> dict[TopicPartition, int]:
+    if isinstance(start, Mapping):
+        return {part: start[part.partition] for part in ends if part.partition in start}
     if not isinstance(start, datetime):
         return ends if start == "end" else {}
     since = max(0, int(start.timestamp() * 1000))

@@ -1,0 +1,35 @@
+"""People's answers as cases for `eval`."""
+
+from ...schemas.json.values import dumps
+from ...schemas.outcome import Outcome
+from ...schemas.patch import Tier
+from ...schemas.resubmission import is_answer
+from ..evaluation.cases import VERSION
+
+
+def case_line(outcome: Outcome) -> bytes | None:
+    """None unless it was accepted after an answer. What only a model chose is left `free`."""
+    answers = [repair for repair in outcome.repairs if is_answer(repair)]
+    if not (outcome.accepted and answers):
+        return None
+    given = {operation.get("path") for repair in answers for operation in repair.patch}
+    unchecked = {
+        operation["path"]: None
+        for repair in outcome.repairs
+        if repair.tier is not Tier.DETERMINISTIC
+        for operation in repair.patch
+        if operation.get("path", "") not in {"", *given}
+    }
+    submission = outcome.input
+    known = {"context": submission.context, "finish_reason": submission.finish_reason}
+    return dumps(
+        {
+            "version": VERSION,
+            "id": outcome.id,
+            "type": outcome.type,
+            "raw": (submission.raw or b"").decode(errors="replace"),
+            **{name: value for name, value in known.items() if value},
+            "expected": outcome.contract,
+            **({"free": list(unchecked)} if unchecked else {}),
+        }
+    )

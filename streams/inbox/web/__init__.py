@@ -1,0 +1,1 @@
+"""The inbox as a page, rendered on the server. It has no script."""
