@@ -3,8 +3,9 @@
 import asyncio
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import combinations
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -16,11 +17,19 @@ from .connection import denied
 from .internals import create_topics, live_brokers, topic_configs
 
 COPIES = 3
+USUAL_RETENTION_DAYS = 7
 SMALLEST_LIMIT = 4096
 """The shortest fail-closed record must fit every topic."""
 _CLOCK_MARGIN = 60_000
 """For the time until a record is committed, and for a broker's clock that is not ours."""
 _SKEW = "message.timestamp.{}.max.ms"
+_REFUSALS = (
+    errors.InvalidConfigurationError,
+    errors.PolicyViolationError,
+    errors.InvalidRequestError,
+)
+_ASSUMED = {"max.message.bytes": "1000000", "cleanup.policy": "delete"}
+"""For a setting that a service hides. Each is within Kafka's own default."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +38,7 @@ class TopicPlan:
 
     partitions: int = 6
     replication: int | None = None
-    retention_days: float = 7
+    retention_days: float = USUAL_RETENTION_DAYS
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +47,7 @@ class Limit:
 
     A record's timestamp may be so many milliseconds `behind` the clock, or `ahead` of it.
     A topic that `keeps_codec` stores a batch as it was compressed, and so measures it like that.
+    `hidden` are the settings that had to be assumed.
     """
 
     room: int
@@ -45,6 +55,7 @@ class Limit:
     behind: float = math.inf
     ahead: float = math.inf
     keeps_codec: bool = False
+    hidden: tuple[str, ...] = ()
 
     def timestamp(self, wanted: int) -> int | None:
         """None, for the time of writing, where the topic might refuse it and so stall a lane."""
@@ -53,30 +64,32 @@ class Limit:
         return wanted if fits else None
 
 
+@dataclass(frozen=True, slots=True)
+class Created:
+    """`refused` are the settings that the topic had to do without."""
+
+    copies: int
+    refused: tuple[str, ...]
+
+
 async def create_missing(
     admin: AIOKafkaAdminClient, cluster: Cluster, names: Collection[str], plan: TopicPlan
-) -> dict[str, int]:
-    """Returns each topic that was created, and its copies. One that exists is never altered."""
+) -> dict[str, Created]:
+    """Returns each topic that was created. One that exists is never altered."""
     # Asking about a topic by name would let the broker create it, with its own defaults.
     existing = set(await admin.list_topics())
-    missing = [name for name in names if cluster.topic(name) not in existing]
+    missing = {cluster.topic(name): name for name in names if cluster.topic(name) not in existing}
     if not missing:
         return {}
     # Kafka does not list a broker that is down, but will give it a copy. So ask, and do not count.
     for copies in [plan.replication] if plan.replication else await _copies_to_try(admin):
-        wanted = [
-            NewTopic(
-                cluster.topic(name), plan.partitions, copies, None, _config(name, copies, plan)
-            )
-            for name in missing
-        ]
-        answers = await create_topics(admin, wanted)
-        if not any(error is errors.InvalidReplicationFactorError for _, error, _ in answers):
+        answers = await _create(admin, missing, copies, plan)
+        if not any(error is errors.InvalidReplicationFactorError for error, *_ in answers.values()):
             break
     created = {}
-    for topic, error, message in answers:
+    for topic, (error, message, refused) in answers.items():
         if error is errors.NoError:
-            created[topic] = copies
+            created[topic] = Created(copies, refused)
         elif error is errors.TopicAuthorizationFailedError:
             raise denied(f"see or create the topic {topic}")
         elif error is not errors.TopicAlreadyExistsError:
@@ -85,10 +98,32 @@ async def create_missing(
                 "change --partitions, --replication or --retention, or create it yourself"
             )
     for _ in range(100):  # brokers learn of a topic a moment after it is created
-        if {topic.name for topic in wanted} <= set(await admin.list_topics()):
+        if missing.keys() <= set(await admin.list_topics()):
             break
         await asyncio.sleep(0.1)
     return created
+
+
+async def _create(
+    admin: AIOKafkaAdminClient, names: Mapping[str, str], copies: int, plan: TopicPlan
+) -> dict[str, tuple[type[Exception], str | None, tuple[str, ...]]]:
+    """Services word a refusal in their own ways, so try without ever more of the settings."""
+    chosen = {"retention.ms"} if plan.retention_days != USUAL_RETENTION_DAYS else set()
+    configs = {topic: _config(name, copies, plan) for topic, name in names.items()}
+    spare = sorted({key for config in configs.values() for key in config} - chosen, reverse=True)
+    answers = {}
+    for without in (some for size in range(len(spare) + 1) for some in combinations(spare, size)):
+        wanted = [
+            NewTopic(topic, plan.partitions, copies, None, {k: c[k] for k in c if k not in without})
+            for topic, c in configs.items()
+        ]
+        for topic, error, message in await create_topics(admin, wanted):
+            answers[topic] = error, message, without
+            if error not in _REFUSALS:
+                del configs[topic]
+        if not configs:
+            break
+    return answers
 
 
 async def _copies_to_try(admin: AIOKafkaAdminClient) -> range:
@@ -120,15 +155,18 @@ async def read_limits(
     keys = ["max.message.bytes", "cleanup.policy", "compression.type", *skews]
     limits = {}
     for topic, error, config in await topic_configs(admin, short, keys):
-        if error is errors.TopicAuthorizationFailedError:
+        forbidden = error is errors.TopicAuthorizationFailedError
+        if forbidden and short[topic] not in cluster.names:  # a named topic may be another team's
             raise denied(f"read the configuration of the topic {topic}")
-        if error is not errors.NoError:
+        if not forbidden and error not in (errors.NoError, *_REFUSALS):
             raise error(topic)
         limits[short[topic]] = _limit(topic, short[topic], config)
     return limits
 
 
 def _limit(topic: str, name: str, config: dict[str, str]) -> Limit:
+    hidden = {key: value for key, value in _ASSUMED.items() if not config.get(key)}
+    config = config | hidden
     largest = int(config["max.message.bytes"])
     compacted = "compact" in config["cleanup.policy"]
     if largest < SMALLEST_LIMIT:
@@ -147,4 +185,4 @@ def _limit(topic: str, name: str, config: dict[str, str]) -> Limit:
     )
     keeps_codec = config.get("compression.type") == "producer"
     # The margin is for a topic that compresses: what cannot be compressed grows a little.
-    return Limit(largest - largest // 100 - 64, compacted, behind, ahead, keeps_codec)
+    return Limit(largest - largest // 100 - 64, compacted, behind, ahead, keeps_codec, (*hidden,))

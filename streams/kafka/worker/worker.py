@@ -14,6 +14,7 @@ from ...topology import MODEL_STAGES, READS, TOPICS, WRITTEN
 from ..client.cluster import Cluster
 from ..client.connection import connect
 from ..client.internals import live_brokers
+from ..client.tokens import Tokens
 from ..client.topics import TopicPlan, create_missing, read_limits
 from .agents import running_agents
 from .allowance import Allowance
@@ -67,9 +68,10 @@ class Worker:
                 server = serve(*settings.http, self._figures, lambda: self.ready)
                 await stack.enter_async_context(server)
             admin = await stack.enter_async_context(connect(cluster))
+            if isinstance(cluster.login, Tokens):
+                cluster.login.on_fault = _log_login
             await _reserve_descriptors(admin, cluster, settings)
-            if created := await create_missing(admin, cluster, TOPICS, settings.topics):
-                log("info", "topics_created", topics=[*created], copies=min(created.values()))
+            await _create_topics(admin, cluster, settings.topics)
             await _check_topics(admin, cluster)
             inboxes = await stack.enter_async_context(
                 running_agents(self._flow, settings.stages, settings.concurrency)
@@ -124,8 +126,25 @@ async def _reserve_descriptors(
     reserve(partitions, len(await live_brokers(admin)), calls)
 
 
+async def _create_topics(admin: AIOKafkaAdminClient, cluster: Cluster, plan: TopicPlan) -> None:
+    if created := await create_missing(admin, cluster, TOPICS, plan):
+        copies = min(each.copies for each in created.values())
+        log("info", "topics_created", topics=[*created], copies=copies)
+    if refused := {topic: each.refused for topic, each in created.items() if each.refused}:
+        log("warning", "settings_refused", topics=refused)
+
+
 async def _check_topics(admin: AIOKafkaAdminClient, cluster: Cluster) -> None:
     """Refuse unusable topics before joining any group."""
     # A broker may not yet have heard of a topic that was just created. The lanes look again.
     with contextlib.suppress(errors.UnknownTopicOrPartitionError):
-        await read_limits(admin, cluster, WRITTEN)
+        limits = await read_limits(admin, cluster, WRITTEN)
+        if hidden := {cluster.topic(name): at.hidden for name, at in limits.items() if at.hidden}:
+            log("warning", "settings_hidden", topics=hidden)
+
+
+def _log_login(fault: str | None) -> None:
+    if fault:
+        log("error", "login_failed", why=fault)
+    else:
+        log("info", "login_restored")

@@ -155,7 +155,9 @@ def test_a_worker_shows_its_health_and_figures_and_logs_no_content(topics):
 def test_the_documented_permissions_suffice_over_tls_with_scram(broker, topics, certificates):
     secured = Topics(topics.address, topics.prefix)
     secured.address = broker.address_for("SASL_SSL")
-    flags = scram(certificates, LIMITED)
+    topics.names["accepted"] = theirs = f"orders.{topics.prefix}"
+    topics.create("accepted")
+    flags = [*scram(certificates, LIMITED), f"--topic=accepted={theirs}"]
 
     def start():
         env = environment(**SECRETS)
@@ -176,6 +178,7 @@ def test_the_documented_permissions_suffice_over_tls_with_scram(broker, topics, 
             done.result(30)
 
     ours = f"micropatch.{topics.prefix}."
+    grant(ResourceType.TOPIC, theirs, "READ", "WRITE")
     assert f"create the topic {topics.prefix}." in refused()
     grant(ResourceType.TOPIC, f"{topics.prefix}.", "CREATE", "READ", "WRITE")
     assert "read the configuration of the topic" in refused()
@@ -191,6 +194,7 @@ def test_the_documented_permissions_suffice_over_tls_with_scram(broker, topics, 
         topics.await_verdicts(1, check=worker.check)
         tail = run(secured, "tail", "accepted", "--from-beginning", "--count", 1, *flags)
         assert tail.exit_code == 0 and "Porto" in tail.stdout
+        assert [*worker.events("settings_hidden")[0]["topics"]] == [theirs]
         assert PASSWORD not in worker.log
         sockets = psutil.Process(worker.pid).net_connections()
         assert not [s for s in sockets if s.status == "LISTEN"], "it opened a port unasked"

@@ -64,6 +64,14 @@ def test_tokens_that_expire_in_mid_stream_cost_no_verdict(broker, topics, login,
         topics.await_verdicts(len(kinds), check=worker.check)
         # Without renewal every busy partition restarts. A starved process may be late for a few.
         assert len(worker.events("partition_restarting")) < 3, worker.log
+
+        (tmp_path / "outage").touch()
+        stream_until(lambda: worker.events("login_failed"))
+        end = time.monotonic() + LIFE
+        stream_until(lambda: time.monotonic() > end)
+        (tmp_path / "outage").unlink()
+        topics.await_verdicts(len(kinds), check=worker.check)
+        assert worker.events("login_restored") and "hunter2" not in worker.log
     assert workload.audit(topics, kinds).clean
 
     where = ["--broker", secured.address, "--prefix", topics.prefix, *flags]

@@ -1,0 +1,55 @@
+"""Services that refuse or hide a topic's setting, staged on the real broker."""
+
+import asyncio
+
+import pytest
+
+from micropatch.streams.kafka.client import topics as module
+from micropatch.streams.kafka.client.cluster import Cluster, ClusterError
+from micropatch.streams.kafka.client.connection import connect
+from micropatch.streams.kafka.client.topics import TopicPlan, create_missing, read_limits
+
+
+def on(topics, function, *arguments, **options):
+    async def run():
+        cluster = Cluster(topics.address, topics.prefix, **options)
+        async with connect(cluster) as admin:
+            return await function(admin, cluster, *arguments)
+
+    return asyncio.run(run())
+
+
+def refuse(monkeypatch, *keys):
+    """The broker is sent a value that it does not take."""
+    config = module._config
+    monkeypatch.setattr(
+        module, "_config", lambda *given: config(*given) | dict.fromkeys(keys, "no")
+    )
+
+
+@pytest.mark.parametrize("keys", [("min.insync.replicas",), ("retention.ms", "cleanup.policy")])
+def test_a_topic_does_without_just_the_settings_that_are_refused(topics, monkeypatch, keys):
+    refuse(monkeypatch, *keys)
+    created = on(topics, create_missing, ["generated", "failed"], TopicPlan(1))
+    assert [each.refused for each in created.values()] == [keys, keys]
+    assert topics.setting("failed", "max.message.bytes") == str(module.MAX_BYTES)
+
+
+def test_a_retention_that_was_chosen_is_never_left_out(topics, monkeypatch):
+    refuse(monkeypatch, "retention.ms")
+    with pytest.raises(ClusterError, match=r"cannot create the topic .*retention\.ms"):
+        on(topics, create_missing, ["failed"], TopicPlan(1, retention_days=30))
+    assert not topics.partitions("failed")
+
+
+@pytest.mark.parametrize("shown", [{}, {"max.message.bytes": None, "cleanup.policy": ""}])
+def test_hidden_settings_are_assumed(topics, monkeypatch, shown):
+    async def hiding(*given):
+        return [(topic, error, shown) for topic, error, _ in await real(*given)]
+
+    real = module.topic_configs
+    monkeypatch.setattr(module, "topic_configs", hiding)
+    on(topics, create_missing, ["failed"], TopicPlan(1))
+    limit = on(topics, read_limits, ["failed"])["failed"]
+    assert limit.hidden == ("max.message.bytes", "cleanup.policy")
+    assert 900_000 < limit.room < 1_000_000 and not (limit.compacted or limit.keeps_codec)
