@@ -106,6 +106,11 @@ def long_files(folder: Path, count: int) -> None:
     print("  report:", measured(["report", str(outcomes), "--json"], report))
     figures = json.loads(report.read_bytes())
     assert (figures["inputs"], figures["failed"].get("invalid", 0)) == (count, count // 100)
+    old, new = folder / "model.yaml", folder / "next.yaml"
+    new.write_text(old.read_text().replace("enums:", "aliases: {/status: {lost: DONE}}, enums:"))
+    print("  diff:", measured(["diff", str(old), str(new), str(outcomes), "--json"], report))
+    figures = json.loads(report.read_bytes())
+    assert (figures["inputs"], figures["newly_accepted"]) == (count, count // 100)
 
 
 def main() -> None:
