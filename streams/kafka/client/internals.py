@@ -1,4 +1,4 @@
-"""With `sessions.py`, all that we use of aiokafka's insides. Read both first on an upgrade."""
+"""Our use of aiokafka's insides. To upgrade it, read this, `batch`, `offsets` and `sessions`."""
 
 import asyncio
 import random

@@ -11,7 +11,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from aiokafka import AIOKafkaProducer, TopicPartition, errors
+from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from ...topology import ACCEPTED
@@ -21,6 +21,7 @@ from ..client.connection import ABANDONED_SECONDS, COMMIT_SECONDS
 from ..client.headers import Message
 from ..client.internals import stop_producer, wary
 from ..client.lifetime import CLOSE_SECONDS, close
+from ..client.offsets import stable_offset
 from .compression import batches
 
 
@@ -45,13 +46,9 @@ class Claim:
         """Claim the partition. Returns the offset to start from, or None if it is new."""
         # 1. Fence. Until this returns, the last holder's commit may still be landing.
         await self._producer.start()
-        # 2. Only now read the offset. A coordinator that is loading answers with no partitions
-        #    at all, which aiokafka's consumer would take for "never committed" and start over.
-        offsets = await admin.list_consumer_group_offsets(self._group, partitions=[self._partition])
-        if self._partition not in offsets:
-            raise errors.CoordinatorNotAvailableError(self._group)
-        offset: int = offsets[self._partition].offset
-        return None if offset < 0 else offset
+        # 2. Only now read the offset. Not through aiokafka's consumer, which takes a coordinator
+        #    that is loading for "never committed", and starts over.
+        return await stable_offset(admin, self._group, self._partition)
 
     async def commit(self, messages: Mapping[TopicPartition, Sequence[Message]], end: int) -> None:
         """Publish `messages` and record that all before offset `end` is done: both or neither."""

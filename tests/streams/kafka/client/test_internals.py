@@ -1,10 +1,10 @@
-"""An upgrade of aiokafka should mean reading two modules of ours."""
+"""An upgrade of aiokafka should mean reading a few modules of ours."""
 
 import ast
 from pathlib import Path
 
 from micropatch import streams
-from micropatch.streams.kafka.client import internals, sessions
+from micropatch.streams.kafka.client import batch, internals, offsets, sessions
 
 DOCUMENTED = {"aiokafka", "aiokafka.admin", "aiokafka.errors"}
 UNDOCUMENTED = {"AIOKafkaClient", "codec", "client", "_client", "resources", "topic_errors"}
@@ -24,9 +24,10 @@ def reached(path):
     return modules and (modules - DOCUMENTED) | (names & UNDOCUMENTED)
 
 
-def test_only_two_modules_reach_into_aiokafka():
+def test_only_these_modules_reach_into_aiokafka():
     found = {path: reached(path) for path in Path(streams.__file__).parent.rglob("*.py")}
-    assert {p for p in found if found[p]} == {Path(m.__file__) for m in (internals, sessions)}
+    allowed = {Path(module.__file__) for module in (batch, internals, offsets, sessions)}
+    assert {path for path in found if found[path]} == allowed
 
 
 def test_no_client_is_left_to_wait_for_a_frozen_broker():

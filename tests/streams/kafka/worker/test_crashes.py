@@ -9,12 +9,13 @@ from pathlib import Path
 
 import psutil
 import pytest
-from aiokafka import TopicPartition, errors
+from aiokafka import AIOKafkaProducer, TopicPartition, errors
 from aiokafka.protocol.commit import OffsetFetchResponse_v3
 from confluent_kafka import TopicPartition as Position
 
 from micropatch.streams.kafka.client.cluster import Cluster
 from micropatch.streams.kafka.client.connection import connect
+from micropatch.streams.kafka.client.offsets import stable_offset
 from micropatch.streams.kafka.worker.transaction import Claim
 from support import kafka_workload as workload
 from support.kafka_client import Topics, wait_until
@@ -119,12 +120,31 @@ def test_a_coordinator_that_is_loading_is_not_taken_for_a_new_partition(topics):
 
             admin._send_request = loading
             try:
-                with pytest.raises(errors.CoordinatorNotAvailableError):
+                with pytest.raises(errors.CoordinatorLoadInProgressError):
                     await claim.open(admin)
             finally:
                 await claim.close()
 
     asyncio.run(claim_while_loading())
+
+
+def test_an_offset_is_not_read_while_a_commit_of_it_is_under_way(topics):
+    topics.create("generated")
+    cluster, partition = Cluster(topics.address), TopicPartition(topics.full("generated"), 0)
+
+    async def read_around_a_commit():
+        other = AIOKafkaProducer(transactional_id=topics.prefix, **cluster.client_options())
+        async with other, connect(cluster) as admin:
+            async with other.transaction():
+                await other.send_offsets_to_transaction({partition: 7}, topics.prefix)
+                with pytest.raises(errors.KafkaError):
+                    await stable_offset(admin, topics.prefix, partition)
+            for _ in range(300):
+                with contextlib.suppress(errors.KafkaError):
+                    return await stable_offset(admin, topics.prefix, partition)
+                await asyncio.sleep(0.1)
+
+    assert asyncio.run(read_around_a_commit()) == 7
 
 
 @pytest.mark.usefixtures("broker")  # for its skip: the run starts its own, in order to kill it
