@@ -209,3 +209,17 @@ def test_no_valid_call_of_tau_airline_is_refused_or_changed():
     for row in valid:
         assert tools.repair(row["tool"], row["raw"]).text == row["raw"].encode()
         assert tools.repair(row["tool"], json.loads(row["raw"])).unwrap() == json.loads(row["raw"])
+
+
+def test_a_command_that_needs_one_tool_says_how_to_name_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tools.json").write_text(json.dumps(CHAT))
+    (tmp_path / "set.yaml").write_text("tools: tools.json\nrepair: {micro_patch: {allow: ['']}}")
+    (tmp_path / "call.json").write_text('{"amount": 5}')
+    (tmp_path / "patch.json").write_text('[{"op": "replace", "path": "/amount", "value": 6}]')
+    for words in (["repair"], ["apply", "call.json"], ["eval", "--inject", "1"]):
+        file = "patch.json" if "apply" in words else "call.json"
+        whole = CliRunner().invoke(main, [*words, file, "--type", "set.yaml"])
+        assert (whole.exit_code, "FILE#TOOL" in whole.output) == (2, True)
+        one = CliRunner().invoke(main, [*words, file, "--type", "set.yaml#tip"])
+        assert one.exit_code in (0, 1) and '"version":1' in one.stdout

@@ -39,7 +39,9 @@ def command(
     flow = build_flow(types)
     contract_type = flow.type_of(None)
     if contract_type is None:
-        raise click.UsageError(f"give one --type; these are loaded: {', '.join(flow.types)}")
+        raise click.UsageError(
+            f"give one --type, or one tool as FILE#TOOL; these are loaded: {', '.join(flow.types)}"
+        )
     operations = _read_patch(patch)
     with click.open_file(contract, "rb") as stream:
         found = read_whole(stream, name_of(contract), Submission(None, context=context))

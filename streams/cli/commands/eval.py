@@ -148,7 +148,9 @@ def _injected(
     files: Sequence[str], flow: Flow, context: dict[str, Json], count: int, seed: int
 ) -> Iterator[Labelled]:
     if len(flow.types) > 1:
-        raise click.UsageError(f"--inject needs one --type, not {', '.join(flow.types)}")
+        raise click.UsageError(
+            f"--inject needs one --type, not {', '.join(flow.types)}; one tool is FILE#TOOL"
+        )
     contract_type = type_for(flow, None)
     base = Submission(None, context=context)
     for found in read_inputs(files, base, lines=False, submissions=False):

@@ -68,8 +68,8 @@ def command(
         raise click.UsageError("a file has no headers: give --type-from a pointer, or leave it out")
     if len(flow.types) > 1 and not (submissions or layout.names_types):
         raise click.UsageError(
-            f"several types are loaded ({', '.join(flow.types)}): give one --type, or use "
-            "--submissions or --type-from, so that each input names its own"
+            f"several types are loaded ({', '.join(flow.types)}): give one --type, or one tool "
+            "as FILE#TOOL, or use --submissions or --type-from, so that each input names its own"
         )
     base = Submission(None, context=context, finish_reason=finish_reason)
     steps = (
