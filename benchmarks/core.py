@@ -11,9 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-from micropatch import Gate
+from pydantic import create_model
+
+from micropatch import Gate, Tools
 
 MODELS = """
 from datetime import date
@@ -72,18 +75,50 @@ def valid_path(folder: Path, model: type) -> None:
         "Gate.repair, JSON Schema": Gate.load(folder / "schema.yaml").repair,
     }
     assert all(call(text).accepted for call in list(calls.values())[1:])
+    print(f"A valid contract of {len(text):,} bytes; CPU time, median of 41 rounds")
+    compare({name: partial(call, text) for name, call in calls.items()})
+
+
+def compare(calls: dict) -> None:
     times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(41):  # short rounds in turn, so that a busy machine slows all three alike
+    for _ in range(41):  # short rounds in turn, so that a busy machine slows all alike
         for name, call in calls.items():
             start = time.process_time()
             for _ in range(500):
-                call(text)
+                call()
             times[name].append((time.process_time() - start) / 500)
     base = next(iter(times.values()))
-    print(f"A valid contract of {len(text):,} bytes; CPU time, median of 41 rounds")
     for name, rounds in times.items():
         ratio = statistics.median(t / b for t, b in zip(rounds, base, strict=True))
         print(f"  {name:32} {statistics.median(rounds) * 1e6:6.1f} us  {ratio:.2f}x")
+
+
+def tool_sets(model: type) -> None:
+    """No two tools have the same schema, and the shared lock fits only one of them."""
+    keys = {"locked": ["/own_0"], "repair": {"framing": True, "lossless": [""]}}
+    models = {
+        f"tool_{n}": create_model(f"Tool{n}", __base__=model, **{f"own_{n}": (int, 0)})
+        for n in range(200)
+    }
+    schemas = {name: each.model_json_schema() for name, each in models.items()}
+    for kind, shapes in (("pydantic models", models), ("JSON Schemas", schemas)):
+        start = time.process_time()
+        tools = Tools.define(shapes, **keys)
+        print(f"200 tools from {kind} load in {time.process_time() - start:.2f} s of CPU")
+    gate = Gate.define(schemas["tool_0"], **keys)
+    short = {"customer": "C-1042", "placed": "2026-08-09", "status": "OPEN", "lines": []}
+    for text in (json.dumps(short), order().decode()):
+        call = {"id": "c1", "type": "function", "function": {"name": "tool_0", "arguments": text}}
+        message = {"role": "assistant", "tool_calls": [call]}
+        assert tools.repair("tool_0", text).accepted and tools.repair_calls(message)[0].accepted
+        print(f"A valid call of {len(text):,} bytes")
+        compare(
+            {
+                "Gate.repair": partial(gate.repair, text),
+                "Tools.repair": partial(tools.repair, "tool_0", text),
+                "Tools.repair_calls, one call": partial(tools.repair_calls, message),
+            }
+        )
 
 
 def measured(arguments: list[str], output: Path) -> str:
@@ -118,7 +153,9 @@ def main() -> None:
     parser.add_argument("--lines", type=int, default=1_000_000, help="0 skips the long files")
     count = parser.parse_args().lines
     with tempfile.TemporaryDirectory() as name:
-        valid_path(Path(name), write_types(Path(name)))
+        model = write_types(Path(name))
+        valid_path(Path(name), model)
+        tool_sets(model)
         if count:
             long_files(Path(name), count)
 

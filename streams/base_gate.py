@@ -122,7 +122,7 @@ def submit(
         text = raw.encode(errors="surrogatepass")  # a lone surrogate then fails closed as not text
     elif isinstance(raw, bytes):
         text = raw
-    elif isinstance(raw, dict | list | Mapping):
+    elif isinstance(raw, (dict, list, Mapping)):
         text, fault = _written(raw, finish_reason)
     else:
         raise TypeError(

@@ -1,6 +1,5 @@
 """The tool calls in a provider's message, given as a dict or as its SDK's object."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +45,8 @@ def read_calls(message: Any, finish_reason: str | None = None) -> list[Call]:
 
 def finish_of(source: Any) -> str | None:
     """The finish reason of a reply, or of a framework's notes about one."""
-    given = field(source, *_FINISH)
+    if (given := field(source, *_FINISH)) is None:
+        return None
     if given == "incomplete" and is_cut_off(
         why := field(field(source, "incomplete_details"), "reason")
     ):
@@ -62,8 +62,10 @@ def reason_for(finish_reason: str | None, *, last: bool) -> str | None:
 
 
 def _parts(message: Any) -> list[Any]:
-    if isinstance(message, list | tuple):
+    if isinstance(message, (list, tuple)):
         return list(message)
+    if (listed := field(message, "tool_calls")) and not field(message, "invalid_tool_calls"):
+        return [c if _is_call(c) else {"id": field(c, "id"), "function": c} for c in listed]
     if _is_call(message):
         return [message]
     known = field(message, "role", "type", "finish_reason", *_PARTS)
@@ -72,19 +74,10 @@ def _parts(message: Any) -> list[Any]:
             "expected a message of OpenAI's, Anthropic's or MCP's, as a dict or the SDK's object, "
             f"got {message!r:.80}"
         )
-    return list(_held(message))
-
-
-def _held(message: Any) -> Iterator[Any]:
-    if listed := field(message, "tool_calls"):
-        yield from (
-            each if _is_call(each) else {"id": field(each, "id"), "function": each}
-            for each in listed
-        )
-    elif only := field(message, "function_call"):
-        yield {"function": only}
-    elif isinstance(parts := field(message, "output", "content"), list | tuple):
-        yield from parts
+    if only := field(message, "function_call"):
+        return [{"function": only}]
+    parts = field(message, "output", "content")
+    return list(parts) if isinstance(parts, (list, tuple)) else []
 
 
 def _is_call(part: Any) -> bool:
@@ -100,7 +93,7 @@ def _call(part: Any, finish_reason: str | None) -> Call:
     arguments = field(body, "arguments", "input", "args")
     if arguments is None:
         arguments = {}
-    elif isinstance(arguments, bool | int | float):
+    elif isinstance(arguments, (int, float)):
         arguments = str(arguments) if isinstance(arguments, float) else dumps(arguments)
     elif arguments == "" and stopped_by_itself(finish_reason):
         finish_reason = "tool_calls"  # so a blank is a call without arguments, and no lost reply

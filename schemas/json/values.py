@@ -125,14 +125,14 @@ def _writer(kind: Any) -> Callable[[Json], Json]:
 
 
 def _writable(value: Json) -> Json:
-    if value is None or isinstance(value, str | bool):
+    if isinstance(value, dict):  # most members are text, and are spared a call
+        return {key: v if type(v) is str else _writable(v) for key, v in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [item if type(item) is str else _writable(item) for item in value]
+    if value is None or isinstance(value, (str, bool)):
         return value
     if isinstance(value, int):
         return value if value.bit_length() < 64 else orjson.Fragment(str(value))
-    if isinstance(value, dict):
-        return {key: _writable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_writable(item) for item in value]
     if isinstance(value, Number):
         return orjson.Fragment(value.text)
     if isinstance(value, float | Decimal):

@@ -52,7 +52,8 @@ _TIME = re.compile(r"\d\d:\d\d")
 
 
 def draft_of(schema: Schema) -> int:
-    return _DRAFTS.get(rs.validator_cls_for(for_engine(schema)), rs.Draft202012)
+    named = {k: v for k, v in schema.items() if k == "$schema"} if isinstance(schema, dict) else {}
+    return _DRAFTS.get(rs.validator_cls_for(for_engine(named)), rs.Draft202012)
 
 
 def for_engine(value: Json) -> Json:
@@ -129,7 +130,8 @@ class Sources:
         schema = habits.throughout(schema, rewrite)
         self.schema, self.uri, self.draft = schema, uri, draft_of(schema)
         self.others: list[Schema] = []
-        self.registry = rs.Registry([(uri, for_engine(schema))], self.draft, keeping)
+        self.for_engine = for_engine(schema)
+        self.registry = rs.Registry([(uri, self.for_engine)], self.draft, keeping)
 
     def normalized(self) -> dict[str, Json]:
         """The schema in the one form. A `$dynamicRef` is bound where it is first reached."""

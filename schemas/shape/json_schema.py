@@ -37,7 +37,7 @@ class JsonSchemaShape:
         try:
             sources = dialect.Sources(as_json(schema), uri, retrieve)
             self._options: dict[str, Json] = {
-                "schema": dialect.for_engine(sources.schema),
+                "schema": sources.for_engine,
                 "registry": sources.registry,
                 "base_uri": uri,
                 "offline": True,

@@ -1,7 +1,10 @@
 """Tools' definitions as people have them, read as a schema or a model for each name."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache, partial
 from typing import Any
+
+from pydantic import BaseModel
 
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json
@@ -15,12 +18,36 @@ _RESULTS = ("outputSchema", "output_schema")
 
 def field(source: Any, *names: str) -> Any:
     """The first of these that is there and not None, in a dict or in an SDK's object."""
-    by_key = isinstance(source, dict | Mapping)
+    if type(source) is not dict:
+        return _member(source, names)
     for name in names:
-        value = source.get(name) if by_key else getattr(source, name, None)
-        if value is not None:
+        if name in source and source[name] is not None:
+            return source[name]
+    return None
+
+
+def _member(source: Any, names: tuple[str, ...]) -> Any:
+    # Asking a pydantic object for an attribute that it lacks costs as much as a small verdict.
+    if isinstance(source, BaseModel):
+        members: Any = source.__dict__
+        if extra := source.__pydantic_extra__:
+            members = members | extra
+        for name in names:
+            value = getattr(source, name, None) if name in _own(type(source)) else members.get(name)
+            if value is not None:
+                return value
+        return None
+    read = source.get if isinstance(source, Mapping) else partial(getattr, source)
+    for name in names:
+        if (value := read(name, None)) is not None:
             return value
     return None
+
+
+@lru_cache(maxsize=256)
+def _own(kind: type) -> frozenset[str]:
+    """What the class itself has, such as a property."""
+    return frozenset(dir(kind))
 
 
 def is_tool_list(data: Json) -> bool:

@@ -6,7 +6,8 @@ from typing import Any
 
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
-from ...schemas.json.values import Json, show
+from ...schemas.json.values import Json, dumps, show
+from ...schemas.policy import TypeSpec
 from ...schemas.shape.outline import Outline
 from ...schemas.shape.type_check import find_faults
 from ...schemas.spelling import listing, suggestion
@@ -29,6 +30,7 @@ class ToolPolicy:
         self._given, self._shared = shared, _checked(shared, shared)
         if not isinstance(each, Mapping | None):
             raise ContractTypeError(f"each: expected keys by the tool's name, got {each!r:.80}")
+        self._trials: dict[bytes, TypeSpec] = {}
         self.each: dict[str, Mapping[str, Any]] = {}
         for name, own in (each or {}).items():
             with inside(f"each[{name}]"):
@@ -68,9 +70,7 @@ class ToolPolicy:
             outline, locks = Outline(shape.schema), locks_of(as_written(own)[0], self._shared)
 
             def faults_of(data: dict[str, Json]) -> list[str]:
-                trial = ContractType(
-                    spec_for(given, laid_over(data, locks) | {"name": name}), shape
-                )
+                trial = ContractType(self._trial(laid_over(data, locks)), shape)
                 vars(trial)["outline"] = outline  # it is costly, and the same in every trial
                 return find_faults(trial)
 
@@ -78,6 +78,12 @@ class ToolPolicy:
             data, functions = as_written(laid_over(without(self._given, set(dropped)), own))
             spec = spec_for(given, data | {"name": name}, self._source)
             return assemble(spec, shape, self._folder, functions, outline), dropped
+
+    def _trial(self, data: dict[str, Json]) -> TypeSpec:
+        """Most tools try the same few parts of the shared policy."""
+        if (key := dumps(data)) not in self._trials:
+            self._trials[key] = spec_for({}, data | {"name": "tool"})
+        return self._trials[key]
 
 
 def define_tools(tools: Any, shared: Mapping[str, Any], each: Any) -> dict[str, ContractType]:
