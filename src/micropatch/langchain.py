@@ -38,7 +38,7 @@ class ToolGate(AgentMiddleware[Any, Any]):
     ) -> ModelResponse:
         turn = _Turn(request, self._found)
         with turn.listening():
-            response = handler(request)
+            response = handler(_answered_once(request))
         for call in turn.calls(response):
             turn.settle(call, self._found.repair(call, turn.offered, turn.asked, request))
         return turn.gated(response)
@@ -48,7 +48,7 @@ class ToolGate(AgentMiddleware[Any, Any]):
     ) -> ModelResponse:
         turn = _Turn(request, self._found)
         with turn.listening():
-            response = await handler(request)
+            response = await handler(_answered_once(request))
         for call in turn.calls(response):
             turn.settle(call, await self._found.arepair(call, turn.offered, turn.asked, request))
         return turn.gated(response)
@@ -141,6 +141,22 @@ def _listener() -> ContextVar[Any]:
     variable: ContextVar[Any] = ContextVar("micropatch", default=None)
     register_configure_hook(variable, inheritable=True)
     return variable
+
+
+def _answered_once(request: ModelRequest) -> ModelRequest:
+    """A person who rejects a refused call answers it a second time, which providers refuse."""
+    messages, answered = [], set[str]()
+    for message in request.messages:
+        if not isinstance(message, ToolMessage):
+            answered.clear()
+        elif message.tool_call_id in answered:
+            continue
+        else:
+            answered.add(message.tool_call_id)
+        messages.append(message)
+    return (
+        request if len(messages) == len(request.messages) else request.override(messages=messages)
+    )
 
 
 def _reply(response: ModelResponse) -> AIMessage:

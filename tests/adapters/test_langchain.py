@@ -5,7 +5,7 @@ from importlib import import_module
 import pytest
 from pydantic import BaseModel
 
-from support.agents import driver_for
+from support.agents import Run, driver_for
 
 MEND = {"framing": True, "lossless": [""]}
 
@@ -54,3 +54,26 @@ def test_structured_output_is_left_to_langchain(driver):
     seen = driver.run(driver.ToolGate(), [("Bill", '{"total": 7}')], response_format=Bill)
     assert seen.result["structured_response"] == Bill(total=7)
     assert [each.type for each in seen.result["messages"]] == ["human", "ai", "tool"]
+
+
+@pytest.mark.parametrize(("decision", "ran"), [("approve", [("tip", 2)]), ("reject", [])])
+def test_a_person_cannot_approve_a_refused_call_and_each_call_has_one_answer(driver, decision, ran):
+    seen, answered = Run(), []
+
+    def reply(messages):
+        answered[:] = [each.tool_call_id for each in messages[2:]]
+        return [] if answered else [("tip", '{"amount": [2]}'), ("tip", '{"amount": "x"}')]
+
+    person = import_module("langchain.agents.middleware").HumanInTheLoopMiddleware({"tip": True})
+    agent = driver.create_agent(
+        driver.Scripted(calls=reply),
+        seen.tools(),
+        middleware=[driver.ToolGate(repair=MEND), person],
+        checkpointer=import_module("langgraph.checkpoint.memory").InMemorySaver(),
+    )
+    thread = {"configurable": {"thread_id": "1"}}
+    asked = agent.invoke({"messages": "Go"}, thread)["__interrupt__"][0].value["action_requests"]
+    assert asked[0]["args"] == {"amount": 2}
+    resume = {"decisions": [{"type": decision}] * len(asked)}
+    agent.invoke(import_module("langgraph.types").Command(resume=resume), thread)
+    assert (seen.ran, sorted(answered)) == (ran, ["c0", "c1"])
