@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ import pytest
 
 import micropatch
 from micropatch.streams.cli.main import main
+from support.agents import needs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -23,6 +25,12 @@ def test_the_librarys_names():
     assert sorted(micropatch.__all__) == sorted(PUBLIC["names"])
     manual = (ROOT / "docs/library.md").read_text("utf-8")
     assert [name for name in micropatch.__all__ if f"`{name}" not in manual] == []
+
+
+@pytest.mark.parametrize(("module", "names"), PUBLIC["adapters"].items())
+def test_the_adapters_names(module, names):
+    needs(module)
+    assert import_module(f"micropatch.{module}").__all__ == names
 
 
 @pytest.mark.parametrize(("call", "arguments"), PUBLIC["calls"].items())
@@ -59,13 +67,6 @@ def test_help_and_import_load_no_heavy_library():
     assert "worker" in done.stdout
     heavy = {"faust", "aiokafka", "openai", "anthropic", "genai_prices", "jinja2", "rich"}
     assert heavy & set(done.stderr.split()) == set()
-
-
-def test_the_librarys_example_prints_what_the_manual_says(capsys):
-    manual = (ROOT / "docs/library.md").read_text("utf-8")
-    code, printed = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)[:2]
-    exec(code, {})
-    assert capsys.readouterr().out == printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

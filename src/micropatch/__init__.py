@@ -1,6 +1,7 @@
 """A governed repair gate for JSON that language models write.
 
-The names here are the whole public API. The modules below this one are private.
+The public API is the names here, and `ToolGate` in each of the modules `fastmcp`, `langchain` and
+`pydantic_ai`. The other modules below this one are private.
 """
 
 from .router.loop import Loop

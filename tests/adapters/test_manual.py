@@ -1,0 +1,92 @@
+"""Runs each Python example in the README and the library's pages. The models are scripted."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from micropatch import Outcome, Tools
+from support.agents import driver_for, needs
+
+ROOT = Path(__file__).parents[2]
+BLOCK = re.compile(r"(?:^`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.M | re.S)
+BLOCKS = [
+    block
+    for page in ("README.md", "docs/agents.md", "docs/library.md")
+    for block in BLOCK.findall((ROOT / page).read_text("utf-8"))
+]
+CODE = {n: body for n, (file, kind, body) in enumerate(BLOCKS) if kind == "python" and not file}
+FAULTY = "{'amount': '2',}"
+
+
+def examples(framework):
+    return [body for body in CODE.values() if f"micropatch.{framework} " in body]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    for file, _, body in BLOCKS:
+        if file:
+            (tmp_path / file).write_text(body, "utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    sys.modules.pop("bank", None)
+
+
+@pytest.mark.parametrize("n", [n for n, body in CODE.items() if "ToolGate" not in body])
+def test_an_example_prints_what_is_shown_below_it(n, capsys):
+    exec(CODE[n], {"__name__": "example"})
+    assert capsys.readouterr().out == BLOCKS[n + 1][2]
+
+
+def test_the_file_of_a_tool_set():
+    schema = {"type": "object", "properties": {"amount": {"type": "integer"}}}
+    listed = [{"name": name, "input_schema": schema} for name in ("tip", "wire")]
+    Path("tools.json").write_text(json.dumps(listed))
+    tools = Tools.load("bank.yaml")
+    assert [tools.repair(name, FAULTY).accepted for name in ("tip", "wire")] == [True, False]
+
+
+@pytest.mark.parametrize("code", examples("pydantic_ai"), ids=lambda _: "example")
+def test_pydantic_ai(code):
+    driver = driver_for("pydantic_ai")
+
+    def reply(messages, info):
+        if len(messages) == 1:
+            return driver.ModelResponse([driver.ToolCallPart("tip", FAULTY)])
+        return driver.ModelResponse([driver.TextPart(str(messages[-1].parts[0].content))])
+
+    given = {"model": driver.FunctionModel(reply), "tip": import_module("bank").tip}
+    exec(code, given)
+    assert given["agent"].run_sync("Tip 2").output == "tipped 2"
+
+
+def test_langchain():
+    model = driver_for("langchain").Scripted(calls=lambda seen: [("tip", FAULTY)][len(seen) - 1 :])
+    (code,) = examples("langchain")
+    exec(code, given := {"model": model})
+    assert given["agent"].invoke({"messages": "Tip 2"})["messages"][2].text == "tipped 2"
+
+
+def test_the_proxy_fronts_a_server_in_another_process(tmp_path):
+    needs("fastmcp")
+    fastmcp = import_module("fastmcp")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    started = {"command": sys.executable, "args": ["proxy.py"], "cwd": str(tmp_path)}
+    started["env"] = {"PATH": path}
+
+    async def calls():
+        async with fastmcp.Client({"mcpServers": {"gated": started}}) as client:
+            return [await client.call_tool_mcp("tip", {"amount": a}) for a in ([2], "lots")]
+
+    repaired, refused = asyncio.run(calls())
+    assert (repaired.is_error, repaired.content[0].text) == (False, "tipped 2")
+    assert refused.is_error and "/amount: expected integer" in refused.content[0].text
+    kept = map(Outcome.from_json, Path("calls.jsonl").read_bytes().splitlines())
+    assert [each.accepted for each in kept] == [True, False]
