@@ -75,6 +75,7 @@ _TO_BE_CONTINUED = re.compile(
       | (?:weitere|mehr|(?:der [ ] )? rest) [ ] (?:\w++ [ ] )?? folg(?:t|en)
       | à [ ] suivre | continuará | continua | wordt [ ] vervolgd | продолжение [ ] следует
       | 未完(?:\W?待[续續])? | 待[续續] | 続く | つづく | 계속 | يتبع
+      | còn [ ] tiếp | devamı [ ] var | bersambung | ciąg [ ] dalszy [ ] nastąpi | जारी
     )\W*+""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -89,6 +90,7 @@ _ENGLISH_WORD = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _COUNT = re.compile(r"\W*+(?:[^\W\d]{1,12}+[ ]?){0,2}\d++(?:[ ]?[^\W\d]{1,12}+){0,3}\W*+")
+_ASIDE = re.compile(r"[\s*_]*+[(\uff08\u3010][^()]{1,20}[)\uff09\u3011][\s*_]*+")
 _ONE_WORD = re.compile(r"\W*+[A-Za-z]*+\W*+")
 
 
@@ -109,5 +111,6 @@ def is_understood(body: str) -> bool:
 
 
 def says_continued(line: str) -> bool:
-    """Whether a line of prose is just "to be continued", or a count such as "and 38 more"."""
-    return bool(_TO_BE_CONTINUED.fullmatch(line) or (_COUNT.fullmatch(line) and says_omitted(line)))
+    """Whether a line of prose is just "to be continued", "and 38 more" or "(rest omitted)"."""
+    brief = _COUNT.fullmatch(line) or _ASIDE.fullmatch(line)
+    return bool(_TO_BE_CONTINUED.fullmatch(line) or (brief and says_omitted(line)))

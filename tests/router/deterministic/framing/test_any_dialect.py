@@ -172,6 +172,9 @@ def test_a_remark_is_read_past(text):
             "\n**続き\uff1a**",
             "\nالجزء الثاني:\u200f",  # noqa: RUF001
             "\n(Fortsetzung folgt)",
+            "\n(devamı var)",  # noqa: RUF001
+            "\n(以下省略)",
+            "\n*(rest omitted)*",
         ),
         *("\uff0c", '\uff0c"b"\uff1a2', "\n\u3002\u3002\u3002", "\n[以下省略]"),
     ],
