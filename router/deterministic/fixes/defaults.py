@@ -11,6 +11,9 @@ from .site import Site
 
 _WORD = re.compile(r"[A-Z]?[^\W_A-Z]+|[A-Z]+(?![^\W_A-Z])")
 
+# What may stand around a name: a quote of any language, also an escaped one, or emphasis.
+_QUOTE = r"""(?:[\\"'`*\]\u00ab\u00bb\u2018-\u201f\u300c-\u3011\uff02]|&\#?\w{2,4};)"""
+
 
 def defaults(site: Site) -> Iterator[tuple[str, Json]]:
     """Only a missing key is filled: a null, or a wrong value, is something that the model said."""
@@ -48,10 +51,11 @@ def defaults(site: Site) -> Iterator[tuple[str, Json]]:
 
 @lru_cache(maxsize=256)
 def _labelled(key: str) -> re.Pattern[str]:
-    """The key where it introduces a value: before a colon or an equals sign, or inside a tag."""
+    """The key where it introduces a value: before a colon or an equals sign, or named by a tag."""
     name = "[ _-]?".join(map(re.escape, _WORD.findall(key) or [key]))
     name = rf"(?<![a-z0-9_]){name}(?![a-z0-9_])" if key.isascii() else name
-    return re.compile(rf"{name}(?:[\\\"'`*\]\s]{{0,8}}[:=\uff1a\uff1d>]|<)", re.IGNORECASE)
+    before_value = rf"{name}(?:(?:{_QUOTE}|\s){{0,8}}[:=\uff1a\uff1d>]|<|&lt;)"
+    return re.compile(rf"{before_value}|={_QUOTE}{{1,3}}{name}{_QUOTE}", re.IGNORECASE)
 
 
 def _stray_keys(site: Site) -> dict[str, set[str]]:

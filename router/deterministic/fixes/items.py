@@ -8,6 +8,7 @@ from ....schemas.json.pointer import (
     child,
     get,
     join,
+    leaves,
     members,
     names,
     parent,
@@ -18,6 +19,7 @@ from ....schemas.json.pointer import (
 from ....schemas.json.values import MISSING, Context, Json, same
 from ....schemas.patch import Operation, Tier
 from ....schemas.references import Collection, References
+from ....schemas.shape.outline.place import Place
 from ....schemas.spelling import nearest
 from ...applier.grants import authority_of
 from ...applier.rfc6902 import set_value
@@ -127,6 +129,15 @@ def _may_be_known(site: Site, path: str) -> bool:
     if any(not same(value, get(holder, join(route))) for _, route in routes(spot, key)):
         return True
     absent = [bare(name) for name in place.names if name not in holder]
-    if is_wrapper(spot, key) and absent and isinstance(value, dict) and is_meant_for(value, place):
+    if is_wrapper(spot, key) and absent and _may_hold_keys(value, place):
         return True
     return nearest(bare(key), absent, cutoff=_MISSPELLED) is not None
+
+
+def _may_hold_keys(value: Json, place: Place) -> bool:
+    """Whether one of the place's keys is at any depth, or an object may be inside a text."""
+    inside = dict(leaves(value))
+    if any(isinstance(leaf, str) and "{" in leaf for leaf in inside.values()):
+        return True
+    keys = {key: None for path in inside for key in split(path)}
+    return is_meant_for(keys, place)

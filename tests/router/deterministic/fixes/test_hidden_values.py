@@ -22,6 +22,11 @@ def with_default(summary):
         "Cleared. **Due status**: done",
         "完了。dueStatus：済",  # noqa: RUF001
         "Cleared, due_status=done",
+        "Cleared.\u201d, \u201cdueStatus\u201d: \u201cdone",
+        "Fini. «dueStatus» : «done»",
+        "完了。「dueStatus」:済",
+        "Cleared.&quot;,&quot;dueStatus&quot;:&quot;done",
+        'Cleared.<parameter name="dueStatus" string="true">done',
     ],
 )
 def test_no_default_for_a_value_that_ran_into_a_text(summary):
@@ -48,6 +53,9 @@ def dropping(sent):
         {"due_dat": "a"},
         {"due_date.day": 3},
         {"arguments": {"due_date": "a"}},
+        {"arguments": '{"due_date": "a"}'},
+        {"output": [{"dueDate": "a"}]},
+        {"output": {"data": {"due_date": "a"}}},
     ],
 )
 def test_no_drop_of_a_key_that_may_be_a_known_one(sent):
