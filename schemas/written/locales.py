@@ -1,8 +1,9 @@
 """What one locale does with separators and with the order of a date, from Babel's CLDR data."""
 
+import pickle
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .text import plain
 
@@ -35,6 +36,15 @@ def _load(name: str) -> "Locale | None":
         return Locale.parse(name.replace("-", "_"))
     except (UnknownLocaleError, ValueError):
         return None
+
+
+def own_data(identifier: str) -> dict[str, Any]:
+    """What a locale does not inherit. Babel's loader would keep each whole, over 150 MB for all."""
+    from babel import localedata
+
+    with open(localedata.resolve_locale_filename(identifier), "rb") as file:  # noqa: PTH123
+        data: dict[str, Any] = pickle.load(file)
+    return data
 
 
 def marks(name: str | None) -> tuple[str, str] | None:

@@ -15,7 +15,8 @@ _GROUPED = re.compile(
 _UNGROUPED = re.compile(r"0|[1-9]\d*", re.ASCII)
 # Runs that group like a number, and are as likely a telephone number, a list or an IP address.
 _NO_AMOUNT = re.compile(
-    r"\+\d+(?:[ .\u00a0]\d{3}){2,}|\d{3}(?: \d{3})+(?<!000)|\d{1,3}(?:\.[12]\d\d){3}", re.ASCII
+    r"\+\d+(?:[ .\u00a0]\d{3}){2,}|\+\d{8,}|\d{3}(?: \d{3})+(?<!000)|\d{1,3}(?:\.[12]\d\d){3}",
+    re.ASCII,
 )
 
 

@@ -1,6 +1,5 @@
 """The words of dates and times in every language that Babel's CLDR data has."""
 
-import pickle
 import re
 import unicodedata
 from collections import defaultdict
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
+from .locales import own_data
 from .text import plain
 
 Phrase = tuple[str, ...]
@@ -74,10 +74,7 @@ def vocabulary() -> dict[Phrase, dict[Meaning, set[str]]]:
             found[phrase][meaning].add(language)
 
     for locale in localedata.locale_identifiers():
-        # Babel's own loader would keep every locale whole, which is over 150 MB.
-        with open(localedata.resolve_locale_filename(locale), "rb") as file:  # noqa: PTH123
-            data = pickle.load(file)
-        for name, meaning in set(_names(data)):
+        for name, meaning in set(_names(own_data(locale))):
             add(locale.partition("_")[0], name, meaning)
     for language, fillers in _FILLERS.items():
         for filler in fillers.split():

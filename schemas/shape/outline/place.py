@@ -42,6 +42,13 @@ class Place:
         flat = self._walker.possible(self.forms)
         return dict.fromkeys(key for form in flat for key in forms.named_keys(form))
 
+    @cached_property
+    def titles(self) -> set[str]:
+        """The titles that every form but null has. One form's own would tell it from the others."""
+        full = (form for form in self.flat if forms.types(form) != {"null"})
+        each = [{str(node["title"]) for node in form if "title" in node} for form in full]
+        return set.intersection(*each) if each else set()
+
     def keywords(self, name: str) -> list[Json]:
         """Every value that the forms give to one keyword, such as `format`."""
         return [node[name] for form in self.flat for node in form if name in node]

@@ -25,7 +25,11 @@ def lossless(site: Site, only: Container[str]) -> Iterator[Fix]:
         reading = Search(only if policy.lossless else {KEY_ALIAS}).mended(root, _hints(site))
     except (TooManyReadings, RecursionError):
         return
+    declared = (*policy.resolvers, *policy.aliases, *policy.convert)
     for fix in reading.fixes:
+        # A value that another fix has just laid bare waits a round, for the type's own fixes.
+        if declared and fix.after and any(covered(declared, path) for path in fix.paths):
+            continue
         if fix.by == KEY_ALIAS or all(covered(policy.lossless, path) for path in fix.paths):
             yield fix
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from .....schemas import written
 from .....schemas.json.values import Json
 from .....schemas.shape.outline.place import Place
 from .names import bare, only_name
@@ -18,16 +19,14 @@ _WRAPPERS = frozenset(
         *("element", "item", "items", "list", "value", "values"),
     }
 )
-# What may stand between items, open a list or stand for one.
-_SEVERAL = re.compile(
-    r"[,;|\n\r\t\u060c\u061b\u2022\u3001\uff0c\uff1b\u2026]|\s(?:and|or|[&+/])\s"
-    r"|\.\.\.|\A\s*(?:[\[{(<]|```|\Z)"
-)
+# What may open a list, or stand for one.
+_NO_ITEM = re.compile(r"[\n\r\t\u2026]|\.\.\.|\A\s*(?:[\[{(<]|```|\Z)")
+_DIGITS_APART = re.compile(r"\d\s+\d")
 
 
 def is_wrapper(spot: Spot, key: str) -> bool:
     """Whether the key is a conventional one, or the name of what it holds."""
-    own = [spot.key or "", *map(str, spot.place.keywords("title"))]
+    own = [spot.key or "", *spot.place.titles]
     own += [] if spot.path else [spot.site.contract_type.name]
     name = bare(key)
     return name in _WRAPPERS or (bool(name) and name in map(bare, own))
@@ -52,16 +51,24 @@ def one_for_list(spot: Spot) -> Iterator[Json]:
     value, place = spot.value, spot.place
     if "array" not in place.types or place.allows_type(value) or value is None:
         return
-    if spot.key is not None and "list_of_one" not in spot.made and _is_one(value, place):
+    if spot.key is not None and "list_of_one" not in spot.made and _is_one(spot):
         yield [value]
 
 
-def _is_one(value: Json, place: Place) -> bool:
-    item = place.member("0", [])
+def _is_one(spot: Spot) -> bool:
+    value, item = spot.value, spot.place.member("0", [])
     if isinstance(value, str):
         if only_name(value, item.options) is not None:
             return True
-        return not _SEVERAL.search(value) and WORDS.get(value.strip().casefold(), "") is not None
+        if _NO_ITEM.search(value) or WORDS.get(value.strip().casefold(), "") is None:
+            return False
+        if "string" not in item.types and _DIGITS_APART.search(value):
+            return False
+        locale = spot.site.contract_type.locale(spot.site.case.input.context)
+        return not written.may_be_several(value, locale)
+    if isinstance(value, dict) and not item.allows_type(value):
+        # Any other wrapper is taken off first, so that what it holds is judged as above.
+        return list(map(bare, value)) in (["item"], ["element"])
     if isinstance(value, dict) and not item.names:  # it may hold the items, each under a key
         return not all(key.isdecimal() or isinstance(v, dict | list) for key, v in value.items())
     return is_meant_for(value, item)

@@ -46,8 +46,11 @@ class TooManyReadings(Exception):
 
 @dataclass(slots=True)
 class Reading:
+    """`undecided` says that some part was left as it is because several of its forms fit."""
+
     value: Json
     fixes: list[Fix]
+    undecided: bool = False
 
 
 class Search:
@@ -64,15 +67,20 @@ class Search:
         if hints is not None and not _holds_one(spot.value):
             return inside  # it has the right type, and more than a wrapper would hold
         opened: list[Reading] = []
+        undecided = inside.undecided
         for rank in RANKS:
             others = list(self._others(spot, rank))
             if not others:
                 continue
             fitting = [each for each in (inside, *others) if each.fixes and _fits(each, spot)]
+            # A form that could go on in two ways is still a rival of one that fits.
+            undecided = undecided or any(each.undecided for each in others)
             if fitting:
-                return _only(fitting) or Reading(spot.value, [])
+                return (not undecided and _only(fitting)) or Reading(spot.value, [], True)
             opened += [each for each in others if _opens(each, spot)]
-        return (not inside.fixes and _only(opened)) or inside
+        reading = (not inside.fixes and _only(opened)) or inside
+        reading.undecided = undecided
+        return reading
 
     def _others(self, spot: Spot, rank: dict[str, Rewrite]) -> Iterator[Reading]:
         if len(spot.made) == _MAX_AT_ONE_PATH:
@@ -89,10 +97,10 @@ class Search:
                 further = self.mended(
                     Spot(spot.site, other, spot.place, spot.path, spot.key, fix, made)
                 )
-                yield Reading(further.value, [fix, *further.fixes])
+                yield Reading(further.value, [fix, *further.fixes], further.undecided)
 
     def _inside(self, spot: Spot, hints: Hints) -> Reading:
-        value, fixes = spot.value, []
+        value, fixes, undecided = spot.value, [], False
         if not (isinstance(value, (dict, list)) and spot.place.allows_type(value)):
             return Reading(value, [])
         pending: dict[Json, tuple[Hints, Fix | None]]
@@ -123,7 +131,8 @@ class Search:
                 reading = self.mended(member, inner)
                 value[key] = reading.value
                 fixes += reading.fixes
-        return Reading(value, fixes)
+                undecided = undecided or reading.undecided
+        return Reading(value, fixes, undecided)
 
 
 def _holds_one(value: Json) -> bool:

@@ -67,3 +67,21 @@ def test_an_object_with_the_wrong_keys_is_the_value_and_a_date_is_written_as_jso
     schema, policy = closed(at=closed(day=TEXT)), {"convert": {"/at": "own:day"}}
     outcome = repaired(schema, sent, repair=policy, functions={"own:day": day})
     assert outcome.contract == {"at": {"day": "2027-03-05"}}
+
+
+@pytest.mark.parametrize("sent", [{"N": "2"}, {"output": {"n": "2"}}, {"n": ["2"]}])
+@pytest.mark.parametrize(
+    ("own", "meant"),
+    [
+        ({"convert": {"/n": "own:hours"}}, 120),
+        ({"aliases": {"/n": {"2": 120}}}, 120),
+        ({"convert": {"/n": "own:declines"}}, 2),
+    ],
+)
+def test_the_types_own_fix_comes_first_for_a_value_that_is_laid_bare(sent, own, meant):
+    functions = {
+        "own:hours": lambda value: int(value) * 60 if isinstance(value, str) else None,
+        "own:declines": lambda value: None,
+    }
+    outcome = repaired(closed(n=WHOLE), sent, repair={"lossless": [""], **own}, functions=functions)
+    assert outcome.contract == {"n": meant}

@@ -224,3 +224,46 @@ def test_it_mends_what_only_a_pydantic_model_refuses():
     assert outcome.text == b'{"qty":12,"due_on":"2027-03-05"}'
     outcome = repaired(Order, {"qty": 1, "fee": "1,200.50", "tip": ""})
     assert outcome.text == b'{"qty":1,"fee":1200.50}'
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        *("Berlin und Bonn", "Lyon ou Nice", "Vigo y Lugo", "Омск и Томск", "北京和上海"),
+        *("서울 및 부산", "دبي وعمان", "Leeds AND York", "Leeds\u2028York", "Leeds\uff5cYork"),
+        *("1. Leeds 2. York", "- Leeds - York", {"value": "Leeds, York"}, {"x": "None"}),
+    ],
+)
+def test_what_may_be_several_items_is_not_made_one(sent):
+    assert repaired(closed(x=listed(TEXT)), {"x": sent}).reason == "invalid"
+
+
+@pytest.mark.parametrize("sent", ["Bank of Italy", "Buy a hat in Bonn", "Vitamin E oil", "和平"])
+def test_a_word_that_only_looks_like_a_joint_leaves_one_item(sent):
+    assert repaired(closed(x=listed(TEXT)), {"x": sent}).contract == {"x": [sent]}
+
+
+@pytest.mark.parametrize(("locale", "sent"), [("cs_CZ", "Praha a Brno"), ("nl", "Ede of Epe")])
+def test_the_locale_adds_its_own_joints(locale, sent):
+    assert repaired(closed(x=listed(TEXT)), {"x": sent}).accepted
+    assert not repaired(closed(x=listed(TEXT)), {"x": sent}, locale=locale).accepted
+
+
+@pytest.mark.parametrize(
+    ("schema", "sent"),
+    [
+        (listed(options("read", "write", "read_write")), "read write"),
+        (listed(options("read", "write", "read_write")), {"value": "Read Write"}),
+        (listed(WHOLE), "10 200 300"),
+        (WHOLE, "+4917012345678"),
+    ],
+)
+def test_a_rival_reading_counts_however_it_is_reached(schema, sent):
+    assert repaired(closed(x=schema), {"x": sent}).reason == "invalid"
+
+
+def test_the_title_of_one_choice_is_no_wrapper_since_it_says_which_is_meant():
+    approve, reject = (closed(why=TEXT) | {"title": title} for title in ("Approve", "Reject"))
+    sent = {"x": {"Reject": {"why": "late"}}}
+    assert repaired(closed(x={"anyOf": [approve, reject]}), sent).reason == "invalid"
+    assert repaired(closed(x=nullable(reject)), sent).contract == {"x": {"why": "late"}}
