@@ -7,10 +7,11 @@ alike in their type, their reason, and the code and path pattern of their first 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import get, starred
-from ...schemas.json.values import MISSING, Json, canonical, parse
+from ...schemas.json.values import MISSING, Json, canonical, parse_again
 from ...schemas.outcome import Outcome, Reason
 from ..receipts.history import last_document
 from .questions import questions
@@ -26,8 +27,13 @@ class Asked:
 
 def names(issue: Issue) -> tuple[str, ...]:
     """What a whole group calls the issue's causes: their patterns, if those tell them apart."""
-    patterns = tuple(map(starred, issue.causes))
-    return patterns if len(patterns) == len(set(patterns)) else tuple(issue.causes)
+    return _names(tuple(issue.causes))
+
+
+@lru_cache(maxsize=256)
+def _names(causes: tuple[str, ...]) -> tuple[str, ...]:
+    patterns = tuple(map(starred, causes))
+    return patterns if len(patterns) == len(set(patterns)) else causes
 
 
 def glance(failed: Outcome) -> Json:
@@ -37,9 +43,9 @@ def glance(failed: Outcome) -> Json:
     if failed.repairs:
         return last_document(failed)
     try:
-        return parse(failed.input.raw or b"")
+        return parse_again(failed.input.raw or b"")  # only what was readable has questions
     except ValueError:
-        return MISSING
+        return last_document(failed)
 
 
 def likenesses(failed: Outcome, document: Json) -> dict[bytes, list[Issue]]:

@@ -112,12 +112,12 @@ class Queue:
 
     def groups(self) -> Iterator[Shown]:
         """Those with an open member, the largest first."""
-        groups = list(self._groups.values())
-        groups.sort(key=lambda group: -len(self.still_open(group.members)))
-        for group in groups:
+        found = []
+        for group in self._groups.values():
             group.members.sort(key=_PLACE)
-            if not (members := self.still_open(group.members)):
-                return
+            if members := self.still_open(group.members):
+                found.append((group, members))
+        for group, members in sorted(found, key=lambda each: -len(each[1])):
             check = _check(group, len(members))
             check.update("".join([member.key for member in group.members]).encode())
             name = f"{group.key[:3].hex()}-{len(members)}-{check.hexdigest()}"
@@ -152,17 +152,22 @@ def _check(group: Group, count: int) -> "hashlib.blake2b":
 
 def _description(failed: Outcome, issue: Issue | None, document: Json) -> tuple[bytes, bytes]:
     """What many groups have in common, and the rest."""
-    shared: dict[str, Json] = {"type": failed.type, "reason": failed.reason}
-    shared["code"], shared["path"] = (issue.code, starred(issue.path)) if issue else (None, None)
+    paths = names(issue) if issue and failed.reason is Reason.NEEDS_CLARIFICATION else ()
+    shared: dict[str, Json] = {
+        "type": failed.type,
+        "reason": str(failed.reason),
+        "code": issue and issue.code,
+        "path": paths[0] if len(paths) == 1 else issue and starred(issue.path),
+    }
     own: dict[str, Json] = {"message": _cut(issue.message if issue else failed.detail or "")}
-    if issue and failed.reason is Reason.NEEDS_CLARIFICATION:
-        paths = names(issue)
-        shared |= {"path": paths[0], "candidates": issue.candidates}
+    if issue and paths:
+        shared["candidates"] = issue.candidates
         if len(paths) > 1:
-            shared |= {"path": starred(issue.path), "paths": paths}
-        values = {name: get(document, at) for name, at in zip(paths, issue.causes, strict=True)}
-        found = {name: _brief(value) for name, value in values.items() if value is not MISSING}
-        own |= {"question": _cut(issue.question or issue.message), "found": found}
+            shared["paths"] = paths
+        own["question"], own["found"] = _cut(issue.question or issue.message), {}
+        for name, path in zip(paths, issue.causes, strict=True):
+            if (value := get(document, path)) is not MISSING:
+                own["found"][name] = _brief(value)
     # A copy, since orjson leaves each result a kilobyte to grow in.
     return dumps_checked(shared), bytes(memoryview(dumps_checked(own)))
 

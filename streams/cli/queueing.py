@@ -80,10 +80,12 @@ def open_store(
 
 
 @contextlib.contextmanager
-def changing_nothing() -> Iterator[None]:
+def changing_nothing(store: Store) -> Iterator[None]:
     try:
         yield
     except NotOpen as error:
+        for damaged in store.damaged:  # what was looked for may have stood there
+            note(damaged)
         advice = "Nothing was done; `micropatch inbox` lists what is open"
         raise MicropatchError(f"{error}. {advice}") from None
 

@@ -21,6 +21,7 @@ from .store import Settled, Take, Tell
 
 _Write = Callable[[Ledger, Record, Outcome], str | None]
 """Queues one record's settlement, or says why it cannot."""
+_KEPT_BYTES = 2**24
 
 
 class KafkaStore:
@@ -33,6 +34,7 @@ class KafkaStore:
         self._queue = Queue()
         self._next_failure: dict[int, int] = {}
         self._next_entry: dict[int, int] = {}
+        self._kept: dict[int, Record] = {}
 
     def queue(self) -> Queue:
         run_quietly(self._read_on())
@@ -124,22 +126,33 @@ class KafkaStore:
         self, members: Sequence[Member]
     ) -> AsyncGenerator[tuple[Record, Outcome], None]:
         wanted = {member.place: member for member in members}
-        if not wanted:
+        async with contextlib.aclosing(self._at(set(wanted))) as records:
+            async for record in records:
+                place, found = _place(record), read_outcome(record.value or b"", location(record))
+                if isinstance(found, Outcome) and fingerprint(found.input) == wanted[place].key:
+                    del wanted[place]
+                    yield record, found
+        for member in wanted.values():  # retention took these since they were listed
+            self._queue.close(member.key)
+
+    async def _at(self, places: set[int]) -> AsyncGenerator[Record, None]:
+        """The last that were read are kept, since an answer checks its records and then sends."""
+        if places <= self._kept.keys():
+            for record in [each for place, each in self._kept.items() if place in places]:
+                yield record
             return
-        start = dict(self._next_failure)
-        for partition, offset in map(_where, wanted):
+        start, room, self._kept = dict(self._next_failure), _KEPT_BYTES, {}
+        for partition, offset in map(_where, places):
             start[partition] = min(start[partition], offset)
         async with contextlib.aclosing(read(self._cluster, FAILED, start=start)) as records:
             async for record in records:
-                if member := wanted.get(_place(record)):
-                    found = read_outcome(record.value or b"", location(record))
-                    if isinstance(found, Outcome) and fingerprint(found.input) == member.key:
-                        del wanted[member.place]
-                        yield record, found
-                    if not wanted:
+                if (place := _place(record)) in places:
+                    places.remove(place)
+                    if (room := room - len(record.value or b"")) > 0:
+                        self._kept[place] = record
+                    yield record
+                    if not places:
                         return
-        for member in wanted.values():  # retention took these since they were listed
-            self._queue.close(member.key)
 
     async def _settle(self, members: Sequence[Member], write: _Write) -> tuple[Settled, set[str]]:
         """Also returns the fingerprints that this run has closed."""

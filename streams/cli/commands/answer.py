@@ -99,7 +99,7 @@ def command(
     check_text(*words, group or "", *only, *skip)
     if group is not None:
         store = open_store(file, cluster, answers_with=types, wait=wait, **models)
-        with changing_nothing():
+        with changing_nothing(store):
             _for_group(store, chosen(store, group, only, skip), words, by, dry_run, as_json)
         return
     needs_group(only, skip)

@@ -65,7 +65,7 @@ def command(
     if (id is None) == (group is None):
         raise click.UsageError("give a record's id or --group, and the reason as --note TEXT")
     store = open_store(file, cluster)
-    with changing_nothing():
+    with changing_nothing(store):
         if group is None:
             needs_group(only, skip)
             settled = dismiss(store, [_record(store, id or "", which)], by, note)

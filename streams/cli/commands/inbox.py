@@ -85,7 +85,7 @@ def command(
         serve(store, scope, by, port, click.echo)
         return
     if group is not None:
-        with changing_nothing():
+        with changing_nothing(store):
             print_members(store, store.queue().shown(group), as_json)
     elif export is not None:
         _export(store, scope, export)

@@ -142,6 +142,22 @@ def test_one_correction_is_only_for_members_with_the_same_wrong_value(tmp_path):
     assert units == [["kg", "each"], ["kg", "kg"]]
 
 
+def test_a_group_of_tool_calls_in_events_keeps_each_event(tmp_path):
+    def event(id, unit):
+        return {"id": id, "name": "weather", "input": {"unit": unit}}
+
+    schema = {"type": "object", "properties": {"unit": {"enum": ["celsius"]}}}
+    (tmp_path / "tools.json").write_text(json.dumps([{"name": "weather", "input_schema": schema}]))
+    (type := tmp_path / "tools.yaml").write_text("tools: tools.json")
+    events, layout = "\n".join(json.dumps(event(id, "°C")) for id in "ab"), ["--type-from=/name"]
+    layout += ["--contract-at=/input"]
+    failed = call("repair", "--type", type, "--lines", "-", *layout, input=events)
+    (file := tmp_path / "outcomes.jsonl").write_bytes(failed.stdout_bytes)
+    assert answer(file, largest(file), "celsius", *layout, type=type).stderr == "2 accepted\n"
+    assert [each["event"] for each in accepted_in(file)] == [event(id, "celsius") for id in "ab"]
+    assert groups(file) == []
+
+
 def test_a_lock_wins_over_a_groups_answer(tmp_path):
     type = write_type(tmp_path, locked=["/currency"])
     file = repaired(tmp_path, *(submission(order(currency="GBP"), id) for id in "ab"), type=type)
@@ -226,6 +242,15 @@ def test_a_damaged_or_newer_line_is_named_and_nothing_is_changed(tmp_path, spoil
     assert (listed.exit_code, words in listed.stderr) == (status, True)
     for done in (answer(file, group, "net_margin"), dismiss(file, "--group", group)):
         assert (done.exit_code, words in done.stderr) == (2, True)
+    assert file.read_bytes() == before
+
+
+def test_a_member_that_was_damaged_after_the_listing_is_named(tmp_path):
+    file = repaired(tmp_path, *asking(2))
+    group = largest(file)
+    file.write_bytes(before := file.read_bytes()[:-40])
+    for done in (answer(file, group, "net_margin"), dismiss(file, "q1")):
+        assert (done.exit_code, "outcomes.jsonl:2" in done.stderr) == (2, True)
     assert file.read_bytes() == before
 
 
