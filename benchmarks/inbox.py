@@ -1,0 +1,133 @@
+"""What the inbox costs with many failed records, beside `report` and a single answer."""
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from micropatch.streams.demo.contracts import METRIC, analysis
+from support.broker import running
+from support.kafka_client import Topics
+from support.kafka_process import MICROPATCH, WorkerProcess, environment
+from support.operating import repaired, submission
+
+GROUP = 1000
+# A child's peak memory starts at its parent's, so a small process stands in between.
+_METER = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[2:]).pid, 0)
+open(sys.argv[1], "w").write(f"{status} {usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}")
+"""
+
+
+def failures(folder: Path, count: int, words: int, rounds: int) -> Iterator[tuple[str, bytes]]:
+    """Copies of real outcomes, each with an id and a request of its own, and one of some words.
+
+    Each round has a group to answer, whose members are spread evenly among the rest.
+    """
+    contracts = [analysis({METRIC: word}) for word in ("margin", "WORD")]
+    contracts.append(analysis({"/current_clause/intent": "WORD"}))
+    batch = [submission(each, "NAME") for each in contracts]
+    for each in batch:
+        each["context"] = each["context"] | {"request": "Why did it fall in NAME?"}
+    asked, unknown, invalid = repaired(folder, *batch).read_bytes().splitlines()
+    for n in range(count):
+        line, word = (invalid if n % 10 == 9 else unknown), f"w{n % words}"
+        if (round := n % (count // GROUP)) < rounds:
+            line, word = unknown, f"group{round}"
+        elif n % 10 == 8 and words < count:
+            line = asked
+        yield f"q{n}", line.replace(b"NAME", b"q%d" % n).replace(b"WORD", word.encode())
+
+
+class Meter:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._runs: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
+
+    def run(self, name: str, *words: object) -> Path:
+        """Returns the file that has what the command printed."""
+        usage, printed = self._folder / "usage", self._folder / "printed"
+        command = [sys.executable, "-S", "-c", _METER, usage, *MICROPATCH, *words]
+        began = time.monotonic()
+        with printed.open("wb") as out:
+            done = subprocess.run(
+                list(map(str, command)), stdout=out, stderr=subprocess.PIPE, env=environment()
+            )
+        seconds = time.monotonic() - began
+        status, cpu, peak = map(float, usage.read_text().split())
+        assert status == 0, done.stderr.decode()
+        megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+        self._runs[name].append((seconds, cpu, megabytes))
+        return printed
+
+    def print(self) -> None:
+        medians = {}
+        for name, runs in self._runs.items():
+            seconds, cpu, peaks = zip(*runs, strict=True)
+            clock, used = medians[name] = statistics.median(seconds), statistics.median(cpu)
+            print(f"  {name:15} {clock:6.1f} s  {used:6.1f} s of CPU  {max(peaks):4.0f} MB")
+        for ours, base in (("inbox", "report"), ("answer --group", "answer")):
+            clock, used = (a / b for a, b in zip(medians[ours], medians[base], strict=True))
+            print(f"  {ours} / {base}: {clock:.2f} by the clock, {used:.2f} in CPU", flush=True)
+
+
+def measure(folder: Path, count: int, rounds: int, report: list, where: list) -> None:
+    meter, answer = Meter(folder), ["answer", "--by", "me", "--type", "analysis", *where]
+    for round in range(rounds):
+        meter.run("report", "report", *report, "--json")
+        with meter.run("inbox", "inbox", *where).open() as listed:
+            groups = [json.loads(line) for line in listed]
+        assert sum(group["count"] for group in groups) == count - round * (GROUP + 1)
+        (group,) = (each for each in groups if each.get("found") == {METRIC: f"group{round}"})
+        meter.run("answer", *answer, f"q{rounds + round}", "revenue")
+        verdicts = meter.run("answer --group", *answer, "--group", group["group"], "revenue")
+        statuses = [json.loads(line)["status"] for line in verdicts.read_bytes().splitlines()]
+        assert statuses == ["accepted"] * GROUP
+    print(f"  {len(groups):,} groups")
+    meter.print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--records", type=int, default=100_000, help="in tens of thousands")
+    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 5))
+    parser.add_argument("--kafka", action="store_true", help="on a real broker, not on a file")
+    given = parser.parse_args()
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        broker = stack.enter_context(running()) if given.kafka else None
+        for title, words in (("alike", 200), ("unlike", given.records)):
+            print(
+                f"{given.records:,} failed records, mostly {title}; load {os.getloadavg()[0]:.1f}"
+            )
+            records = failures(folder, given.records, words, given.rounds)
+            if broker is None:
+                with (file := folder / "failed.jsonl").open("wb") as out:
+                    out.writelines(line + b"\n" for _, line in records)
+                print(f"  {file.stat().st_size / 1e6:.0f} MB")
+                measure(folder, given.records, given.rounds, [file], ["--file", file])
+                continue
+            topics = Topics(broker.address)
+            where = ["--broker", topics.address, "--prefix", topics.prefix]
+            with WorkerProcess(topics) as worker:
+                worker.await_ready()
+                topics.send(
+                    ({"value": line, "headers": {"micropatch-id": id}} for id, line in records),
+                    "failed",
+                )
+                measure(folder, given.records, given.rounds, where, where)
+
+
+if __name__ == "__main__":
+    main()
