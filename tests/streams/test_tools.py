@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
 from click.testing import CliRunner
@@ -69,11 +71,12 @@ def text(given):
 def sdk_objects():
     from anthropic.types import Message
     from openai.types.chat import ChatCompletion
-    from openai.types.responses import Response
 
     completion = ChatCompletion.model_validate(chat())
     yield from (completion, completion.choices[0], completion.choices[0].message)
-    yield from (Response.construct(**responses()), Message.construct(**anthropic()))
+    yield Message.construct(**anthropic())
+    if find_spec("openai.types.responses"):  # the oldest SDK that we allow is older than that API
+        yield import_module("openai.types.responses").Response.construct(**responses())
 
 
 @pytest.fixture(scope="module")
