@@ -109,7 +109,7 @@ def _several(name, kind, default, help):
 @click.option("--model", help="openai:NAME, anthropic:NAME or replay:FILE. Without one, a run that "
               "needs it is shown as not run, with the size of its first request.")  # fmt: skip
 @_several("--condition", click.Choice(CONDITIONS), CONDITIONS, "How to repair.")
-@_several("--size", click.IntRange(16), (16, 100, 1000), "Entities in the graph.")
+@_several("--size", click.IntRange(5), (16, 100, 1000), "Entities in the graph.")
 @_several("--source", click.Choice(["given", "none"]), ("given", "none"), "In the context, or not.")
 @_several("--defect", click.Choice(DEFECTS), (), "This defect alone, in place of the mixed eight.")
 @click.option("--each", is_flag=True, help="Each of the six defects alone.")
@@ -122,6 +122,8 @@ def _several(name, kind, default, help):
     "--record", type=click.Path(dir_okay=False), help="Keep the replies, for replay:FILE."
 )
 def main(model, condition, size, source, defect, each, seeds, seconds, summary, record):
+    if min(size) < 8 and not (each or defect):
+        raise click.UsageError("eight defects need eight entities; raise --size, or give --defect")
     try:
         opened = open_model(model) if model else None
         opened = Recorder(opened, record) if opened and record else opened
