@@ -63,7 +63,7 @@ class Convergence(Protocol):
 
 def near_the_cause(round: Round) -> list[Target]:
     # A copy, since the targets hold parts of it and go to a patcher that may be the user's own.
-    return narrow(round.contract_type, parse_checked(round.case.text), round.issues)
+    return narrow(round, parse_checked(round.case.text))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,7 @@ from .causes.locate import located
 from .deterministic.fixes.fix import CannotFix
 from .deterministic.propose import with_fixes
 from .loop import loop_of
+from .micro_patch.keys import has_remedy
 from .validator.admit import is_call_without_arguments
 
 
@@ -80,14 +81,14 @@ def open_issues(contract_type: ContractType, case: Case) -> list[Issue]:
 
 
 def patchable(contract_type: ContractType, case: Case) -> list[Issue]:
-    """The issues that setting one authorized value could cure, with no wider doubt around it."""
+    """The issues that one authorized operation could cure, with no wider doubt around it."""
     authority = authority_of(contract_type, Tier.MICRO_PATCH)
     contract = case.contract
     doubted = [issue.target for issue in case.issues if issue.kind != "local"]
     return [
         issue
         for issue in case.issues
-        if issue.code != "additional_properties"
+        if (not issue.unknown_key or has_remedy(contract_type, contract, issue.path))
         and not any(related(issue.target, path) for path in doubted)
         and any(
             authority.denial(path) is None

@@ -46,6 +46,11 @@ class Issue:
         return self.suspects if self.suspects and self.cause is None else (self.target,)
 
     @property
+    def unknown_key(self) -> bool:
+        """Whether `path` is a key that the schema does not allow."""
+        return self.code == "additional_properties" and self.path == self.target
+
+    @property
     def key(self) -> tuple[str, str]:
         """What makes two issues the same failure, whatever value each message quotes."""
         return self.code, self.path

@@ -1,7 +1,7 @@
 """A value that tier 2 asks for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 
 from .issue import Issue
 from .json.values import Json
@@ -11,7 +11,9 @@ from .json.values import Json
 class Target:
     """A value to ask for. The model knows it by `name`; only code knows its `path`.
 
-    `choices` are all the values that the schema lists, or none: never some of them.
+    `choices` are all the values that the schema lists, or none: never some of them. `request` is
+    the user's, and `description` the field's. A `removable` key may be taken away. For an
+    `unknown` key, `absent` has each key that could take its value, with its description.
     """
 
     name: str
@@ -20,3 +22,13 @@ class Target:
     schema: Json
     choices: Sequence[Json]
     facts: dict[str, Json]
+    _: KW_ONLY
+    request: str = ""
+    description: str = ""
+    removable: bool = False
+    absent: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def unknown(self) -> bool:
+        """Whether it is the key that is wrong, and not its value."""
+        return any(issue.unknown_key and issue.target == self.path for issue in self.issues)

@@ -10,48 +10,19 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from micropatch import ModelUnavailable
+from once import Once
+
 from micropatch.router.flow import Flow
 from micropatch.schemas.policy import MicroPatch
 from micropatch.streams.evaluation.cases import read_cases
 from micropatch.streams.evaluation.run import evaluate
 from micropatch.streams.evaluation.score import RIGHT, WRONG, Score
 from micropatch.streams.loader import load_types
-from micropatch.streams.models import open_model
-from micropatch.streams.models.recording import Recorder, Replay
 
 HERE = Path(__file__).parent
 HALVES = ("choose", "report")
 DEFAULT = MicroPatch(allow=())
 FLOORS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-
-
-class Once:
-    """Asks for log-probabilities every time, so that one reply serves every condition."""
-
-    price = None
-
-    def __init__(self, replies, live):
-        self._live = live and Recorder(open_model(live), replies)
-        self._replies = replies
-        self._replay = Replay(replies) if not live or replies.stat().st_size else None
-        self.name = live or self._replay.name
-        self.logprobs = True
-
-    async def complete(self, request):
-        reply = await self._recorded(replace(request, logprobs=True))
-        return reply if self.logprobs else replace(reply, logprobs=None)
-
-    async def _recorded(self, request):
-        try:
-            if self._replay:
-                return await self._replay.complete(request)
-        except ModelUnavailable:
-            if not self._live:
-                raise
-        reply = await self._live.complete(request)
-        self._replay = Replay(self._replies)
-        return reply
 
 
 def conditions(floors):

@@ -4,7 +4,17 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from ...schemas.issue import Issue
-from ...schemas.json.pointer import covered, covers, find, get, label, leaves, lineage, overlaps
+from ...schemas.json.pointer import (
+    covered,
+    covers,
+    find,
+    get,
+    label,
+    leaves,
+    lineage,
+    overlaps,
+    parent,
+)
 from ...schemas.json.values import MISSING, Json, is_number, same
 from ...schemas.patch import Operation
 from .diff import changes, diff
@@ -17,6 +27,7 @@ class Authority(NamedTuple):
 
     `reserved` values belong to code or to a resolver. Unlike a locked one, such a value may arrive
     or leave with the item that holds it. `resolved` are those of them that are identities.
+    `unknown` are the pointers of keys that the schema does not allow: renaming one loses nothing.
     `name` is the policy's key.
     """
 
@@ -28,6 +39,7 @@ class Authority(NamedTuple):
     remove: Sequence[str] = ()
     failing: Collection[str] = ()
     cleared: Collection[str] = ()
+    unknown: Collection[str] = ()
     failing_only: bool = False
     max_operations: int | None = None
 
@@ -82,8 +94,9 @@ class Authority(NamedTuple):
                 yield _reserved(operation["path"])
             elif operation["op"] == "replace":
                 yield from map(_reserved, self._renamed(before, operation))
+        arrived = [(parent(path), new) for path, old, new in changed if old is MISSING]
         for path, old, new in successors(before, after, self.failing, self.remove):
-            if is_lost(old, new):
+            if is_lost(old, new) and not (path in self.unknown and _take(arrived, path, old)):
                 yield self.removal(path)
 
     def _renamed(self, before: Json, operation: Operation) -> Iterator[str]:
@@ -99,6 +112,15 @@ class Authority(NamedTuple):
             f"the content of {label(path)} would be lost, and it is outside {self.name}.remove"
         )
         return Issue("removal", path, message)
+
+
+def _take(arrived: list[tuple[str, Json]], path: str, value: Json) -> bool:
+    """Whether the value came to a new key beside `path`. Each new key accounts for one old one."""
+    for index, (holder, new) in enumerate(arrived):
+        if holder == parent(path) and same(value, new):
+            del arrived[index]
+            return True
+    return False
 
 
 def _hit(pattern: str, path: str, old: Json, new: Json) -> Iterator[str]:

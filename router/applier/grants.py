@@ -42,6 +42,7 @@ def authority_of(
         remove=declared.remove,
         failing=failing,
         cleared=_cleared(issues),
+        unknown={i.path for i in issues if i.unknown_key and tier is Tier.MICRO_PATCH},
         failing_only=getattr(declared, "failing_only", False),
         max_operations=getattr(declared, "max_operations", None),
     )

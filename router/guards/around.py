@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ...schemas.issue import Issue, Refused
-from ...schemas.json.pointer import label, related, within
+from ...schemas.json.pointer import child, label, parent, related, within
 from ...schemas.json.values import MISSING
 from ...schemas.model import ModelReply
 from ...schemas.patch import Operation, Tier
@@ -77,6 +77,7 @@ def guarded_patch(patcher: Patcher, round: Round, targets: Sequence[Target]) -> 
         return other
     second = patched(contract, other) if isinstance(other, list) else contract
     paths = [*named.values(), *(each.path for each in change.every)]
+    paths += [child(parent(target.path), key) for target in targets for key in target.absent]
     doubts = unconfirmed(change, paths, after, contract if isinstance(second, Issue) else second)
     return _held(targets, doubts) or answer
 

@@ -2,24 +2,45 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from ...schemas.contract_type import ContractType
 from ...schemas.identity import Table
 from ...schemas.issue import Issue
-from ...schemas.json.pointer import child, get, members, overlaps, parent, split, within
-from ...schemas.json.values import MISSING, Json
+from ...schemas.json.pointer import (
+    child,
+    get,
+    label,
+    leaves,
+    members,
+    overlaps,
+    parent,
+    split,
+    within,
+)
+from ...schemas.json.values import MISSING, Json, dumps
 from ...schemas.references import References
+from ...schemas.shape.outline import Outline
 from ...schemas.target import Target
+from ..calls.size import cut, size_of
+from ..guards.change import key_of
+from ..guards.planted_text import gives_orders
+from ..round import Round
 from .cap import capped
+from .keys import absent_keys, is_removable
+from .passages import as_text
 
 _MAX_FACTS = 8
 _MAX_NAME = 64
+_MAX_MOVED = 160
 _PLAIN_NAME = re.compile(r"[\w.-]{1,24}", re.ASCII)
 
 
-def narrow(contract_type: ContractType, contract: Json, issues: Sequence[Issue]) -> list[Target]:
+def narrow(round: Round, contract: Json) -> list[Target]:
     """A target for each cause that can be shown within the cap."""
+    contract_type, issues = round.contract_type, round.issues
+    request = as_text(round.case.input.context.get("request"))
     references = (
         References(contract_type.spec.references, contract)
         if contract_type.spec.references
@@ -35,19 +56,69 @@ def narrow(contract_type: ContractType, contract: Json, issues: Sequence[Issue])
         number = len(targets)
         while name in targets:
             name = f"{stem}_{(number := number + 1)}"
-        choices = contract_type.outline.choices(path, contract)
-        facts, needed = _facts(contract, path, own, bool(choices))
-        if references:
-            facts |= {k: v for k, v in _neighbours(references, contract, path) if k not in facts}
-        for pattern, resolver in contract_type.resolvers.items():
-            if isinstance(resolver, Table) and overlaps(pattern, path):
-                facts[f"known values of {split(pattern)[-1]}"] = list(resolver.identities)
-        whole = Target(
-            name, path, tuple(own), contract_type.outline.at(path, contract), choices, facts
-        )
-        if target := capped(whole, needed):
-            targets[name] = target
+        bare = Target(name, path, tuple(own), False, (), {})
+        if bare.unknown:
+            target: Target | None = _for_key(contract_type, contract, bare)
+        else:
+            target = _for_value(contract_type, contract, bare, references)
+        if target:
+            # Taking a value away would quiet a rule, and hide what the rule found.
+            optional = bare.unknown or not round.case.shaped
+            targets[name] = replace(
+                target,
+                request=_to_show(contract_type, request, target),
+                removable=optional and is_removable(contract_type, contract, path),
+            )
     return list(targets.values())
+
+
+def _for_value(
+    contract_type: ContractType, contract: Json, bare: Target, references: References | None
+) -> Target | None:
+    outline, path = contract_type.outline, bare.path
+    choices = outline.choices(path, contract)
+    facts, needed = _facts(contract, path, bare.issues, bool(choices))
+    if references:
+        facts |= {k: v for k, v in _neighbours(references, contract, path) if k not in facts}
+    for pattern, resolver in contract_type.resolvers.items():
+        if isinstance(resolver, Table) and overlaps(pattern, path):
+            facts[f"known values of {split(pattern)[-1]}"] = list(resolver.identities)
+    whole = replace(bare, schema=outline.at(path, contract), choices=choices, facts=facts)
+    return capped(replace(whole, description=_described(outline, contract, path)), needed)
+
+
+def _for_key(contract_type: ContractType, contract: Json, bare: Target) -> Target:
+    """The value moves untouched, so the start of a long one is enough to show."""
+    path, value = bare.path, get(contract, bare.path)
+    if size_of(value) > _MAX_MOVED:
+        value = cut(value if isinstance(value, str) else dumps(value).decode(), _MAX_MOVED)
+    absent = {
+        key: _described(contract_type.outline, contract, child(parent(path), key))
+        for key in absent_keys(contract_type, contract, path)
+    }
+    question = f"{label(path)} is not allowed. Does it mean another key, or should it go?"
+    issues = tuple(replace(issue, question=issue.question or question) for issue in bare.issues)
+    facts = {cut(split(path)[-1], _MAX_MOVED): value}
+    return replace(bare, issues=issues, facts=facts, absent=absent)
+
+
+def _described(outline: Outline, contract: Json, path: str) -> str:
+    """A list's item that has no description goes by the list's."""
+    note = outline.at(path, contract).get("description")
+    if not note and path and isinstance(get(contract, parent(path)), list):
+        return _described(outline, contract, parent(path))
+    return str(note or "")
+
+
+def _to_show(contract_type: ContractType, request: str, target: Target) -> str:
+    """The request, unless it is among the facts. A line that gives the model orders stays out."""
+    if any(request == leaf for _, leaf in leaves(target.facts)):
+        return ""
+    policy, key = contract_type.policy.micro_patch, key_of(target.path)
+    if not (policy and "planted_text" in policy.guards and gives_orders(request, key)):
+        return request
+    lines = [line for line in request.splitlines() if not gives_orders(line, key)]
+    return "" if gives_orders(rest := "\n".join(lines), key) else rest.strip()
 
 
 def _outermost(path: str, paths: set[str]) -> str:

@@ -1,51 +1,119 @@
-"""The default patcher: a small model gives values for named targets, and code writes the patch."""
+"""The default patcher: a small model answers for named targets, and code writes the patch.
+
+Unknown keys are asked about first, since one that moves may fill a key that is missing.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ...schemas.issue import Issue, Refused
-from ...schemas.json.values import Json, show
-from ...schemas.model import ModelReply
-from ...schemas.patch import Tier
+from ...schemas.json.pointer import child, get, parent
+from ...schemas.json.values import Json, same, show
+from ...schemas.model import ModelRequest
+from ...schemas.patch import Operation, Tier
 from ...schemas.target import Target
 from ..applier.rfc6902 import set_value
-from ..calls.dialogue import ANY_OBJECT, Dialogue, abstained, feedback, read_reply
+from ..calls.dialogue import (
+    ANY_OBJECT,
+    Abstained,
+    Dialogue,
+    Talk,
+    abstained,
+    feedback,
+    read_reply,
+)
 from ..round import Round
-from .form import constraints
-from .prompt import Question
+from .form import constraints, options
+from .prompt import DROP, Question
 
 _TOO_LARGE = "what a small model would need to see does not fit in 2 KB"
 
 
 def ask_for_values(round: Round, targets: Sequence[Target]) -> Dialogue:
-    case, outline = round.case, round.contract_type.outline
-    question = Question(case.contract, targets, case.shaped, feedback(case, Tier.MICRO_PATCH))
-    first, second = question.request(), replace(question, told=()).request(second=True)
-    if first is None or second is None:
-        return abstained(targets, _TOO_LARGE)
+    patch: list[Operation] = []
+    for unknown in (True, False):
+        filled = {operation["path"] for operation in patch}
+        asked = [t for t in targets if t.unknown == unknown and t.path not in filled]
+        answers = yield from _answers(round, asked)
+        if isinstance(answers, Abstained | Refused):
+            return answers
+        if not round.second:  # a second answer is only compared with the first
+            if unsure := [target for target in asked if answers[target.name] is None]:
+                return abstained(unsure)
+            if misfits := [t for t in asked if not _fits(round, t, answers[t.name])]:
+                return Refused(tuple(map(_misfit, misfits)))
+        patch += filter(None, (_operation(round, t, answers[t.name]) for t in asked))
+        if len({operation["path"] for operation in patch}) < len(patch):
+            return abstained(asked, "the model gave two unknown keys the same meaning")
+    return patch
 
-    values = _values((yield second if round.second else first), targets)
-    if isinstance(values, Refused):
-        return values
-    if not round.second:  # a second answer is only compared with the first
-        if unsure := [target for target in targets if values[target.name] is None]:
-            return abstained(unsure)
-        if misfits := [
-            t for t in targets if not outline.accepts(t.path, values[t.name], case.contract)
-        ]:
-            return Refused(tuple(map(_misfit, misfits)))
-    return [set_value(case.contract, t.path, values[t.name]) for t in targets]
+
+def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abstained | Refused]:
+    """One request for all the targets if they fit together, and otherwise one for each."""
+    if not targets:
+        return {}
+    case = round.case
+    told = () if round.second else feedback(case, Tier.MICRO_PATCH)
+    whole = Question(case.contract, targets, case.shaped, told, round.second)
+    requests = [(targets, _request(whole))]
+    if requests[0][1] is None:
+        requests = [([each], _request(replace(whole, targets=[each]))) for each in targets]
+    answers: dict[str, Json] = {}
+    former = None if targets[0].unknown else whole.former()
+    for group, request in requests:
+        if request is None or any(other is None for _, other in requests):
+            return abstained(targets, _TOO_LARGE)
+        given = read_reply((yield replace(request, former=former)), ANY_OBJECT)
+        if isinstance(given, Refused):
+            return given
+        names = [target.name for target in group]
+        given = _with_plain_moves(case.contract, group, given) if isinstance(given, dict) else {}
+        if not set(names) <= given.keys() <= {target.name for target in targets}:
+            message = f"expected a JSON object with exactly the keys {', '.join(names)}"
+            return Refused((Issue("bad_reply", "", message),))
+        answers |= {name: given[name] for name in names}
+    return answers
 
 
-def _values(reply: ModelReply, targets: Sequence[Target]) -> dict[str, Json] | Refused:
-    values = read_reply(reply, ANY_OBJECT)
-    names = [target.name for target in targets]
-    if isinstance(values, Refused) or (isinstance(values, dict) and values.keys() == set(names)):
-        return values
-    message = f"expected a JSON object with exactly the keys {', '.join(names)}"
-    return Refused((Issue("bad_reply", "", message),))
+def _request(question: Question) -> ModelRequest | None:
+    """No call is spent on an answer that the second question could not confirm."""
+    if question.second or replace(question, told=(), second=True).request():
+        return question.request()
+    return None
+
+
+def _with_plain_moves(
+    contract: Json, targets: Sequence[Target], given: dict[str, Json]
+) -> dict[str, Json]:
+    """A reply may also put an unknown key's own value under the key that it means."""
+    for target in (target for target in targets if target.name not in given):
+        value = get(contract, target.path)
+        for key in [k for k in target.absent if k in given and same(given[k], value)][:1]:
+            given = {k: v for k, v in given.items() if k != key} | {target.name: key}
+    return given
+
+
+def _fits(round: Round, target: Target, answer: Json) -> bool:
+    if target.removable and answer == DROP:
+        return True
+    if target.unknown:
+        return isinstance(answer, str) and answer in target.absent
+    return round.contract_type.outline.accepts(target.path, answer, round.case.contract)
+
+
+def _operation(round: Round, target: Target, answer: Json) -> Operation | None:
+    if target.removable and answer == DROP:
+        return {"op": "remove", "path": target.path}
+    if not target.unknown:
+        return set_value(round.case.contract, target.path, answer)
+    if not _fits(round, target, answer):
+        return None
+    return {"op": "move", "from": target.path, "path": child(parent(target.path), answer)}
 
 
 def _misfit(target: Target) -> Issue:
+    if target.unknown:
+        wanted = options([*target.absent, *[DROP] * target.removable])
+        return Issue("bad_value", target.path, f"expected {wanted}")
     wanted = show(constraints(target.schema), 200)
     return Issue("bad_value", target.path, f"the value does not fit {wanted}")

@@ -88,15 +88,15 @@ class Replay:
         }
 
     async def complete(self, request: ModelRequest, /) -> ModelReply:
-        key = _key(request)
-        # A guard may ask for log-probabilities that a patcher's own request did not.
-        reply = self._replies.get(key) or self._replies.get(_key(replace(request, logprobs=False)))
-        if reply is None:
-            raise ModelUnavailable(
-                f"{self.name} has no recorded reply to this request ({key[:12]}); "
-                "record it again with a live model"
-            )
-        return reply
+        for asked in filter(None, (request, request.former)):
+            # A guard may ask for log-probabilities that a patcher's own request did not.
+            for logprobs in (request.logprobs, False):
+                if reply := self._replies.get(_key(replace(asked, logprobs=logprobs))):
+                    return reply
+        raise ModelUnavailable(
+            f"{self.name} has no recorded reply to this request ({_key(request)[:12]}); "
+            "record it again with a live model"
+        )
 
 
 def _choose(path: str | os.PathLike[str], name: str | None, names: list[str]) -> str:

@@ -60,13 +60,15 @@ WIDE = {f"field_{n}": {"type": "integer", "minimum": 1, "maximum": 9} for n in r
     ],
 )
 @pytest.mark.parametrize("filler", ["word ", "語", '"\\\n'])
-def test_no_slice_and_no_feedback_breaks_the_cap(sent, tmp_path, field, filler):
+@pytest.mark.parametrize("asked", [0, 3000])
+def test_no_slice_and_no_feedback_breaks_the_cap(sent, tmp_path, field, filler, asked):
     schema = {"type": "object", "properties": {"value": field}, "required": ["value"]}
     text = json.dumps({f"note{n}": filler * 2000 for n in range(20)})
 
     def repair(model):
         policy = {"micro_patch": {"allow": ["/value"]}}
-        return gate(tmp_path, schema, repair=policy, patch_model=model).repair(text)
+        made = gate(tmp_path, schema, repair=policy, patch_model=model)
+        return made.repair(text, context={"request": "".join(f"{filler}{n}" for n in range(asked))})
 
     outcome, calls = sent(repair, lambda call: json.dumps({"value": [filler * 2000]}))
     assert all(call.size <= LIMIT for call in calls)

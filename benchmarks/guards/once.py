@@ -1,0 +1,35 @@
+"""A recording that a live model fills, so that a run can stop and go on."""
+
+from dataclasses import replace
+
+from micropatch import ModelUnavailable, open_model
+from micropatch.streams.models.recording import Recorder, Replay
+
+
+class Once:
+    """Asks for log-probabilities every time, so that one reply serves every condition."""
+
+    price = None
+
+    def __init__(self, replies, live):
+        self._live = live and Recorder(open_model(live), replies)
+        self._replies = replies
+        self._replay = Replay(replies) if not live or replies.stat().st_size else None
+        self.name = live or self._replay.name
+        self.logprobs = True
+
+    async def complete(self, request):
+        # Without `former`, a reply to an older wording cannot stand in for one to today's.
+        reply = await self._recorded(replace(request, logprobs=True, former=None))
+        return reply if self.logprobs else replace(reply, logprobs=None)
+
+    async def _recorded(self, request):
+        try:
+            if self._replay:
+                return await self._replay.complete(request)
+        except ModelUnavailable:
+            if not self._live:
+                raise
+        reply = await self._live.complete(request)
+        self._replay = Replay(self._replies)
+        return reply

@@ -1,0 +1,108 @@
+"""A real model on the invalid tool calls that `lossless` leaves: tier 2, and regeneration.
+
+    python benchmarks/guards/real_calls.py FOLDER REPLIES --model openai:NAME
+
+FOLDER holds `calls.jsonl`, each line with `question`, `request`, `schema` and `raw`, and the
+`score.py` that judges a result. Each request that REPLIES lacks is sent once and added to it.
+"""
+
+import argparse
+import hashlib
+import json
+import runpy
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+from once import Once
+
+from micropatch import Gate
+from micropatch.router.flow import Flow
+from micropatch.schemas.policy import MicroPatch
+from micropatch.schemas.submission import Submission
+from micropatch.streams.evaluation.bound import Wrong
+from micropatch.streams.evaluation.regeneration import regenerate
+from micropatch.streams.loader import make_type
+from micropatch.streams.runner import run_in_order
+
+HALVES = ("choose", "report")
+BY_CODE = {"framing": True, "lossless": [""], "budget": {"seconds": 3600}}
+GUARDS = MicroPatch(allow=()).guards
+WAYS = {
+    "default": {},
+    **{f"no-{guard}": {"guards": [g for g in GUARDS if g != guard]} for guard in GUARDS[1:]},
+    **{f"floor-{floor}": {"min_confidence": floor} for floor in (0.6, 0.8)},
+    "no-remove": {"remove": []},
+    "regeneration": None,
+}
+
+
+def digest(text):
+    return hashlib.sha256(f"model repairs: {text}".encode()).digest()
+
+
+def type_of(case, keys=None):
+    small = {} if keys is None else {"micro_patch": {"allow": [""], "remove": [""], **keys}}
+    name = f"call_{digest(case['id']).hex()[:16]}"
+    return make_type({"name": name, "repair": BY_CODE | small}, case["schema"])
+
+
+def left_by_code(folder, half):
+    """One half of the questions, in an order of which any beginning is a random sample."""
+    with (folder / "calls.jsonl").open("rb") as lines:
+        cases = [c for c in map(json.loads, lines) if HALVES[digest(c["question"])[0] % 2] == half]
+    left = [case for case in cases if not Gate(type_of(case)).repair(case["raw"]).accepted]
+    return sorted(left, key=lambda case: digest(case["id"]))
+
+
+def outcomes(cases, keys, model, concurrency):
+    types = [type_of(case, keys) for case in cases]
+    flow = Flow({each.name: each for each in types}, model)
+
+    def begin(case, own):
+        given = Submission(case["raw"].encode(), case["id"], own.name, {"request": case["request"]})
+        return regenerate(own, given, model) if keys is None else flow.admit(given)
+
+    return run_in_order(flow, map(begin, cases, types), (), concurrency)
+
+
+def row(name, cases, results, judge):
+    counts = Counter()
+    for case, outcome in zip(cases, results, strict=True):
+        if outcome.reason == "model_unavailable":
+            return f"| {name} | not run: {case['id']} got no reply; record it with --model |"
+        counts["tokens"] += outcome.usage.input_tokens + outcome.usage.output_tokens
+        if outcome.accepted:
+            counts[judge.score(case, json.loads(outcome.text))] += 1
+            counts["whole"] += judge.whole(case, json.loads(outcome.text))
+    right, wrong = counts["right"], counts["wrong"]
+    bound = Wrong(wrong, right + wrong).upper_bound()
+    share = f"{wrong / (right + wrong):.0%} ({bound:.0%})" if right + wrong else "-"
+    cells = (name, len(cases), right, wrong, share, counts["whole"], counts["tokens"] // len(cases))
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("replies", type=Path, help="a recording of one model")
+    parser.add_argument("--model", help="a live model, such as openai:NAME")
+    parser.add_argument("--half", choices=HALVES, default="report")
+    parser.add_argument("--way", choices=WAYS, action="append", help="repeatable")
+    parser.add_argument("--sample", type=int, help="only this many calls, chosen by their hash")
+    parser.add_argument("--concurrency", type=int, default=1)
+    given = parser.parse_args()
+    judge = SimpleNamespace(**runpy.run_path(str(given.folder / "score.py")))
+    cases = left_by_code(given.folder, given.half)[: given.sample]
+    model = Once(given.replies, given.model)
+
+    print(f"Model: {model.name}. Half: {given.half}.\n")
+    print("| Way | Calls | Right | Wrong | Of accepted (at most) | Wholly right | Tokens a call |")
+    print("|---" * 7 + "|")
+    for name in given.way or ("default", "regeneration"):
+        results = outcomes(cases, WAYS[name], model, given.concurrency)
+        print(row(name, cases, results, judge), flush=True)
+
+
+if __name__ == "__main__":
+    main()
