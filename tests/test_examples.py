@@ -1,9 +1,10 @@
-"""Runs each Python example in the README and the library's pages. The models are scripted."""
+"""Runs the examples in the README and the library's pages. The models are scripted."""
 
 import asyncio
 import json
 import os
 import re
+import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -12,8 +13,10 @@ import pytest
 
 from micropatch import Outcome, Tools
 from support.agents import driver_for, needs
+from support.kafka_process import WorkerProcess
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 BLOCK = re.compile(r"(?:^`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.M | re.S)
 BLOCKS = [
     block
@@ -21,6 +24,7 @@ BLOCKS = [
     for block in BLOCK.findall((ROOT / page).read_text("utf-8"))
 ]
 CODE = {n: body for n, (file, kind, body) in enumerate(BLOCKS) if kind == "python" and not file}
+GIVEN = "ToolGate|my_tools"  # these need a model or a reply, which their tests give them
 FAULTY = "{'amount': '2',}"
 
 
@@ -39,10 +43,35 @@ def files(tmp_path, monkeypatch):
     sys.modules.pop("bank", None)
 
 
-@pytest.mark.parametrize("n", [n for n, body in CODE.items() if "ToolGate" not in body])
+@pytest.mark.parametrize("n", [n for n, body in CODE.items() if not re.search(GIVEN, body)])
 def test_an_example_prints_what_is_shown_below_it(n, capsys):
     exec(CODE[n], {"__name__": "example"})
     assert capsys.readouterr().out == BLOCKS[n + 1][2]
+
+
+def test_the_readmes_three_lines():
+    (code,) = (body for body in CODE.values() if "my_tools" in body)
+    schema = {"type": "object", "properties": {"amount": {"type": "integer"}}}
+    calls = [
+        {"id": id, "type": "function", "function": {"name": "tip", "arguments": text}}
+        for id, text in (("a", FAULTY), ("b", '{"amount": "lots"}'))
+    ]
+    given = {
+        "my_tools": [{"type": "function", "function": {"name": "tip", "parameters": schema}}],
+        "message": {"role": "assistant", "tool_calls": calls},
+    }
+    exec(code, given)
+    assert given["outcomes"]["a"].unwrap() == {"amount": 2}
+    assert "/amount: expected integer" in given["outcomes"]["b"].feedback
+
+
+def test_the_readmes_commands_on_a_real_broker(topics):
+    (script,) = (body for _, kind, body in BLOCKS if kind == "sh" and "publish" in body)
+    where = {"PATH": PATH, "MICROPATCH_BROKER": topics.address, "MICROPATCH_PREFIX": topics.prefix}
+    with WorkerProcess(topics, "--partitions", 1, type="trip") as worker:
+        worker.await_ready()
+        shown = subprocess.check_output(["sh", "-ec", script], env=os.environ | where, timeout=90)
+    assert b'{"destination":"Porto","nights":3,"travellers":2,"activities":[]}' in shown
 
 
 def test_the_file_of_a_tool_set():
@@ -77,9 +106,8 @@ def test_langchain():
 def test_the_proxy_fronts_a_server_in_another_process(tmp_path):
     needs("fastmcp")
     fastmcp = import_module("fastmcp")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     started = {"command": sys.executable, "args": ["proxy.py"], "cwd": str(tmp_path)}
-    started["env"] = {"PATH": path}
+    started["env"] = {"PATH": PATH}
 
     async def calls():
         async with fastmcp.Client({"mcpServers": {"gated": started}}) as client:
