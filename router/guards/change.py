@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from ...schemas.case import Case
 from ...schemas.contract_type import ContractType
+from ...schemas.identity import Table
 from ...schemas.issue import Issue
-from ...schemas.json.pointer import get, leaves, related, split
+from ...schemas.json.pointer import get, leaves, names, related, split
 from ...schemas.json.values import MISSING, Json, same
 from ...schemas.patch import Operation
 from .passage import Passage
@@ -34,6 +35,7 @@ class Change:
     ) -> None:
         self.case, self.before, self.shown = case, before, shown
         self.outline, self.composed = contract_type.outline, contract_type.policy.composed
+        self._resolvers = contract_type.resolvers
         self.locale = contract_type.locale(case.input.context)
         self.passage = cache(lambda text: Passage(text, self.locale))
         self.every = [
@@ -66,6 +68,12 @@ class Change:
     def leaves(self) -> Iterator[tuple[Written, str, Json]]:
         """Each new scalar or empty container, with its path."""
         return ((each, *leaf) for each in self.written for leaf in leaves(each.new, each.path))
+
+    def was_offered(self, path: str, value: Json) -> bool:
+        """Whether the model was shown the value among those of the field's table."""
+        tables = (table for pattern, table in self._resolvers.items() if names(pattern, path))
+        known = any(isinstance(table, Table) and value in table.identities for table in tables)
+        return known and any(same(value, leaf) for _, leaf in leaves(self.shown))
 
     def issues_at(self, path: str) -> list[Issue]:
         issues = self.case.issues

@@ -50,7 +50,8 @@ class Support:
     def holds(self, written: Written, path: str, value: Json) -> bool:
         if value is None or any(same(value, old) for _, old in leaves(written.old)):
             return True
-        if (options := self.options(path)) or isinstance(value, bool):
+        options = self.options(path)
+        if options or isinstance(value, bool) or self._change.was_offered(path, value):
             if len(options) == 1:
                 return True
             choice = Choice(self._change, self._sources, written, path)

@@ -1,0 +1,104 @@
+"""What holds alike at tier 2 and at tier 3. Every model here is scripted."""
+
+import json
+import re
+
+import pytest
+
+from micropatch import ScriptedModel
+from support.types import gate
+
+TIERS = pytest.mark.parametrize("tier", ["micro_patch", "reconsider"])
+TEXT = {"type": "string", "minLength": 1}
+REPORT = "The printer in Leeds has jammed 3 times since Monday."
+
+
+def repair(folder, tier, contract, key, field, answer, guards, request=None, **policy):
+    """`answer` is the value for `key`, or a function of the request that gives it."""
+
+    def reply(asked):
+        value = answer(asked) if callable(answer) else answer
+        return json.dumps({**(contract if tier == "reconsider" else {}), key: value})
+
+    model = ScriptedModel(reply)
+    schema = {"type": "object", "properties": {key: field}, "required": [key]}
+    declared = {} if guards is None else {"guards": guards}
+    policy[tier] = {"allow": [f"/{key}"], **declared, **policy.get(tier, {})}
+    repairing = gate(folder, schema, repair=policy, patch_model=model, primary_model=model)
+    return repairing.repair(json.dumps(contract), context={"request": request} if request else {})
+
+
+@TIERS
+@pytest.mark.parametrize(
+    ("summary", "composed", "accepted"),
+    [
+        ("Repeated paper jams in Leeds", ["/summary"], True),
+        ("Repeated paper jams in Leeds", [], False),
+        ("Printer stuck 3 times", ["/summary"], True),
+        ("Printer stuck 30 times", ["/summary"], False),
+        ("Repeated paper jams in York", ["/summary"], False),
+        ("not specified", ["/summary"], False),
+    ],
+)
+def test_a_composed_field_is_free_in_its_words_alone(tmp_path, tier, summary, composed, accepted):
+    outcome = repair(
+        tmp_path, tier, {}, "summary", TEXT, summary, ["evidence"], REPORT, composed=composed
+    )
+    assert outcome.contract == ({"summary": summary} if accepted else None)
+
+
+@pytest.mark.parametrize(("guards", "accepted"), [(None, True), (["evidence"], False)])
+def test_tier_3_has_only_the_guards_that_it_lists(tmp_path, guards, accepted):
+    outcome = repair(tmp_path, "reconsider", {}, "city", TEXT, "York", guards, REPORT)
+    assert outcome.accepted is accepted
+
+
+@TIERS
+def test_the_second_question_reverses_booleans(tmp_path, tier):
+    def first_offered(asked):
+        options = re.search(r"(true|false)(?:, ?| or | ?\| ?)(?:true|false)", asked.prompt)
+        return not options or options[1] == "true"
+
+    def paid(answer):
+        field, contract = {"type": "boolean"}, {"paid": "later"}
+        return repair(tmp_path, tier, contract, "paid", field, answer, ["second_question"])
+
+    assert "second_question" in paid(first_offered).detail
+    assert paid(False).contract == {"paid": False}
+
+
+@pytest.mark.parametrize("elided", ["...", "…", "(unchanged)", "同上", "The printer [...]"])
+@pytest.mark.parametrize("remove", [[], ["/note"]])
+def test_tier_3_may_never_elide_a_sound_value(tmp_path, elided, remove):
+    schema = {"type": "object", "properties": {"note": TEXT, "qty": {"type": "integer"}}}
+    model = ScriptedModel(lambda asked: json.dumps({"note": elided, "qty": 3}))
+    policy = {"reconsider": {"allow": ["/note", "/qty"], "remove": remove}}
+    repairing = gate(tmp_path, schema, repair=policy, primary_model=model)
+    outcome = repairing.repair(json.dumps({"note": REPORT, "qty": "three"}))
+    assert not outcome.accepted
+    assert "abridged" in outcome.detail
+
+
+@TIERS
+@pytest.mark.parametrize("remove", [[], ["/note"]])
+def test_only_remove_lets_a_text_be_cut(tmp_path, tier, remove):
+    field, start = {"type": "string", "pattern": "^.{0,20}$"}, "The printer in Leeds"
+    policy = {tier: {"remove": remove}}
+    outcome = repair(tmp_path, tier, {"note": REPORT}, "note", field, start, ["evidence"], **policy)
+    assert outcome.contract == ({"note": start} if remove else None)
+
+
+@pytest.mark.parametrize(("text", "accepted"), [("Site traffic dropped", True), ("", False)])
+def test_a_tables_value_is_an_option_though_a_neighbour_has_it(tmp_path, text, accepted):
+    (tmp_path / "metrics.csv").write_text("identity\nsessions\nrevenue\n")
+    check = {"type": "object", "properties": {"metric": TEXT}, "required": ["metric"]}
+    item = {"properties": {"text": {"type": "string"}, "check": check}, "required": ["check"]}
+    policy = {
+        "resolvers": {"/*/check/metric": "metrics.csv"},
+        "micro_patch": {"allow": ["/*/check"], "guards": ["evidence"]},
+    }
+    model = ScriptedModel(lambda asked: '{"check": {"metric": "sessions"}}')
+    repairing = gate(tmp_path, {"type": "array", "items": item}, repair=policy, patch_model=model)
+    first = {"text": "Fewer people came by", "check": {"metric": "sessions"}}
+    outcome = repairing.repair(json.dumps([first, {"text": text}]))
+    assert outcome.reason == (None if accepted else "needs_clarification"), outcome.detail
