@@ -35,7 +35,7 @@ class Change:
     ) -> None:
         self.case, self.before, self.shown = case, before, shown
         self.outline, self.composed = contract_type.outline, contract_type.policy.composed
-        self._resolvers = contract_type.resolvers
+        self._tables = {at: t for at, t in contract_type.resolvers.items() if isinstance(t, Table)}
         self.locale = contract_type.locale(case.input.context)
         self.passage = cache(lambda text: Passage(text, self.locale))
         self.every = [
@@ -71,9 +71,12 @@ class Change:
 
     def was_offered(self, path: str, value: Json) -> bool:
         """Whether the model was shown the value among those of the field's table."""
-        tables = (table for pattern, table in self._resolvers.items() if names(pattern, path))
-        known = any(isinstance(table, Table) and value in table.identities for table in tables)
+        tables = (table for pattern, table in self._tables.items() if names(pattern, path))
+        known = any(value in table.identities for table in tables)
         return known and any(same(value, leaf) for _, leaf in leaves(self.shown))
+
+    def is_in_a_table(self, text: str) -> bool:
+        return any(text in table.identities for table in self._tables.values())
 
     def issues_at(self, path: str) -> list[Issue]:
         issues = self.case.issues

@@ -96,8 +96,12 @@ class Sources:
 
     @cached_property
     def _looked_up(self) -> list[Passage]:
-        """What a narrowing showed the model from outside the contract and the request."""
+        """What a narrowing showed the model from outside the contract and the request.
+
+        A table's values are options to choose from, and speak for none of them.
+        """
         shown = {text for _, leaf in leaves(self._change.shown) if (text := _text(leaf))}
+        shown = {text for text in shown if not self._change.is_in_a_table(text)}
         if shown:
             shown -= {_text(leaf) for _, leaf in leaves(self._change.before)}
         asked = [passage.text.cased for passage in self.request]
