@@ -82,9 +82,11 @@ class ProviderModel(ABC):
             )
         tokens = _billed(result, request)
         cost = self._tariff.cost(tokens, result.service_tier)
-        return ModelReply(
-            result.text, result.finish, tokens.input, tokens.output, cost, result.logprobs
-        )
+        output = tokens.output
+        if result.finish == "length" and result.text and not (result.tokens or Tokens(0, 0)).output:
+            # The estimate sets the cost, but a count above the text's size would read as thinking.
+            output = min(output, len(result.text.encode(errors="replace")))
+        return ModelReply(result.text, result.finish, tokens.input, output, cost, result.logprobs)
 
     async def _call(self, request: ModelRequest, deadline: float) -> Answer | ModelUnavailable:
         """The answer, or why there is none."""
