@@ -112,7 +112,7 @@ class Flow:
         self._models = Models(types.values(), by_tier, settings)
         self._with_events, self._clock = with_events, clock
 
-    def in_turns(self, clock: Callable[[], float], pause: Callable[[], None]) -> "Flow":
+    def in_turns(self, clock: Callable[[], float], pause: Callable[[], object]) -> "Flow":
         """The same flow, for a caller that sets steps aside, and whose `clock` omits that wait.
 
         One step may call a user's resolver a thousand times. `pause` is called between those.
@@ -243,7 +243,7 @@ class Flow:
         return Step(outcome, happened)
 
 
-def _pausing(contract_type: ContractType, pause: Callable[[], None]) -> ContractType:
+def _pausing(contract_type: ContractType, pause: Callable[[], object]) -> ContractType:
     def ask(resolver: Resolver, name: str, context: Context) -> Any:
         pause()
         return resolver(name, context)

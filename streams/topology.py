@@ -13,8 +13,9 @@ Each name follows the prefix, as in `contracts.generated`, and every stage repor
 It is `router/flow.py` that decides where a result goes. Each agent's docstring names the topics
 that this can be, and a test holds it to that file's table.
 
-With `--inline`, an agent also takes the later steps that need no model, so a case goes only to
-`micro-patch` and `escalation`, and a result may be that of any later agent.
+An agent may also take the later steps that need no model. A case then goes only to `micro-patch`
+or `escalation`, and a result may be that of any later agent. The applier does so after a repair by
+code, and with `--inline` every agent does (`kafka/worker/work.py`).
 
 The agents only compute. A lane (`kafka/worker/lane.py`) feeds them a partition's records as jobs,
 and commits what they made (`kafka/worker/transaction.py`). Faust's own consumer is not used, since

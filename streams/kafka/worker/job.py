@@ -7,6 +7,8 @@ from functools import partial
 
 from ....router.steps import Ask, Step
 from ....schemas.case import Case
+from ....schemas.issue import Issue
+from ....schemas.outcome import Outcome
 from ....schemas.submission import Submission
 from ..client.headers import Record
 from .outbox import Outbox, bare_failure
@@ -16,6 +18,10 @@ from .work import Work, blame
 
 JOB_SECONDS = 1.0
 """How long a job runs before what it has done is committed, so that slow rules make progress."""
+SHARED_SECONDS = 3.0
+"""The same, with its waits for a turn. Longer, or a busy worker would commit ever smaller jobs."""
+WAVE_RECORDS = 32
+WAVE_SECONDS = 0.1
 
 
 class Job:
@@ -61,7 +67,7 @@ class Job:
         async def call() -> None:
             try:
                 last = await work.backoff.settle(partial(work.on_case, step, record), turns)
-                await turns.run(lambda: self.outbox.add(record, work.carry_on(record, last)))
+                await turns.run(lambda: self._carry_on([(record, last)]))
             except asyncio.CancelledError:
                 raise
             except BaseException as error:
@@ -92,28 +98,69 @@ class Job:
         self.done.add_done_callback(lambda _: run.cancel())
 
     def _each(self, take: Callable[[Record], Step | Ask]) -> int:
-        """Returns how many records it took."""
-        work, deadline = self._work, time.perf_counter() + JOB_SECONDS
-        for count, record in enumerate(self.left, 1):
-            began = clock()
+        """Returns how many records it took. Those that go on gather into a wave, in order."""
+        goes_on, turns = self._work.goes_on, self._turns
+        wave: list[tuple[Record, Step]] = []
+        began, count, most = clock(), 0, 1
+        own_deadline, deadline = began + JOB_SECONDS, time.perf_counter() + SHARED_SECONDS
+        for record in self.left:
+            count += 1
             try:
                 step = bounded(take, record)
                 assert isinstance(step, Step), "only a model stage may ask for a model"
-                self.outbox.add(record, work.carry_on(record, step))
             except BaseException as error:
-                self._contain(record, error, clock() - began)
-            if time.perf_counter() > deadline:
-                return count
-            give_way()
-        return len(self.left)
+                step = self._given_up(record, error, clock() - began)
+            if wave or goes_on(step):
+                wave.append((record, step))
+            else:
+                self._add(record, step)
+            if len(wave) >= most:
+                self._carry_on(wave)
+                wave, most = (
+                    [],
+                    min(2 * most, WAVE_RECORDS) if clock() - began < WAVE_SECONDS else 1,
+                )
+            began = give_way()
+            if began > own_deadline or began + turns.away > deadline:
+                break
+        self._carry_on(wave)
+        return count
 
-    def _contain(self, record: Record, error: BaseException, seconds: float) -> None:
+    def _carry_on(self, wave: list[tuple[Record, Step]]) -> None:
+        """A step of each at a time, which costs a fifth less: the processor's caches stay warm."""
+        work = self._work
+        going: Sequence[int] = range(len(wave))
+        while going := [at for at in going if work.goes_on(wave[at][1])]:
+            for at in going:
+                record, step = wave[at]
+                wave[at] = record, work.carry_on(record, step)
+                give_way()
+        for record, step in wave:
+            self._add(record, step)
+
+    def _add(self, record: Record, step: Step) -> None:
+        try:
+            self.outbox.add(record, step)
+        except BaseException as error:
+            self._contain(record, error, 0)
+
+    def _given_up(self, record: Record, error: BaseException, seconds: float) -> Step:
         """A record that raises would raise again after every restart, so it fails closed."""
         reason, issue = blame(record, error)
         try:
-            self.outbox.add(record, self._work.give_up(record, reason, issue, seconds))
-        except Exception:  # the fault lies in reading or writing this very record
-            self.outbox.add(record, Step(bare_failure(record, reason, issue)))
+            return self._work.give_up(record, reason, issue, seconds)
+        except Exception:  # the fault lies in reading this very record
+            return Step(bare_failure(record, reason, issue))
+
+    def _contain(self, record: Record, error: BaseException, seconds: float) -> None:
+        step = self._given_up(record, error, seconds)
+        try:
+            self.outbox.add(record, step)
+        except Exception:  # or in writing it
+            failed = step.result
+            assert isinstance(failed, Outcome) and failed.reason
+            issue = Issue(failed.reason.value, "", failed.detail or "")
+            self.outbox.add(record, Step(bare_failure(record, failed.reason, issue)))
 
     def _finish(self, count: int) -> None:
         self.left = self.left[count:]

@@ -77,6 +77,7 @@ class _Run(greenlet):
         self.turns = turns
         self.result: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self.rank = turns.size.bit_length() // 2
+        self.in_step = False
         self.watch: Watch | None = None
         self.holding = False
         self.left = time.perf_counter()
@@ -155,11 +156,16 @@ class Pace:
         return run.left - began
 
 
-def give_way() -> None:
-    """For work to call between records, and between calls into the user's code."""
+def give_way() -> float:
+    """For work to call between records, and between calls into the user's code. Gives `clock`."""
     run = getcurrent()
-    if isinstance(run, _Run) and time.perf_counter() > run.due:
-        run.pause()
+    if not isinstance(run, _Run):
+        return time.perf_counter()
+    now = time.perf_counter()
+    if now <= run.due:
+        return now - run.turns.away
+    run.pause()
+    return clock()
 
 
 def clock() -> float:
@@ -177,13 +183,13 @@ def bounded(step: Callable[[A], T], argument: A) -> T:
     """One step of the work in hand. Raises Overrun, but only inside `watching`."""
     run = getcurrent()
     assert isinstance(run, _Run)
-    run.watch = watch = Watch(run.turns.size)
+    run.watch, run.in_step = None, True  # most steps end before a tick, and need no watch
     try:
         result = step(argument)
     finally:
-        run.watch = None
-    if watch.fault:
-        raise Overrun(watch.fault)
+        run.in_step = False
+    if run.watch and run.watch.fault:
+        raise Overrun(run.watch.fault)
     return result
 
 
@@ -223,5 +229,6 @@ def _tick(_: int, frame: FrameType | None) -> None:
         return
     call, cpu_seconds = outside_call(frame), time.thread_time() - run.cpu
     run.pause(holding=call is not None)
-    if run.watch:
+    if run.in_step:
+        run.watch = run.watch or Watch(run.turns.size)
         run.watch.tick(call, cpu_seconds)

@@ -8,6 +8,7 @@ from ....schemas.case import Case, Stage
 from ....schemas.errors import FormatError
 from ....schemas.issue import Issue
 from ....schemas.outcome import Reason
+from ....schemas.patch import Tier
 from ....schemas.submission import Submission
 from ...files.submissions import Rejected
 from ...layout import PLAIN, Layout
@@ -51,19 +52,26 @@ class Work:
         issue = Issue("bad_message", "", f"the record on {record.topic} is {fault}")
         return self._flow.refuse(to_submission(record)[0], Reason.BAD_MESSAGE, issue)
 
+    def goes_on(self, step: Step) -> bool:
+        """Whether the next step is taken here too, so that its topic is skipped."""
+        case = step.result
+        if not isinstance(case, Case) or case.stage in MODEL_STAGES:
+            return False
+        last = case.attempts[-1].tier if case.attempts else None
+        if self.stage is Stage.APPLIER and last is Tier.DETERMINISTIC:
+            return True  # code's further rounds, such as a fix after a fence
+        return self._inline
+
     def carry_on(self, record: Record, step: Step) -> Step:
-        """Inline, take the later steps that need no model. Their events add up, in order."""
-        while self._inline and isinstance(case := step.result, Case):
-            if case.stage in MODEL_STAGES:
-                break
-            began, events = clock(), step.events
-            try:
-                taken = bounded(self._flow.step, case)
-                assert isinstance(taken, Step), "only a model stage may ask for a model"
-            except BaseException as error:
-                taken = self._flow.give_up(case, *blame(record, error), clock() - began)
-            step = Step(taken.result, [*events, *taken.events])
-        return step
+        """The next step, for one that `goes_on`. Their events add up, in order."""
+        case, began = step.result, clock()
+        assert isinstance(case, Case)
+        try:
+            taken = bounded(self._flow.step, case)
+            assert isinstance(taken, Step), "only a model stage may ask for a model"
+        except BaseException as error:
+            taken = self._flow.give_up(case, *blame(record, error), clock() - began)
+        return Step(taken.result, [*step.events, *taken.events])
 
     def give_up(self, record: Record, reason: Reason, issue: Issue, seconds: float) -> Step:
         """The verdict for a record whose step did not end, with all that `redrive` needs."""

@@ -64,3 +64,12 @@ def test_the_validator_alone_repairs_by_code_and_keeps_the_order(topics, flow):
     kinds = workload.mixed(300, mix={"none": 1, "deterministic": 1})
     found = run(topics, flow, kinds, inline=True, stages=[Stage.VALIDATOR])
     assert [int(record.id) for record in found["accepted"]] == list(range(len(kinds)))
+
+
+def test_a_fence_and_a_fix_cross_each_topic_once_and_keep_both_rounds(topics, flow):
+    found = run(topics, flow, ["deterministic"] * 3)
+    assert [len(found[name]) for name in ("issues", "deterministic", "patches")] == [3, 3, 3]
+    for receipt in found["receipts"]:
+        attempts = json.loads(receipt.value)["attempts"]
+        assert attempts[0]["by"] == "framing"
+        assert [each["result"] for each in attempts] == ["applied", "applied"]
