@@ -1,5 +1,6 @@
 """What the adapters share: a policy for tools whose schemas are known only once an agent runs."""
 
+import inspect
 import json
 import logging
 from collections.abc import Callable, Mapping
@@ -40,6 +41,8 @@ class FoundTools(Generic[T]):
         self._context = rest.pop("context", None) or {}
         if not (callable(self._context) or isinstance(self._context, Mapping)):
             raise TypeError(f"context: expected a dict or a function, got {self._context!r:.80}")
+        if inspect.iscoroutinefunction(self._context):
+            raise TypeError("context: expected a plain function, not `async def`")
         if not isinstance(ready, Tools | None):
             raise TypeError(f"expected what Tools.define or Tools.load gives, got {ready!r:.80}")
         if ready is not None and rest:
@@ -55,7 +58,7 @@ class FoundTools(Generic[T]):
             options["keep"] = keep = Path(keep).absolute()
             self._seen = SeenTools(keep) if keep.is_file() else None
         self._gate = lru_cache(maxsize=1024)(self._new_gate)
-        self.checked = ready is not None
+        self.checked, self.named = ready is not None, tuple(self._policy.each)
 
     def check(self, offered: Mapping[str, T]) -> None:
         """Check the policy against all the tools, until that has passed once."""
@@ -93,9 +96,10 @@ class FoundTools(Generic[T]):
     def _admit(
         self, call: Call, offered: Mapping[str, T], request: str, run: object
     ) -> tuple[Tools, Step]:
-        name, context = named(call.name), {"request": request} if request else {}
+        name, context = named(call.name), {"request": named(request)} if request else {}
         try:
-            context |= as_json(self._context(run) if callable(self._context) else self._context)
+            own = self._context(run) if callable(self._context) else self._context
+            context |= as_json(own or {})
             if call.name in offered:
                 gate = self.ready or self._gate(
                     name, json.dumps(self._schema_of(offered[call.name]))

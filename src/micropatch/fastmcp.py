@@ -53,7 +53,10 @@ class ToolGate(Middleware):
             raise ToolError("The call could not be checked, since it belongs to no server.")
         server = context.fastmcp_context.fastmcp
         if not self._found.checked:
-            self._found.check({t.name: t for t in await server.list_tools(run_middleware=False)})
+            tools = await server.list_tools(run_middleware=False)
+            # A server that offers a search in place of its list still serves each tool by name.
+            named = [await server.get_tool(name) for name in self._found.named]
+            self._found.check({tool.name: tool for tool in (*tools, *named) if tool})
         return server
 
 

@@ -88,10 +88,18 @@ class _Turn(BaseCallbackHandler):
         if field(field(chunk, "message"), "tool_call_chunks"):
             self._chunks.setdefault(run_id, []).append(chunk.message)
 
+    def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
+        block = field(event, "delta", "content")
+        if field(block, "type") in ("tool_call_chunk", "tool-call-delta"):
+            self._chunks.setdefault(run_id, []).append(_chunk(block | {"index": event["index"]}))
+
     def calls(self, response: ModelResponse) -> Iterator[Call]:
         reply = _reply(response)
-        written = list(self._streamed())
+        written = list(self._written(reply))
         ended, ids = finish_of(reply.response_metadata), {None, ""}
+        # The two lists hide the order. A cut leaves a call unparseable, or with no arguments yet.
+        ends = reply.invalid_tool_calls[-1:]
+        lasts = [*ends, *(c for c in reply.tool_calls[-1:] if not (ends and c["args"]))]
         for listed, kept in (
             (reply.tool_calls, self._calls),
             (reply.invalid_tool_calls, self._invalid),
@@ -108,7 +116,8 @@ class _Turn(BaseCallbackHandler):
                 ids.add(id)
                 raw = (found and found[1]) or call["args"] or {}
                 self._parsed[id] = call["args"] if isinstance(call["args"], dict) else {}
-                yield Call(id, call["name"] or "", raw, reason_for(ended, last=call is listed[-1]))
+                last = any(call is each for each in lasts)
+                yield Call(id, call["name"] or "", raw, reason_for(ended, last=last))
 
     def settle(self, call: Call, outcome: Outcome) -> None:
         """A call that has an answer does not run. Left among the invalid, it would end the run."""
@@ -128,12 +137,20 @@ class _Turn(BaseCallbackHandler):
         result = [new if each is reply else each for each in response.result]
         return replace(response, result=[*result, *self._refusals])
 
-    def _streamed(self) -> Iterator[tuple[Any, str | None]]:
-        """Each streamed call as LangChain parsed it, with its text. The latest reply is first."""
-        for first, *rest in reversed(self._chunks.values()):
-            for piece in (first + rest).tool_call_chunks:
-                for parsed in AIMessageChunk(content="", tool_call_chunks=[piece]).tool_calls:
-                    yield parsed, piece["args"]
+    def _written(self, reply: AIMessage) -> Iterator[tuple[Any, str | None]]:
+        """Each call as LangChain parsed it, with its text, where a stream or the reply has that."""
+        streams = reversed(self._chunks.values())
+        pieces: list[Any] = [p for one, *rest in streams for p in (one + rest).tool_call_chunks]
+        for kept in reply.additional_kwargs.get("tool_calls") or ():
+            body = field(kept, "function")
+            if isinstance(text := field(body, "arguments"), str):
+                pieces.append({"id": field(kept, "id"), "name": field(body, "name"), "args": text})
+        for piece in pieces:
+            yield from ((parsed, piece["args"]) for parsed in _chunk(piece).tool_calls)
+
+
+def _chunk(piece: Any) -> AIMessageChunk:
+    return AIMessageChunk(content="", tool_call_chunks=[piece])
 
 
 @cache

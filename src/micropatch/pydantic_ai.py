@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic_ai import ModelRetry, RunContext, ToolDefinition
+from pydantic_ai import DeferredToolRequests, ModelRetry, RunContext, ToolDefinition
 from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.exceptions import ToolFailed, UnexpectedModelBehavior
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, UserPromptPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
@@ -43,7 +44,33 @@ class ToolGate(AbstractCapability[Any]):
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: _Raw
     ) -> _Raw:
-        return await self._gated(ctx, tool_def.name, tool_def.parameters_json_schema, call, args)
+        try:
+            return await self._call(ctx, call, tool_def, args)
+        except ModelRetry as refusal:
+            if tool_def.kind == "external" and not ctx.max_retries:  # its toolset allows none
+                raise ToolFailed(refusal.message) from None
+            raise
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> None:
+        """Without this hook, `run_stream` hands deferred calls out before any validation."""
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        """It still does if the reply starts with text, and then the model cannot be told."""
+        requests = getattr(getattr(node, "final_result", None), "output", None)
+        if not isinstance(requests, DeferredToolRequests) or ctx.tool_manager is None:
+            return node
+        external, requests.calls = requests.calls, []  # none is left in it if the gate raises
+        for call in (*external, *requests.approvals):
+            if (tool := ctx.tool_manager.get_tool_def(call.tool_name)) and tool.defer:
+                try:
+                    await self._call(ctx, call, tool, call.args or {})
+                except ModelRetry as refusal:
+                    if tool.kind == "external":  # any other is gated again once it is approved
+                        raise UnexpectedModelBehavior(f"{tool.name}: {refusal.message}") from None
+        requests.calls = external
+        return node
 
     async def before_output_validate(
         self, ctx: RunContext[Any], *, output_context: OutputContext, output: _Raw
@@ -58,6 +85,11 @@ class ToolGate(AbstractCapability[Any]):
         if output_context.has_function:  # it would run on each draft, which no one has checked
             raise ModelRetry("The output is not complete.")
         return output
+
+    async def _call(
+        self, ctx: RunContext[Any], call: ToolCallPart, tool: ToolDefinition, args: _Raw
+    ) -> _Raw:
+        return await self._gated(ctx, tool.name, tool.parameters_json_schema, call, args)
 
     async def _gated(
         self, ctx: RunContext[Any], name: str, schema: Any, call: ToolCallPart | None, raw: _Raw

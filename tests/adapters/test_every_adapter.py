@@ -157,3 +157,20 @@ def test_a_wrong_key_is_an_error_at_once(framework):
         framework.gate(repair={"framng": True})
     with pytest.raises(TypeError, match="give this to the tool set"):
         framework.gate(Tools.define({"a": {"type": "object"}}), locked=[""])
+
+
+@in_agents
+def test_half_an_emoji_in_the_request_costs_no_call(framework, monkeypatch):
+    monkeypatch.setattr(driver_for(framework.name), "REQUEST", "Ping \ud83d")
+    kept = []
+    seen = framework.run(framework.gate(keep=kept.append, context=lambda run: None), PING)
+    assert (seen.ran, kept[0].input.context) == ([("ping",)], {"request": "Ping \\ud83d"})
+
+
+@everywhere
+def test_an_async_context_function_is_an_error_at_once(framework):
+    async def context(run):
+        return {}
+
+    with pytest.raises(TypeError, match="not `async def`"):
+        framework.gate(context=context)

@@ -55,3 +55,17 @@ def test_a_misspelled_tool_stops_every_call(driver):
         asyncio.run(server.list_tools())
     with pytest.raises(Exception, match="did you mean wire"):
         asyncio.run(server.call_tool("ping"))
+
+
+def test_a_tool_that_is_found_by_search_has_its_own_policy(driver):
+    seen = Run()
+    server = driver.FastMCP(tools=seen.tools())
+    server.add_transform(import_module("fastmcp.server.transforms.search").RegexSearchTransform())
+    server.add_middleware(driver.ToolGate(each={"tip": {"repair": {"lossless": [""]}}}))
+
+    async def call():
+        async with driver.Client(server) as client:
+            await client.call_tool("call_tool", {"name": "tip", "arguments": {"amount": [2]}})
+
+    asyncio.run(call())
+    assert seen.ran == [("tip", 2)]

@@ -77,3 +77,22 @@ def test_a_person_cannot_approve_a_refused_call_and_each_call_has_one_answer(dri
     resume = {"decisions": [{"type": decision}] * len(asked)}
     agent.invoke(import_module("langgraph.types").Command(resume=resume), thread)
     assert (seen.ran, sorted(answered)) == (ran, ["c0", "c1"])
+
+
+every_way = pytest.mark.parametrize("stream", [False, True, "events"])
+
+
+@every_way
+@pytest.mark.filterwarnings("ignore:.*v3")
+def test_a_key_with_two_values_never_runs_though_langchain_picks_one(driver, stream):
+    calls = [("tip", '{"amount": 1, "amount": 9}'), ("tip", '{"amount": 2}')]
+    seen = driver.run(driver.ToolGate(repair=MEND), calls, stream=stream)
+    assert (seen.ran, len(seen.refusals)) == ([("tip", 2)], 1)
+
+
+@every_way
+@pytest.mark.filterwarnings("ignore:.*v3")
+def test_a_cut_costs_the_last_call_alone(driver, stream):
+    calls = [("tip", '{"amount": [2]}'), ("wire", '{"amount": 5, "to": "Mi')]
+    seen = driver.run(driver.ToolGate(repair=MEND), calls, finish="length", stream=stream)
+    assert (seen.ran, len(seen.refusals)) == ([("tip", 2)], 1)

@@ -141,3 +141,61 @@ def test_a_schema_that_changes_between_steps_is_followed(ai, driver):
     model = ai.models.function.FunctionModel(reply)
     ai.Agent(model, tools=tools, capabilities=[driver.ToolGate()]).run_sync("Go")
     assert seen.ran == [("tip", 7)]
+
+
+def deferring(ai, driver, seen, kind, text, opening):
+    """Streams a call that is left to the program or to a person. Returns the agent and result."""
+
+    def reply(messages, info):
+        seen.refusals = [part.content for part in messages[-1].parts if "refused" in str(part)]
+        return ai.ModelResponse([ai.TextPart("ok")])
+
+    async def pieces(messages, info):
+        if len(messages) > 1:
+            yield reply(messages, info).text
+            return
+        if opening:
+            yield opening
+        yield {1: ai.models.function.DeltaToolCall("tip", text, tool_call_id="c")}
+
+    async def streamed():
+        async with agent.run_stream("Go") as result:
+            return await result.get_output(), result.all_messages()
+
+    tool = ai.Tool(seen.tools()[1], requires_approval=kind == "approvals")
+    toolset = ai.ExternalToolset([tool.tool_def]) if kind == "calls" else ai.FunctionToolset([tool])
+    agent = ai.Agent(
+        ai.models.function.FunctionModel(reply, stream_function=pieces),
+        toolsets=[toolset],
+        output_type=[str, ai.DeferredToolRequests],
+        capabilities=[driver.ToolGate(repair=MEND)],
+    )
+    return agent, *asyncio.run(streamed())
+
+
+@pytest.mark.parametrize("opening", ["", "One moment."])
+@pytest.mark.parametrize("kind", ["calls", "approvals"])
+def test_a_stream_hands_a_deferred_call_out_repaired(ai, driver, kind, opening):
+    seen = Run()
+    agent, requests, history = deferring(ai, driver, seen, kind, "{amount: '2'}", opening)
+    assert [call.args for call in getattr(requests, kind)] == ['{"amount":2}']
+    if kind == "approvals":
+        approved = ai.DeferredToolResults(approvals={"c": True})
+        agent.run_sync(message_history=history, deferred_tool_results=approved)
+        assert seen.ran == [("tip", 2)]
+
+
+@pytest.mark.parametrize("kind", ["calls", "approvals"])
+def test_a_stream_sends_a_refused_deferred_call_back_to_the_model(ai, driver, kind):
+    _, output, _ = deferring(ai, driver, seen := Run(), kind, '{"amount": "x"}', "")
+    assert (output, seen.ran, len(seen.refusals)) == ("ok", [], 1)
+
+
+def test_a_refused_deferred_call_after_streamed_text_never_runs(ai, driver):
+    seen, given = Run(), ('{"amount": "x"}', "One moment.")
+    with pytest.raises(ai.UnexpectedModelBehavior, match="/amount: expected integer"):
+        deferring(ai, driver, seen, "calls", *given)
+    agent, _, history = deferring(ai, driver, seen, "approvals", *given)
+    approved = ai.DeferredToolResults(approvals={"c": True})
+    agent.run_sync(message_history=history, deferred_tool_results=approved)
+    assert (seen.ran, len(seen.refusals)) == ([], 1)

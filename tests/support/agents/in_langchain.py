@@ -56,7 +56,12 @@ def run(gate, calls, seen=None, finish=None, stream=False, ids="c{}".format, oth
         return []
 
     async def streamed():
-        async for _ in agent.astream({"messages": REQUEST}, stream_mode="messages"):
+        asked = {"messages": REQUEST}
+        if stream == "events":
+            pieces = await agent.astream_events(asked, version="v3")
+        else:
+            pieces = agent.astream(asked, stream_mode="messages")
+        async for _ in pieces:
             pass
 
     model = Scripted(calls=reply, finish=finish, ids=ids)
