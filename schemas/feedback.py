@@ -18,6 +18,12 @@ MAX_LINES = 12
 CUT_OFF = "The JSON was cut off, so it was not used. Send all of it again."
 NOT_CHECKED = "The JSON could not be checked, so it was not used. The fault is on our side."
 
+# These issues' own messages have the value that code gives.
+_COMPUTED = {
+    "derived": "this must agree with the other fields",
+    "time_window": "this must agree with the time scope",
+}
+
 _LIMITS = (
     *("format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
     *("multipleOf", "minLength", "maxLength", "minItems", "maxItems"),
@@ -36,9 +42,14 @@ def describe(issues: Sequence[Issue], outline: Outline | None, contract: Json) -
 
 
 def _line(issue: Issue, outline: Outline | None, contract: Json) -> str:
-    parts = [wording.cut(issue.message, 600)]
+    own = _COMPUTED.get(issue.code) if issue.candidates else None
+    parts = [own or wording.cut(issue.message, 600)]
     found = MISSING if contract is MISSING else pointers.get(contract, issue.path)
-    if issue.path and found is not MISSING and wording.quote(found, 40)[:37] not in issue.message:
+    if (
+        issue.path
+        and found is not MISSING
+        and (own or wording.quote(found, 40)[:37] not in issue.message)
+    ):
         parts.append(f"got {wording.quote(found)}")
     if outline and issue.code == "required" and (allowed := _allowed(outline, issue, contract)):
         parts.append(f"expected {allowed}")

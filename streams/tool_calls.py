@@ -1,5 +1,6 @@
 """The tool calls in a provider's message, given as a dict or as its SDK's object."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from .base_gate import Raw
 from .loader.definitions import field
 
 # Calls that the provider has run itself, such as `server_tool_use`, are not ours to gate.
-_CALLS = ("function", "function_call", "tool_use", "custom", "custom_tool_call")
+_CALLS = ("function", "function_call", "tool_use", "custom", "custom_tool_call", "tool_call")
 _FINISH = ("finish_reason", "stop_reason", "done_reason", "status")
 _PARTS = ("tool_calls", "function_call", "output", "content")
 
@@ -30,7 +31,9 @@ def read_calls(message: Any, finish_reason: str | None = None) -> list[Call]:
         if not choices:
             return []
         message = choices[0]
-    finish_reason = finish_reason or finish_of(message)
+    finish_reason = (
+        finish_reason or finish_of(message) or finish_of(field(message, "response_metadata"))
+    )
     if field(message, "delta") is not None:
         raise TypeError("expected a whole message, got a piece of a stream; pass the final message")
     parts = _parts(field(message, "message") or message)
@@ -63,21 +66,35 @@ def reason_for(finish_reason: str | None, *, last: bool) -> str | None:
 
 def _parts(message: Any) -> list[Any]:
     if isinstance(message, (list, tuple)):
-        return list(message)
+        return _blocks(message)
     if (listed := field(message, "tool_calls")) and not field(message, "invalid_tool_calls"):
         return [c if _is_call(c) else {"id": field(c, "id"), "function": c} for c in listed]
     if _is_call(message):
         return [message]
-    known = field(message, "role", "type", "finish_reason", *_PARTS)
-    if known is None or field(message, "invalid_tool_calls"):
-        raise TypeError(
-            "expected a message of OpenAI's, Anthropic's or MCP's, as a dict or the SDK's object, "
-            f"got {message!r:.80}"
-        )
+    known = field(message, "role", "finish_reason", *_PARTS)
+    if known is None or field(message, "invalid_tool_calls", "parts"):
+        raise _no_message(message)
     if only := field(message, "function_call"):
         return [{"function": only}]
     parts = field(message, "output", "content")
-    return list(parts) if isinstance(parts, (list, tuple)) else []
+    if parts is None or isinstance(parts, str):
+        return []
+    return _blocks(parts if isinstance(parts, (list, tuple)) else [parts])
+
+
+def _blocks(parts: Sequence[Any]) -> list[Any]:
+    """Each must say what it is, or it could be a call in a form that is not read here."""
+    for part in parts:
+        if not (_is_call(part) or (field(part, "type") and not field(part, "tool_calls"))):
+            raise _no_message(part)
+    return list(parts)
+
+
+def _no_message(given: Any) -> TypeError:
+    return TypeError(
+        "expected a message of OpenAI's, Anthropic's or MCP's, as a dict or the SDK's object, "
+        f"got {given!r:.80}"
+    )
 
 
 def _is_call(part: Any) -> bool:
@@ -90,7 +107,7 @@ def _is_call(part: Any) -> bool:
 
 def _call(part: Any, finish_reason: str | None) -> Call:
     body = field(part, "function", "custom", "params") or part
-    arguments = field(body, "arguments", "input", "args")
+    arguments = field(body, "arguments", "input", "args", "parameters")
     if arguments is None:
         arguments = {}
     elif isinstance(arguments, (int, float)):

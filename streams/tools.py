@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex, overload
 
 from ..router.loop import Loop
 from ..router.round import RoundStore
@@ -19,6 +19,12 @@ from .tool_calls import read_calls
 
 class Outcomes(list[Outcome]):
     """A message's outcomes, in order. A call's id is an index too."""
+
+    @overload
+    def __getitem__(self, index: SupportsIndex | str) -> Outcome: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Outcome]: ...
 
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, str):
@@ -73,27 +79,28 @@ class Tools(BaseGate):
     def repair(
         self,
         name: str,
-        arguments: Raw,
+        arguments: Raw | None,
         *,
         context: Mapping[str, Json] | None = None,
         finish_reason: str | None = None,
         id: str | None = None,
     ) -> Outcome:
-        """The verdict on one call's arguments."""
-        return self._verdict(self._admit(named(name), arguments, context, finish_reason, id))
+        """The verdict on one call's arguments. None is no arguments, as in MCP."""
+        raw = {} if arguments is None else arguments
+        return self._verdict(self._admit(named(name), raw, context, finish_reason, id))
 
     async def arepair(
         self,
         name: str,
-        arguments: Raw,
+        arguments: Raw | None,
         *,
         context: Mapping[str, Json] | None = None,
         finish_reason: str | None = None,
         id: str | None = None,
     ) -> Outcome:
         """As `repair`, awaiting any model call."""
-        step = self._admit(named(name), arguments, context, finish_reason, id)
-        return await self._averdict(step)
+        raw = {} if arguments is None else arguments
+        return await self._averdict(self._admit(named(name), raw, context, finish_reason, id))
 
     def repair_calls(
         self,
@@ -129,6 +136,6 @@ class Tools(BaseGate):
 
 
 def named(name: object) -> str:
-    """A name that a record can hold. None is no name, also where there is only one tool."""
+    """Text that a record can hold. None is no name, also where there is only one tool."""
     text = name if isinstance(name, str) else str(name or "")
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

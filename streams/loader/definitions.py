@@ -1,6 +1,6 @@
 """Tools' definitions as people have them, read as a schema or a model for each name."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, ValuesView
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from ...schemas.spelling import listing
 VERSION = 1
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
-_RESULTS = ("outputSchema", "output_schema")
+_NO_ARGUMENTS = ("outputSchema", "output_schema", "annotations", "_meta", "cache_control")
 
 
 def field(source: Any, *names: str) -> Any:
@@ -62,7 +62,8 @@ def read_definitions(given: Any) -> dict[str, Any]:
             f"the tools have format version {version}, but this release reads version {VERSION}; "
             "upgrade micropatch"
         )
-    if field(field(given, "result") or given, "nextCursor", "next_cursor"):
+    cursor = field(field(given, "result") or given, "nextCursor", "next_cursor")
+    if cursor and isinstance(cursor, str):
         raise ContractTypeError("this is one page of `tools/list`; join the tools of all pages")
     shapes: dict[str, Any] = {}
     for name, shape in _each(given):
@@ -83,7 +84,7 @@ def _listed(given: Any) -> list[Any] | None:
 
 
 def _each(given: Any) -> Iterator[tuple[Any, Any]]:
-    listed = given if isinstance(given, list | tuple) else _listed(given)
+    listed = given if isinstance(given, list | tuple | ValuesView | Iterator) else _listed(given)
     if listed is not None:
         for definition in listed:
             yield from tool_in(definition)
@@ -119,7 +120,7 @@ def tool_in(definition: Any) -> Iterator[tuple[Any, Any]]:
 def _refuse_hidden_schema(name: str, body: Any) -> None:
     """A tool may take no arguments. One whose schema is under a wrong key would take any."""
     for key, value in body.items() if isinstance(body, Mapping) else ():
-        if isinstance(value, Mapping) and value and key not in (*_RESULTS, "annotations", "_meta"):
+        if isinstance(value, Mapping) and value and key not in _NO_ARGUMENTS:
             raise ContractTypeError(
                 f"{name}: expected the schema under one of {listing(_SCHEMA_KEYS)}, got `{key}`"
             )

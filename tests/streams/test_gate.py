@@ -185,3 +185,16 @@ def test_kept_outcomes_verify_and_survive_a_torn_line(app):
     line = (app / "kept.jsonl").read_text().splitlines()[1]
     done = CliRunner().invoke(main, ["verify", "--type", "billing:gate", "-"], input=line)
     assert done.exit_code == 0, done.output
+
+
+def test_feedback_never_has_a_value_that_code_computed():
+    period = {key: {"type": "string"} for key in ("canonical_scope", "start_date", "end_date")}
+    schema = {"properties": {"total": {"type": "integer"}, "period": {"properties": period}}}
+    repair = {"derived": {"/total": lambda bill: 4711}, "time_windows": {"/period": {}}}
+    gate = Gate.define(schema, repair=repair | {"enabled": False})
+    given = {"total": 1, "period": {"canonical_scope": "TODAY", "start_date": "2020-01-01"}}
+    assert gate.repair(given, context={"today": "2027-01-31"}).feedback.splitlines()[1:] == [
+        '- /period/start_date: this must agree with the time scope; got "2020-01-01"',
+        "- /period/end_date: this must agree with the time scope",
+        "- /total: this must agree with the other fields; got 1",
+    ]

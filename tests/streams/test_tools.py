@@ -226,3 +226,39 @@ def test_a_command_that_needs_one_tool_says_how_to_name_it(tmp_path, monkeypatch
         assert (whole.exit_code, "FILE#TOOL" in whole.output) == (2, True)
         one = CliRunner().invoke(main, [*words, file, "--type", "set.yaml#tip"])
         assert one.exit_code in (0, 1) and '"version":1' in one.stdout
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        chat()["choices"],
+        [chat()["choices"][0]["message"]],
+        {"role": "model", "parts": [{"functionCall": {"name": "tip", "args": {}}}]},
+        {"role": "assistant", "content": [{"toolUse": {"name": "tip", "input": {}}}]},
+        {"type": "content_block_start", "content_block": {"type": "tool_use", "name": "tip"}},
+        {"type": "error", "error": {"message": "overloaded"}},
+    ],
+)
+def test_a_form_that_is_not_read_never_looks_like_a_reply_without_calls(tools, stray):
+    with pytest.raises(TypeError, match="expected a message"):
+        tools.repair_calls(stray)
+
+
+def test_no_call_or_argument_is_overlooked(tools):
+    given = {"amount": "5"}
+    parsed = [{"type": "tool_call", "id": "a", "name": "tip", "args": given}]
+    lone = {"role": "assistant", "content": {"type": "tool_use", "name": "tip", "input": given}}
+    for message in (parsed, lone, {"name": "tip", "parameters": given}):
+        assert [each.unwrap() for each in tools.repair_calls(message)] == [{"amount": 5}]
+    cut = {"tool_calls": parsed, "response_metadata": {"finish_reason": "length"}}
+    assert "cut off" in tools.repair_calls(cut)["a"].feedback
+
+
+def test_tools_from_an_iterator_and_a_call_without_arguments():
+    ping = {"name": "ping", "cache_control": {"type": "ephemeral"}}
+    for given in (iter([ping]), {"a": ping}.values()):
+        assert Tools.define(given).repair("ping", None).unwrap() == {}
+    paging = Tools.define({"next_cursor": takes(n="integer")})
+    assert (
+        "/n: this property is required" in asyncio.run(paging.arepair("next_cursor", None)).feedback
+    )
