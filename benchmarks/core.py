@@ -5,15 +5,14 @@ python benchmarks/core.py [--lines 1000000]
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
+from metered import metered
 from pydantic import create_model
 
 from micropatch import Gate, Tools
@@ -122,12 +121,8 @@ def tool_sets(model: type) -> None:
 
 
 def measured(arguments: list[str], output: Path) -> str:
-    with output.open("wb") as out:
-        process = subprocess.Popen(COMMAND + arguments, stdout=out)
-        _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) in (0, 1)
-    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return f"{megabytes:.0f} MB at most, {usage.ru_utime + usage.ru_stime:.0f} s of CPU"
+    cost = metered(COMMAND + arguments, output, (0, 1))
+    return f"{cost.megabytes:.0f} MB at most, {cost.cpu:.0f} s of CPU"
 
 
 def long_files(folder: Path, count: int) -> None:

@@ -8,12 +8,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from metered import Cost, metered
 
 from micropatch.streams.demo.contracts import METRIC, analysis
 from support.broker import running
@@ -22,12 +23,6 @@ from support.kafka_process import MICROPATCH, WorkerProcess, environment
 from support.operating import repaired, submission
 
 GROUP = 1000
-# A child's peak memory starts at its parent's, so a small process stands in between.
-_METER = """
-import os, subprocess, sys
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[2:]).pid, 0)
-open(sys.argv[1], "w").write(f"{status} {usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}")
-"""
 
 
 def failures(folder: Path, count: int, words: int, rounds: int) -> Iterator[tuple[str, bytes]]:
@@ -53,22 +48,13 @@ def failures(folder: Path, count: int, words: int, rounds: int) -> Iterator[tupl
 class Meter:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._runs: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
+        self._runs: dict[str, list[Cost]] = defaultdict(list)
 
     def run(self, name: str, *words: object) -> Path:
         """Returns the file that has what the command printed."""
-        usage, printed = self._folder / "usage", self._folder / "printed"
-        command = [sys.executable, "-S", "-c", _METER, usage, *MICROPATCH, *words]
-        began = time.monotonic()
-        with printed.open("wb") as out:
-            done = subprocess.run(
-                list(map(str, command)), stdout=out, stderr=subprocess.PIPE, env=environment()
-            )
-        seconds = time.monotonic() - began
-        status, cpu, peak = map(float, usage.read_text().split())
-        assert status == 0, done.stderr.decode()
-        megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-        self._runs[name].append((seconds, cpu, megabytes))
+        printed, command = self._folder / "printed", [*MICROPATCH, *words]
+        cost = metered(command, printed, (0,), env=environment(), stderr=subprocess.PIPE)
+        self._runs[name].append(cost)
         return printed
 
     def print(self) -> None:

@@ -1,0 +1,33 @@
+"""What one command costs, as a process of its own."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+# A child's peak memory starts at its parent's, so a small process stands in between.
+_METER = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[2:]).pid, 0)
+status = os.waitstatus_to_exitcode(status)
+open(sys.argv[1], "w").write(f"{status} {usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}")
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float
+    megabytes: float
+
+
+def metered(command: list[Any], output: Path, statuses: tuple[int, ...], **options: Any) -> Cost:
+    """The command prints to `output`, and must exit with one of `statuses`."""
+    usage, began = output.with_name("usage"), time.monotonic()
+    words = [sys.executable, "-S", "-c", _METER, usage, *command]
+    with output.open("wb") as out:
+        done = subprocess.run(list(map(str, words)), stdout=out, **options)
+    seconds = time.monotonic() - began
+    status, cpu, peak = map(float, usage.read_text().split())
+    assert status in statuses, done.stderr
+    return Cost(seconds, cpu, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
