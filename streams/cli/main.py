@@ -1,5 +1,6 @@
 """The `micropatch` command. Exit status: 0 all accepted, 1 some failed closed, 2 a wrong call."""
 
+import gc
 import importlib
 import pkgutil
 from typing import Any
@@ -49,3 +50,6 @@ Examples:
 @click.version_option(package_name="micropatch")
 def main() -> None:
     """Validate JSON that a model wrote, make the cheapest authorized repair, or fail closed."""
+    # Records are thousands of objects, and hardly any are in cycles. Left as it is, the collector
+    # walks them many times over.
+    gc.set_threshold(50_000)

@@ -125,10 +125,7 @@ def command(
     settings = Settings(
         stages=stages, inline=inline, topics=topics, concurrency=concurrency, http=http
     )
-    # A batch is thousands of objects that all die with it, and hardly any are in cycles. Left as
-    # it is, the collector walks them many times over, and now and then every loaded module too.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    gc.freeze()  # or the collector would walk every loaded module now and then
     log_to_stderr(plain_json if sys.stderr.isatty() else str)
     run_quietly(_until_signalled(Worker(cluster, flow, settings)), log_stray)
 
