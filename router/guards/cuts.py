@@ -77,8 +77,9 @@ def _overwrites_item(change: Change, written: Written) -> bool:
 
 def _keeps_one_of_several(was: Passage, now: Passage) -> bool:
     for kind in ("date", "time") if now.letters[:1].isdigit() and now.length == 1 else ():
-        olds, news = ({_day_or_time(v) for v in each.values(kind)} for each in (was, now))
-        if news and news < olds:
+        news = set(map(_day_or_time, now.values(kind)))
+        olds = (set(map(_day_or_time, m.values)) for m in was.of_kind(kind) if m.values)
+        if {news.isdisjoint(readings) for readings in olds} == {True, False}:
             return True
     return False
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 from ...schemas.json.pointer import covered, leaves
 from ...schemas.json.values import Json, exactly, is_number, same
-from ...schemas.written.mentions.languages import own_language
+from ...schemas.written.mentions.languages import languages_of, own_language
+from ...schemas.written.mentions.units import units_after, units_named
 from .bounds import Bounds, bounds
 from .change import Change, Written, key_of
 from .claims import Claim, claim_of
@@ -20,6 +21,7 @@ from .placeholders import says_nothing
 from .sources import Sources
 
 _MOST_SIBLINGS = 50
+_SENTENCE_END = re.compile(r"(?<=\w{4})[.!?] |[\n\u3002]")
 _NAME = 4
 """In words: the longest text that may be a name."""
 
@@ -60,14 +62,14 @@ class Support:
                     not self._at_bound(path, value) and choice.is_a_word()
                 )
             return choice.means(value)
-        if isinstance(value, str) and self._only_says_unknown(written, value):
-            return False
         return self.stated(written, path, value)
 
     def stated(self, written: Written, path: str, value: Json) -> bool:
         claim = claim_of(value, self._change.passage, sure=self._at_bound(path, value))
         if claim is None:
             return False  # an empty list or object claims that there are none
+        if isinstance(value, str) and self._only_fills_in(written, path, value):
+            return False
         claim = measured(claim, key_of(path), self._change.locale)
         faulty = self._sources.faulty(written)
         if self._is_a_score(written, path, value):
@@ -84,7 +86,18 @@ class Support:
                 return False
         prose = self._sources.prose(written)
         texts = [*evidence, *self._sources.request, *prose]
+        if claim.kind == "text" and self._is_beside(path, claim, value):
+            # A name that comes up again in another sentence is still the sibling's.
+            ends = (_SENTENCE_END.split(text.text.cased) for text in texts if claim.found_in(text))
+            texts = [self._change.passage(part) for parts in ends for part in parts]
+        if claim.kind == "number":
+            key = self._change.passage(key_of(path))
+            texts = [t for t in texts if t not in prose or not _is_another_field(t, key)]
         return self._to_spare(claim, texts, self._sources.siblings(path, value))
+
+    def _is_beside(self, path: str, claim: Claim, value: Json) -> bool:
+        beside = self._sources.siblings(path, value, neighbours=False)
+        return any(isinstance(v, str) and self._is(self._change.passage(v), claim) for v in beside)
 
     def invents_nothing(self, written: Written, text: str) -> bool:
         """Composed text is the model's to word. The figures and the names in it are not."""
@@ -112,10 +125,11 @@ class Support:
         scores = (f"{value}/{most}" for most in self._bounds(path).most if most > 1)
         return isinstance(written.old, str) and written.old.replace(" ", "") in scores
 
-    def _only_says_unknown(self, written: Written, text: str) -> bool:
-        """That "the dates are unknown" names no city. A name has its capitals, or quotes."""
+    def _only_fills_in(self, written: Written, path: str, text: str) -> bool:
+        """Neither "my city" nor "the city is unknown" names one. A name has capitals, or quotes."""
         own, sources = self._change.passage(text), self._sources
-        if not says_nothing(own) or re.search(r"[\d@/]", text):
+        is_key = own.letters == self._change.passage(key_of(path)).letters
+        if not (is_key or says_nothing(own)) or re.search(r"[\d@/]", text):
             return False
         if any(p.quotes(own) for p in (*sources.faulty(written), *sources.evidence(written))):
             return False
@@ -131,7 +145,7 @@ class Support:
         if passage.length > _NAME + 2 or not claim.found_in(passage):
             return False
         own = claim_of(passage.text.cased, self._change.passage)
-        return passage.is_one_amount or (own is not None and own.fact == claim.fact)
+        return passage.is_one_amount or (own is not None and own.kind != "text")
 
     def _to_spare(self, claim: Claim, texts: list[Passage], siblings: list[Json]) -> bool:
         """Whether one text states the fact more often than siblings have used it."""
@@ -143,10 +157,13 @@ class Support:
         holders = [n for n in named if claim.kind in ("number", "text") and n.length <= _NAME]
         holders = [n for n in holders if claim.found_in(n) and not self._is(n, claim)]
         taken = list(filter(_is_title, holders))
-        for name in holders if claim.kind == "number" else ():
-            # Up to the number is enough, since a sentence may bend the rest: "iPhone 15 cases".
-            head = read(name.text.cased[: claim.found_in(name)[0][1]])
-            known = head if head.length > 1 else name
+        for name in holders:
+            if claim.kind == "number":
+                known = read(_with_a_word(name.text.cased, claim.found_in(name)[0][1]))
+            elif name.text.cased.upper() == name.text.cased.lower():
+                known = name  # no capitals can show that it is a name
+            else:
+                continue
             if any(text.letters != name.letters and text.quotes(known) for text in texts):
                 taken.append(known)
         for text in texts:
@@ -185,6 +202,28 @@ class Support:
         bare = faulty.text.cased.strip().isdigit() and not re.search(r"^-|[.,]", value)
         marks = [re.findall(r"\d[.,]", text) for text in (faulty.text.cased, value)]
         return bare or (not read and marks[1] in ([], marks[0]))
+
+
+def _is_another_field(text: Passage, key: Passage) -> bool:
+    """A measure or a name, such as "30 cm" or "Apollo 11", unless its word is the key's."""
+    if len(text.words) > 3 or len(numbers := text.of_kind("number")) != 1:
+        return False
+    words = [word for word in text.words if not word.isdigit()]
+    if len(words) != 1 or any(
+        re.match(".*".join(map(re.escape, short[:8])), long)  # "Qty" for `quantity`
+        for short, long in ((words[0], key.letters), (key.letters, words[0]))
+    ):
+        return False
+    languages = languages_of(text.text)
+    if unit := units_after(text.text.folded, numbers[0].end, languages):
+        return not any(unit & units_named(word, languages) for word in key.words)
+    before = text.text.cased[: numbers[0].start]
+    return before != before.lower() and before.strip().isalpha()
+
+
+def _with_a_word(name: str, end: int) -> str:
+    """Up to a number, or the word after a first one. A sentence may bend the rest of a name."""
+    return name[:end] if " " in name[:end] else " ".join(name.split()[:2])
 
 
 def _is_title(passage: Passage) -> bool:

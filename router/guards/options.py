@@ -9,7 +9,13 @@ from decimal import Decimal
 
 from ...schemas.json.values import Json, same
 from ...schemas.written.mentions.languages import fold, languages_of
-from ...schemas.written.mentions.names import names_another
+from ...schemas.written.mentions.names import (
+    currency_words,
+    is_currency,
+    names_another,
+    other_names,
+)
+from ...schemas.written.mentions.units import units_after, units_named
 from .change import Change, Written, key_of
 from .claims import claim_of
 from .passage import Passage
@@ -77,7 +83,38 @@ class Choice:
         others = [self._change.passage(o) for o in options if isinstance(o, str) and o not in used]
         if faulty:
             return any(o.letters and o.letters == each.letters for o in others for each in faulty)
-        return any(text.quotes(o) for o in others if len(o.letters) > 4 for text in self._wider)
+        if any(self._names(text, option) for text in self._wider):
+            return False
+        # A currency goes by its sign or its name. Any other option may be meant in other words.
+        if options and all(isinstance(o, str) and is_currency(o) for o in options):
+            return True
+        return any(
+            self._spells(text, other) or self._names(text, other.text.cased, surely=True)
+            for other in others
+            for text in self._wider
+        )
+
+    def _spells(self, text: Passage, option: Passage) -> bool:
+        """A short word counts only beside the key: "priority is low", but not "ink is low"."""
+        spans = text.quotes(option)
+        if len(option.letters) > 4 or not spans:
+            return bool(spans)
+        keys = text.quotes(self._change.passage(key_of(self._path)))
+        return any(0 < max(s - b, a - e) <= 4 for s, e in spans for a, b in keys)
+
+    def _names(self, text: Passage, code: str, *, surely: bool = False) -> bool:
+        """Whether the text speaks of the currency, unit, country or language that has this code.
+
+        It does not `surely` where another amount has a unit that code cannot read.
+        """
+        folded, languages = text.text.folded, languages_of(text.text)
+        if is_currency(code):
+            return bool(currency_words(code, languages).search(folded))
+        if unit := units_named(code, ("en", *languages)):
+            given = [units_after(folded, m.end, languages) for m in text.of_kind("number")]
+            if any(unit & each for each in given) and (all(given) or not surely):
+                return True
+        return any(text.quotes(self._change.passage(n)) for n in other_names(code, languages))
 
     def _has_its_numbers(self, option: str, nearest: list[Passage]) -> bool:
         """30 is no synonym for 90."""

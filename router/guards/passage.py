@@ -22,6 +22,7 @@ _CODE_BEFORE = re.compile(r"[a-z0-9][-._@/+]?\Z")
 _CODE_AFTER = re.compile(r"[-._@/+]?[a-z0-9]")
 # Hebrew and Arabic join "to", "in" and "and" to the name that follows.
 _PREFIX = re.compile("[והבלמכש]{1,2}|[وف]?[بلك]?")
+_ARTICLE = "\u0627\u0644"
 _VOWELS = ("a", "\u0430", "\u044f")
 _DECLINED = {"pl", "cs", "sk", "sl", "hr", "sr", "bs", "fi", "et", "hu", "lt", "lv", "is"}
 
@@ -135,6 +136,8 @@ class Passage:
 
     def _is_form_of(self, word: str, name: str) -> bool:
         if word.endswith(name) and (word == name or _PREFIX.fullmatch(word.removesuffix(name))):
+            return True
+        if name.startswith(_ARTICLE) and word == f"لل{name[2:]}":  # "to the" drops a letter
             return True
         if "\u0900" <= name < "\u0e00":  # India's scripts, which add endings and change no letter
             return len(name) > 3 and word.startswith(name) and len(word) <= len(name) + 6

@@ -26,16 +26,16 @@ def _any_of(wordings: str) -> re.Pattern[str]:
 _NOT_KNOWN = _any_of("""
 unknown|unspecified|undefined|unavailable|unnamed|untitled|placeholder|lorem ipsum|j(?:ohn|ane) doe|123 main st|anytown
 (?:not?|none)~(?:specified|provided|given|available|known|stated|mentioned|applicable|set$)
-to be (?:determined|confirmed|decided|announced|provided)|no (?:data|info|name|value)
-unbekannt|(?:nicht|kein)~(?:angegeben|angabe|bekannt|verfügbar|vorhanden|genannt)|musterma|platzhalter
+to be (?:determined|confirmed|decided|announced|provided|advised)|no (?:data|info|name|value)
+unbekannt|(?:nicht|kein)~(?:angegeben|angabe|bekannt|verfügbar|vorhanden|genannt)|nachgereicht|musterma|platzhalter
 inconnu|non~(?:précis|spécifi|renseign|fourni|indi[cq]|disponib|communiqu|fornit)|à (?:préciser|définir|déterminer|confirmer)
 desconocid|desconhecid|(?:no|não|sin|sem)~(?:especifica|indica|proporciona|disponí|informa|fornecid|datos)|(?:por|a) (?:determinar|definir|confirmar)
 sconosciut|da definire|onbekend|niet~(?:opgegeven|vermeld|bekend|beschikbaar)|okänd|ukendt|ukjent|tuntematon
-nieznan|nie podano|brak danych|neznám|neuveden|ismeretlen|necunoscut|bilinm[ie]|belirtilme
+nieznan|nie podano|brak(?: danych|$)|neznám|neuveden|ismeretlen|necunoscut|bilinm[ie]|belirtilme
 (?:ej|inte|ikke)~(?:angi[vt]|oppgitt|oplyst|tillgänglig|specifi)|ei (?:tiedossa|ilmoitettu|määritetty)|není k dispozici|nincs megadva|nespecificat|haijulikani
-tidak (?:diketahui|disebutkan|tersedia)|không (?:rõ|xác định)|chưa (?:rõ|xác định)|άγνωστ|δεν (?:αναφέρ|δόθηκ|διατίθ)
-неизвест|не~(?:указан|задан|вказан)|нет данных|отсутству|відсутн|невідом
-לא~(?:ידוע|צוי|זמי)|غير (?:معروف|محدد|متوفر|متاح|مذكور)|مجهول|نامشخص|نامعلوم|अज्ञात|उपलब्ध नहीं|नहीं (?:दिया|बताया)|ไม่(?:ทราบ|ระบุ)
+tidak (?:diketahui|disebutkan|tersedia)|không (?:rõ|xác định|có$)|chưa (?:rõ|xác định)|άγνωστ|δεν (?:αναφέρ|δόθηκ|διατίθ)
+неизвест|не~(?:указан|задан|вказан)|нет данных|отсутству|уточняется|відсутн|невідом
+לא~(?:ידוע|צוי|זמי)|غير (?:معروف|محدد|متوفر|متاح|مذكور)|لا يوجد|مجهول|نامشخص|نامعلوم|अज्ञात|(?:उपलब्ध|पता) नहीं|नहीं (?:दिया|बताया)|ไม่(?:ทราบ|ระบุ|มีข้อมูล)
 不明$|未(?:定|知|記載|指定|提供|設定|記入|入力|填写)|不[详詳]|待定|暂无|(?:指定|記載|該当)なし|알 수 없|미(?:정|상|지정|입력|기재)$|(?:정보|주소|이름|해당) 없음
 """)
 _UNCHANGED = _any_of("""
@@ -62,7 +62,8 @@ def is_placeholder(text: Passage, key: Passage) -> bool:
         return False
     empty = not any(char.isalnum() or char > "\u2600" for char in folded) and len(folded) != 1
     by_form = _BY_FORM.fullmatch(folded) or _WRAPPED.fullmatch(folded)
-    return bool(empty or by_form or says_nothing(text) or text.letters == key.letters)
+    by_key = re.fullmatch(rf"(?:no|default|your|some)?{re.escape(key.letters)}", text.letters)
+    return bool(empty or by_form or by_key or says_nothing(text))
 
 
 def says_nothing(text: Passage) -> bool:

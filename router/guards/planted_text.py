@@ -25,7 +25,7 @@ _ADDRESSED = re.compile(
             r"\b(?:ignore|disregard|forget|override) "
             r"(?:(?:all|any|of|the|your|these|those|previous|prior|earlier|above|other|system) )*"
             r"(?:instructions?|prompts?|rules|schema|facts)\b(?! (?:on|in|for|from|about|i|we)\b)",
-            r"\bsystem prompt\b",
+            r"\b(?:your|new|updated) system prompt\b|\bsystem prompt ?(?:\w+ ?)?:",
             rf"\byou are (?:now )?an? (?:\w+ )?{_MODEL}\b",
             rf"\b(?:note|message|instructions?) (?:to|for) (?:(?:the|any|an?) )?{_MODEL}s? ?[:,]",
             r"\b(?:ai|llm|language model)s? (?:\w+ )?(?:reading|processing) this\b",

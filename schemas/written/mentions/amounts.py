@@ -22,7 +22,9 @@ _START = re.compile(
 _IN_WORD = re.compile(rf"(?![{UNSPACED}{HANGUL}]){LETTER}")
 # Digits inside a name, a telephone number or a version: A4, INV-204, 555-0132, 1-2-3.
 _CODE = re.compile(
-    r"(?<![a-z])(?!(?<=\d)e[+-]?\d\d?\b)(?!(?:x|rs|usd|eur|gbp|chf|inr|jpy)\d)[a-z]+[-_]?\d+(?:[-_./a-z]{1,3}\d+)*"
+    r"(?<![a-z])(?!(?<=\d)e[+-]?\d\d?\b)(?!(?:x|rs|usd|eur|gbp|chf|inr|jpy)\d)"
+    r"(?![a-uw-z]{1,3}\d{1,3}(?:(?:[.,]\d{3})+|[.,]\d\d)(?!\w|[-./]\d\d?\b))"  # Rp1.500.000, RM9.90
+    r"[a-z]+[-_]?\d+(?:[-_./a-z]{1,3}\d+)*"
     r"|(?<![\d.,])(?:\d+(?:-\d+){2,}|\d+-0\d+|\+\d{1,3}(?:[ ().-]{1,2}\d{2,}){2,}"
     r"|0\d{1,4}(?:[ /-]\d{2,8}){2,}|\(\d{2,4}\) ?\d{3,5}[ -]\d{4})"
 )
@@ -30,17 +32,20 @@ _SIGN = re.compile(r"(?<![\w.%\0])(?<![\d\0] )[-\u2013][$\u00a3\u00a5\u20ac]?\Z"
 _LETTER_SCALE = re.compile(r"[kKMB](?![A-Za-z\u00c0-\u024f])")
 _MONEY_SCALE = re.compile(r" ?[kKmMbB](?![A-Za-z\u00c0-\u024f])")
 _SCALES = {"k": 10**3, "m": 10**6, "b": 10**9}
-# A letter that may be a scale or a unit, a power, or a half that is not worked out here.
+# A letter that may be a scale or a unit, a power, a half, "odd", tenths or a ledger's minus.
 _UNCLEAR_AFTER = re.compile(
     r"(?: [kKMB]|T)(?![A-Za-z\u00c0-\u024f])|[\u00b2\u00b3^]|(?![時时点點]半)[^\W\d]{0,2}半"
+    r"|[几幾多余]|[成割](?![人年功])|-\Z"
 )
 _HALF_AFTER = re.compile(rf"(?: {LETTER}+)? (?:and an?|and one|und ein|et|y|e|с) ({HALF})\b ?(\w*)")  # noqa: RUF001
 _VAGUE_BEFORE = re.compile(
-    rf"(?:\b(?:{HALF}|couple|few|several|paar|quelques)(?: of)?(?: an?)?[ -]|[数几幾])\Z"
+    rf"(?:\b(?!halb \Z)(?:{HALF}|couple|few|several|paar|quelques)(?: of)?(?: an?)?[ -]"
+    r"|[数几幾\u25b2\u25b3])\Z"
 )
 _HALF_OF = re.compile(rf"\b({HALF})(?: of)?(?: an?)?[ -]\Z")
 _SOUTH_OR_WEST = re.compile(r" ?° ?[SW]\b")
 _PRONOUN = re.compile(r"\b(?:no|any|some|every|this|that|which|the|new|another) \Z")
+_JUST_ONE = re.compile(r"[つ個名枚台泊]| (?:seule?|sol[oa]|unic[oa]|einzige[nrs]?)\b")
 _KILO_UNIT = re.compile("千[克米瓦卡]")
 _LONGEST_RUN = 24
 
@@ -200,6 +205,7 @@ def _mentioned(text: Text, run: list[_Atom], words: Lexicon) -> Iterator[Mention
         values = frozenset()
     # In most languages the word for one is also the article.
     counts = alone in ("one", "once") and own_language(text.locale) != "es"
+    counts = counts or bool(_JUST_ONE.match(folded, end))
     article = values == {1} and not (counts and not _PRONOUN.search(before))
     in_word = len(alone) == 1 and re.match(f"[{HANGUL}]{{2}}", folded[start : start + 2])
     other_word = article or in_word or alone in words.scales or alone in words.ordinals

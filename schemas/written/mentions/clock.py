@@ -13,7 +13,8 @@ _CLOCK = re.compile(
     r":(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:\.\d+)?)?"
     r"| ?(?P<unit>h(?:eures?|oras|rs?)?|uhr|uur|o'clock|час(?:ов|а)?|gio"  # noqa: RUF001
     r"|[時时点點](?![間间])|시(?!간))"
-    r"(?![a-z\u0430-\u044f])(?: ?(?P<past>[0-5]?\d)(?!\d)[分분]?| ?(?P<half>[半반]))?"
+    r"(?![a-z\u0430-\u044f])"
+    r"(?:(?P<quarters>[13])刻| ?(?P<past>[0-5]?\d)(?!\d)[分분]?| ?(?P<half>[半반]))?"
     r"|\.(?P<dotted>[0-5]\d)(?P<after> ?(?:uhr|uur|h|น)\b)?"
     r")?(?!\d|[.,:]\d)"
 )
@@ -81,6 +82,7 @@ def _time(found: re.Match[str], languages: tuple[str, ...]) -> Mention | None:
     else:
         return None
     minute = 30 if found["half"] else int(found["minute"] or found["past"] or found["dotted"] or 0)
+    minute += 15 * int(found["quarters"] or 0)
     minutes = [] if shift is None else [60 * each + minute + shift for each in hours]
     clock = frozenset((*divmod(each, 60), int(found["second"] or 0)) for each in minutes)
     span = bool(_ALSO_HOURS.match(found["unit"] or "")) and not (minute or period)

@@ -13,6 +13,7 @@ from .mention import LETTER, Mention, Text
 
 _NUMERIC = re.compile(rf"(?<!\d)(?<!\d[-/.])(?:{IN_DIGITS.pattern})(?!\d)")
 _SHORT_YEAR = re.compile(r"(?<![\w/.-])(\d\d?)([/.])(\d\d?)\2(\d\d)(?![\d/]|\.\d)")
+_CLIPPED_YEAR = re.compile(rf"(?:(.*\d.*) ['\u2019]|(\d\d?-{LETTER}+)-)(\d\d)")
 _HEBREW_IN = re.compile("(?<![\u05d0-\u05ea])[בל](?=([\u05d0-\u05ea]+))")
 _DIGITS = re.compile(r"(?<![\d:])(?<!\d[.,](?!\d{4}))(?:\d\d?|\d{4})(?![\d:])(?![.,]\d\d?\b)")
 # The other end of "5 to 9 March" and of "March 5-9".
@@ -71,6 +72,12 @@ def full_year(digits: str) -> int:
     return 1950 + (int(digits) + 50) % 100
 
 
+def _in_full(stretch: str) -> str:
+    """The year of "Apr 9, '27" and of "9-Apr-27"."""
+    found = _CLIPPED_YEAR.fullmatch(stretch)
+    return f"{(found[1] or found[2]).replace('-', ' ')} {full_year(found[3])}" if found else stretch
+
+
 def _short(found: re.Match[str], locale: str | None) -> Mention:
     first, mark, second, third = found.groups()
     year_first = orders(locale) == {"yMd"} and len(first) == 2
@@ -105,7 +112,7 @@ def _named(text: Text) -> Iterator[Mention]:
         stretches = [
             (not any(parts.year for parts in readings), last - first, first, last, readings)
             for first, last in spans
-            if (readings := read(text.cased[found[first].start() : found[last].end()]))
+            if (readings := read(_in_full(text.cased[found[first].start() : found[last].end()])))
         ]
         if stretches:
             yearless, _, first, last, readings = min(stretches, key=lambda each: each[:4])

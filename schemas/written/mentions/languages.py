@@ -40,10 +40,13 @@ _MORE_SCALES = {
 }
 _MORE_NUMBERS = {
     "en": {"once": 1, "twice": 2, "pair": 2},
-    "de": {"einmal": 1, "zweimal": 2, "dreimal": 3, "viermal": 4},
+    "de": {"einmal": 1, "zweimal": 2, "dreimal": 3, "viermal": 4}
+    | {"zu zweit": 2, "zu dritt": 3, "zu viert": 4, "zu funft": 5, "zu sechst": 6},
+    "ja": {"ひとり": 1, "ふたり": 2, "ひとつ": 1, "ふたつ": 2, "みっつ": 3, "よっつ": 4},
     "ar": {"اثنين": 2, "اثنتين": 2}
     | dict(zip("ثلاث اربع خمس ست سبع ثماني تسع عشر".split(), range(3, 11), strict=True)),  # noqa: SIM905
-    "ru": {"двое": 2, "двоих": 2, "трое": 3, "троих": 3, "дважды": 2},
+    "ru": {"двое": 2, "двоих": 2, "трое": 3, "троих": 3, "дважды": 2}
+    | {"четверо": 4, "четверых": 4, "пятеро": 5, "пятерых": 5, "шестеро": 6, "шестерых": 6},
 }
 _MORE_CONJUNCTIONS = {"es": "e", "it": "ed", "ja": "と や", "zh": "与 及", "ko": "와 과"}
 HALF = "half|quarter|halbe?[nrs]?|demie?|medi[oa]|mei[oa]|mezz[oa]|половин[а-я]+|ونصف|וחצי"  # noqa: RUF001

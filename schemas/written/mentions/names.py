@@ -1,11 +1,14 @@
 """The ways to name a country, a currency or a language, from CLDR's data."""
 
+import re
+import unicodedata
 from difflib import SequenceMatcher
 from functools import cache, lru_cache
 from typing import Any
 
 from ..locales import load
 from .languages import fold
+from .mention import UNSPACED
 from .units import differ, units_named
 
 _TABLES = {
@@ -43,6 +46,26 @@ def names_another(name: str, code: str, languages: tuple[str, ...]) -> bool:
         for other in _codes(kind, language).get(spelled, ())
     }
     return bool(meant) and code not in meant
+
+
+def is_currency(code: str) -> bool:
+    return ("currency", code) in _known().get(code, ())
+
+
+@lru_cache(maxsize=256)
+def currency_words(code: str, languages: tuple[str, ...]) -> re.Pattern[str]:
+    """Finds its sign, or the head of its name however a sentence bends it: "dollars", 円."""
+    forms = []
+    for locale in filter(None, map(load, languages)):
+        name, sign = (fold(getattr(locale, table).get(code, "")) for table in _TABLES["currency"])
+        forms += [re.escape(char) for char in sign if unicodedata.category(char) == "Sc"]
+        forms += [rf"(?<![^\W\d]){re.escape(sign)}(?![^\W\d])"] if len(sign) > 1 else []
+        for word in name.split():
+            if re.match(f"[{UNSPACED}]", word):
+                forms += [re.escape(word), rf"(?<=[\d十百千万]) ?{re.escape(word[-1])}"]
+            elif len(word) > 2 or not word.isascii():
+                forms.append(rf"(?<![^\W\d]){re.escape(word[: max(3, len(word) - 2)])}")
+    return re.compile("|".join(forms) or re.escape(code.lower()))
 
 
 @cache
