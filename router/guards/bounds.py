@@ -26,6 +26,12 @@ def bounds(schema: Json) -> Bounds:
     return found
 
 
+def is_rounded(schema: Json, old: Decimal, new: Decimal) -> bool:
+    """Whether a number only moved to the next that `multipleOf` allows."""
+    steps = (form.get("multipleOf", "") for form in forms(schema))
+    return any(is_number(step) and 0 < abs(new - old) < exactly(step) for step in steps)
+
+
 def forms(schema: Json) -> Iterator[dict[str, Json]]:
     """A value's schema and each of its branches."""
     if isinstance(schema, dict):

@@ -12,7 +12,7 @@ from ...schemas.json.pointer import covered, label
 from ...schemas.json.values import Json, exactly, is_number
 from ..applier.apply import refusal
 from ..applier.authority import Authority
-from .bounds import bounds
+from .bounds import bounds, is_rounded
 from .change import Change, Written, key_of
 from .cuts import cuts, elides
 from .evidence import Support
@@ -71,7 +71,10 @@ def _is_clamped(change: Change, written: Written, path: str, value: Json) -> boo
         return _is_the_last_option(change, path, written.old, value)
     if not is_number(value) or path != written.path:
         return False
-    new, limits = exactly(value), bounds(change.outline.at(path, change.before))
+    schema = change.outline.at(path, change.before)
+    new, limits = exactly(value), bounds(schema)
+    if is_number(written.old) and is_rounded(schema, exactly(written.old), new):
+        return True
     if is_number(written.old) and any(exactly(written.old) > most for most in limits.most):
         was, now = (f"{number:f}" for number in (exactly(written.old), new))
         if was.isdigit() and was.startswith(now) and was.removeprefix(now).strip("0"):
