@@ -4,9 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from ...schemas.contract_type import ContractType
-from ...schemas.json.pointer import covers, names
+from ...schemas.json.pointer import covers, label, names
 from ...schemas.json.values import MISSING, Json, same, show
 from ..applier.diff import changes
 from .terms import Effect, Term, Terms, effect_of, terms_of
@@ -51,18 +52,33 @@ def shifts(old: Mapping[str, ContractType], new: Mapping[str, ContractType]) -> 
             found.other += _schema_changes(name, before, after)
         else:
             found.other.append(Shift(name, "type", None, "added" if after else "removed"))
-        terms = (terms_of(each) if each else _NO_TERMS for each in (before, after))
-        for is_wider, *shift in _compared(*terms):
+        had, has = (terms_of(each) if each else _NO_TERMS for each in (before, after))
+        if before and after and _is_another(before, after):
+            had = _without_grants(had)
+        for is_wider, *shift in _compared(had, has):
             (found.wider if is_wider else found.narrower).append(Shift(name, *shift))
     return found
 
 
+def _is_another(old: ContractType, new: ContractType) -> bool:
+    """As when one tool takes another's place, and the shared policy now applies to it."""
+    return old.name != new.name and old.schema_hash != new.schema_hash
+
+
+def _without_grants(terms: Terms) -> Terms:
+    entries = [term for term in terms.entries if term.effect is not Effect.GRANTS]
+    settings = {k: v for k, v in terms.settings.items() if effect_of(k) is not Effect.GRANTS}
+    return Terms(entries, settings, terms.sections)
+
+
 def _compared(old: Terms, new: Terms) -> Iterator[tuple[bool, str, Json, str]]:
     """Whether each difference widens, with its key, its path and its words."""
-    for term in _beyond(new, old):
-        yield term.effect is not Effect.WITHHOLDS, term.key, term.path, _words("added", term)
-    for term in _beyond(old, new):
-        yield term.effect is not Effect.GRANTS, term.key, term.path, _words("removed", term)
+    for term, words in _beyond(new, old):
+        yield term.effect is not Effect.WITHHOLDS, term.key, term.path, f"added {words}".strip()
+    for term, words in _beyond(old, new):
+        yield term.effect is not Effect.GRANTS, term.key, term.path, f"removed {words}".strip()
+    for term, rival in _promoted(old, new):
+        yield True, term.key, term.path, f"{term.what} no longer comes after {label(rival)}"
     for key in {**new.settings, **old.settings}:
         before, after = old.settings.get(key, MISSING), new.settings.get(key, MISSING)
         if MISSING in (before, after):  # its section is in force on one side alone
@@ -80,24 +96,57 @@ def _widens(key: str, before: Json, after: Json) -> bool:
     return bool(low < high) == (effect is Effect.GRANTS)
 
 
-def _words(verb: str, term: Term) -> str:
-    return f"{verb} {term.what}".strip()
-
-
-def _beyond(these: Terms, those: Terms) -> Iterator[Term]:
-    """The terms of one side that nothing on the other side amounts to."""
-    paths = defaultdict(list)
+def _beyond(these: Terms, those: Terms) -> Iterator[tuple[Term, str]]:
+    """The terms of one side that nothing on the other side amounts to, each with its words."""
+    alike = defaultdict(list)
     for term in those.entries:
-        paths[term.key, term.what].append(term.path)
+        alike[term.key, term.what].append(term)
     for term in dict.fromkeys(these.entries):
         keys = (term.key, _INCLUDED_IN.get(term.key, term.key))
-        includes = covers if term.reaches_down else names
-        others = (path for key in keys for path in paths.get((key, term.what), ()))
-        if not any(
-            path == term.path or (None not in (path, term.path) and includes(path, term.path))  # type: ignore[arg-type]
-            for path in others
-        ) and (term.effect is not Effect.WITHHOLDS or _would_restrain(term, those)):
-            yield term
+        others = (other for key in keys for other in alike.get((key, term.what), ()))
+        lacking = [term.powers - other.powers for other in others if _includes(other, term)]
+        if all(lacking) and (term.effect is not Effect.WITHHOLDS or _would_restrain(term, those)):
+            yield term, ", ".join([term.what, *sorted(min(lacking, key=len, default=()))])
+
+
+def _includes(other: Term, term: Term) -> bool:
+    if other.path is None or term.path is None:
+        return other.path == term.path
+    return (covers if term.reaches_down else names)(other.path, term.path)
+
+
+def _promoted(old: Terms, new: Terms) -> Iterator[tuple[Term, str]]:
+    """The terms that were there before, but had to give way to an entry at another pattern."""
+    was = _contests(old)
+    for contest, terms in _contests(new).items():
+        before = was.get(contest, [])
+        for index, term in enumerate(terms):
+            ahead = _ahead(term, before)
+            if len(ahead) < len(before):
+                still = [(each.path, each.what) for each in terms[:index]]
+                lost = (each for each in ahead if (each.path, each.what) not in still)
+                if rival := next((each for each in lost if _competes(each, term)), None):
+                    yield term, rival.path or ""
+
+
+def _contests(terms: Terms) -> dict[tuple[str, str], list[Term]]:
+    found = defaultdict(list)
+    for term in terms.entries:
+        if term.contest is not None:
+            found[term.key, term.contest].append(term)
+    return found
+
+
+def _ahead(term: Term, terms: list[Term]) -> list[Term]:
+    return list(takewhile(lambda each: each.what != term.what or not _includes(each, term), terms))
+
+
+def _competes(rival: Term, term: Term) -> bool:
+    if term.key == "repair.derived":  # a later function sees what an earlier one gave
+        return True
+    one, other = rival.path or "", term.path or ""
+    level = term.reaches_down or one.count("/") == other.count("/")
+    return rival.what != term.what and one != other and level and _meet(one, other)
 
 
 def _would_restrain(term: Term, those: Terms) -> bool:

@@ -4,16 +4,18 @@ The terms are found by walking the type's own model, so no key can be left out. 
 which way a key points, and any change to a key that it does not list counts as a widening.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from pydantic import BaseModel
 
 from ...schemas.contract_type import ContractType
 from ...schemas.identity import Table, fold
-from ...schemas.json.pointer import is_pointer
+from ...schemas.json.pointer import covered, is_pointer
 from ...schemas.json.values import Json, dumps
+from ...schemas.shape.pydantic_model import ModelShape
 
 
 class Effect(Enum):
@@ -38,17 +40,26 @@ _CHECKS = ("resolvers", "derived", "time_windows")
 """These also check their values, with repair on or off, and keep every model away from them."""
 _OWN_DEPTH = ("defaults", "derived", "time_windows", "key_aliases", "restore", "drop", "references")
 """A pattern under these keys names just the value there, and nothing below it."""
-_ENTRIES = ("aliases", "key_aliases")
+_IN_ORDER = ("defaults", "convert", "derived")
+"""Under these keys an earlier entry acts first. So does an earlier alias of the same name."""
+_ANY_SPELLING = "in any letter case and spacing"
+_SETTLES = "as the answer to a resolver's question"
 
 
 @dataclass(frozen=True, slots=True)
 class Term:
-    """One entry under a key such as `repair.aliases`: where it holds, and what it says there."""
+    """One entry under a key such as `repair.aliases`: where it holds, and what it says there.
+
+    `powers` are what it does beyond an entry that says the same. Terms with the same `contest`
+    may want the same value.
+    """
 
     key: str
     effect: Effect
     path: str | None = None
     what: str = ""
+    powers: frozenset[str] = frozenset()
+    contest: str | None = None
 
     @property
     def reaches_down(self) -> bool:
@@ -72,10 +83,13 @@ def terms_of(contract_type: ContractType) -> Terms:
     found = Terms([], {}, set())
     _walk(contract_type, contract_type.spec, "", found)
     for key in _CHECKS:
-        patterns = getattr(contract_type.policy, key)
-        found.entries.extend(
-            Term(f"repair.{key}", Effect.WITHHOLDS, pattern, "the check") for pattern in patterns
-        )
+        for pattern, source in getattr(contract_type.policy, key).items():
+            is_table = key == "resolvers" and _table(contract_type, pattern)
+            what = "the check" if is_table else f"the check by {_text(source)}"
+            found.entries.append(Term(f"repair.{key}", Effect.WITHHOLDS, pattern, what))
+    if isinstance(contract_type.shape, ModelShape):
+        validators = contract_type.shape.validators()
+        found.entries.extend(Term("model", Effect.WITHHOLDS, None, each) for each in validators)
     return found
 
 
@@ -90,37 +104,61 @@ def _walk(contract_type: ContractType, section: BaseModel, name: str, found: Ter
         if isinstance(value, BaseModel):
             _walk(contract_type, value, key, found)
         elif isinstance(value, Mapping | tuple | list):
-            entries = _entries(contract_type, field, value)
-            found.entries.extend(Term(key, effect, path, what) for path, what in entries)
+            found.entries.extend(_entries(contract_type, Term(key, effect), value))
         else:
             found.settings[key] = value
 
 
-def _entries(
-    contract_type: ContractType, field: str, value: Json
-) -> Iterator[tuple[str | None, str]]:
+def _entries(contract_type: ContractType, blank: Term, value: Json) -> Iterator[Term]:
     if not isinstance(value, Mapping):
         for item in value:
-            yield (item, "") if _is_pattern(item) else (None, _text(item))
+            yield replace(blank, path=item) if _is_pattern(item) else _says(blank, _text(item))
         return
+    field = blank.key.rpartition(".")[2]
     for at, given in value.items():
-        resolver = contract_type.resolvers.get(at) if field == "resolvers" else None
-        if isinstance(resolver, Table):  # what counts is in the table, whatever its file is called
-            said = [_pair(name, identity) for name, identity in _settled(resolver)]
-        elif field in _ENTRIES:
-            matched = fold if field == "aliases" else str
-            said = [_pair(matched(name), meaning) for name, meaning in given.items()]
+        here = replace(blank, path=at, contest="" if field in _IN_ORDER else None)
+        if field == "resolvers" and (table := _table(contract_type, at)):
+            yield from _settled(here, table)  # whatever its file is called
+        elif field == "aliases":
+            settles = contract_type.policy.settle_names and covered(contract_type.resolvers, at)
+            yield from _aliases(here, given, [_SETTLES] * settles)
+        elif field == "key_aliases":
+            yield from (replace(here, what=_pair(*pair), contest=pair[0]) for pair in given.items())
         else:
-            said = list(map(_text, given if isinstance(given, tuple) else [given]))
-        yield from ((at, each) if _is_pattern(at) else (None, f"{at}: {each}") for each in said)
+            said = given if isinstance(given, tuple) else [given]
+            yield from (_says(here, _text(each)) for each in said)
 
 
-def _settled(table: Table) -> Iterator[tuple[str, str]]:
+def _says(term: Term, what: str, *powers: str) -> Term:
+    return Term(term.key, term.effect, term.path, what, frozenset(powers), term.contest)
+
+
+def _table(contract_type: ContractType, pattern: str) -> Table | None:
+    resolver = contract_type.resolvers.get(pattern)
+    return resolver if isinstance(resolver, Table) else None
+
+
+def _settled(here: Term, table: Table) -> Iterator[Term]:
     """Each name that stands for just one identity, with that identity."""
-    yield from ((identity, identity) for identity in table.identities)
+    for identity in table.identities:
+        alone = len(table._by_name[fold(identity)]) == 1
+        yield _says(here, _pair(identity, identity), *[_ANY_SPELLING] * alone)
     for name, (first, *others) in table._by_name.items():
         if not others and name != fold(first):
-            yield name, first
+            yield _says(here, _pair(name, first))
+
+
+def _aliases(here: Term, aliases: Mapping[str, Json], powers: list[str]) -> Iterator[Term]:
+    """Names that differ only in spelling, and mean different things, match only as written."""
+    meanings = defaultdict(set)
+    for name, meaning in aliases.items():
+        meanings[fold(name)].add(_text(meaning))
+    for name, meaning in aliases.items():
+        named = replace(here, contest=fold(name))
+        if len(meanings[fold(name)]) == 1:
+            yield _says(named, _pair(fold(name), meaning), _ANY_SPELLING, *powers)
+        else:
+            yield _says(named, _pair(name, meaning), *powers)
 
 
 def _is_pattern(value: Json) -> bool:

@@ -1,6 +1,6 @@
 """A pydantic model as a contract's shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, ValidationError
@@ -28,10 +28,11 @@ class ModelShape:
         except ValueError as error:
             raise ContractTypeError(f"{model.__name__} has no JSON Schema: {error}") from None
         self._declared = JsonSchemaShape(declared.enforced(self.schema))
+        self._core = model.__pydantic_core_schema__
         self._validate = model.__pydantic_validator__.validate_json
         # Strict mode keeps a cast from choosing a union's branch. But a validator that runs first
         # hands on Python values, as a default is one, and there strict mode refuses a date's text.
-        self._strict = None if _hands_on_python(model.__pydantic_core_schema__) else True
+        self._strict = None if _hands_on_python(self._core) else True
 
     def closed(self, patterns: Sequence[str]) -> "ModelShape":
         """This shape, in which the objects at and below the patterns take no unlisted keys."""
@@ -39,6 +40,10 @@ class ModelShape:
         shape.schema = close(Sources(self.schema).normalized(), patterns)
         shape._declared = self._declared.closed(patterns)
         return shape
+
+    def validators(self) -> list[str]:
+        """The model's own checks, which its JSON Schema does not show, each in words."""
+        return list(_validators(self._core, "the model"))
 
     def instance(self, text: bytes) -> Json:
         """The model's instance for text that has passed `check`."""
@@ -65,6 +70,25 @@ def _explained(issue: Issue, known: set[str]) -> bool:
     if any(pointers.join(keys[:depth]) in known for depth in range(len(keys) + 1)):
         return True
     return issue.code == "any_of" and any(pointers.within(path, issue.path) for path in known)
+
+
+def _validators(node: object, place: str) -> Iterator[str]:
+    if isinstance(node, list | tuple):
+        for inner in node:
+            yield from _validators(inner, place)
+    if not isinstance(node, dict):
+        return
+    function = node.get("function")
+    if callable(function) and not str(getattr(function, "__module__", "")).startswith("pydantic"):
+        yield f"the validator {getattr(function, '__name__', type(function).__name__)} of {place}"
+    if node.get("post_init"):
+        yield f"model_post_init of {place}"
+    for key, inner in node.items():
+        if key == "fields" and isinstance(inner, dict):
+            for name, field in inner.items():
+                yield from _validators(field, name)
+        elif key not in ("default", "serialization", "metadata"):
+            yield from _validators(inner, place)
 
 
 def _hands_on_python(node: object) -> bool:

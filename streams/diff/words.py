@@ -19,7 +19,7 @@ _NAMES = {
     Change.SAME: "same",
 }
 _SKIPPED = {
-    "resubmitted": "that are answers or redrives of another input",
+    "resubmitted": "that are answers, redrives or dismissals of another input",
     "unknown_type": "of a type that neither version has",
     "no_input": "that hold no contract, and so fail under any types",
 }

@@ -1,9 +1,10 @@
 import pytest
+from pydantic import BaseModel, RootModel, field_validator, model_validator
 
 from micropatch.router.rehearsal.shifts import shifts
 from micropatch.router.rehearsal.terms import EFFECTS
 from micropatch.schemas import policy
-from micropatch.streams.loader import load_types
+from micropatch.streams.loader import load_types, make_type
 from support.types import ORDER_SCHEMA, write_type
 
 CODE = """
@@ -65,6 +66,12 @@ WIDENINGS = [
         "repair.resolvers",
         "/lines/*/sku",
     ),
+    (
+        repair(resolvers={"/lines/*/sku": "skus.csv"}) | {"table": TABLE + "B,a\n"},
+        repair(resolvers={"/lines/*/sku": "skus.csv"}),
+        "repair.resolvers",
+        "/lines/*/sku",
+    ),
     ({"locked": ["/lines"]}, {"locked": ["/lines/*/sku"]}, "locked", "/lines"),
     ({"closed": [""]}, {}, "closed", ""),
     ({"rules": ["checks:fine"]}, {}, "rules", None),
@@ -120,6 +127,89 @@ def test_what_gives_other_values_or_drops_a_check_widens_both_ways(between, old,
 def test_another_spelling_of_the_same_authority_is_no_change(between, old, new):
     found = between(old, new)
     assert found.wider == found.narrower == found.other == []
+
+
+def aliases(table, **keys):
+    return repair(aliases=table, **keys)
+
+
+SETTLING = {"resolvers": {"/lines/*/sku": "skus.csv"}, "settle_names": True}
+DONE, OPEN = {"ok": "DONE"}, {"ok": "OPEN"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "path"),
+    [
+        (aliases({"/status": DONE | {"OK": "OPEN"}}), aliases({"/status": DONE}), "/status"),
+        (aliases({"/status": DONE, "": OPEN}), aliases({"": OPEN, "/status": DONE}), ""),
+        (aliases({"/status": DONE, "": OPEN}), aliases({"": OPEN}), ""),
+        (
+            aliases({"/lines": {"x": "A"}}, **SETTLING),
+            aliases({"/lines/*/sku": {"x": "A"}}, **SETTLING),
+            "/lines/*/sku",
+        ),
+        (
+            repair(defaults={"/lines/0/unit": "kg", "/lines/*/unit": "each"}),
+            repair(defaults={"/lines/*/unit": "each"}),
+            "/lines/*/unit",
+        ),
+        (
+            repair(derived={"/total": "checks:same", "/note": "checks:same"}),
+            repair(derived={"/note": "checks:same", "/total": "checks:same"}),
+            "/note",
+        ),
+        (
+            repair(enabled=False, derived={"/total": "checks:same"}),
+            repair(enabled=False, derived={"/total": "checks:fine"}),
+            "/total",
+        ),
+    ],
+)
+def test_an_entry_that_now_acts_where_it_did_not_is_wider(between, old, new, path):
+    assert [shift.path for shift in between(old, new).wider] == [path]
+    assert between(old, old).wider == between(new, new).wider == []
+
+
+def test_the_order_of_entries_that_never_meet_is_no_change(between):
+    table = {"/status": DONE, "/currency": {"ok": "EUR"}, "": {"other": "OPEN"}}
+    found = between(aliases(table), aliases(dict(reversed(table.items()))))
+    assert found.wider == found.narrower == []
+
+
+def test_a_validator_that_a_model_lost_is_wider():
+    class Line(BaseModel):
+        qty: int
+
+    class CheckedLine(Line):
+        @field_validator("qty")
+        @classmethod
+        def even(cls, qty):
+            return qty
+
+        @model_validator(mode="after")
+        def adds_up(self):
+            return self
+
+    loose, checked = (
+        {"order": make_type({"name": "order"}, RootModel[list[line]])}
+        for line in (Line, CheckedLine)
+    )
+    assert {shift.change for shift in shifts(checked, loose).wider} == {
+        "removed the validator even of qty",
+        "removed the validator adds_up of the model",
+    }
+    assert shifts(loose, checked).wider == []
+
+
+def test_a_type_that_takes_anothers_place_inherits_nothing(between):
+    old = repair(framing=True, casts=["/total"]) | {"locked": ["/customer"]}
+    assert between(old, old | {"name": "sale"}).wider == []
+    other = {"name": "refund", "schema": ORDER_SCHEMA | {"maxProperties": 9}, "locked": []}
+    assert {shift.key for shift in between(old, old | other).wider} == {
+        "repair.framing",
+        "repair.casts",
+        "locked",
+    }
 
 
 def test_a_schema_change_is_named_but_grants_nothing(between):
