@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ...schemas.identity import fold
 from ...schemas.issue import UNRESOLVED
 from ...schemas.json.pointer import child, get, split
-from ...schemas.json.values import Json, dumps
+from ...schemas.json.values import MISSING, Json, dumps
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Result, Tier
 from ...schemas.resubmission import is_answer
@@ -27,6 +27,7 @@ class Habit:
     `became` counts each replacement by its JSON, with None for a model that could not tell.
     `examples` has one outcome's id for each. `reserved` says that a rule kept it for a person,
     and then no alias acts on it. `unresolved` says that a resolver could not settle it.
+    `dissent` are replacements that speak for no alias, but against one with another value.
     """
 
     type: str
@@ -37,13 +38,15 @@ class Habit:
     reserved: bool = False
     unresolved: bool = False
     became: Counter[str | None] = field(default_factory=Counter)
+    dissent: set[str] = field(default_factory=set)
     examples: dict[str | None, str] = field(default_factory=dict)
 
     def meaning(self, least: int) -> str | None:
         """Its one replacement. Where a model could not tell, only people's answers count."""
         results = self.became.keys() - {None}
+        contested = not self.dissent <= results
         doubted = self.reserved or (None in self.became and self.by_person < least)
-        return results.pop() if len(results) == 1 and not doubted else None
+        return results.pop() if len(results) == 1 and not (doubted or contested) else None
 
 
 class Habits:
@@ -65,6 +68,10 @@ class Habits:
                 self.full = True
                 continue
             habit = self._seen.setdefault(key, Habit(key[0], pattern, value))
+            habit.examples.setdefault(result, outcome.id)
+            if by is None:
+                habit.dissent.add(result or "")
+                continue
             habit.by_model += by == "model"
             habit.by_person += by == "person"
             habit.reserved |= _is_reserved(outcome, path)
@@ -72,7 +79,6 @@ class Habits:
                 i.code in UNRESOLVED and i.target == path for i in outcome.issues
             )
             habit.became[result] += 1
-            habit.examples.setdefault(result, outcome.id)
             taught = True
         return taught
 
@@ -85,23 +91,31 @@ class Habits:
         return found
 
 
-def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, str]]:
-    """Each document and path at which a value was replaced, its successor, and who chose that."""
+def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, str | None]]:
+    """Each document and path at which a value was replaced, its successor, and who chose that.
+
+    The last is None for a dissent.
+    """
     tiers = (each.tier for made in (outcome.attempts, outcome.repairs) for each in made)
     if not any(tier in _MODEL_TIERS for tier in tiers):
         return
     # A wrong decision, or a cause found elsewhere, depends on more than the one value.
     doubted = {issue.target for issue in outcome.issues if issue.kind == "semantic"}
     local = {issue.path for issue in outcome.issues if issue.cause is None} - doubted
-    if outcome.accepted:
+    if outcome.accepted or any(map(is_answer, outcome.repairs)):
         for repair, before in history(outcome):
+            by = "person" if is_answer(repair) else "model" if outcome.usage.calls else ""
             for operation in repair.patch if repair.tier in _MODEL_TIERS else ():
-                path, value = operation["path"], operation.get("value")
-                scalar = not isinstance(value, dict | list | None)
-                if operation["op"] == "replace" and path in local and scalar:
-                    by = "person" if is_answer(repair) else "model" if outcome.usage.calls else ""
-                    yield before, path, dumps(value).decode(), by
-    elif any(attempt.result is Result.ABSTAINED for attempt in outcome.attempts):
+                path, value = operation["path"], operation.get("value", MISSING)
+                if operation["op"] not in ("replace", "remove"):
+                    continue
+                counts = outcome.accepted and path in local
+                result = "nothing" if value is MISSING else dumps(value).decode()
+                if counts and isinstance(value, str | int | float):
+                    yield before, path, result, by
+                elif counts or by == "person":  # an answer stands, though the rest may yet fail
+                    yield before, path, result, None
+    if not outcome.accepted and any(each.result is Result.ABSTAINED for each in outcome.attempts):
         document = last_document(outcome)
         asked = {issue.target for issue in outcome.issues if issue.question} & local
         yield from ((document, path, None, "") for path in asked)

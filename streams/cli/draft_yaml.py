@@ -1,5 +1,6 @@
 """A drafted policy as YAML. JSON strings are YAML strings too, so no value becomes structure."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
@@ -9,9 +10,12 @@ from ...router.rehearsal.draft import Draft
 from ...schemas.json.pointer import label
 from ...schemas.json.values import dumps, show
 from ...schemas.policy import RepairPolicy
+from .terminal import plain
 
 MAX_LEFT = 10
 _ORDER = list(RepairPolicy.model_fields)
+_NOT_YAML = re.compile("[\ufeff\ufffe\uffff]")
+_LONGEST_KEY = 1000  # YAML looks only so far ahead for the colon of a key that has no `?`
 
 
 def aliases(habits: Sequence[Habit], least: int) -> dict[Declaration, Habit]:
@@ -24,7 +28,15 @@ def aliases(habits: Sequence[Habit], least: int) -> dict[Declaration, Habit]:
 
 
 def document(name: str, habits: Sequence[Habit], least: int, draft: Draft | None) -> Iterator[str]:
-    """Without a draft the type is not known, so nothing has been tried."""
+    """Lines to print as they are. Without a draft the type is not known, and nothing was tried."""
+    return map(_printable, _document(name, habits, least, draft))
+
+
+def _printable(line: str) -> str:
+    return _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", plain(line))
+
+
+def _document(name: str, habits: Sequence[Habit], least: int, draft: Draft | None) -> Iterator[str]:
     learned = aliases(habits, least)
     notes = {each: _source(habit) for each, habit in learned.items()}
     if any(habit.unresolved for habit in learned.values()):
@@ -53,6 +65,8 @@ def document(name: str, habits: Sequence[Habit], least: int, draft: Draft | None
             for value, count in habit.became.most_common(5):
                 fate = "the model could not tell" if value is None else f"became {value[:80]}"
                 yield f"#   {count} x {fate}, as in {show(habit.examples[value])}"
+            for value in sorted(habit.dissent - habit.became.keys())[:5]:
+                yield f"#   also became {value[:80]}, as in {show(habit.examples[value])}"
     if draft:
         yield from _left(draft)
 
@@ -79,11 +93,18 @@ def _block(notes: Mapping[Declaration, str]) -> Iterator[str]:
             if first.value is None:
                 yield f"    - {_quoted(pattern)}  # {notes[first]}"
             elif first.name is None:
-                yield f"    {_quoted(pattern)}: {first.value}  # {notes[first]}"
+                yield from _entry(4, pattern, f" {first.value}  # {notes[first]}")
             else:
-                yield f"    {_quoted(pattern)}:"
+                yield from _entry(4, pattern, "")
                 for each in (first, *others):
-                    yield f"      {_quoted(each.name)}: {each.value}  # {notes[each]}"
+                    yield from _entry(6, each.name, f" {each.value}  # {notes[each]}")
+
+
+def _entry(depth: int, name: str | None, rest: str) -> list[str]:
+    indent, key = " " * depth, _printable(_quoted(name))
+    if len(key) > _LONGEST_KEY:
+        return [f"{indent}? {key}", f"{indent}:{rest}"]
+    return [f"{indent}{key}:{rest}"]
 
 
 def _left(draft: Draft) -> Iterator[str]:

@@ -80,7 +80,7 @@ def command(
     for index, name in enumerate(names):
         lines = draft_yaml.document(name, habits.get(name, ()), least, drafts.get(name))
         for line in (*(["---"] if index else ()), *lines):
-            click.echo(plain(line).encode())
+            click.echo(line.encode())
     sys.exit(1 if past.damaged else 0)
 
 

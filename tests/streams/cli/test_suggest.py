@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from click.testing import CliRunner
 from ruamel.yaml import YAML
 
@@ -64,6 +65,34 @@ def test_a_counter_example_keeps_a_value_out(tmp_path):
     assert YAML(typ="safe").load(printed) is None
     assert '1 x became "OPEN", as in "o2"' in printed
     assert '1 x the model could not tell, as in "o5"' in printed
+
+
+@pytest.mark.parametrize(("answer", "rest"), [("OPEN", {"total": "many"}), ("null", {})])
+def test_an_answer_that_could_be_no_alias_still_counts_against_one(tmp_path, answer, rest):
+    statuses = {"status": {"enum": ["OPEN", "DONE", None]}}
+    schema = ORDER_SCHEMA | {"properties": ORDER_SCHEMA["properties"] | statuses}
+    may_empty = {"micro_patch": {"allow": ["/status"], "remove": ["/status"]}}
+    path = write_type(tmp_path, schema, repair=may_empty)
+    contracts = [order(status="ok"), order(status="ok"), order(status="ok", **rest)]
+    file = tmp_path / "outcomes.jsonl"
+    outcomes = (Gate.load(path).repair(json.dumps(c), id=f"o{n}") for n, c in enumerate(contracts))
+    file.write_bytes(b"".join(outcome.to_json() + b"\n" for outcome in outcomes))
+    for id in ("o0", "o1"):
+        call("answer", "--file", file, "--type", path, id, "DONE")
+    assert '"ok": "DONE"' in CliRunner().invoke(main, ["suggest", str(file)]).stdout
+    call("answer", "--file", file, "--type", path, "o2", f"/status={answer}")
+    printed = CliRunner().invoke(main, ["suggest", str(file)]).stdout
+    assert YAML(typ="safe").load(printed) is None
+    assert "also became" in printed
+    assert 'as in "o2"' in printed
+
+
+@pytest.mark.parametrize("word", ["はこ", "ק״ג\u200f", "a\ufffe\uffff\ufeffb", "<<", "\x01" * 200])
+def test_any_word_loads_again_as_it_was_written(tmp_path, word):
+    _, printed = suggest(tmp_path, [(order(status=word), order(status="DONE"))] * 2)
+    edited = tmp_path / "order.yaml"
+    edited.write_text(f"name: order\nschema: order.schema.json\n{printed}", "utf-8")
+    assert Gate.load(edited).repair(json.dumps(order(status=word))).contract["status"] == "DONE"
 
 
 def test_one_repair_is_no_habit_and_a_blank_is_no_alias(tmp_path):
