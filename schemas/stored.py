@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from .errors import FormatError, VersionError
-from .json.values import Json, parse_checked, show
+from .json.values import Json, canonical, parse_checked
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ def read_versioned(data: bytes | str, what: str, version: int) -> dict[str, Json
         raise FormatError(f"not {what}: expected a JSON object with a `version`")
     if type(fields["version"]) is not int or fields["version"] != version:
         raise VersionError(
-            f"{what} of format version {show(fields['version'])}, but this release reads "
+            f"{what} of format version {canonical(fields['version']):.80}, but this release reads "
             f"version {version}; upgrade micropatch"
         )
     return fields

@@ -90,8 +90,12 @@ def changing_nothing(store: Store) -> Iterator[None]:
         raise MicropatchError(f"{error}. {advice}") from None
 
 
-def chosen(store: Store, name: str, only: Sequence[str], skip: Sequence[str]) -> Shown:
+def chosen(
+    store: Store, name: str, only: Sequence[str], skip: Sequence[str], which: str | None
+) -> Shown:
     """The group with just the members that were asked for, and a `count` to match."""
+    if which is not None:  # or what was meant for one record would go to them all
+        raise click.UsageError("--fingerprint goes with a record's id; in a group, use --only ID")
     shown = store.queue().shown(name)
     ids = {member.id for member in shown.members}
     for id in (*only, *skip):

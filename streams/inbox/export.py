@@ -1,8 +1,10 @@
 """People's answers as cases for `eval`."""
 
+from collections.abc import Iterable
+
 from ...schemas.json.values import dumps
 from ...schemas.outcome import Outcome
-from ...schemas.patch import Tier
+from ...schemas.patch import Repair, Tier
 from ...schemas.resubmission import is_answer
 from ..evaluation.cases import VERSION
 
@@ -12,14 +14,9 @@ def case_line(outcome: Outcome) -> bytes | None:
     answers = [repair for repair in outcome.repairs if is_answer(repair)]
     if not (outcome.accepted and answers):
         return None
-    given = {operation.get("path") for repair in answers for operation in repair.patch}
-    unchecked = {
-        operation["path"]: None
-        for repair in outcome.repairs
-        if repair.tier is not Tier.DETERMINISTIC
-        for operation in repair.patch
-        if operation.get("path", "") not in {"", *given}
-    }
+    given = {"", *_paths(answers)}
+    chosen = _paths(repair for repair in outcome.repairs if repair.tier is not Tier.DETERMINISTIC)
+    unchecked = dict.fromkeys(path for path in chosen if path not in given)
     submission = outcome.input
     known = {"context": submission.context, "finish_reason": submission.finish_reason}
     return dumps(
@@ -33,3 +30,8 @@ def case_line(outcome: Outcome) -> bytes | None:
             **({"free": list(unchecked)} if unchecked else {}),
         }
     )
+
+
+def _paths(repairs: Iterable[Repair]) -> list[str]:
+    paths = (operation.get("path") for repair in repairs for operation in repair.patch)
+    return [path for path in paths if isinstance(path, str)]

@@ -100,7 +100,8 @@ def command(
     if group is not None:
         store = open_store(file, cluster, answers_with=types, wait=wait, **models)
         with changing_nothing(store):
-            _for_group(store, chosen(store, group, only, skip), words, by, dry_run, as_json)
+            shown = chosen(store, group, only, skip, which)
+            _for_group(store, shown, words, by, dry_run, as_json)
         return
     needs_group(only, skip)
     id, *answers = words

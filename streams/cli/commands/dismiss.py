@@ -70,7 +70,7 @@ def command(
             needs_group(only, skip)
             settled = dismiss(store, [_record(store, id or "", which)], by, note)
         else:
-            shown = chosen(store, group, only, skip)
+            shown = chosen(store, group, only, skip, which)
             settled = dismiss(store, shown.members, by, note)
             settled.late += shown.count - len(shown.members)
     finish(store, settled, dismissing=True)

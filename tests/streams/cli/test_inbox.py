@@ -272,3 +272,23 @@ def test_a_file_as_windows_saves_it_has_the_same_groups(tmp_path):
     assert groups(file) == clean
     assert answer(file, clean[0]["group"], "net_margin").stderr == "3 accepted\n"
     assert groups(file) == []
+
+
+def test_a_fingerprint_does_not_pass_for_a_choice_of_members(tmp_path):
+    file = repaired(tmp_path, *asking(2))
+    group, one = largest(file), ("--fingerprint", "ab")
+    for result in (answer(file, group, "net_margin", *one), dismiss(file, "--group", group, *one)):
+        assert result.exit_code == 2
+        assert "--only" in result.stderr
+    assert counts(file) == [2]
+
+
+def test_a_hand_edited_line_is_no_crash(tmp_path):
+    file = repaired(tmp_path, *asking(1))
+    answer(file, largest(file), "net_margin")
+    answered = lines(file.read_text())[-1]
+    answered["repairs"][-1]["patch"][0]["path"] = []
+    file.write_text(json.dumps(answered))
+    assert len(groups(file, "--export")) == 1
+    file.write_text(json.dumps(answered | {"version": "\ud800"}))
+    assert "format version" in call("inbox", "--file", file).stderr
