@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
+
+from pydantic import BaseModel
 
 from ..schemas.finish import is_cut_off, stopped_by_itself
 from ..schemas.json.values import dumps
@@ -13,6 +16,11 @@ from .loader.definitions import field
 _CALLS = ("function", "function_call", "tool_use", "custom", "custom_tool_call", "tool_call")
 _FINISH = ("finish_reason", "stop_reason", "done_reason", "status")
 _PARTS = ("tool_calls", "function_call", "output", "content")
+_KEYS = (
+    *("choices", "delta", "message", "response_metadata", "tool_calls", "invalid_tool_calls"),
+    *("function", "custom", "params", "arguments", "name", "id", "call_id", *_FINISH),
+    "incomplete_details",
+)
 
 
 @dataclass(slots=True)
@@ -25,24 +33,26 @@ class Call:
 
 def read_calls(message: Any, finish_reason: str | None = None) -> list[Call]:
     """Raises TypeError for what is no message, since no calls at all would look like no faults."""
-    if (choices := field(message, "choices")) is not None:
+    reply = message if type(message) is dict else _as_dict(message)
+    if (choices := reply.get("choices")) is not None:
         if len(choices) > 1:
             raise TypeError(f"the reply has {len(choices)} choices; pass the one that you use")
-        if not choices:
-            return []
-        message = choices[0]
-    finish_reason = (
-        finish_reason or finish_of(message) or finish_of(field(message, "response_metadata"))
-    )
-    if field(message, "delta") is not None:
+        return read_calls(choices[0], finish_reason) if choices else []
+    if reply.get("delta") is not None:
         raise TypeError("expected a whole message, got a piece of a stream; pass the final message")
-    parts = _parts(field(message, "message") or message)
-    calls = []
+    finish_reason = finish_reason or finish_of(reply)
+    if notes := reply.get("response_metadata"):  # LangChain's
+        finish_reason = finish_reason or finish_of(notes)
+    if inner := reply.get("message"):
+        message, reply = inner, inner if type(inner) is dict else _as_dict(inner)
+    listed = reply.get("tool_calls")
+    if reply.get("invalid_tool_calls"):
+        raise _no_message(message)
+    parts, calls = listed or _parts(message), []
     for position, part in enumerate(parts, 1):
-        if _is_call(part):
-            own = finish_of(part)
-            ended = reason_for(finish_reason, last=position == len(parts))
-            calls.append(_call(part, own if is_cut_off(own) else ended or own))
+        if listed or _is_call(part):
+            ended = finish_reason and reason_for(finish_reason, last=position == len(parts))
+            calls.append(_call(part, ended))
     return calls
 
 
@@ -67,12 +77,10 @@ def reason_for(finish_reason: str | None, *, last: bool) -> str | None:
 def _parts(message: Any) -> list[Any]:
     if isinstance(message, (list, tuple)):
         return _blocks(message)
-    if (listed := field(message, "tool_calls")) and not field(message, "invalid_tool_calls"):
-        return [c if _is_call(c) else {"id": field(c, "id"), "function": c} for c in listed]
     if _is_call(message):
         return [message]
     known = field(message, "role", "finish_reason", *_PARTS)
-    if known is None or field(message, "invalid_tool_calls", "parts"):
+    if known is None or field(message, "parts"):
         raise _no_message(message)
     if only := field(message, "function_call"):
         return [{"function": only}]
@@ -106,14 +114,34 @@ def _is_call(part: Any) -> bool:
 
 
 def _call(part: Any, finish_reason: str | None) -> Call:
-    body = field(part, "function", "custom", "params") or part
-    arguments = field(body, "arguments", "input", "args", "parameters")
-    if arguments is None:
+    call = part if type(part) is dict else _as_dict(part)
+    if call.get("status") is not None:  # a call in OpenAI's Responses says how it ended itself
+        own = finish_of(call)
+        finish_reason = own if is_cut_off(own) else finish_reason or own
+    source = call.get("function") or call.get("custom") or call.get("params") or part
+    body = source if type(source) is dict else _as_dict(source)
+    if (arguments := body.get("arguments")) is None:
+        arguments = field(source, "input", "args", "parameters")
+    if isinstance(arguments, str):
+        if not arguments and stopped_by_itself(finish_reason):
+            finish_reason = "tool_calls"  # so a blank is a call without arguments, not a lost one
+    elif arguments is None:
         arguments = {}
     elif isinstance(arguments, (int, float)):
         arguments = str(arguments) if isinstance(arguments, float) else dumps(arguments)
-    elif arguments == "" and stopped_by_itself(finish_reason):
-        finish_reason = "tool_calls"  # so a blank is a call without arguments, and no lost reply
-    id = field(part, "call_id", "id")
-    name = str(field(body, "name") or "")
-    return Call(None if id in (None, "") else str(id), name, arguments, finish_reason)
+    id = call.get("call_id") or call.get("id")
+    name = str(body.get("name") or "")
+    return Call(None if id is None or id == "" else str(id), name, arguments, finish_reason)
+
+
+def _as_dict(source: Any) -> dict[str, Any]:
+    """What is read here of an SDK's object. Asking the object for each key would be slower."""
+    if _is_plain_model(source.__class__):
+        members: dict[str, Any] = source.__dict__
+        return members | extra if (extra := source.__pydantic_extra__) else members
+    return {key: field(source, key) for key in _KEYS}
+
+
+@lru_cache(maxsize=256)
+def _is_plain_model(kind: type) -> bool:
+    return issubclass(kind, BaseModel) and not any(hasattr(kind, key) for key in _KEYS)

@@ -14,11 +14,13 @@ from ..schemas.model import Model
 from ..schemas.outcome import Outcome
 from .base_gate import BaseGate, Keep, Raw, split_options
 from .loader import define_tools, load_types
-from .tool_calls import read_calls
+from .tool_calls import Call, read_calls
 
 
 class Outcomes(list[Outcome]):
     """A message's outcomes, in order. A call's id is an index too."""
+
+    __slots__ = ()
 
     @overload
     def __getitem__(self, index: SupportsIndex | str) -> Outcome: ...
@@ -113,7 +115,10 @@ class Tools(BaseGate):
 
         Pass the whole reply where you can, since that has the provider's finish reason.
         """
-        return Outcomes(map(self._verdict, self._admit_calls(message, context, finish_reason)))
+        outcomes = Outcomes()
+        for call in read_calls(message, finish_reason):
+            outcomes.append(self._verdict(self._admit_call(call, context)))
+        return outcomes
 
     async def arepair_calls(
         self,
@@ -123,16 +128,11 @@ class Tools(BaseGate):
         finish_reason: str | None = None,
     ) -> Outcomes:
         """As `repair_calls`. The calls that need a model wait for it side by side."""
-        steps = self._admit_calls(message, context, finish_reason)
+        steps = [self._admit_call(call, context) for call in read_calls(message, finish_reason)]
         return Outcomes(await asyncio.gather(*map(self._averdict, steps)))
 
-    def _admit_calls(
-        self, message: Any, context: Mapping[str, Json] | None, finish_reason: str | None
-    ) -> list[Step]:
-        return [
-            self._admit(named(call.name), call.arguments, context, call.finish_reason, call.id)
-            for call in read_calls(message, finish_reason)
-        ]
+    def _admit_call(self, call: Call, context: Mapping[str, Json] | None) -> Step:
+        return self._admit(named(call.name), call.arguments, context, call.finish_reason, call.id)
 
 
 def named(name: object) -> str:

@@ -250,6 +250,10 @@ def test_no_call_or_argument_is_overlooked(tools):
     lone = {"role": "assistant", "content": {"type": "tool_use", "name": "tip", "input": given}}
     for message in (parsed, lone, {"name": "tip", "parameters": given}):
         assert [each.unwrap() for each in tools.repair_calls(message)] == [{"amount": 5}]
+    assert [each.accepted for each in tools.repair_calls({"tool_calls": [None, *parsed]})] == [
+        False,
+        True,
+    ]
     cut = {"tool_calls": parsed, "response_metadata": {"finish_reason": "length"}}
     assert "cut off" in tools.repair_calls(cut)["a"].feedback
 
