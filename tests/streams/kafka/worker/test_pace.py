@@ -128,6 +128,26 @@ def test_many_calls_of_a_slow_resolver_neither_overrun_nor_hold_up_others(impati
     assert len(run(scene).result.issues) == 40
 
 
+def test_unknown_names_in_a_large_table_neither_overrun_nor_hold_up_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(watchdog, "LIMIT_SECONDS", 0.001)
+    rows = "\n".join(f"product number {number}" for number in range(100_000))
+    (tmp_path / "products.csv").write_text(f"identity\n{rows}")
+    path = write_type(tmp_path, repair={"resolvers": {"/lines/*/sku": "products.csv"}})
+    flow = Flow(load_types([path])).in_turns(clock, give_way)
+    lines = [{"sku": f"produce numbered {n}", "qty": 1, "unit": "kg"} for n in range(30)]
+    flow.admit(Submission(json.dumps(order()).encode()))  # which imports the search
+    names = partial(flow.admit, Submission(json.dumps(order(lines=lines)).encode(), "1"))
+
+    async def scene(start):
+        slow = start(names)
+        await asyncio.sleep(0.001)
+        await start(lambda: None)
+        assert not slow.done()
+        return await slow
+
+    assert [issue.code for issue in run(scene).result.issues] == ["unknown_identity"] * 30
+
+
 def test_a_large_record_is_not_starved_by_a_stream_of_light_ones():
     async def scene(start):
         share = Share()
