@@ -22,6 +22,9 @@ def of_stage(
     """What one stage did, read from the case as it came in and as it went out."""
     case = conclusion.case
     found: list[Event] = []
+    asked = _ASKS.get(before.stage)
+    if not (asked or conclusion.faults or case.stops):
+        return found
 
     def report(name: str, data: dict[str, Json], issues: Sequence[Issue]) -> None:
         contract = case.contract if case.readable else MISSING
@@ -30,7 +33,6 @@ def of_stage(
         data["codes"] = list(dict.fromkeys(issue.code for issue in issues))
         found.append(Event(name, case.id, case.type, data))
 
-    asked = _ASKS.get(before.stage)
     if asked and (model := models.of(asked)) is not None and case.usage.calls > before.usage.calls:
         attempt, most = len(before.tries(asked)) + 1, max_attempts(contract_type, asked)
         data = {"tier": asked, "model": model.name, "attempt": attempt, "max_attempts": most}

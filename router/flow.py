@@ -144,7 +144,7 @@ class Flow:
                     type=contract_type.name,
                     input=submission,
                     text=submission.raw,
-                    seconds={"none": round(self._clock() - start, 6)},
+                    seconds={"none": round((self._clock() - start) * 1e6) / 1e6},
                     schema_hash=contract_type.schema_hash,
                     policy_hash=contract_type.policy_hash,
                 )
@@ -256,9 +256,10 @@ def _pausing(contract_type: ContractType, pause: Callable[[], object]) -> Contra
 
 
 def _charged(case: Case, seconds: float) -> dict[str, float]:
-    tier = case.proposal.tier if case.proposal else _TIER_OF.get(case.stage, Tier.NONE)
-    micros = (case.seconds.get(tier, 0.0) + seconds) * 1e6
-    return {**case.seconds, str(tier): round(micros) / 1e6}
+    tier = str(case.proposal.tier if case.proposal else _TIER_OF.get(case.stage, "none"))
+    charged = dict(case.seconds)
+    charged[tier] = round((charged.get(tier, 0.0) + seconds) * 1e6) / 1e6
+    return charged
 
 
 def _contained(case: Case, work: Callable[[], Conclusion]) -> Conclusion:

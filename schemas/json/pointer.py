@@ -66,11 +66,15 @@ def related(a: str, b: str) -> bool:
 
 def overlaps(pattern: str, pointer: str) -> bool:
     """Whether the pattern names `pointer`, something above it or something below it."""
-    pairs = zip(pattern.split("/"), pointer.split("/"), strict=False)
-    return all(wanted in ("*", part) for wanted, part in pairs)
+    for wanted, part in zip(pattern.split("/"), pointer.split("/"), strict=False):
+        if wanted != part and wanted != "*":
+            return False
+    return True
 
 
 def covers(pattern: str, pointer: str) -> bool:
+    if "*" not in pattern:
+        return pointer == pattern or pointer.startswith(pattern + "/")
     return pattern.count("/") <= pointer.count("/") and overlaps(pattern, pointer)
 
 

@@ -45,12 +45,13 @@ def parse(text: bytes) -> Json:
 
     Raises ValueError on bad syntax, duplicate keys, NaN, lone surrogates and deep nesting.
     """
-    return jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True)
+    # Keys repeat from one contract to the next. Most values do not, and would only churn the cache.
+    return jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
 
 
 def parse_again(text: bytes) -> Json:
     """As `parse` in half the time, for text that it has passed before."""
-    return jiter.from_json(text, allow_inf_nan=False)
+    return jiter.from_json(text, allow_inf_nan=False, cache_mode="keys")
 
 
 def parse_exact(text: bytes) -> Json:

@@ -79,7 +79,7 @@ class JsonSchemaShape:
         except ValueError:  # the engine's own parser stops at a depth that ours does not
             refused = False
         try:
-            exact = jiter.from_json(text, float_mode="decimal")
+            exact = jiter.from_json(text, float_mode="decimal", cache_mode="keys")
         except (ValueError, ArithmeticError):
             return [Issue("schema", "", "a number's exponent is too large to check")]
         if not refused and self._for_values.is_valid(exact):

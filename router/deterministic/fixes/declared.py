@@ -27,7 +27,7 @@ def only_match(value: Json, table: Mapping[str, Json]) -> Json:
 def enum_case(site: Site) -> Found:
     policy = site.contract_type.policy
     for path, value in site.wrong_values((*policy.enums, *policy.lossless)):
-        choices = site.contract_type.outline.choices(path, site.contract)
+        choices = site.contract_type.outline.place(path, site.contract).choices
         match = only_match(value, {c: c for c in choices if isinstance(c, str)})
         if match is not MISSING:
             yield path, match

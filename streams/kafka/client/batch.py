@@ -30,7 +30,10 @@ class Batch(BatchBuilder):  # type: ignore[misc]
     def add(self, message: Message) -> bool:
         """False if it is full. An empty batch takes a record of any size."""
         key, value, headers, time = message
-        return self.append(timestamp=time, key=key, value=value, headers=headers) is not None
+        if self._builder.append(self._relative_offset, time, key, value, headers) is None:
+            return False
+        self._relative_offset += 1
+        return True
 
     def compress(self, compressor: Callable[[memoryview], tuple[int, bytes]]) -> None:
         """Close it. `compressor` gives a codec's number and its output, used if that is smaller."""

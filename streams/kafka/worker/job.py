@@ -20,8 +20,9 @@ JOB_SECONDS = 1.0
 """How long a job runs before what it has done is committed, so that slow rules make progress."""
 SHARED_SECONDS = 3.0
 """The same, with its waits for a turn. Longer, or a busy worker would commit ever smaller jobs."""
-WAVE_RECORDS = 32
-WAVE_SECONDS = 0.1
+WAVE_RECORDS = 64
+WAVE_SECONDS = 0.25
+"""A wave is sized to take this long at most, going by the one before."""
 
 
 class Job:
@@ -99,7 +100,7 @@ class Job:
 
     def _each(self, take: Callable[[Record], Step | Ask]) -> int:
         """Returns how many records it took. Those that go on gather into a wave, in order."""
-        goes_on, turns = self._work.goes_on, self._turns
+        goes_on, add, turns = self._work.goes_on, self.outbox.add, self._turns
         wave: list[tuple[Record, Step]] = []
         began, count, most = clock(), 0, 1
         own_deadline, deadline = began + JOB_SECONDS, time.perf_counter() + SHARED_SECONDS
@@ -108,18 +109,17 @@ class Job:
             try:
                 step = bounded(take, record)
                 assert isinstance(step, Step), "only a model stage may ask for a model"
+                if wave or (type(step.result) is Case and goes_on(step)):
+                    wave.append((record, step))
+                else:
+                    add(record, step)
             except BaseException as error:
-                step = self._given_up(record, error, clock() - began)
-            if wave or goes_on(step):
-                wave.append((record, step))
-            else:
-                self._add(record, step)
+                wave.append((record, self._given_up(record, error, clock() - began)))
             if len(wave) >= most:
+                began = clock()
                 self._carry_on(wave)
-                wave, most = (
-                    [],
-                    min(2 * most, WAVE_RECORDS) if clock() - began < WAVE_SECONDS else 1,
-                )
+                fitting = int(most * WAVE_SECONDS / max(clock() - began, 1e-6))
+                wave, most = [], max(1, min(fitting, 4 * most, WAVE_RECORDS))
             began = give_way()
             if began > own_deadline or began + turns.away > deadline:
                 break
@@ -128,13 +128,12 @@ class Job:
 
     def _carry_on(self, wave: list[tuple[Record, Step]]) -> None:
         """A step of each at a time, which costs a fifth less: the processor's caches stay warm."""
-        work = self._work
+        goes_on, carry_on = self._work.goes_on, self._work.carry_on
         going: Sequence[int] = range(len(wave))
-        while going := [at for at in going if work.goes_on(wave[at][1])]:
+        while going := [at for at in going if goes_on(wave[at][1])]:
             for at in going:
                 record, step = wave[at]
-                wave[at] = record, work.carry_on(record, step)
-                give_way()
+                wave[at] = record, carry_on(record, step, give_way())
         for record, step in wave:
             self._add(record, step)
 

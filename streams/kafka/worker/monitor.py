@@ -1,6 +1,7 @@
 """A worker's figures and health, and the HTTP server that shows them on request."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 
 from aiohttp import web
@@ -9,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.exposition import choose_encoder
 
 from ....schemas.errors import MicropatchError
-from ....schemas.outcome import Outcome
+from ....schemas.patch import Usage
 from .outbox import Outbox
 
 _SECONDS = (0.0001, 0.0005, 0.002, 0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120)
@@ -47,27 +48,34 @@ class Figures:
 
     def count(self, outbox: Outbox) -> None:
         for name, times in outbox.valid.items():
-            self._verdicts.labels(name, "accepted", "none", "").inc(len(times))
-            observe = self._seconds.labels("none").observe
-            for seconds in times:
-                observe(seconds)
+            self._count(name, "accepted", "none", "", times)
+        alike: dict[tuple[str, str, str, str], list[float]] = defaultdict(list)
         for outcome in outbox.verdicts:
-            self._count(outcome)
+            # Producers choose the type's name, and must not be able to add labels without end.
+            name = outcome.type if outcome.type and outcome.type in self._types else ""
+            labels = name, outcome.status, outcome.tier, outcome.reason or ""
+            alike[labels].append(sum(outcome.seconds.values()))
+            if outcome.usage.calls > 0:
+                self._count_usage(name, outcome.tier, outcome.usage)
+        for each, times in alike.items():
+            self._count(*each, times)
 
-    def _count(self, outcome: Outcome) -> None:
-        # Producers choose the type's name, and must not be able to add labels without end.
-        name = outcome.type if outcome.type in self._types else ""
-        tier, usage = outcome.tier, outcome.usage
-        self._verdicts.labels(name, outcome.status, tier, outcome.reason or "").inc()
-        self._seconds.labels(tier).observe(sum(outcome.seconds.values()))
-        if usage.calls > 0:
-            self._calls.labels(name, tier).inc(usage.calls)
-            self._tokens.labels(name, tier, "input").inc(max(0, usage.input_tokens))
-            self._tokens.labels(name, tier, "output").inc(max(0, usage.output_tokens))
-            if usage.cost_usd is None:
-                self._unpriced.labels(name, tier).inc()
-            else:
-                self._cost.labels(name, tier).inc(max(0, usage.cost_usd))
+    def _count(
+        self, name: str | None, status: str, tier: str, why: str, times: list[float]
+    ) -> None:
+        self._verdicts.labels(name, status, tier, why).inc(len(times))
+        observe = self._seconds.labels(tier).observe
+        for seconds in times:
+            observe(seconds)
+
+    def _count_usage(self, name: str, tier: str, usage: Usage) -> None:
+        self._calls.labels(name, tier).inc(usage.calls)
+        self._tokens.labels(name, tier, "input").inc(max(0, usage.input_tokens))
+        self._tokens.labels(name, tier, "output").inc(max(0, usage.output_tokens))
+        if usage.cost_usd is None:
+            self._unpriced.labels(name, tier).inc()
+        else:
+            self._cost.labels(name, tier).inc(max(0, usage.cost_usd))
 
     def set_lag(self, lag: Mapping[TopicPartition, int]) -> None:
         self._lag.clear()

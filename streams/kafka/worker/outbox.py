@@ -33,7 +33,7 @@ from .compression import BATCH_BYTES, pack
 Place: TypeAlias = tuple[str, int]
 """A topic's short name, and the partition that the original input came from."""
 
-_UNTOUCHED = Tier.NONE.value
+_UNTOUCHED = Tier.NONE
 
 
 class Outbox:
@@ -56,7 +56,7 @@ class Outbox:
         """Take one record's result. If this raises, nothing of it was taken."""
         result = step.result
         time = first_time(record) if self._keeps_time else None
-        if isinstance(result, Outcome) and result.text is not None and result.tier is Tier.NONE:
+        if isinstance(result, Outcome) and result.text is not None and result.tier is _UNTOUCHED:
             # Nearly all traffic. It takes the long way only if it does not fit.
             headers = stamp(record.headers, result.id, _UNTOUCHED)
             value = result.input.record(result.text) if result.input.envelope else result.text
@@ -136,9 +136,9 @@ class Outbox:
 
     def _report(self, events: Sequence[Event], key: bytes | None) -> None:
         # An event too large for its topic is left out: it is no reason to fail a contract.
-        fitted = [self._fit(METRICS, e.id or e.name, key, e.to_json(), []) for e in events]
-        for message in filter(None, fitted):
-            self.messages[METRICS, self._partition].append(message)
+        for event in events:
+            if message := self._fit(METRICS, event.id or event.name, key, event.to_json(), []):
+                self.messages[METRICS, self._partition].append(message)
 
 
 def bare_failure(record: Record, reason: Reason, issue: Issue) -> Outcome:

@@ -173,9 +173,10 @@ def clock() -> float:
     run = getcurrent()
     if not isinstance(run, _Run):
         return time.perf_counter()
+    turns = run.turns
     while True:  # a tick may come between the two readings
-        away, now = run.turns.away, time.perf_counter()
-        if away == run.turns.away:
+        away, now = turns.away, time.perf_counter()
+        if away == turns.away:
             return now - away
 
 

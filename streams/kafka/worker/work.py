@@ -57,21 +57,23 @@ class Work:
         case = step.result
         if not isinstance(case, Case) or case.stage in MODEL_STAGES:
             return False
+        if self._inline:
+            return True
+        # The applier takes code's further rounds, such as a fix after a fence.
         last = case.attempts[-1].tier if case.attempts else None
-        if self.stage is Stage.APPLIER and last is Tier.DETERMINISTIC:
-            return True  # code's further rounds, such as a fix after a fence
-        return self._inline
+        return self.stage is Stage.APPLIER and last is Tier.DETERMINISTIC
 
-    def carry_on(self, record: Record, step: Step) -> Step:
+    def carry_on(self, record: Record, step: Step, began: float) -> Step:
         """The next step, for one that `goes_on`. Their events add up, in order."""
-        case, began = step.result, clock()
+        case = step.result
         assert isinstance(case, Case)
         try:
             taken = bounded(self._flow.step, case)
             assert isinstance(taken, Step), "only a model stage may ask for a model"
         except BaseException as error:
             taken = self._flow.give_up(case, *blame(record, error), clock() - began)
-        return Step(taken.result, [*step.events, *taken.events])
+        taken.events = [*step.events, *taken.events] if taken.events else step.events
+        return taken
 
     def give_up(self, record: Record, reason: Reason, issue: Issue, seconds: float) -> Step:
         """The verdict for a record whose step did not end, with all that `redrive` needs."""
