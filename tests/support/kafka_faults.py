@@ -7,7 +7,7 @@ import sys
 from aiokafka import AIOKafkaProducer
 
 from micropatch.streams.cli.main import main
-from micropatch.streams.kafka.worker import watchdog
+from micropatch.streams.kafka.worker import rivals, watchdog
 from micropatch.streams.kafka.worker.transaction import Claim
 
 
@@ -44,7 +44,7 @@ def _without_transactions() -> None:
         sends = [
             await claim.plain.send(target.topic, value, key, target.partition, headers=headers)
             for target, queue in messages.items()
-            for key, value, headers in queue
+            for key, value, headers, _ in queue
         ]
         for send in sends:
             await send
@@ -60,6 +60,7 @@ def _without_transactions() -> None:
 
 FAULTS = {
     "impatient": lambda: setattr(watchdog, "LIMIT_SECONDS", 2),
+    "no-wait-for-rivals": lambda: setattr(rivals, "PATIENCE_SECONDS", 0),
     "die-before-commit": lambda: _signal_around_a_commit(signal.SIGKILL, after=False),
     "die-after-commit": lambda: _signal_around_a_commit(signal.SIGKILL, after=True),
     "freeze-before-commit": lambda: _signal_around_a_commit(signal.SIGSTOP, after=False),

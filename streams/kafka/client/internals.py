@@ -13,6 +13,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.client import ConnectionGroup
 from aiokafka.conn import collect_hosts
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberMetadata
 from aiokafka.partitioner import murmur2
 from aiokafka.producer import message_accumulator
 from aiokafka.protocol.fetch import FetchRequest
@@ -52,6 +53,10 @@ _CODECS = (bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, code
 
 class BrokerLeftError(Exception):
     """Not one of Kafka's errors, so that aiokafka gives the transaction up and does not retry."""
+
+
+class UnansweredError(Exception):
+    """A request may yet reach its broker. Like BrokerLeftError, it ends the producer's life."""
 
 
 class _WaryClient(RenewingClient):
@@ -132,6 +137,13 @@ class _WaryClient(RenewingClient):
             if self._transactional and isinstance(request, writes):
                 raise
             raise errors.NodeNotReadyError(f"broker {node_id} has left the cluster") from error
+        except (errors.KafkaConnectionError, errors.RequestTimedOutError) as error:
+            # These name no transaction, only an epoch. If we sent one again and went on, the first
+            # could commit half of the next transaction, or put its offset back. A new producer has
+            # a new epoch. Records are safe to send again, since they are numbered.
+            if isinstance(request, TxnOffsetCommitRequest | EndTxnRequest):
+                raise UnansweredError from error
+            raise
 
     async def _while_listed(self, node: object, work: Awaitable[T], patience: float) -> T:
         loop = asyncio.get_running_loop()
@@ -196,6 +208,14 @@ async def live_brokers(admin: AIOKafkaAdminClient) -> dict[int, str]:
     """The address of each broker that the cluster takes to be running."""
     metadata = await admin._send_request(MetadataRequest([]))
     return {node: f"{host}:{port}" for node, host, port, *_ in metadata.brokers}
+
+
+async def subscriptions(admin: AIOKafkaAdminClient, group: str) -> set[str]:
+    """The topics that a group's members read. Kafka names none while the group rebalances."""
+    (answer,) = await admin.describe_consumer_groups([group])
+    members = answer.to_object()["groups"][0]["members"]
+    stated = filter(None, (member["member_metadata"] for member in members))
+    return {t for each in stated for t in ConsumerProtocolMemberMetadata.decode(each).subscription}
 
 
 def key_hash(key: bytes) -> int:

@@ -25,6 +25,7 @@ from .logs import log
 from .monitor import Figures, serve
 from .outbox import Outbox
 from .pace import Pace, clock, give_way
+from .rivals import refuse_rivals
 from .vigil import Vigil
 from .work import Work
 
@@ -70,6 +71,7 @@ class Worker:
             admin = await stack.enter_async_context(connect(cluster))
             if isinstance(cluster.login, Tokens):
                 cluster.login.on_fault = _log_login
+            await refuse_rivals(admin, cluster)
             await _reserve_descriptors(admin, cluster, settings)
             await _create_topics(admin, cluster, settings.topics)
             await _check_topics(admin, cluster)
