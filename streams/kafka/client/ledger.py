@@ -27,7 +27,7 @@ from .carrying import restored
 from .cluster import Cluster, ClusterError
 from .connection import ABANDONED_SECONDS, COMMIT_SECONDS, connect, denial
 from .headers import RESUBMISSION, TIER, TYPE, Message, Record, partition_of
-from .internals import record_size, stop_producer, topic_configs, wary
+from .internals import record_size, stop_producer, wary
 from .lifetime import close
 from .reader import read
 from .topics import TopicPlan, create_missing, read_limits
@@ -154,8 +154,7 @@ async def in_turn(cluster: Cluster, work: Callable[[Ledger], Awaitable[T]]) -> T
                 f"the topic {cluster.topic(GENERATED)} does not exist, "
                 "or this user may not see it; check --prefix and --topic"
             )
-        await create_missing(admin, cluster, [LEDGER], _FOREVER)
-        await _check_retention(admin, cluster.topic(LEDGER))
+        await _provide(admin, cluster)
         room = (await read_limits(admin, cluster, [GENERATED]))[GENERATED].room
     run = uuid.uuid4().hex
     for turn in range(1, TURNS + 1):
@@ -205,17 +204,19 @@ def key_of(record: Record) -> str:
 def _interruptible() -> Iterator[None]:
     try:
         yield
-    except (errors.KafkaError, TimeoutError) as error:
+    # A producer that learns between two sends that it was fenced calls the second one illegal.
+    except (errors.KafkaError, errors.IllegalOperation, TimeoutError) as error:
         raise denial(error) or _Interrupted() from error
 
 
-async def _check_retention(admin: AIOKafkaAdminClient, topic: str) -> None:
-    keys = ["cleanup.policy", "retention.ms", "retention.bytes"]
-    ((_, error, config),) = await topic_configs(admin, [topic], keys)
-    if error is not errors.NoError:
-        raise error(topic)
-    if "delete" in config.pop("cleanup.policy") and set(config.values()) != {"-1"}:
+async def _provide(admin: AIOKafkaAdminClient, cluster: Cluster) -> None:
+    """A list that keeps every entry. Each has a key of its own, so compaction drops none."""
+    try:
+        await create_missing(admin, cluster, [LEDGER], _FOREVER)
+    except ClusterError:  # some services cap the retention
+        await create_missing(admin, cluster, [LEDGER], TopicPlan(partitions=1, compacted=True))
+    if (await read_limits(admin, cluster, [LEDGER]))[LEDGER].forgets:
         raise ClusterError(
-            f"the topic {topic} would forget what has been resubmitted; "
-            "set its retention.ms and retention.bytes to -1"
+            f"the topic {cluster.topic(LEDGER)} would forget what has been resubmitted; "
+            "set its retention.ms and retention.bytes to -1, or its cleanup.policy to compact"
         )

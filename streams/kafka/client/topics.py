@@ -23,6 +23,7 @@ SMALLEST_LIMIT = 4096
 _CLOCK_MARGIN = 60_000
 """For the time until a record is committed, and for a broker's clock that is not ours."""
 _SKEW = "message.timestamp.{}.max.ms"
+_RETENTION = ("retention.ms", "retention.bytes")
 _REFUSALS = (
     errors.InvalidConfigurationError,
     errors.PolicyViolationError,
@@ -39,6 +40,7 @@ class TopicPlan:
     partitions: int = 6
     replication: int | None = None
     retention_days: float = USUAL_RETENTION_DAYS
+    compacted: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +49,7 @@ class Limit:
 
     A record's timestamp may be so many milliseconds `behind` the clock, or `ahead` of it.
     A topic that `keeps_codec` stores a batch as it was compressed, and so measures it like that.
-    `hidden` are the settings that had to be assumed.
+    `hidden` are the settings that had to be assumed. One that `forgets` shows a limit of retention.
     """
 
     room: int
@@ -56,6 +58,7 @@ class Limit:
     ahead: float = math.inf
     keeps_codec: bool = False
     hidden: tuple[str, ...] = ()
+    forgets: bool = False
 
     def timestamp(self, wanted: int) -> int | None:
         """None, for the time of writing, where the topic might refuse it and so stall a lane."""
@@ -109,6 +112,7 @@ async def _create(
 ) -> dict[str, tuple[type[Exception], str | None, tuple[str, ...]]]:
     """Services word a refusal in their own ways, so try without ever more of the settings."""
     chosen = {"retention.ms"} if plan.retention_days != USUAL_RETENTION_DAYS else set()
+    chosen |= {"cleanup.policy"} if plan.compacted else set()
     configs = {topic: _config(name, copies, plan) for topic, name in names.items()}
     spare = sorted({key for config in configs.values() for key in config} - chosen, reverse=True)
     answers = {}
@@ -136,7 +140,7 @@ async def _copies_to_try(admin: AIOKafkaAdminClient) -> range:
 
 def _config(name: str, copies: int, plan: TopicPlan) -> dict[str, str]:
     config = {
-        "cleanup.policy": "delete",
+        "cleanup.policy": "compact" if plan.compacted else "delete",
         "retention.ms": str(round(plan.retention_days * 86_400_000)),
         "min.insync.replicas": "2" if copies >= 3 else "1",
     }
@@ -152,7 +156,7 @@ async def read_limits(
     """The limit of each topic, by its short name."""
     short = {cluster.topic(name): name for name in names}
     skews = map(_SKEW.format, ("before", "after", "difference"))
-    keys = ["max.message.bytes", "cleanup.policy", "compression.type", *skews]
+    keys = ["max.message.bytes", "cleanup.policy", "compression.type", *_RETENTION, *skews]
     limits = {}
     for topic, error, config in await topic_configs(admin, short, keys):
         forbidden = error is errors.TopicAuthorizationFailedError
@@ -184,5 +188,8 @@ def _limit(topic: str, name: str, config: dict[str, str]) -> Limit:
         for side in ("before", "after")
     )
     keeps_codec = config.get("compression.type") == "producer"
+    bounded = any((config.get(key) or "-1") != "-1" for key in _RETENTION)
+    forgets = bounded and "delete" in config["cleanup.policy"]
     # The margin is for a topic that compresses: what cannot be compressed grows a little.
-    return Limit(largest - largest // 100 - 64, compacted, behind, ahead, keeps_codec, (*hidden,))
+    room = largest - largest // 100 - 64
+    return Limit(room, compacted, behind, ahead, keeps_codec, (*hidden,), forgets)

@@ -6,6 +6,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+from aiokafka import errors
 
 from micropatch import Gate, Outcome
 from micropatch.router.escalation.resubmit import answered, fingerprint, redriven
@@ -13,6 +14,7 @@ from micropatch.router.flow import Flow
 from micropatch.schemas.errors import ModelUnavailable
 from micropatch.schemas.resubmission import Resubmission, answer_by
 from micropatch.streams.demo.contracts import CONTEXT
+from micropatch.streams.kafka.client import topics as topic_module
 from micropatch.streams.kafka.client.cluster import Cluster
 from micropatch.streams.kafka.client.headers import to_submission
 from micropatch.streams.kafka.client.ledger import BATCH, in_turn
@@ -115,7 +117,7 @@ def test_redriving_twice_after_an_outage_gives_each_contract_once(topics, tmp_pa
 
         assert on(topics, *outage).stderr.startswith("3 resubmitted")  # too early
         await_records(topics, "failed", 8)
-        reply[0] = '{"note": "seven"}'
+        reply[0] = '{"note": "7"}'
         assert on(topics, *outage).stderr.startswith("3 resubmitted, 3 taken up before")
         assert on(topics, *outage).stderr.startswith("0 resubmitted, 6 taken up before")
         await_records(topics, "accepted", 3)
@@ -128,7 +130,10 @@ def test_redriving_twice_after_an_outage_gives_each_contract_once(topics, tmp_pa
     assert "@4: left out, as it was never read as a whole submission" in rest.stderr
 
 
-def test_a_run_that_another_overtakes_starts_again_and_sends_nothing_twice(topics):
+@pytest.mark.parametrize("seconds_between_sends", [0, 0.5])
+def test_a_run_that_another_overtakes_starts_again_and_sends_nothing_twice(
+    topics, seconds_between_sends
+):
     count = BATCH + 5
     failed = stage_failures(topics, count)
     record = SimpleNamespace(key=None, headers=[("micropatch-id", b"q0")])
@@ -140,6 +145,12 @@ def test_a_run_that_another_overtakes_starts_again_and_sends_nothing_twice(topic
             ledger.queue(record, answered(failed[0], {"/x": 1}, "me"))
             other = await asyncio.to_thread(on, topics, "redrive")
             assert other.stderr.startswith(f"{count} resubmitted")
+            send = ledger._send
+
+            async def slow_send(*given):
+                return await asyncio.sleep(seconds_between_sends, await send(*given))
+
+            ledger._send = slow_send
             await ledger.commit()
 
     asyncio.run(in_turn(Cluster(topics.address, topics.prefix), slow_answer))
@@ -205,6 +216,34 @@ def test_an_unknown_id_or_a_ledger_that_expires_stops_an_answer(topics, id, erro
     result = on(topics, "answer", id, "net_margin", "--by", "me")
     assert (result.exit_code, resubmitted(topics)) == (2, [])
     assert error in result.stderr
+
+
+@pytest.mark.parametrize("service", ["hides", "hides_values", "will_not_say", "caps_retention"])
+def test_a_service_that_hides_or_refuses_settings_still_takes_a_redrive(
+    topics, monkeypatch, service
+):
+    """The service is staged, on the real broker."""
+    stage_failures(topics, 1)
+    describe, config = topic_module.topic_configs, topic_module._config
+
+    async def hiding(*given):
+        error = errors.PolicyViolationError if service == "will_not_say" else errors.NoError
+        return [
+            (topic, error, dict.fromkeys(shown) if service == "hides_values" else {})
+            for topic, _, shown in await describe(*given)
+        ]
+
+    def capped(*given):
+        return {key: "no" if value == "-1" else value for key, value in config(*given).items()}
+
+    if service == "caps_retention":
+        monkeypatch.setattr(topic_module, "_config", capped)
+    else:
+        monkeypatch.setattr(topic_module, "topic_configs", hiding)
+    assert on(topics, "redrive").stderr.startswith("1 resubmitted")
+    assert on(topics, "redrive").stderr.startswith("0 resubmitted, 1 taken up before")
+    policy = "compact" if service == "caps_retention" else "delete"
+    assert topics.setting("resubmitted", "cleanup.policy") == policy
 
 
 def test_a_mistyped_prefix_creates_no_topic(topics):
