@@ -2,8 +2,8 @@
 
     python benchmarks/guards/real_calls.py FOLDER REPLIES --model openai:NAME
 
-FOLDER holds `calls.jsonl`, each line with `question`, `request`, `schema` and `raw`, and the
-`score.py` that judges a result. Each request that REPLIES lacks is sent once and added to it.
+FOLDER holds `calls.jsonl`, each line with `question`, `request`, `tool`, `schema` and `raw`, and
+the `score.py` that judges a result. Each request that REPLIES lacks is sent once and added to it.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import hashlib
 import json
 import runpy
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -31,7 +32,8 @@ GUARDS = MicroPatch(allow=()).guards
 WAYS = {
     "default": {},
     **{f"no-{guard}": {"guards": [g for g in GUARDS if g != guard]} for guard in GUARDS[1:]},
-    **{f"floor-{floor}": {"min_confidence": floor} for floor in (0.6, 0.8)},
+    **{f"floor-{floor}": {"min_confidence": floor} for floor in (0.5, 0.6, 0.8)},
+    "no-guards": {"guards": []},
     "no-remove": {"remove": []},
     "regeneration": None,
 }
@@ -43,8 +45,7 @@ def digest(text):
 
 def type_of(case, keys=None):
     small = {} if keys is None else {"micro_patch": {"allow": [""], "remove": [""], **keys}}
-    name = f"call_{digest(case['id']).hex()[:16]}"
-    return make_type({"name": name, "repair": BY_CODE | small}, case["schema"])
+    return make_type({"name": case["tool"], "repair": BY_CODE | small}, case["schema"])
 
 
 def left_by_code(folder, half):
@@ -56,14 +57,20 @@ def left_by_code(folder, half):
 
 
 def outcomes(cases, keys, model, concurrency):
-    types = [type_of(case, keys) for case in cases]
-    flow = Flow({each.name: each for each in types}, model)
-
-    def begin(case, own):
+    def outcome(case):
+        own = type_of(case, keys)
+        flow = Flow({own.name: own}, model)
         given = Submission(case["raw"].encode(), case["id"], own.name, {"request": case["request"]})
-        return regenerate(own, given, model) if keys is None else flow.admit(given)
+        first = regenerate(own, given, model) if keys is None else flow.admit(given)
+        return next(run_in_order(flow, [first], (), 1))
 
-    return run_in_order(flow, map(begin, cases, types), (), concurrency)
+    with ThreadPoolExecutor(concurrency) as pool:
+        return list(pool.map(outcome, cases))
+
+
+def only_removes(outcome):
+    by_model = [repair for repair in outcome.repairs if repair.tier == "micro_patch"]
+    return {operation["op"] for repair in by_model for operation in repair.patch} == {"remove"}
 
 
 def row(name, cases, results, judge):
@@ -73,12 +80,15 @@ def row(name, cases, results, judge):
             return f"| {name} | not run: {case['id']} got no reply; record it with --model |"
         counts["tokens"] += outcome.usage.input_tokens + outcome.usage.output_tokens
         if outcome.accepted:
-            counts[judge.score(case, json.loads(outcome.text))] += 1
+            counts[verdict := judge.score(case, json.loads(outcome.text))] += 1
+            counts["removals"] += verdict == "right" and only_removes(outcome)
             counts["whole"] += judge.whole(case, json.loads(outcome.text))
     right, wrong = counts["right"], counts["wrong"]
     bound = Wrong(wrong, right + wrong).upper_bound()
     share = f"{wrong / (right + wrong):.0%} ({bound:.0%})" if right + wrong else "-"
-    cells = (name, len(cases), right, wrong, share, counts["whole"], counts["tokens"] // len(cases))
+    rights = f"{right} ({counts['removals']})" if counts["removals"] else right
+    tokens = counts["tokens"] // len(cases)
+    cells = (name, len(cases), rights, wrong, share, counts["whole"], tokens)
     return f"| {' | '.join(map(str, cells))} |"
 
 
@@ -97,7 +107,8 @@ def main():
     model = Once(given.replies, given.model)
 
     print(f"Model: {model.name}. Half: {given.half}.\n")
-    print("| Way | Calls | Right | Wrong | Of accepted (at most) | Wholly right | Tokens a call |")
+    print("| Way | Calls | Right (by removal alone) | Wrong | Of accepted (at most) ", end="")
+    print("| Wholly right | Tokens a call |")
     print("|---" * 7 + "|")
     for name in given.way or ("default", "regeneration"):
         results = outcomes(cases, WAYS[name], model, given.concurrency)

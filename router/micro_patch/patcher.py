@@ -24,7 +24,7 @@ from ..calls.dialogue import (
 )
 from ..round import Round
 from .form import constraints, options
-from .prompt import DROP, Question
+from .prompt import DROP, Question, reply_key
 
 _TOO_LARGE = "what a small model would need to see does not fit in 2 KB"
 
@@ -54,7 +54,7 @@ def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abst
         return {}
     case = round.case
     told = () if round.second else feedback(case, Tier.MICRO_PATCH)
-    whole = Question(case.contract, targets, case.shaped, told, round.second)
+    whole = Question(case.contract, targets, case.shaped, told, round.second, round.type)
     requests = [(targets, _request(whole))]
     if requests[0][1] is None:
         requests = [([each], _request(replace(whole, targets=[each]))) for each in targets]
@@ -67,9 +67,10 @@ def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abst
         if isinstance(given, Refused):
             return given
         names = [target.name for target in group]
-        given = _with_plain_moves(case.contract, group, given) if isinstance(given, dict) else {}
+        given = _by_name(case.contract, group, given) if isinstance(given, dict) else {}
         if not set(names) <= given.keys() <= {target.name for target in targets}:
-            message = f"expected a JSON object with exactly the keys {', '.join(names)}"
+            keys = ", ".join(map(reply_key, group))
+            message = f"expected a JSON object with exactly the keys {keys}"
             return Refused((Issue("bad_reply", "", message),))
         answers |= {name: given[name] for name in names}
     return answers
@@ -82,10 +83,11 @@ def _request(question: Question) -> ModelRequest | None:
     return None
 
 
-def _with_plain_moves(
-    contract: Json, targets: Sequence[Target], given: dict[str, Json]
-) -> dict[str, Json]:
-    """A reply may also put an unknown key's own value under the key that it means."""
+def _by_name(contract: Json, targets: Sequence[Target], given: dict[str, Json]) -> dict[str, Json]:
+    """A reply may also use an unknown key's own name, or put its value under the key it means."""
+    names = {reply_key(target): target.name for target in targets}
+    if len(renamed := {names.get(key, key): value for key, value in given.items()}) == len(given):
+        given = renamed
     for target in (target for target in targets if target.name not in given):
         value = get(contract, target.path)
         for key in [k for k in target.absent if k in given and same(given[k], value)][:1]:

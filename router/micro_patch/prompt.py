@@ -7,7 +7,7 @@ from ...schemas.json.pointer import get, leaves, split
 from ...schemas.json.values import Json, dumps, same
 from ...schemas.model import ModelRequest
 from ...schemas.target import Target
-from ..calls.size import cut
+from ..calls.size import cut, size_of
 from .form import options, reply_schema, sketch, without_listed_booleans
 from .passages import excerpt, sent_size
 
@@ -22,6 +22,7 @@ _FOR_FEEDBACK = 240
 _FOR_REQUEST = 500  # what the reply's schema, or another target, must leave of the cap
 _FOR_DESCRIPTION = 160
 _FOR_ABSENT = 600
+_FOR_SUBJECT = 80
 _REPLY_TOKENS = 200
 _REQUEST = "Request: "
 _ANY = {"type": "object"}
@@ -29,9 +30,16 @@ _ANY = {"type": "object"}
 _SKETCHED = frozenset({"required", "type", "enum", "const", "min_length"})
 
 
+def reply_key(target: Target) -> str:
+    """Under an unknown key's own name, a model expects to write its value, and so gives null."""
+    return f"field_for_{target.name}" if target.unknown else target.name
+
+
 @dataclass(frozen=True, slots=True)
 class Question:
     """`shaped` says that rules raised the issues. `told` is why the last answer failed.
+
+    `subject` is the type's name. It says which part of a request the contract answers.
 
     The second form is for mirrored targets. It turns round what they leave in order, and lets
     the model name a value that is not among the options.
@@ -42,19 +50,22 @@ class Question:
     shaped: bool
     told: Sequence[str] = ()
     second: bool = False
+    subject: str = ""
 
     def request(self) -> ModelRequest | None:
         """None if it cannot be put within the cap. Several targets may still fit one by one."""
         prompt, typed = self._prompt(), self._schema()
         said = next((target.request for target in self.targets if target.request), "")
-        wanted = min(len(_REQUEST) + sent_size(said), _FOR_REQUEST) if said else 0
+        heading = self._heading()
+        around = len(_REQUEST) + size_of(heading)
+        wanted = min(around + sent_size(said), _FOR_REQUEST) if said else 0
         # The schema is the part to spare: the prompt has its sketch, and code checks the reply.
         schema = typed if _size(prompt, typed) + wanted <= MAX_BYTES else _ANY
         room = MAX_BYTES - _size(prompt, schema)
         if room < 0 or (schema is _ANY and len(self.targets) > 1):
             return None
-        if said and (shown := self._excerpt(said, room - len(_REQUEST))):
-            prompt = f"{_REQUEST}{dumps(shown).decode()}\n{prompt}"
+        if said and (shown := self._excerpt(said, room - around)):
+            prompt = f"{_REQUEST}{dumps(shown).decode()}\n{heading}{prompt}"
         return self._as_request(prompt, schema)
 
     def former(self) -> ModelRequest:
@@ -72,12 +83,16 @@ class Question:
         tokens = sum(map(self._reply_tokens, self.targets))
         return ModelRequest(system=SYSTEM, prompt=prompt, schema=schema, max_tokens=tokens)
 
+    def _heading(self) -> str:
+        of_values = self.subject and not any(target.unknown for target in self.targets)
+        return f"Fields of {_line(cut(self.subject, _FOR_SUBJECT))}:\n" if of_values else ""
+
     def _prompt(self) -> str:
         lines = [cut("\n".join(self.told), _FOR_FEEDBACK)] if self.told else []
         lines += self._absent()
         for target in self.targets:
             lines += self._about_key(target) if target.unknown else self._about_value(target)
-        shapes = (f"{dumps(t.name).decode()}: {self._shape(t)} | null" for t in self.targets)
+        shapes = (f"{dumps(reply_key(t)).decode()}: {self._shape(t)} | null" for t in self.targets)
         return "\n".join(lines) + " Reply as {" + ", ".join(shapes) + "}"
 
     def _schema(self) -> Json:
@@ -91,8 +106,8 @@ class Question:
 
         return {
             "type": "object",
-            "properties": {target.name: answers(target) for target in self.targets},
-            "required": [target.name for target in self.targets],
+            "properties": {reply_key(target): answers(target) for target in self.targets},
+            "required": list(map(reply_key, self.targets)),
             "additionalProperties": False,
         }
 
@@ -119,9 +134,12 @@ class Question:
 
     def _about_key(self, target: Target) -> Iterator[str]:
         yield from (f"{_label(key)}: {dumps(v).decode()}" for key, v in target.facts.items())
-        asks = ["Is it another name for an empty field?"] * bool(target.absent)
-        asks += [f"{'If not, drop' if asks else 'Drop'} it."] * target.removable
-        yield " ".join([f"There is no field {dumps(target.name).decode()}.", *asks])
+        ask = "No field can take its value. Drop it?"
+        if target.absent:
+            ask = (
+                "Which field did it mean?" + " Drop it if it meant none of them." * target.removable
+            )
+        yield f"The key {dumps(target.name).decode()} is wrong. {ask}"
 
     def _about_value(self, target: Target) -> Iterator[str]:
         yield from self._facts(target)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from micropatch import Gate, Loop
+from micropatch import Gate, Loop, ModelReply, ScriptedModel
 from micropatch.schemas.json.values import dumps
 from support.types import answering, gate, replying, write_type
 
@@ -29,7 +29,7 @@ def repair(folder, contract, model, small=ALLOW, schema=PARCEL, request=None, **
     return made.repair(text, context={"request": request} if request else None)
 
 
-@pytest.mark.parametrize("reply", [{"town": "city"}, {"city": "Ørsta"}])
+@pytest.mark.parametrize("reply", [{"field_for_town": "city"}, {"town": "city"}, {"city": "Ørsta"}])
 def test_a_moved_value_fills_a_missing_key_and_needs_no_remove(tmp_path, reply):
     model = replying(reply, reply)
     outcome = repair(tmp_path, '{"town": "Ørsta", "weight": 1.50}', model)
@@ -37,8 +37,23 @@ def test_a_moved_value_fills_a_missing_key_and_needs_no_remove(tmp_path, reply):
     assert outcome.repairs[0].patch == [{"op": "move", "from": "/town", "path": "/city"}]
     first, second = (request.prompt for request in model.requests)
     assert "Where the parcel goes." in first
-    assert '"city" | "remark" | null' in first
+    assert '{"field_for_town": "city" | "remark" | null}' in first
+    assert model.requests[0].schema["required"] == ["field_for_town"]
     assert '"remark" | "city" | null' in second
+
+
+def test_two_answers_for_one_key_are_no_answer(tmp_path):
+    reply = {"note": "(drop)", "field_for_note": "remark"}
+    outcome = repair(tmp_path, {"city": "Oslo", "note": "x1"}, replying(reply, reply), REMOVE)
+    assert outcome.attempts[0].faults[0].code == "bad_reply"
+    assert not outcome.accepted
+
+
+def test_an_unlikely_move_is_held_back(tmp_path):
+    tokens = (('{"field_for_note": ', 0.0), ('"remark"', -2.0), ("}", 0.0))
+    reply = ModelReply("".join(token for token, _ in tokens), logprobs=tokens)
+    outcome = repair(tmp_path, {"city": "Oslo", "note": "x1"}, ScriptedModel([reply]))
+    assert "confidence guard" in outcome.detail
 
 
 def test_a_long_value_moves_whole_although_only_its_start_is_shown(tmp_path):

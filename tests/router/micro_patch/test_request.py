@@ -48,6 +48,14 @@ def test_both_questions_have_the_request_and_the_description(tmp_path, request_,
         assert "Length of the stay." in prompt
 
 
+def test_the_type_is_named_only_beside_a_request(tmp_path):
+    model = replying(*[{"nights": 4}] * 3)
+    heading = f"Fields of {repair(tmp_path, '4 nights', model).type}:"
+    assert [each.prompt.splitlines()[1] for each in model.requests] == [heading] * 2
+    repair(tmp_path, None, model)
+    assert model.requests[-1].prompt.startswith("city: ")
+
+
 @pytest.mark.parametrize(
     ("filler", "wanted", "city"),
     [
