@@ -147,7 +147,7 @@ def test_a_run_killed_half_way_is_finished_by_the_one_that_waited(tmp_path):
     file = repaired(tmp_path, *batch, type=write_type(tmp_path / "old"))
     released = threading.Event()
 
-    with ModelServer(lambda _: released.wait(60) and '{"note": "seven"}') as server:
+    with ModelServer(lambda _: released.wait(60) and '{"note": "7"}') as server:
         words = ["redrive", "--file", file, "--type", type_file, "--patch-model", "openai:scripted"]
         first = start(*words, env=environment(server.environ()))
         try:

@@ -24,7 +24,7 @@ CASES = [
     case("by model", order(status="finished"), DONE),
     case("misread", order(status="new"), order()),
     case("any status", order(status="new"), order(), free=["/status"]),
-    case("guessed", order(status="?"), None),
+    case("guessed", order(status="sideways"), None),
     case("not allowed", order(currency="yen"), None),
 ]
 
