@@ -11,7 +11,9 @@ inside other code than ours keeps its turn until that call returns.
 import asyncio
 import contextlib
 import contextvars
+import gc
 import signal
+import sys
 import threading
 import time
 from collections import Counter
@@ -196,6 +198,7 @@ def bounded(step: Callable[[A], T], argument: A) -> T:
 
 class _Thread(threading.local):
     timed = False
+    collecting = False
 
 
 _thread = _Thread()
@@ -207,10 +210,26 @@ def watching() -> Iterator[None]:
     if hasattr(signal, "setitimer"):
         signal.signal(signal.SIGALRM, _tick)
         _thread.timed = True
+    report = sys.unraisablehook
+
+    def unless_ours(lost: "sys.UnraisableHookArgs") -> None:
+        """A finalizer swallows what a tick raises in it. The next tick raises it again."""
+        if not isinstance(lost.exc_value, Dropped | Overrun):
+            report(lost)
+
+    sys.unraisablehook = unless_ours
+    gc.callbacks.append(_note_collector)
     try:
         yield
     finally:
+        gc.callbacks.remove(_note_collector)
+        sys.unraisablehook = report
         _thread.timed = False
+
+
+def _note_collector(phase: str, _: object) -> None:
+    """The collector keeps its lists on the stack, so no turn may end while it runs finalizers."""
+    _thread.collecting = phase == "start"
 
 
 @contextlib.contextmanager
@@ -226,7 +245,7 @@ def _ticking() -> Iterator[None]:
 
 def _tick(_: int, frame: FrameType | None) -> None:
     run = getcurrent()
-    if not isinstance(run, _Run):
+    if not isinstance(run, _Run) or _thread.collecting:
         return
     call, cpu_seconds = outside_call(frame), time.thread_time() - run.cpu
     run.pause(holding=call is not None)

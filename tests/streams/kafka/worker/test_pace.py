@@ -1,10 +1,13 @@
 """Turns on the worker's one thread, and the watchdog, with the real timer and no broker."""
 
 import asyncio
+import gc
 import json
 import re
 import signal
+import sys
 import time
+import weakref
 from functools import partial
 
 import pytest
@@ -233,3 +236,49 @@ def test_work_that_is_given_up_is_unwound(heavy):
     finished, tasks = run(scene)
     assert not finished
     assert tasks <= 2
+
+
+class Knot:
+    """Garbage that only the collector frees."""
+
+    def __init__(self):
+        self.itself = self
+
+
+def test_no_turn_ends_inside_the_garbage_collector():
+    """The collector keeps its lists on the stack that a turn's end would swap out."""
+    turns, seen = [], []
+
+    def slowly():
+        seen.append(len(turns))
+        burn(0.1)
+        seen.append(len(turns))
+
+    def collecting():
+        weakref.finalize(Knot(), slowly)
+        gc.collect()
+
+    async def scene(start):
+        step = start(collecting)
+        while not step.done():
+            turns.append(await asyncio.sleep(0))
+
+    run(scene)
+    assert seen == [seen[0]] * 2
+
+
+def test_work_dropped_inside_a_finalizer_still_ends_and_prints_nothing(monkeypatch):
+    printed = []
+    monkeypatch.setattr(sys, "unraisablehook", printed.append)
+    forever = ours("lambda *_: sum(1 for _ in iter(int, 1))")
+    endless = type("Endless", (), {"__del__": forever})
+    work = ours("lambda endless, forever: [bool(endless()), forever()]")
+
+    async def scene(start):
+        step = start(partial(work, endless, forever))
+        await asyncio.sleep(0.1)
+        step.cancel()
+        await asyncio.sleep(0.3)
+        return await start(lambda: "next")
+
+    assert (run(scene), printed) == ("next", [])
