@@ -32,7 +32,7 @@ GUARDS = MicroPatch(allow=()).guards
 WAYS = {
     "default": {},
     **{f"no-{guard}": {"guards": [g for g in GUARDS if g != guard]} for guard in GUARDS[1:]},
-    **{f"floor-{floor}": {"min_confidence": floor} for floor in (0.5, 0.6, 0.8)},
+    **{f"floor-{floor}": {"min_confidence": floor} for floor in (0.6, 0.8)},
     "no-guards": {"guards": []},
     "no-remove": {"remove": []},
     "regeneration": None,
