@@ -21,7 +21,11 @@ from ...schemas.patch import Attempt, Result, Tier
 from ...schemas.submission import Submission
 
 ATTEMPTS = 2
-SYSTEM = "Correct the JSON so that it is valid. Reply with the whole corrected JSON only. Schema:\n"
+SYSTEM = "Correct the document so that it fits the Schema. Reply with the whole document only."
+_CUE = "Corrected document:"
+_FORMER = (
+    "Correct the JSON so that it is valid. Reply with the whole corrected JSON only. Schema:\n"
+)
 
 
 def regenerate(contract_type: ContractType, submission: Submission, model: Model) -> Step | Ask:
@@ -40,17 +44,20 @@ def _judge(
         reason = findings.fatal or Reason.ATTEMPTS_EXHAUSTED
         return Step(replace(so_far, reason=reason, issues=findings.issues))
 
-    lines = [text.decode(), "Errors:"]
-    lines += [f"- {label(issue.path)}: {issue.message}" for issue in findings.issues]
-    if asked := so_far.input.context.get("request"):
-        lines.insert(0, f"Request: {dumps(asked).decode()}")
+    schema, document = dumps(contract_type.shape.schema).decode(), text.decode()
+    asked = so_far.input.context.get("request")
+    wish = [f"Request: {dumps(asked).decode()}"] if asked else []
+    errors = ["Errors:", *(f"- {label(each.path)}: {each.message}" for each in findings.issues)]
     request = ModelRequest(
-        system=SYSTEM + dumps(contract_type.shape.schema).decode(),
-        prompt="\n".join(lines),
+        system=SYSTEM,
+        # Each part has its name, or a small model takes the schema for the thing to correct.
+        prompt="\n".join([f"Schema: {schema}", *wish, f"Document: {document}", *errors, _CUE]),
         schema={"type": "object"} if contract_type.outline.types("") == {"object"} else None,
         max_tokens=len(so_far.input.raw or b"") + 256,
         timeout=contract_type.policy.budget.seconds,
     )
+    request = with_room(request, room)
+    former = replace(request, system=_FORMER + schema, prompt="\n".join([*wish, document, *errors]))
 
     def resume(reply: ModelReply | ModelUnavailable) -> Step | Ask:
         if isinstance(reply, ModelUnavailable):
@@ -67,4 +74,4 @@ def _judge(
         latest = text if isinstance(answer, Refused) else dumps(answer)
         return _judge(contract_type, model, spent, latest, ROOM if starved(reply) else room)
 
-    return Ask(model, with_room(request, room), resume)
+    return Ask(model, replace(request, former=former), resume)

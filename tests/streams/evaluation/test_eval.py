@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from pathlib import Path
 
 import pytest
 
@@ -79,6 +80,15 @@ def test_regeneration_stops_after_two_tries_and_can_be_left_out(kind):
     assert (theirs["reasons"], theirs["usage"]["calls"]) == ({"attempts_exhausted": 6}, 12)
     alone = with_model(kind, lambda request: "{}", "--no-baseline")
     assert (alone.exit_code, len(json.loads(alone.stdout)["results"])) == (0, 1)
+
+
+def test_a_regeneration_that_the_first_release_recorded_still_replays(tmp_path):
+    kind = write_type(tmp_path, repair={"enums": ["/status"]})
+    asked = case("by code", order(status="done"), DONE, context={"request": "It is done."})
+    scripted = f"replay:{Path(__file__).with_name('regenerated-v1.jsonl')}"
+    ran = call("eval", "--type", kind, "-", "--patch-model", scripted, input=jsonl(asked))
+    theirs = json.loads(ran.stdout)["results"][1]
+    assert (theirs["right"]["count"], theirs["usage"]["calls"]) == (1, 2)
 
 
 def test_an_outage_does_not_pass_for_no_wrong_answers(kind):
