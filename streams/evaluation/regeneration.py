@@ -21,11 +21,7 @@ from ...schemas.patch import Attempt, Result, Tier
 from ...schemas.submission import Submission
 
 ATTEMPTS = 2
-SYSTEM = "Correct the document so that it fits the Schema. Reply with the whole document only."
-_CUE = "Corrected document:"
-_FORMER = (
-    "Correct the JSON so that it is valid. Reply with the whole corrected JSON only. Schema:\n"
-)
+SYSTEM = "Correct the JSON so that it is valid. Reply with the whole corrected JSON only. Schema:\n"
 
 
 def regenerate(contract_type: ContractType, submission: Submission, model: Model) -> Step | Ask:
@@ -44,20 +40,19 @@ def _judge(
         reason = findings.fatal or Reason.ATTEMPTS_EXHAUSTED
         return Step(replace(so_far, reason=reason, issues=findings.issues))
 
-    schema, document = dumps(contract_type.shape.schema).decode(), text.decode()
-    asked = so_far.input.context.get("request")
-    wish = [f"Request: {dumps(asked).decode()}"] if asked else []
-    errors = ["Errors:", *(f"- {label(each.path)}: {each.message}" for each in findings.issues)]
+    lines = [text.decode(), "Errors:"]
+    lines += [f"- {label(issue.path)}: {issue.message}" for issue in findings.issues]
+    if asked := so_far.input.context.get("request"):
+        lines.insert(0, f"Request: {dumps(asked).decode()}")
     request = ModelRequest(
-        system=SYSTEM,
-        # Each part has its name, or a small model takes the schema for the thing to correct.
-        prompt="\n".join([f"Schema: {schema}", *wish, f"Document: {document}", *errors, _CUE]),
-        schema={"type": "object"} if contract_type.outline.types("") == {"object"} else None,
+        system=SYSTEM + dumps(contract_type.shape.schema).decode(),
+        prompt="\n".join(lines),
+        schema=contract_type.shape.schema,  # left free, a small model often writes the schema back
         max_tokens=len(so_far.input.raw or b"") + 256,
         timeout=contract_type.policy.budget.seconds,
     )
-    request = with_room(request, room)
-    former = replace(request, system=_FORMER + schema, prompt="\n".join([*wish, document, *errors]))
+    request, is_object = with_room(request, room), contract_type.outline.types("") == {"object"}
+    former = replace(request, schema={"type": "object"} if is_object else None)
 
     def resume(reply: ModelReply | ModelUnavailable) -> Step | Ask:
         if isinstance(reply, ModelUnavailable):

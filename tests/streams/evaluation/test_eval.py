@@ -82,6 +82,14 @@ def test_regeneration_stops_after_two_tries_and_can_be_left_out(kind):
     assert (alone.exit_code, len(json.loads(alone.stdout)["results"])) == (0, 1)
 
 
+def test_regeneration_is_held_to_the_contracts_schema(kind, tmp_path):
+    with_model(kind, always_done, "--record", tmp_path / "replies.jsonl")
+    lines = (tmp_path / "replies.jsonl").read_text().splitlines()
+    asked = [json.loads(line)["request"] for line in lines]
+    held = [each["schema"]["required"] for each in asked if "Schema" in each["system"]]
+    assert held == [["customer", "status", "currency", "lines"]] * 6
+
+
 def test_a_regeneration_that_the_first_release_recorded_still_replays(tmp_path):
     kind = write_type(tmp_path, repair={"enums": ["/status"]})
     asked = case("by code", order(status="done"), DONE, context={"request": "It is done."})
