@@ -17,6 +17,17 @@ from micropatch.streams.loader import load_type
 CONDITIONS = ("oracle", "B0", "B1", "O1", "O1N", "O2", "O2N")
 REGENERATIONS = 5
 MAX_TOKENS = 8192
+OPERATION = {
+    "type": "object",
+    "properties": {
+        "op": {"enum": ["add", "remove", "replace"]},
+        "path": {"type": "string"},
+        "value": {"type": ["string", "object"]},
+    },
+    "required": ["op", "path"],
+    "additionalProperties": False,
+}
+PATCH = {"type": "array", "items": OPERATION}
 
 
 @dataclass
@@ -129,6 +140,8 @@ def _ungoverned(contract_type, graph, context, model, *, regenerate):
         request = ModelRequest(
             system=system,
             prompt=f"{schema}{_everything(graph, context)}Issues:\n{listed}",
+            # Left free, a small model writes the schema back.
+            schema=contract_type.shape.schema if regenerate else PATCH,
             max_tokens=MAX_TOKENS if regenerate else 1024,
             timeout=contract_type.policy.budget.seconds,
         )
