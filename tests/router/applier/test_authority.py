@@ -131,3 +131,25 @@ def test_lost_content_needs_the_permission_to_remove():
     assert result(may(), before, after) == ["removal /a", "removal /b"]
     assert result(may(remove=["/a"], reserved=["/r"]), before, after) == ["removal /b"]
     assert may().removal("/a").message.endswith("/a would be lost, and it is outside tier.remove")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "lost"),
+    [
+        ({"odd": "x"}, {"new": "x"}, []),
+        ({"in": {"odd": "x"}}, {"in": {"new": "x"}}, []),
+        ({"odd": "x", "rare": "y"}, {"next": "y", "new": "x"}, []),
+        ({"odd": "x"}, {"new": "other"}, ["/odd"]),
+        ({"odd": 1}, {"new": True}, ["/odd"]),
+        ({"odd": "x", "rare": "x"}, {"new": "x"}, ["/rare"]),
+        ({"odd": "x", "old": "y"}, {"old": "x"}, ["/odd"]),
+        ({"odd": "x", "in": {}}, {"in": {"new": "x"}}, ["/odd"]),
+        ({"in": {"odd": "x"}}, {"in": {}, "new": "x"}, ["/in/odd"]),
+        ({"known": "x"}, {"new": "x"}, ["/known"]),
+    ],
+)
+def test_an_unknown_key_is_not_lost_if_its_value_arrives_at_a_new_key_beside_it(
+    before, after, lost
+):
+    authority = may(unknown={"/odd", "/rare", "/in/odd"})
+    assert result(authority, before, after) == [f"removal {path}" for path in lost]

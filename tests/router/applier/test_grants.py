@@ -83,3 +83,9 @@ def test_code_may_lose_an_alias_but_not_the_key_that_it_stands_for():
     code = authority_of(renaming, Tier.DETERMINISTIC)
     assert set(code.remove) == {"/derived", "/lines/*/quantity"}
     assert set(code.allow) == {*code.remove, "/lines/*/qty"}
+
+
+def test_only_the_small_model_may_rename_an_unknown_key():
+    kind = declaring(micro_patch=SMALL, reconsider=PRIMARY)
+    issues = [Issue("additional_properties", "/odd", "not allowed"), Issue("enum", "/small", "no")]
+    assert [set(authority_of(kind, tier, issues).unknown) for tier in MODELS] == [{"/odd"}, set()]
