@@ -57,8 +57,10 @@ def a_frozen_broker_stalls_no_partition_for_long(worker, prefix, sick, well, rol
     assert (left["broker"], left["address"], left["running"]) == (sick.node, sick.address, 2)
     topics, count = Topics(well, prefix), 2 * len(PARTITIONS) + len(early)
     send(topics, PARTITIONS, first=count - len(PARTITIONS))
-    topics.await_verdicts(count, check=worker.check)
-    assert time.monotonic() - struck < 45, worker.log
+    topics.await_verdicts(count, 90, worker.check)
+    # Usually under 20. A commit that the freeze catches can keep Kafka's own coordinator waiting
+    # for up to 50 on a busy machine. aiokafka's waits, which this guards against, take over 100.
+    assert time.monotonic() - struck < 75, worker.log
     assert workload.audit(topics, ["none"] * count).clean
 
 
