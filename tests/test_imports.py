@@ -9,8 +9,8 @@ from support.requirements import ADAPTERS
 # No other module may load a framework, so the adapters themselves are left out.
 SURVEY = f"ADAPTERS = {[f'micropatch.{name}' for name in ADAPTERS]}"
 SURVEY += """
-import atexit, decimal, gc, importlib, json, locale, logging, os, pkgutil, signal, socket, sys
-import threading, warnings
+import atexit, contextlib, decimal, gc, importlib, json, locale, logging, os, pkgutil, signal
+import socket, sys, threading, warnings
 
 def state():
     named = logging.root.manager.loggerDict.values()
@@ -33,7 +33,8 @@ def state():
     }
 
 for name in sys.argv[1:]:
-    importlib.import_module(name)
+    with contextlib.suppress(ModuleNotFoundError):  # a C extension may list itself by an odd name
+        importlib.import_module(name)
 assert "micropatch" not in sys.modules
 before = state()
 import micropatch
