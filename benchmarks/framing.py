@@ -16,7 +16,7 @@ import json_repair
 
 from micropatch.router.deterministic.framing import Framed, frame
 from micropatch.schemas.json.values import parse, same
-from micropatch.schemas.shape.outline import Outline
+from micropatch.schemas.json_schema.schema_index import Outline
 
 SMALL, LARGE = 100_000, 1_000_000
 PADDING = " " * 100  # keeps a megabyte of separate brackets under the limit on their number

@@ -18,7 +18,7 @@ import atheris
 with atheris.instrument_imports(include=["micropatch.router.deterministic.framing"]):
     from micropatch.router.deterministic.framing import EXTRA_TEXT, Framed, find_document, frame
     from micropatch.schemas.json.values import dumps, parse, parse_exact, same
-    from micropatch.schemas.shape.outline import Outline
+    from micropatch.schemas.json_schema.schema_index import Outline
 
 CAPS = ["-max_total_time=600", "-timeout=2", "-rss_limit_mb=512", "-max_len=4096", "-seed=1"]
 FULL = {"properties": {"a": {"maxItems": 2}}, "additionalProperties": False, "maxItems": 1}

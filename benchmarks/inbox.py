@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from metered import Cost, metered
 
-from micropatch.streams.demo.contracts import METRIC, analysis
+from micropatch.demo.contracts import METRIC, analysis
 from support.broker import running
 from support.kafka_client import Topics
 from support.kafka_process import MICROPATCH, WorkerProcess, environment

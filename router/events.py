@@ -10,8 +10,8 @@ from ..schemas.issue import Issue
 from ..schemas.json.values import MISSING, Json
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Tier
-from .calls.convergence import max_attempts
-from .calls.models import Models
+from .model_repair.convergence import max_attempts
+from .model_repair.models import Models
 
 _ASKS = {Stage.MICRO_PATCH: Tier.MICRO_PATCH, Stage.ESCALATION: Tier.RECONSIDERATION}
 

@@ -23,9 +23,6 @@ from ..schemas.patch import Check, Tier
 from ..schemas.submission import Submission
 from . import events
 from .applier.review import review
-from .calls.consult import Caller, Calls
-from .calls.masking import masked_stage
-from .calls.models import ARGUMENTS, SECOND, Models, Settings
 from .deterministic.propose import deterministic
 from .escalation.answers import take_answers
 from .escalation.escalate import escalation
@@ -33,8 +30,11 @@ from .guards.change import long_request
 from .guards.confirm import confirm, unconfirmed
 from .guards.final_answer import final_answer
 from .guards.lost_words import guarded_apply
-from .micro_patch.outside import review_patch
-from .micro_patch.propose import micro_patch
+from .model_repair.consult import Caller, Calls
+from .model_repair.masking import masked_stage
+from .model_repair.micro_patch.outside import review_patch
+from .model_repair.micro_patch.propose import micro_patch
+from .model_repair.models import ARGUMENTS, SECOND, Models, Settings
 from .private import EVERYTHING, concealed, private_paths_in
 from .steps import Ask, Step, fail, refuse, verdict
 from .triage import triage

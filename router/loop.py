@@ -16,13 +16,13 @@ from typing import Protocol
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import ContractTypeError
 from ..schemas.issue import Issue, Refused
-from ..schemas.json.values import Context, Json, parse_checked
+from ..schemas.json.values import Context, Json, parse_trusted
 from ..schemas.target import Target
-from .calls.convergence import hard_cap, quality_stable
-from .calls.dialogue import Answer, Talk
-from .causes.path_finder import find_causes
-from .micro_patch.narrowing import narrow
-from .micro_patch.patcher import ask_for_values
+from .model_repair.causes.path_finder import find_causes
+from .model_repair.convergence import hard_cap, quality_stable
+from .model_repair.dialogue import Answer, Talk
+from .model_repair.micro_patch.narrowing import narrow
+from .model_repair.micro_patch.patcher import ask_for_values
 from .round import Round
 
 
@@ -63,7 +63,7 @@ class Convergence(Protocol):
 
 def near_the_cause(round: Round) -> list[Target]:
     # A copy, since the targets hold parts of it and go to a patcher that may be the user's own.
-    return narrow(round, parse_checked(round.case.text))
+    return narrow(round, parse_trusted(round.case.text))
 
 
 @dataclass(frozen=True, kw_only=True)

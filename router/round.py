@@ -7,7 +7,7 @@ from typing import Protocol
 from ..schemas.case import Case
 from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
-from ..schemas.json.values import Context, Json, as_json, parse_checked
+from ..schemas.json.values import Context, Json, as_json, parse_trusted
 from ..schemas.patch import Attempt
 
 
@@ -38,7 +38,7 @@ class Round:
     @cached_property
     def contract(self) -> Json:
         """The contract as it stands, or None while its text is not yet JSON."""
-        return parse_checked(self.case.text) if self.case.readable else None
+        return parse_trusted(self.case.text) if self.case.readable else None
 
     @cached_property
     def context(self) -> Context:

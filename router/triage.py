@@ -12,12 +12,12 @@ from ..schemas.limits import MAX_ROUNDS
 from ..schemas.outcome import Reason
 from ..schemas.patch import Tier
 from .applier.grants import authority_of
-from .calls.convergence import should_stop
-from .causes.locate import located
 from .deterministic.fixes.fix import CannotFix
 from .deterministic.propose import with_fixes
 from .loop import loop_of
-from .micro_patch.keys import has_remedy
+from .model_repair.causes.locate import located
+from .model_repair.convergence import should_stop
+from .model_repair.micro_patch.keys import has_remedy
 from .private import mask_for
 from .validator.admit import is_call_without_arguments
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from .json.pointer import find, get, is_pointer, parent
 from .json.values import Context, Json
-from .shape.outline import forms
+from .json_schema.schema_index import forms
 
 _CONTEXT = "context:"
 

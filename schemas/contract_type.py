@@ -9,11 +9,11 @@ from .identity import Resolver
 from .issue import Issue
 from .json.pointer import child
 from .json.values import Context, Json, digest
+from .json_schema.keys import KeyCheck
+from .json_schema.schema_index import Outline
 from .policy import RepairPolicy, TypeSpec
 from .private.places import Privacy, known_keys
-from .shape.keys import KeyCheck
-from .shape.outline import Outline
-from .written import locale_fault
+from .text import locale_fault
 
 Rule: TypeAlias = Callable[[Json, Context], Iterable[Issue] | Issue | None]
 """Takes a contract that fits its schema, and the context."""

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from .issue import Issue
 from .json import pointer as pointers
 from .json.values import MISSING, Json
-from .shape import wording
-from .shape.outline import Outline, forms
-from .spelling import listing
+from .json_schema import wording
+from .json_schema.schema_index import Outline, forms
+from .text.spelling import listing
 
 MAX_LINES = 12
 

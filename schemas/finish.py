@@ -7,7 +7,7 @@ name means that the reply was stopped.
 import re
 from functools import lru_cache
 
-from .spelling import bare
+from .text.spelling import bare
 
 # The names are without case and separators. Joining a stream's chunks may repeat one: `stopstop`.
 _BY_ITSELF = re.compile(

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from .json.values import Context
 from .limits import MAX_ISSUES
-from .spelling import respells
+from .text.spelling import respells
 
 _LONGEST_KEPT = 500
 

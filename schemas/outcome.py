@@ -15,7 +15,7 @@ from . import feedback
 from .errors import FormatError, MicropatchError
 from .finish import hit_token_limit, is_cut_off
 from .issue import Issue
-from .json.values import MISSING, Json, dumps, dumps_checked, parse_checked
+from .json.values import MISSING, Json, dumps, dumps_checked, parse_trusted
 from .patch import Attempt, Reading, Repair, Tier, Usage
 from .stored import build, read_versioned
 from .submission import StoredSubmission
@@ -65,7 +65,7 @@ class _StoredFeedback:
     said: str
 
     def value(self, text: bytes) -> Json:
-        return parse_checked(text)
+        return parse_trusted(text)
 
     def feedback(self, outcome: "Outcome") -> str:
         return self.said
@@ -137,7 +137,7 @@ class Outcome(_FromGate, Generic[Value]):
     @property
     def contract(self) -> Json:
         """A fresh copy of the accepted contract, or None if it failed."""
-        return None if self.text is None else parse_checked(self.text)
+        return None if self.text is None else parse_trusted(self.text)
 
     def unwrap(self) -> Value:
         """The pydantic model's instance, or plain data for a schema. Raises FailedClosed."""

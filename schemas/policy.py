@@ -17,7 +17,7 @@ from .choices import Source
 from .json.pointer import is_pointer
 from .json.values import Json
 from .references import Collection
-from .written import locale_fault
+from .text import locale_fault
 
 
 def _pattern(text: str) -> str:

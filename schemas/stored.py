@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from .errors import FormatError, VersionError
-from .json.values import Json, canonical, parse_checked
+from .json.values import Json, canonical, parse_trusted
 
 T = TypeVar("T")
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 def read_versioned(data: bytes | str, what: str, version: int) -> dict[str, Json]:
     """The fields of one stored record. `what` names the format, as in "an outcome"."""
     try:
-        fields = parse_checked(data)
+        fields = parse_trusted(data)
     except ValueError as error:
         raise FormatError(f"not {what}: not JSON ({error})") from None
     if not isinstance(fields, dict) or "version" not in fields:

@@ -1,1 +1,1 @@
-"""How contracts move: files, the library, Kafka, model clients and the command line."""
+"""How contracts move: the library, files, Kafka, type files and model clients."""

@@ -21,8 +21,8 @@ from ..schemas.json.values import Json, as_json, dumps, dumps_checked
 from ..schemas.model import Model
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.policy import TypeSpec
-from ..schemas.spelling import nearest, suggestion
 from ..schemas.submission import Submission
+from ..schemas.text.spelling import nearest, suggestion
 from .bound import BoundType, Rounds
 from .files.keeper import Keeper
 from .models import open_model

@@ -9,11 +9,11 @@ from ..router.validator.tool_names import CALL_REPAIRS
 from ..schemas.choices import read_choices
 from ..schemas.contract_type import ContractType
 from ..schemas.feedback import describe
-from ..schemas.json.values import MISSING, Json, parse_checked, parse_exact
+from ..schemas.json.values import MISSING, Json, parse_exact, parse_trusted
+from ..schemas.json_schema.model_shape import ModelShape
+from ..schemas.json_schema.schema_index.offered import OutlineWithOptions
 from ..schemas.outcome import Outcome
 from ..schemas.patch import Tier
-from ..schemas.shape.outline.offered import OutlineWithOptions
-from ..schemas.shape.pydantic_model import ModelShape
 
 
 @dataclass(slots=True)
@@ -37,7 +37,7 @@ class BoundType:
 
     def value(self, text: bytes) -> Json:
         shape = self.contract_type.shape
-        return shape.instance(text) if isinstance(shape, ModelShape) else parse_checked(text)
+        return shape.instance(text) if isinstance(shape, ModelShape) else parse_trusted(text)
 
     def feedback(self, outcome: Outcome) -> str:
         """About the contract as code alone leaves it: the writer never saw a model's repairs."""
@@ -46,7 +46,7 @@ class BoundType:
         if any(repair.by not in CALL_REPAIRS for repair in outcome.repairs):
             if self.last_by_code is not None:
                 case = self.last_by_code.case
-                contract = parse_checked(case.text) if case.readable else None
+                contract = parse_trusted(case.text) if case.readable else None
                 if outcome.tier is not Tier.DETERMINISTIC:
                     issues = verdict(case, outcome.reason).issues
         elif outcome.input.raw and any(issue.path for issue in issues):

@@ -20,8 +20,8 @@ from ..schemas.contract_type import ContractType
 from ..schemas.errors import ContractTypeError, describe_error
 from ..schemas.issue import Issue
 from ..schemas.json.values import Json, as_json
+from ..schemas.json_schema.schema_index import Outline
 from ..schemas.outcome import Outcome, Reason
-from ..schemas.shape.outline import Outline
 from .base_gate import Work, guarded, opened, split_options, submit
 from .files.seen_tools import SeenTools
 from .loader.define import shape_of

@@ -17,14 +17,14 @@ from ..schemas.json.values import (
     dumps,
     not_text,
     parse,
-    parse_checked,
     parse_exact,
+    parse_trusted,
     show,
 )
 from ..schemas.limits import MAX_BYTES
 from ..schemas.outcome import Reason
-from ..schemas.spelling import listing
 from ..schemas.submission import Submission
+from ..schemas.text.spelling import listing
 from .files.submissions import Rejected
 
 NEEDS_WIRE = "the value starts with Confluent's Schema Registry framing; add --wire confluent"
@@ -171,7 +171,7 @@ def _context_at(document: Json, text: bytes, pointer: str) -> dict[str, Json]:
         except ValueError:
             context = None
     elif isinstance(context, dict) and any(type(fact) is not str for fact in context.values()):
-        context = parse_checked(text[slice(*span(text, pointer))])  # which keeps numbers exact
+        context = parse_trusted(text[slice(*span(text, pointer))])  # which keeps numbers exact
     if not isinstance(context, dict):
         raise Unfit(
             f"expected a JSON object at {label(pointer)} (--context-at), "

@@ -69,8 +69,8 @@ def test_importing_every_module_has_no_global_effect(tmp_path):
 def test_no_command_but_the_worker_loads_faust():
     code = """
 import importlib, pkgutil, sys
-for package in ("cli", "report", "kafka.client"):
-    package = importlib.import_module(f"micropatch.streams.{package}")
+for package in ("cli", "inbox", "outcomes", "streams.kafka.client"):
+    package = importlib.import_module(f"micropatch.{package}")
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)
 print(*sys.modules)

@@ -12,7 +12,7 @@ import click
 import pytest
 
 import micropatch
-from micropatch.streams.cli.main import main
+from micropatch.cli.main import main
 from support.agents import needs
 
 ROOT = Path(__file__).parents[1]
@@ -59,7 +59,7 @@ def test_each_command_has_examples_and_each_flag_a_variable(name):
 
 def test_help_and_import_load_no_heavy_library():
     code = (
-        "import sys, micropatch.streams.cli.main as cli\n"
+        "import sys, micropatch.cli.main as cli\n"
         "cli.main(['--help'], standalone_mode=False)\n"
         "print(*sys.modules, file=sys.stderr)"
     )

@@ -7,17 +7,9 @@ from dataclasses import dataclass
 import pytest
 
 from micropatch import Event, Outcome, Price
+from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, TIME, TRIP, analysis, unresolved
 from micropatch.router.flow import Flow
 from micropatch.schemas.submission import Submission
-from micropatch.streams.demo.contracts import (
-    CONTEXT,
-    METRIC,
-    ROUTE,
-    TIME,
-    TRIP,
-    analysis,
-    unresolved,
-)
 from micropatch.streams.loader import load_types
 from micropatch.streams.runner import run_in_order
 from support.types import answering, order, replying, write_type

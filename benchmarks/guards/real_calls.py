@@ -19,11 +19,11 @@ from types import SimpleNamespace
 from once import add_model_options, models_of
 
 from micropatch import Gate
+from micropatch.outcomes.evaluation.bound import Wrong
+from micropatch.outcomes.evaluation.regeneration import regenerate
 from micropatch.router.flow import Flow
 from micropatch.schemas.policy import MicroPatch
 from micropatch.schemas.submission import Submission
-from micropatch.streams.evaluation.bound import Wrong
-from micropatch.streams.evaluation.regeneration import regenerate
 from micropatch.streams.loader import make_type
 from micropatch.streams.runner import run_in_order
 

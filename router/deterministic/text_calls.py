@@ -18,8 +18,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ...schemas.finish import is_cut_off
 from ...schemas.json.values import MISSING, Json
+from ...schemas.json_schema.schema_index import Outline
 from ...schemas.limits import MAX_BYTES
-from ...schemas.shape.outline import Outline
 from ..validator.tool_names import tool_named
 from .framing import reasoning
 from .framing.fault import Fault

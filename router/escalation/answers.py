@@ -10,7 +10,7 @@ from ...schemas.limits import MAX_ISSUES
 from ...schemas.outcome import Reason
 from ...schemas.patch import Attempt, Repair, Result
 from ...schemas.resubmission import is_answer
-from ..causes.locate import located
+from ..model_repair.causes.locate import located
 from ..receipts.replay import redo
 from .questions import as_asked, askable
 

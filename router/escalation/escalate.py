@@ -4,9 +4,9 @@ from ...schemas.case import Case, hopeless
 from ...schemas.contract_type import ContractType
 from ...schemas.outcome import Reason
 from ...schemas.patch import Tier
-from ..calls.consult import Caller, Calls
+from ..model_repair.consult import Caller, Calls
+from ..model_repair.reconsider.propose import reconsider
 from ..triage import open_issues, reconsiderable
-from .reconsider import reconsider
 
 
 def escalation(contract_type: ContractType, case: Case, caller: Caller) -> Calls:

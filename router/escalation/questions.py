@@ -6,7 +6,7 @@ from ...schemas.case import Case, Proposal
 from ...schemas.contract_type import ContractType
 from ...schemas.issue import UNCONFIRMED, Issue, Refused
 from ...schemas.json.pointer import get, label
-from ...schemas.json.values import parse_checked, same
+from ...schemas.json.values import parse_trusted, same
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Repair
 from ...schemas.resubmission import confirmed_paths
@@ -74,7 +74,7 @@ def apply_answer(contract_type: ContractType, case: Case, answer: Repair) -> App
     applied = guarded_apply(contract_type, case, Proposal(answer.tier, (answer,)), authority)
     if isinstance(applied, Refused):
         return applied
-    contract = parse_checked(applied.text)
+    contract = parse_trusted(applied.text)
     for operation in answer.patch:
         path = operation["path"]
         if operation["op"] not in ("add", "replace") or path not in asked:

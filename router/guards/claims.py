@@ -8,20 +8,20 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ...schemas.json.values import Json, exactly, is_number
-from ...schemas.written.dates import Parts, date_parts
-from ...schemas.written.mentions import Mention
-from ...schemas.written.mentions.days import months
-from ...schemas.written.mentions.languages import own_language
-from ...schemas.written.mentions.mention import HANGUL, UNSPACED
-from ...schemas.written.mentions.names import (
+from ...schemas.text.dates import Parts, date_parts
+from ...schemas.text.mentions import Mention
+from ...schemas.text.mentions.days import months
+from ...schemas.text.mentions.languages import own_language
+from ...schemas.text.mentions.mention import HANGUL, UNSPACED
+from ...schemas.text.mentions.names import (
     currency_beside,
     currency_named,
     currency_words,
     is_currency,
     other_names,
 )
-from ...schemas.written.mentions.units import converted, differ, units_after, units_named
-from ...schemas.written.word_lists import WORDS
+from ...schemas.text.mentions.units import converted, differ, units_after, units_named
+from ...schemas.text.word_lists import WORDS
 from .passage import Passage, Span
 
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")

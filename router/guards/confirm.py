@@ -27,15 +27,15 @@ from ...schemas.json.pointer import (
     spread,
 )
 from ...schemas.json.values import MISSING, Json, dumps
+from ...schemas.json_schema.schema_index.node import SchemaNode
 from ...schemas.outcome import Reason
 from ...schemas.patch import Check, Repair
 from ...schemas.private.mask import ANY_MASK, real_path
 from ...schemas.resubmission import confirmed_paths, is_answer
-from ...schemas.shape.outline.place import Place
-from ..calls.consult import Caller, Calls
-from ..calls.dialogue import Talk
-from ..calls.models import SECOND
-from ..micro_patch.passages import as_text
+from ..model_repair.consult import Caller, Calls
+from ..model_repair.dialogue import Talk
+from ..model_repair.micro_patch.passages import as_text
+from ..model_repair.models import SECOND
 from ..private import mask_for
 from .passage import Passage
 from .reading import agrees, is_short, read_blind
@@ -159,7 +159,7 @@ def _under_free_text(contract_type: ContractType, case: Case, request: str) -> s
 
 
 def _named_by(
-    place: Place, value: Json, tails: Tails, path: str = "", *, by_name: bool = False
+    place: SchemaNode, value: Json, tails: Tails, path: str = "", *, by_name: bool = False
 ) -> Iterator[str]:
     """The paths that a pattern names, or else whatever stands where they would be.
 
@@ -184,7 +184,9 @@ def _named_by(
         yield path
 
 
-def _could_hold(place: Place, value: Json, tails: Tails, seen: set[tuple[Place, Tails]]) -> bool:
+def _could_hold(
+    place: SchemaNode, value: Json, tails: Tails, seen: set[tuple[SchemaNode, Tails]]
+) -> bool:
     """Whether the schema has what the pattern names in some other form than the value has."""
     if () in spread(tails):
         return True

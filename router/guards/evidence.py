@@ -13,7 +13,7 @@ from itertools import islice
 
 from ...schemas.json.pointer import covered, get, leaves, members, parent
 from ...schemas.json.values import Json, exactly, is_number, same
-from ...schemas.written.mentions.languages import own_language
+from ...schemas.text.mentions.languages import own_language
 from .change import FEW_WORDS, NEAREST, Change, Written, key_of
 from .claims import Claim, claim_of, is_anchored, measured
 from .options import MOST_OPTIONS, Choice

@@ -14,11 +14,11 @@ from ...schemas.json.values import Json, dumps
 from ...schemas.model import ModelReply, ModelRequest
 from ...schemas.outcome import Reason
 from ...schemas.patch import Check, Tier
-from ..calls.consult import Caller, Calls
-from ..calls.convergence import max_attempts
-from ..calls.dialogue import ANY_OBJECT, Talk, read_reply
-from ..calls.models import SECOND
 from ..deterministic.propose import prose_to_read, reading
+from ..model_repair.consult import Caller, Calls
+from ..model_repair.convergence import max_attempts
+from ..model_repair.dialogue import ANY_OBJECT, Talk, read_reply
+from ..model_repair.models import SECOND
 from .planted_text import gives_orders
 
 _LEAST_PROBABILITY = 0.9

@@ -14,8 +14,8 @@ from ...schemas.json.pointer import all_covered, covered, get, leaves, members
 from ...schemas.json.values import Json, parse_exact, parse_lossless, same
 from ...schemas.patch import Tier
 from ...schemas.resubmission import is_answer
-from ...schemas.written.mentions import Text
-from ...schemas.written.mentions.languages import conjunctions, languages_of
+from ...schemas.text.mentions import Text
+from ...schemas.text.mentions.languages import conjunctions, languages_of
 from ..applier.apply import Applied, apply, refusal
 from ..applier.authority import Authority
 from ..applier.grants import authority_of

@@ -10,15 +10,10 @@ from functools import cached_property
 
 from ...schemas.json.pointer import parent
 from ...schemas.json.values import Json
-from ...schemas.written.mentions.languages import fold, is_negated
-from ...schemas.written.mentions.names import (
-    currency_words,
-    is_currency,
-    names_another,
-    other_names,
-)
-from ...schemas.written.mentions.units import symbols_differ, units_after, units_named
-from ...schemas.written.word_lists import WORDS
+from ...schemas.text.mentions.languages import fold, is_negated
+from ...schemas.text.mentions.names import currency_words, is_currency, names_another, other_names
+from ...schemas.text.mentions.units import symbols_differ, units_after, units_named
+from ...schemas.text.word_lists import WORDS
 from .change import Change, Written, key_of
 from .claims import claim_of
 from .passage import Passage

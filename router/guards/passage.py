@@ -8,11 +8,11 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeVar
 
-from ...schemas.written.dates import Parts
-from ...schemas.written.mentions import Mention, Text, mentions
-from ...schemas.written.mentions.languages import languages_of, own_language
-from ...schemas.written.mentions.mention import HANGUL, UNSPACED
-from ...schemas.written.mentions.units import symbols_differ
+from ...schemas.text.dates import Parts
+from ...schemas.text.mentions import Mention, Text, mentions
+from ...schemas.text.mentions.languages import languages_of, own_language
+from ...schemas.text.mentions.mention import HANGUL, UNSPACED
+from ...schemas.text.mentions.units import symbols_differ
 
 Span = tuple[int, int]
 T = TypeVar("T")

@@ -26,8 +26,8 @@ from ...schemas.target import CLOSEST, Target
 from ..applier.diff import diff
 from ..applier.grants import authority_of
 from ..applier.rfc6902 import patched
-from ..calls.dialogue import Abstained, Answer, Dialogue, Talk, abstained, is_scored
-from ..micro_patch import prompt
+from ..model_repair.dialogue import Abstained, Answer, Dialogue, Talk, abstained, is_scored
+from ..model_repair.micro_patch import prompt
 from ..round import Round
 from . import reading
 from .change import Change, Written, key_of

@@ -6,9 +6,9 @@ wordings in widely written languages are listed. The `evidence` guard needs no s
 
 import re
 
-from ...schemas.written.mentions import Text
-from ...schemas.written.mentions.names import unknown_in
-from ...schemas.written.word_lists import WORDS
+from ...schemas.text.mentions import Text
+from ...schemas.text.mentions.names import unknown_in
+from ...schemas.text.word_lists import WORDS
 from .passage import Passage
 
 _LONGEST = 6

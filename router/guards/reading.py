@@ -17,18 +17,18 @@ from ...schemas.case import Case
 from ...schemas.contract_type import ContractType
 from ...schemas.json.pointer import child, get, leaves, lineage, member, members, parent, split
 from ...schemas.json.values import MISSING, Json, dumps, same
+from ...schemas.json_schema.dialect import Schema, map_subschemas
 from ...schemas.model import ModelRequest
-from ...schemas.shape.dialect import Schema, map_subschemas
-from ...schemas.spelling import respells
 from ...schemas.target import Target
-from ...schemas.written.mentions.languages import fold
-from ...schemas.written.mentions.units import symbols_differ
-from ..calls.dialogue import ANY_OBJECT, Talk, read_reply
-from ..calls.size import cut, size_of
-from ..micro_patch.form import options, reply_schema, sketch
-from ..micro_patch.narrowing import entries
-from ..micro_patch.passages import as_text, excerpt
-from ..micro_patch.prompt import SYSTEM, fates, reply_key
+from ...schemas.text.mentions.languages import fold
+from ...schemas.text.mentions.units import symbols_differ
+from ...schemas.text.spelling import respells
+from ..model_repair.dialogue import ANY_OBJECT, Talk, read_reply
+from ..model_repair.micro_patch.form import options, reply_schema, sketch
+from ..model_repair.micro_patch.narrowing import entries
+from ..model_repair.micro_patch.passages import as_text, excerpt
+from ..model_repair.micro_patch.prompt import SYSTEM, fates, reply_key
+from ..model_repair.size import cut, size_of
 from .change import key_of
 from .claims import claim_of
 from .passage import Passage

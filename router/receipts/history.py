@@ -6,9 +6,9 @@ from itertools import islice
 from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue
 from ...schemas.json.values import MISSING, Json, parse_exact
+from ...schemas.json_schema.schema_index import Outline
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Repair
-from ...schemas.shape.outline import Outline
 from ...schemas.submission import Submission
 from ..applier.rfc6902 import malformed, patched
 from ..deterministic.framing import find_document, reread_yaml

@@ -19,12 +19,12 @@ from ...schemas.resubmission import PERSON, is_answer
 from ..applier.apply import Applied
 from ..applier.diff import changes
 from ..applier.review import changed
-from ..calls.convergence import max_attempts
-from ..causes.locate import located
 from ..deterministic.propose import PROSE_READ, is_code, reading
 from ..escalation.questions import apply_answer
 from ..guards.confirm import unconfirmed
 from ..guards.lost_words import guarded_apply
+from ..model_repair.causes.locate import located
+from ..model_repair.convergence import max_attempts
 from ..validator.admit import examine, open_case
 from ..validator.choices import with_options
 from ..validator.tool_names import TOOL_NAME

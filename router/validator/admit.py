@@ -9,8 +9,8 @@ from ...schemas.finish import is_cut_off, stopped_by_itself
 from ...schemas.issue import Issue
 from ...schemas.json.values import show
 from ...schemas.outcome import Reason
-from ...schemas.spelling import listing, near
 from ...schemas.submission import Submission
+from ...schemas.text.spelling import listing, near
 from .tool_names import call_repairs
 from .validate import Findings, fatal, validate
 

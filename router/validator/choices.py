@@ -11,13 +11,13 @@ from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import names
 from ...schemas.json.values import Context, Json, parse_lossless
+from ...schemas.json_schema import wording
+from ...schemas.json_schema.schema_index import forms
+from ...schemas.json_schema.schema_index.offered import OutlineWithOptions, Stray
 from ...schemas.limits import MAX_ISSUES
 from ...schemas.outcome import Reason
 from ...schemas.private.mask import Mask
-from ...schemas.shape import wording
-from ...schemas.shape.outline import forms
-from ...schemas.shape.outline.offered import OutlineWithOptions, Stray
-from ...schemas.spelling import closest
+from ...schemas.text.spelling import closest
 
 _MAX_RANKED = 24  # finding the closest options takes a pass over all of them
 

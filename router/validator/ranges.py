@@ -5,7 +5,7 @@ import re
 
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import leaves
-from ...schemas.json.values import Json, dumps, is_number, parse_checked
+from ...schemas.json.values import Json, dumps, is_number, parse_trusted
 
 NUMBER_RANGE = "number_range"
 
@@ -24,7 +24,7 @@ def out_of_range(text: bytes) -> list[Issue]:
     has_exponent = shape.rfind(b"e000") >= 0 and _LONG_EXPONENT.search(shape)
     if not has_exponent and shape.rfind(_LONG_DIGITS) < 0:
         return []
-    numbers = (leaf for leaf in leaves(parse_checked(text)) if is_number(leaf[1]))
+    numbers = (leaf for leaf in leaves(parse_trusted(text)) if is_number(leaf[1]))
     return [Issue(NUMBER_RANGE, path, _MESSAGE) for path, number in numbers if _is_lost(number)]
 
 

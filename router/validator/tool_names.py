@@ -8,8 +8,8 @@ from collections.abc import Collection
 
 from ...schemas.contract_type import ContractType
 from ...schemas.patch import Repair, Tier
-from ...schemas.spelling import bare, respells
 from ...schemas.submission import Submission
+from ...schemas.text.spelling import bare, respells
 
 TOOL_NAME, TOOL_CALL = CALL_REPAIRS = ("tool_name", "tool_call")
 """These come first in a receipt. They leave the arguments alone, so their patch is empty."""

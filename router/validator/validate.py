@@ -19,8 +19,8 @@ from ...schemas.json.values import (
     as_json,
     not_text,
     parse,
-    parse_checked,
     parse_lossless,
+    parse_trusted,
     show,
 )
 from ...schemas.limits import MAX_BYTES, MAX_DEPTH, MAX_ISSUES
@@ -76,7 +76,7 @@ def validate(contract_type: ContractType, text: bytes, context: Context) -> Find
                 issues += stale_dates(contract_type, pattern, contract, context)
             for pattern in contract_type.derived:
                 running = f"the derived field {contract_type.policy.derived[pattern]}"
-                issues += stale_field(contract_type, pattern, parse_checked(text), context)
+                issues += stale_field(contract_type, pattern, parse_trusted(text), context)
             if contract_type.spec.references:
                 running = "the references"
                 issues += References(contract_type.spec.references, contract).broken()

@@ -60,10 +60,10 @@ def parse_again(text: bytes) -> Json:
 def parse_exact(text: bytes) -> Json:
     """Read as strictly as `parse`, keeping every number as it was written."""
     value = parse(text)
-    return value if type(value) is int and value else parse_checked(text)
+    return value if type(value) is int and value else parse_trusted(text)
 
 
-def parse_checked(text: bytes | str) -> Json:
+def parse_trusted(text: bytes | str) -> Json:
     """Read text that `parse` has passed or that we wrote, keeping every number as written."""
     try:
         text = text if isinstance(text, str) else text.decode()
@@ -73,14 +73,14 @@ def parse_checked(text: bytes | str) -> Json:
 
 
 def parse_lossless(text: bytes) -> Json:
-    """As `parse_checked` in a third of the time, but with plain floats if those lose nothing."""
+    """As `parse_trusted` in a third of the time, but with plain floats if those lose nothing."""
     try:
         value = parse_again(text)
         if orjson.dumps(value).translate(None, _SPACE) == text.translate(None, _SPACE):
             return value
     except (ValueError, TypeError):  # such as an integer of over 64 bits
         pass
-    return parse_checked(text)
+    return parse_trusted(text)
 
 
 def not_text(data: bytes) -> str | None:
@@ -120,7 +120,7 @@ def dumps(value: Json) -> bytes:
 def dumps_checked(value: Json) -> bytes:
     """As `dumps`, but quickly, for what can hold no NaN.
 
-    That is what `parse_checked` or `as_json` gave, and our own records of such values.
+    That is what `parse_trusted` or `as_json` gave, and our own records of such values.
     """
     try:
         return orjson.dumps(value, _one_level, orjson.OPT_PASSTHROUGH_DATACLASS)
@@ -233,7 +233,7 @@ def show(value: Json, limit: int = 80) -> str:
 
 def digest(value: Json) -> str:
     """A hash of a value that does not depend on key order or white space."""
-    return digest_checked(parse_checked(dumps(value)))
+    return digest_checked(parse_trusted(dumps(value)))
 
 
 def digest_checked(value: Json) -> str:

@@ -25,8 +25,8 @@ from ..json.pointer import (
     within,
 )
 from ..json.values import MISSING, Json, dumps, is_number, same
+from ..json_schema.wording import quote
 from ..patch import Operation
-from ..shape.wording import quote
 from .recurrences import Recurrences, is_findable, reduce
 
 REDACTED = "<redacted>"

@@ -20,9 +20,9 @@ from functools import cached_property
 from ..issue import Issue
 from ..json.pointer import ANY_DEPTH, Tails, advance, child, get, member, members, split, spread
 from ..json.values import MISSING, Json, dumps, dumps_checked
-from ..shape.dialect import Schema
-from ..shape.outline import Outline, forms
-from ..spelling import nearest
+from ..json_schema.dialect import Schema
+from ..json_schema.schema_index import Outline, forms
+from ..text.spelling import nearest
 from .mask import Mask
 from .recurrences import reduce
 

@@ -11,7 +11,7 @@ from ...router.applier.diff import changes
 from ...schemas.dismissal import Dismissal
 from ...schemas.errors import FormatError, VersionError
 from ...schemas.issue import Issue
-from ...schemas.json.values import dumps, parse, parse_checked, parse_exact, same
+from ...schemas.json.values import dumps, parse, parse_exact, parse_trusted, same
 from ...schemas.outcome import VERSION, Outcome, Reason
 from ...schemas.resubmission import Resubmission
 from ...schemas.stored import build
@@ -84,7 +84,7 @@ def read_entry(line: bytes | None, place: str) -> Outcome | Dismissal | Damaged:
     found = read_outcome(line, place)
     if isinstance(found, Damaged) or found.type != _DISMISSED:
         return found
-    fields = parse_checked(line)
+    fields = parse_trusted(line)
     try:
         return Dismissal.from_fields(fields["dismissal"]) if "dismissal" in fields else found
     except FormatError as error:
@@ -139,7 +139,7 @@ def _event(outcome: Outcome) -> bytes:
 def _has_its_event(record: bytes, outcome: Outcome) -> bool:
     """A contract that stands in it as text is compared by value: the stored one is respaced."""
     try:
-        pairs = changes(parse_checked(_event(outcome)), parse_checked(record)["event"])
+        pairs = changes(parse_trusted(_event(outcome)), parse_trusted(record)["event"])
         return all(
             isinstance(stored, str)
             and made == (outcome.text or b"").decode()

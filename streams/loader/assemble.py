@@ -13,11 +13,11 @@ from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
 from ...schemas.identity import Resolver
 from ...schemas.json.values import Json, as_json
+from ...schemas.json_schema.model_shape import ModelShape
+from ...schemas.json_schema.schema_index import Outline
+from ...schemas.json_schema.schema_shape import JsonSchemaShape
+from ...schemas.json_schema.type_check import find_faults, model_tiers
 from ...schemas.policy import TypeSpec
-from ...schemas.shape.json_schema import JsonSchemaShape
-from ...schemas.shape.outline import Outline
-from ...schemas.shape.pydantic_model import ModelShape
-from ...schemas.shape.type_check import find_faults, model_tiers
 from . import code, tables
 from .files import inside
 from .schema_files import read_schema

@@ -11,7 +11,7 @@ from ... import schemas
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json
-from ...schemas.spelling import listing, suggestion
+from ...schemas.text.spelling import listing, suggestion
 from . import code
 from .assemble import assemble
 from .definitions import is_tool_list

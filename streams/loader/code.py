@@ -9,7 +9,7 @@ from types import ModuleType
 
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Context, Json, show
-from ...schemas.spelling import suggestion
+from ...schemas.text.spelling import suggestion
 from .folders import import_from
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json, as_json
+from ...schemas.json_schema.schema_shape import JsonSchemaShape
 from ...schemas.policy import TypeSpec
-from ...schemas.shape.json_schema import JsonSchemaShape
 from .assemble import Shape, assemble, model_shape
 from .functions import as_written
 from .schema_files import refuse_lookalike

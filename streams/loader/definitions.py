@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json
-from ...schemas.spelling import listing
+from ...schemas.text.spelling import listing
 
 VERSION = 1
 

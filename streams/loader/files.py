@@ -11,7 +11,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json, Number, as_json, parse, parse_exact
-from ...schemas.spelling import suggestion
+from ...schemas.text.spelling import suggestion
 
 YAML_SUFFIXES = (".yaml", ".yml")
 

@@ -9,7 +9,7 @@ from urllib.request import url2pathname
 
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json
-from ...schemas.shape.json_schema import JsonSchemaShape
+from ...schemas.json_schema.schema_shape import JsonSchemaShape
 from .files import YAML_SUFFIXES, inside, read_data
 
 _WRAPPERS = ("function", "input_schema", "inputSchema", "json_schema", "parameters", "schema")

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json, show
 from ...schemas.policy import TypeSpec
-from ...schemas.spelling import listing, suggestion
+from ...schemas.text.spelling import listing, suggestion
 
 VERSION = 1
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.pointer import child
-from ...schemas.shape.outline import Outline
-from ...schemas.shape.outline.fields import children, fields
-from ...schemas.spelling import listing
+from ...schemas.json_schema.schema_index import Outline
+from ...schemas.json_schema.schema_index.fields import children, fields
+from ...schemas.text.spelling import listing
 from .assemble import read_shape
 from .define import type_name
 from .definitions import is_tool_list

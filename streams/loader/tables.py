@@ -8,7 +8,7 @@ from pathlib import Path
 from ...schemas.errors import ContractTypeError
 from ...schemas.identity import Table, fold
 from ...schemas.json.values import Json, show
-from ...schemas.spelling import listing, suggestion
+from ...schemas.text.spelling import listing, suggestion
 from .files import YAML_SUFFIXES, inside, read_text, read_yaml
 
 _SUFFIXES = (*YAML_SUFFIXES, ".csv", ".tsv")

@@ -9,10 +9,10 @@ from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.pointer import split
 from ...schemas.json.values import Context, Json, dumps, show
+from ...schemas.json_schema.schema_index import Outline
+from ...schemas.json_schema.type_check import find_faults
 from ...schemas.policy import TypeSpec
-from ...schemas.shape.outline import Outline
-from ...schemas.shape.type_check import find_faults
-from ...schemas.spelling import listing, suggestion
+from ...schemas.text.spelling import listing, suggestion
 from .assemble import Shape, assemble
 from .define import shape_of, spec_for
 from .definitions import read_definitions

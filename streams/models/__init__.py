@@ -41,11 +41,11 @@ def open_at(spec: str, price: Price | None, source: object) -> Model:
     provider, _, name = spec.partition(":")
     if name and name == name.strip():
         if provider == "openai":
-            from ._openai import OpenAIModel
+            from .openai import OpenAIModel
 
             return OpenAIModel(name, price, source)
         if provider == "anthropic":
-            from ._anthropic import AnthropicModel
+            from .anthropic import AnthropicModel
 
             return AnthropicModel(name, price, source)
         if provider == "replay":

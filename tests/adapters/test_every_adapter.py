@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from pydantic import AnyUrl
 
 from micropatch import ContractTypeError, ScriptedModel, Tools
-from micropatch.streams.cli.main import main
+from micropatch.cli.main import main
 from support.agents import REQUEST, Run, driver_for
 
 POLICY = {"repair": {"framing": True, "lossless": [""]}, "each": {"wire": {"locked": ["/amount"]}}}

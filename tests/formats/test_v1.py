@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from micropatch import Event, Outcome, ScriptedModel, open_model
-from micropatch.router.escalation.resubmit import fingerprint
+from micropatch.inbox.resubmit import fingerprint
 from micropatch.router.flow import Flow
 from micropatch.router.steps import Step
 from micropatch.schemas.case import Case, Stage

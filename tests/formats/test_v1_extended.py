@@ -12,12 +12,12 @@ from types import SimpleNamespace
 import pytest
 
 from micropatch import Event, Outcome, open_model
+from micropatch.inbox.ledger import dismissal_in
 from micropatch.router.flow import Flow
 from micropatch.router.steps import Step
 from micropatch.schemas.case import Case, Stage
 from micropatch.schemas.model import ModelRequest
 from micropatch.schemas.resubmission import Resubmission
-from micropatch.streams.kafka.client.ledger import dismissal_in
 from micropatch.streams.loader import load_types
 from micropatch.streams.models.scripted import ScriptedModel
 from micropatch.streams.runner import advance, finish

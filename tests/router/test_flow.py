@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from micropatch import Gate, MicropatchError, ModelReply, ModelUnavailable, Price
+from micropatch.demo.contracts import CONTEXT, TRIP, unresolved
 from micropatch.router.flow import Flow
 from micropatch.schemas.submission import Submission
-from micropatch.streams.demo.contracts import CONTEXT, TRIP, unresolved
 from micropatch.streams.loader import load_types
 from micropatch.streams.models.scripted import ScriptedModel
 from support.types import answering, gate, order, replying, write_type

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from pydantic import BaseModel, Field
 
 from micropatch import ContractTypeError, FailedClosed, Gate, Issue, Outcome, ScriptedModel
-from micropatch.streams.cli.main import main
+from micropatch.cli.main import main
 
 MEND = {"framing": True, "lossless": [""]}
 GOOD = {"customer": "Acme", "total": 120, "due": "2027-01-31", "unit": "EUR"}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from micropatch.schemas.envelope import UNREAD
 from micropatch.schemas.json.pointer import get, join, members
-from micropatch.schemas.json.values import dumps, parse_checked
+from micropatch.schemas.json.values import dumps, parse_trusted
 from micropatch.schemas.limits import MAX_BYTES
 from micropatch.schemas.stored import build
 from micropatch.schemas.submission import StoredSubmission, Submission
@@ -27,7 +27,7 @@ _VALUES = st.recursive(
 
 
 def stored(submission):
-    return build(StoredSubmission, parse_checked(dumps(submission)), "a submission")
+    return build(StoredSubmission, parse_trusted(dumps(submission)), "a submission")
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)

@@ -2,11 +2,11 @@ import asyncio
 import json
 import time
 
+from micropatch.demo.contracts import TRIP
 from micropatch.router.flow import Flow
 from micropatch.router.steps import Ask
 from micropatch.schemas.model import ModelRequest
 from micropatch.schemas.submission import Submission
-from micropatch.streams.demo.contracts import TRIP
 from micropatch.streams.loader import load_types
 from micropatch.streams.models.scripted import ScriptedModel
 from micropatch.streams.runner import call, run_in_order

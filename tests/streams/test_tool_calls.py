@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from micropatch import ContractTypeError, Gate, Issue, Outcome, Tools
-from micropatch.streams.cli.main import main
+from micropatch.cli.main import main
 
 MEND = {"framing": True, "lossless": [""], "tool_calls": True}
 CASES = [json.loads(s) for s in Path(__file__).with_name("messages.jsonl").read_text().splitlines()]

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from pydantic import BaseModel
 
 from micropatch import ContractTypeError, Tools
-from micropatch.streams.cli.main import main
+from micropatch.cli.main import main
 from support import corpora
 
 MEND = {"framing": True, "lossless": [""]}

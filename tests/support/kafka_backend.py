@@ -5,7 +5,7 @@ import contextlib
 import threading
 from collections.abc import Iterator, Sequence
 
-from micropatch.router.calls.models import ARGUMENTS
+from micropatch.router.model_repair.models import ARGUMENTS
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.client.cluster import Cluster
 from micropatch.streams.kafka.client.headers import describe

@@ -6,7 +6,7 @@ import sys
 
 from aiokafka import AIOKafkaProducer
 
-from micropatch.streams.cli.main import main
+from micropatch.cli.main import main
 from micropatch.streams.kafka.worker import prefix_conflicts
 from micropatch.streams.kafka.worker.transaction import Claim
 

@@ -16,7 +16,7 @@ import psutil
 from support.broker import HOST, free_port
 from support.kafka_client import Topics, wait_until
 
-MICROPATCH = [sys.executable, "-c", "from micropatch.streams.cli.main import main; main()"]
+MICROPATCH = [sys.executable, "-c", "from micropatch.cli.main import main; main()"]
 SCRIPTED_MODELS = ("--patch-model", "openai:scripted", "--primary-model", "openai:scripted")
 """With the environment of a `ModelServer`."""
 

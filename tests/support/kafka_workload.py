@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, TIME, UNRESOLVED, analysis
 from micropatch.schemas.model import ModelRequest
-from micropatch.streams.demo.contracts import CONTEXT, METRIC, ROUTE, TIME, UNRESOLVED, analysis
 from support.kafka_client import Topics
 
 MIX = {

@@ -8,8 +8,8 @@ import subprocess
 
 from click.testing import CliRunner
 
-from micropatch.streams.cli.main import main
-from micropatch.streams.demo.contracts import CONTEXT, METRIC, analysis
+from micropatch.cli.main import main
+from micropatch.demo.contracts import CONTEXT, METRIC, analysis
 from support.kafka_process import MICROPATCH, environment
 
 AMBIGUOUS = analysis({METRIC: "margin"})

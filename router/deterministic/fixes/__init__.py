@@ -15,11 +15,11 @@ from .casts import cast_of, casts
 from .convert import converted
 from .declared import aliases, enum_case, forced, identities, option_of
 from .defaults import defaults
-from .fix import Fix, Site
+from .fix import Fix, FixContext
 from .items import dropped, restored
 from .lossless.search import NAMES, lossless
 
-Finder = Callable[[Site], Iterable[tuple[str, Json]]]
+Finder = Callable[[FixContext], Iterable[tuple[str, Json]]]
 
 # Where two fixes want one value, the first wins. `convert` and `lossless` come between these.
 _LOOKED_UP: dict[str, Finder] = {"resolver": identities, "alias": aliases}
@@ -44,7 +44,7 @@ def find_fixes(contract_type: ContractType, case: Case, only: Container[str] = N
     policy = contract_type.policy
     if policy.restore and (fix := next(restored(contract_type, contract, issues, context), None)):
         return [fix]  # what the source says beats what can be inferred
-    site, chosen = Site(contract_type, case), _Chosen(contract_type)
+    site, chosen = FixContext(contract_type, case), _Chosen(contract_type)
     if policy.resolvers or policy.aliases:
         chosen.take(_setting(site, _LOOKED_UP))
     if policy.convert:
@@ -63,7 +63,7 @@ def find_fixes(contract_type: ContractType, case: Case, only: Container[str] = N
     return dropped(site)
 
 
-def _without_search(site: Site, only: Container[str]) -> list[Fix]:
+def _without_search(site: FixContext, only: Container[str]) -> list[Fix]:
     """The commonest repairs: a cast cures every issue, or an enum's case does. Otherwise none."""
     policy, codes = site.contract_type.policy, {issue.code for issue in site.issues}
     if site.case.shaped or codes not in ({"type"}, {"enum"}):
@@ -81,7 +81,7 @@ def _without_search(site: Site, only: Container[str]) -> list[Fix]:
     return fixes
 
 
-def _setting(site: Site, finders: dict[str, Finder]) -> Iterator[Fix]:
+def _setting(site: FixContext, finders: dict[str, Finder]) -> Iterator[Fix]:
     for name, finder in finders.items():
         for path, value in finder(site):
             yield Fix(name, [set_value(site.contract, path, value)])

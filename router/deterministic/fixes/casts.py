@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from ....schemas.json.values import MISSING, Json, dumps, exactly, is_number, parse_exact
 from ...validator.ranges import out_of_range
-from .fix import Site
+from .fix import FixContext
 
 _TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 _EXACT_UP_TO = 2**53  # beyond this, a float does not hold every whole number
@@ -14,7 +14,7 @@ _TRAILING_ZERO = re.compile(r"-?[0-9]+\.[0-9]+0")
 _GROUPED = re.compile(r"\s*-?[1-9][0-9]{0,2}\.[0-9]{3}\s*")
 
 
-def casts(site: Site) -> Iterator[tuple[str, Json]]:
+def casts(site: FixContext) -> Iterator[tuple[str, Json]]:
     policy = site.contract_type.policy
     for path, value in site.wrong_values((*policy.casts, *policy.lossless)):
         wanted = site.contract_type.outline.types(path, site.contract)
@@ -22,7 +22,7 @@ def casts(site: Site) -> Iterator[tuple[str, Json]]:
             yield path, reading
 
 
-def cast_of(site: Site, value: Json, wanted: frozenset[str]) -> Json:
+def cast_of(site: FixContext, value: Json, wanted: frozenset[str]) -> Json:
     """The one reading that has a wanted type, for a value that has none; otherwise MISSING."""
     if _fits(value, wanted):
         return MISSING
@@ -35,7 +35,7 @@ def _fits(value: Json, wanted: frozenset[str]) -> bool:
     return name in wanted or (name == "integer" and "number" in wanted)
 
 
-def _readings(site: Site, value: Json) -> Iterator[Json]:
+def _readings(site: FixContext, value: Json) -> Iterator[Json]:
     if isinstance(value, str):
         if (inner := _spelled_in(value)) is not MISSING:
             yield inner

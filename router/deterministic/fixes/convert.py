@@ -6,12 +6,12 @@ from ....schemas.errors import describe_error
 from ....schemas.json.pointer import covers, get, parent
 from ....schemas.json.values import MISSING, Json, as_json, same
 from ....schemas.outcome import Reason
-from .fix import CannotFix, Fix, Site
+from .fix import CannotFix, Fix, FixContext
 
 _ABOUT_THE_OBJECT = ("required", "additional_properties")
 
 
-def converted(site: Site) -> Iterator[Fix]:
+def converted(site: FixContext) -> Iterator[Fix]:
     contract_type = site.contract_type
     for pattern, name in contract_type.policy.convert.items():
         by = f"convert:{name}"
@@ -31,7 +31,7 @@ def converted(site: Site) -> Iterator[Fix]:
                 yield Fix(by, [{"op": "replace", "path": path, "value": new}])
 
 
-def _call(site: Site, pattern: str, value: Json) -> Json:
+def _call(site: FixContext, pattern: str, value: Json) -> Json:
     """The function's result, or None if it declines, which a parser does by raising ValueError."""
     function = site.contract_type.converters[pattern]
     try:

@@ -6,9 +6,9 @@ from ....schemas.identity import fold
 from ....schemas.issue import UNRESOLVED
 from ....schemas.json.pointer import covered, covers, get, parent
 from ....schemas.json.values import MISSING, Json, same
-from ....schemas.spelling import respells
-from ....schemas.written.parts import Part, find_part, spliced
-from .fix import Site
+from ....schemas.text.parts import Part, find_part, spliced
+from ....schemas.text.spelling import respells
+from .fix import FixContext
 
 Found = Iterator[tuple[str, Json]]
 
@@ -38,7 +38,7 @@ def option_of(value: Json, options: Iterable[Json]) -> Json:
     return only_match(value, {option: option for option in options if isinstance(option, str)})
 
 
-def enum_case(site: Site) -> Found:
+def enum_case(site: FixContext) -> Found:
     policy = site.contract_type.policy
     for path, value in site.wrong_values((*policy.enums, *policy.lossless)):
         choices = site.contract_type.outline.place(path, site.contract).choices
@@ -46,14 +46,14 @@ def enum_case(site: Site) -> Found:
             yield path, match
 
 
-def aliases(site: Site) -> Found:
+def aliases(site: FixContext) -> Found:
     for pattern, table in site.contract_type.policy.aliases.items():
         for path, value in (*site.wrong_values([pattern]), *_unresolved(site, pattern)):
             if (match := only_match(value, table)) is not MISSING:
                 yield path, match
 
 
-def _unresolved(site: Site, pattern: str) -> Found:
+def _unresolved(site: FixContext, pattern: str) -> Found:
     """The names that a resolver left to a person. An alias for just that place is their answer."""
     if site.contract_type.policy.settle_names and covered(site.contract_type.resolvers, pattern):
         issues = site.case.issues
@@ -64,14 +64,14 @@ def _unresolved(site: Site, pattern: str) -> Found:
                 yield path, get(site.contract, path)
 
 
-def identities(site: Site) -> Found:
+def identities(site: FixContext) -> Found:
     for issue in site.issues:
         resolved = covered(site.contract_type.resolvers, issue.path)
         if resolved and issue.code == "alias" and len(issue.candidates) == 1:
             yield issue.path, issue.candidates[0]
 
 
-def forced(site: Site) -> Found:
+def forced(site: FixContext) -> Found:
     """A root cause for which the rules' candidates, taken together, leave one value."""
     left: dict[str, list[Json]] = {}
     for issue in site.issues:
@@ -86,7 +86,7 @@ def forced(site: Site) -> Found:
     yield from _forced_in_texts(site)
 
 
-def _forced_in_texts(site: Site) -> Found:
+def _forced_in_texts(site: FixContext) -> Found:
     """Each text with a wrong name for which its rule has just one replacement."""
     changes: dict[str, list[tuple[Part, str]]] = {}
     for issue in site.issues:

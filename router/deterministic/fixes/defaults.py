@@ -8,14 +8,14 @@ from ....schemas.identity import fold
 from ....schemas.json.pointer import child, get, leaves, lineage, members, names, parent, split
 from ....schemas.json.values import MISSING, Json
 from ..framing.prose import name_words
-from .fix import Site
+from .fix import FixContext
 from .stated import Statements
 
 # What may stand around a name: a quote of any language, also an escaped one, or emphasis.
 _QUOTE = r"""(?:[\\"'`*\]\u00ab\u00bb\u2018-\u201f\u300c-\u3011\uff02]|&\#?\w{2,4};)"""
 
 
-def defaults(site: Site) -> Iterator[tuple[str, Json]]:
+def defaults(site: FixContext) -> Iterator[tuple[str, Json]]:
     """Only a missing key is filled: a null, or a wrong value, is something that the model said."""
     declared = site.contract_type.policy.defaults
     found = [
@@ -60,7 +60,7 @@ def _labelled(key: str) -> re.Pattern[str]:
     return re.compile(rf"{before_value}|={_QUOTE}{{1,3}}{name}{_QUOTE}", re.IGNORECASE)
 
 
-def _stray_keys(site: Site) -> dict[str, set[str]]:
+def _stray_keys(site: FixContext) -> dict[str, set[str]]:
     """The keys that the schema does not name, by the pointer of the object that has them."""
     found = {}
     pending = [("", site.contract, site.contract_type.outline.root)]

@@ -8,9 +8,9 @@ from ....schemas.case import Case
 from ....schemas.contract_type import ContractType
 from ....schemas.json.pointer import child, covered, get, leaves, lineage, overlaps
 from ....schemas.json.values import MISSING, Json
+from ....schemas.json_schema.schema_index.node import SchemaNode
 from ....schemas.outcome import Reason
 from ....schemas.patch import Operation, Repair, Tier
-from ....schemas.shape.outline.place import Place
 from ...validator.ranges import NUMBER_RANGE
 
 
@@ -39,7 +39,7 @@ def as_repairs(fixes: Iterable[Fix]) -> tuple[Repair, ...]:
     return tuple([Repair(Tier.DETERMINISTIC, by, patch) for (_, by), patch in patches.items()])
 
 
-class Site:
+class FixContext:
     """A contract with the issues that code may take on. The others need a model or a person."""
 
     def __init__(self, contract_type: ContractType, case: Case) -> None:
@@ -72,7 +72,7 @@ class Site:
 
 
 @dataclass(slots=True)
-class Spot:
+class Candidate:
     """A value that `lossless` looks at.
 
     `after` is the last fix that it took to get this value here, and `made` names those of them
@@ -80,9 +80,9 @@ class Spot:
     `in_map` says that the writer chose that key, and the schema does not name it.
     """
 
-    site: Site
+    site: FixContext
     value: Json
-    place: Place
+    place: SchemaNode
     path: str = ""
     key: str | None = ""
     after: Fix | None = None
@@ -95,14 +95,14 @@ class Spot:
         untouched = self.after is None and not isinstance(self.value, (dict, list))
         return (untouched and self.path in self.site.targets) or not self.place.accepts(self.value)
 
-    def member(self, key: str | int, container: Json, after: Fix | None) -> "Spot":
+    def member(self, key: str | int, container: Json, after: Fix | None) -> "Candidate":
         place, name = self.place.member(str(key), container), key if isinstance(key, str) else None
         path, in_map = child(self.path, key), name is not None and self.place.is_entry(name)
-        return Spot(self.site, container[key], place, path, name, after, in_map=in_map)
+        return Candidate(self.site, container[key], place, path, name, after, in_map=in_map)
 
-    def changed(self, value: Json, fix: Fix) -> "Spot":
+    def changed(self, value: Json, fix: Fix) -> "Candidate":
         made = (*self.made, fix.by)
-        return Spot(self.site, value, self.place, self.path, self.key, fix, made, self.in_map)
+        return Candidate(self.site, value, self.place, self.path, self.key, fix, made, self.in_map)
 
     def hides_known_key(self, key: str, holder: dict[str, Json]) -> bool:
         """Whether an unknown key of the object here may be a known one in disguise."""

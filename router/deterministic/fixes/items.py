@@ -18,10 +18,10 @@ from ....schemas.json.pointer import (
 from ....schemas.json.values import MISSING, Context, Json, same
 from ....schemas.patch import Operation, Tier
 from ....schemas.references import Collection, References
-from ....schemas.spelling import bare, nearest
+from ....schemas.text.spelling import bare, nearest
 from ...applier.grants import authority_of
 from ...applier.rfc6902 import set_value
-from .fix import Fix, Site, Spot
+from .fix import Candidate, Fix, FixContext
 from .lossless.keys import routes
 
 _MISSPELLED = 0.85  # `due_dat` for `due_date`, but not `max_results` for `min_results`
@@ -87,7 +87,7 @@ def _missing(
         yield child(collection.path, name if collection.field is None else index), records[name]
 
 
-def dropped(site: Site) -> list[Fix]:
+def dropped(site: FixContext) -> list[Fix]:
     """The removal of each item that has an issue listed in `repair.drop`, if nothing needs it."""
     contract_type, contract, issues = site.contract_type, site.contract, site.case.issues
     paths = {
@@ -113,7 +113,7 @@ def dropped(site: Site) -> list[Fix]:
     return [Fix("drop", patch)] if patch else []
 
 
-def _may_be_known(site: Site, path: str) -> bool:
+def _may_be_known(site: FixContext, path: str) -> bool:
     """Whether an unknown key may be a known one in disguise, or has no known one beside it."""
     holder, key = get(site.contract, parent(path)), split(path)[-1]
     place = site.contract_type.outline.place(parent(path), site.contract)
@@ -121,7 +121,7 @@ def _may_be_known(site: Site, path: str) -> bool:
         return False
     if place.names and holder.keys().isdisjoint(place.names) and not place.describes(key, holder):
         return True
-    spot = Spot(site, holder, place, parent(path))
+    spot = Candidate(site, holder, place, parent(path))
     aliased = (get(holder, join(route)) for _, route in routes(spot, key))
     if spot.hides_known_key(key, holder) or any(not same(holder[key], v) for v in aliased):
         return True

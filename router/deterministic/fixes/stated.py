@@ -14,15 +14,15 @@ from itertools import islice
 
 from ....schemas.json.pointer import child, covers, get, leaves, lineage, members, parent, split
 from ....schemas.json.values import Json, dumps, is_number, same
-from ....schemas.written.mentions import Mention
-from ....schemas.written.mentions.languages import languages_of
-from ....schemas.written.mentions.names import names_of_kind, things_called
-from ....schemas.written.mentions.units import differ, units_after, units_named
+from ....schemas.text.mentions import Mention
+from ....schemas.text.mentions.languages import languages_of
+from ....schemas.text.mentions.names import names_of_kind, things_called
+from ....schemas.text.mentions.units import differ, units_after, units_named
 from ...guards.claims import claim_of
 from ...guards.passage import Passage, Span
 from ..framing import dropped_text
 from ..framing.prose import name_words
-from .fix import Site
+from .fix import FixContext
 
 # More text than this is not read, and so it blocks every default.
 _MAX_CHARACTERS, _MAX_NUMBERS, _MAX_TEXTS = 100_000, 1000, 1000
@@ -64,7 +64,7 @@ class _Field:
 
 
 class Statements:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: FixContext) -> None:
         self._site = site
         locale = site.contract_type.locale(site.case.input.context)
         self._read = cache(lambda text: Passage(text, locale))

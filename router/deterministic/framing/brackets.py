@@ -8,8 +8,8 @@ import re
 
 from ....schemas.json import pointer
 from ....schemas.json.values import Json, parse
-from ....schemas.shape.outline import Outline
-from ....schemas.shape.outline.forms import type_of
+from ....schemas.json_schema.schema_index import Outline
+from ....schemas.json_schema.schema_index.forms import type_of
 from .document import Reading
 from .fault import Fault
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from ....schemas.json import pointer
-from ....schemas.json.values import parse_checked, show
+from ....schemas.json.values import parse_trusted, show
 from ....schemas.limits import MAX_DEPTH
 from .comments import COMMENT_START, is_understood, omission, read_comment
 from .fault import Fault, excerpt
@@ -180,7 +180,7 @@ class _Reader:
             self.notes.add("bare_key")
             written = f'"{written}"'
         top = self.stack[-1]
-        top.key = parse_checked(written) if "\\" in written else written[1:-1]
+        top.key = parse_trusted(written) if "\\" in written else written[1:-1]
         top.key_at, top.member_from = at, len(self.out)
         self.out.append(f",{written}:" if top.count else f"{written}:")
         top.value_from = len(self.out)

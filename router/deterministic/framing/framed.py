@@ -8,8 +8,8 @@ from functools import partial
 from ....schemas.finish import is_cut_off, stopped_by_itself
 from ....schemas.issue import Issue
 from ....schemas.json.values import parse, show
+from ....schemas.json_schema.schema_index import Outline
 from ....schemas.limits import MAX_BYTES
-from ....schemas.shape.outline import Outline
 from .brackets import check_closing, check_surplus
 from .fault import Fault
 from .prose import check_prose, without_marks

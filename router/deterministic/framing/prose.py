@@ -11,8 +11,8 @@ from functools import cache
 from typing import NamedTuple
 
 from ....schemas.json.pointer import child, get
-from ....schemas.json.values import parse_checked
-from ....schemas.shape.outline import Outline
+from ....schemas.json.values import parse_trusted
+from ....schemas.json_schema.schema_index import Outline
 from . import phrases
 from .fault import Fault
 from .reply import Reply
@@ -108,7 +108,7 @@ def _with_placeholders(sentence: str, names: list[str]) -> Iterator[str]:
 
 def _functions_called(json: str, outline: Outline) -> Iterator[str]:
     """The function names in a call, or in a list of calls, that the schema itself lists."""
-    document = parse_checked(json)
+    document = parse_trusted(json)
     count = min(len(document), _MAX_CALLS) if isinstance(document, list) else 0
     for call in ("", *(child("", index) for index in range(count))):
         for path in (child(call, key) for key in _FUNCTION_KEYS):

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ....schemas.json.values import dumps, parse, parse_checked
+from ....schemas.json.values import dumps, parse, parse_trusted
 from . import reasoning
 from .document import Reading, read_value
 from .fault import Fault, place
@@ -112,10 +112,10 @@ def _is_document(text: str, value: Reading) -> bool:
 
 def _check_alike(text: str, copies: list[Reading]) -> None:
     first, *others = copies
-    canonical = dumps(parse_checked(first.json)) if others else b""
+    canonical = dumps(parse_trusted(first.json)) if others else b""
     for other in others:
         # A copy without its closing brackets may have been about to differ.
-        if other.unclosed is not None or dumps(parse_checked(other.json)) != canonical:
+        if other.unclosed is not None or dumps(parse_trusted(other.json)) != canonical:
             cause = f"one document starts at {place(text, first.start)} and a different one"
             raise Fault("several_documents", cause, other.start)
         for (_, closer), at in other.surplus.items():

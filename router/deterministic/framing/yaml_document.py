@@ -14,8 +14,8 @@ from ruamel.yaml.reader import ReaderError
 
 from ....schemas.json import pointer
 from ....schemas.json.values import dumps, parse, show
+from ....schemas.json_schema.schema_index import Outline
 from ....schemas.limits import MAX_BYTES, MAX_DEPTH
-from ....schemas.shape.outline import Outline
 from .comments import is_understood, omission, says_omitted
 from .document import MAX_DIGITS, Reading
 from .fault import Fault

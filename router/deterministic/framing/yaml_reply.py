@@ -6,8 +6,8 @@ the checks here ask for other signs that the text is a document, and a whole one
 
 import re
 
-from ....schemas.shape.outline import Outline
-from ....schemas.spelling import nearest
+from ....schemas.json_schema.schema_index import Outline
+from ....schemas.text.spelling import nearest
 from . import reasoning
 from .fault import Fault
 from .prose import EXTRA_TEXT, name_words

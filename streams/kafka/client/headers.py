@@ -11,7 +11,7 @@ from typing import Protocol, TypeAlias
 
 from ....schemas.errors import FormatError
 from ....schemas.json.pointer import is_pointer
-from ....schemas.json.values import Json, dumps, parse, parse_checked
+from ....schemas.json.values import Json, dumps, parse, parse_trusted
 from ....schemas.outcome import Outcome
 from ....schemas.resubmission import Resubmission
 from ....schemas.submission import Submission
@@ -160,7 +160,7 @@ def _context(value: bytes) -> dict[str, Json]:
         raise ValueError("is not a JSON object")
     for fact in context.values():
         if type(fact) is not str:  # it may hold a number, which only the slow parser keeps exact
-            return dict(parse_checked(value))
+            return dict(parse_trusted(value))
     return context
 
 

@@ -35,7 +35,7 @@ from ..client.topics import Limit
 from .compression import BATCH_BYTES, pack
 from .traces import Notes
 
-Place: TypeAlias = tuple[str, int]
+SchemaNode: TypeAlias = tuple[str, int]
 """A topic's short name, and the partition that the original input came from."""
 
 Labels: TypeAlias = tuple[str, str, str, str]
@@ -51,7 +51,7 @@ class Result:
     The events of one that `passed` untouched are left out, to be summed with those of the others.
     """
 
-    messages: list[tuple[Place, Message]]
+    messages: list[tuple[SchemaNode, Message]]
     verdict: Outcome | None
     passed: bool = False
     trace: Notes | None = None
@@ -66,7 +66,7 @@ class Outbox:
     """
 
     count: int
-    messages: dict[Place, list[Message]] = field(default_factory=lambda: defaultdict(list))
+    messages: dict[SchemaNode, list[Message]] = field(default_factory=lambda: defaultdict(list))
     seconds: dict[Labels, list[float]] = field(default_factory=lambda: defaultdict(list))
     usage: list[tuple[Labels, Usage]] = field(default_factory=list)
     errors: list[tuple[str | None, str | None]] = field(default_factory=list)
@@ -216,7 +216,7 @@ class Encoder:
 
     def _report(
         self, events: Sequence[Event], key: bytes | None
-    ) -> Iterator[tuple[Place, Message]]:
+    ) -> Iterator[tuple[SchemaNode, Message]]:
         # An event too large for its topic is left out: it is no reason to fail a contract.
         for event in events:
             if message := self._fit(METRICS, event.id or event.name, key, event.to_json(), []):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import NamedTuple, TypeAlias
 
-from ....router.calls.models import Settings
+from ....router.model_repair.models import Settings
 from ....schemas.errors import ModelUnavailable
 from ....schemas.issue import Issue
 from ....schemas.model import ModelReply, ModelRequest, Price

@@ -9,7 +9,7 @@ from functools import cache
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 
-from ....router.calls.models import Settings as ModelFlags
+from ....router.model_repair.models import Settings as ModelFlags
 from ....schemas.case import Stage
 from ....schemas.model import Model
 from ....schemas.patch import Tier

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from micropatch.router.applier.authority import Authority
+from micropatch.schemas.json_schema.schema_index import Outline
 from micropatch.schemas.private.places import Privacy
-from micropatch.schemas.shape.outline import Outline
 
 
 def may(**fields):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from micropatch import Outcome
-from micropatch.router.escalation.resubmit import answered, fingerprint, redriven
+from micropatch.inbox.resubmit import answered, fingerprint, redriven
 from micropatch.router.flow import Flow
 from micropatch.router.receipts.history import history
 from micropatch.router.receipts.replay import replay

@@ -17,12 +17,12 @@ from micropatch import (
     ScriptedModel,
     Tools,
 )
-from micropatch.router.escalation.resubmit import answered, obstacle, redriven
+from micropatch.cli.main import main
+from micropatch.inbox.resubmit import answered, obstacle, redriven
+from micropatch.outcomes.diff.compare import Comparison
+from micropatch.outcomes.diff.permission_diff import shifts
 from micropatch.router.receipts.replay import replay
-from micropatch.router.rehearsal.compare import Comparison
-from micropatch.router.rehearsal.shifts import shifts
 from micropatch.schemas.submission import Submission
-from micropatch.streams.cli.main import main
 from support.model_server import ModelServer
 from support.types import answering, replying, write_type
 

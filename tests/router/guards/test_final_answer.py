@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from micropatch import Gate, ModelReply, ModelUnavailable, Outcome
-from micropatch.router.escalation.resubmit import answered
+from micropatch.inbox.resubmit import answered
 from micropatch.router.receipts.replay import replay
 from micropatch.streams.models.scripted import ScriptedModel
 from support.types import ORDER_SCHEMA, answering, order, replying

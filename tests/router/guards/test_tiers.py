@@ -102,7 +102,7 @@ def test_only_remove_lets_a_text_be_cut(tmp_path, tier, remove):
     assert outcome.contract == ({"note": start} if remove else None)
 
 
-@pytest.mark.parametrize(("text", "accepted"), [("Site traffic dropped", True), ("", False)])
+@pytest.mark.parametrize(("text", "accepted"), [("FixContext traffic dropped", True), ("", False)])
 def test_a_tables_value_is_an_option_though_a_neighbour_has_it(tmp_path, text, accepted):
     (tmp_path / "metrics.csv").write_text("identity\nsessions\nrevenue\n")
     check = {"type": "object", "properties": {"metric": TEXT}, "required": ["metric"]}

@@ -6,9 +6,9 @@ import pytest
 from pydantic import BaseModel
 
 from micropatch import ContractTypeError, Gate, Issue, Tools
+from micropatch.cli.authority_table import describe
+from micropatch.outcomes.diff.permission_diff import shifts
 from micropatch.router.receipts.replay import replay
-from micropatch.router.rehearsal.shifts import shifts
-from micropatch.streams.cli.authority_table import describe
 from micropatch.streams.loader import make_type
 from micropatch.streams.models.scripted import ScriptedModel
 

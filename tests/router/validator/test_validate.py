@@ -3,8 +3,8 @@ import json
 import pytest
 
 from micropatch import Gate, Outcome
+from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, TIME, analysis, unresolved
 from micropatch.schemas.limits import MAX_BYTES, MAX_DEPTH, MAX_ISSUES
-from micropatch.streams.demo.contracts import CONTEXT, METRIC, ROUTE, TIME, analysis, unresolved
 from support.types import gate, order
 
 

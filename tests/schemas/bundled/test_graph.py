@@ -5,8 +5,8 @@ import json
 import pytest
 
 from micropatch import Gate, Loop, Outcome
-from micropatch.router.causes import trials
 from micropatch.router.flow import Flow
+from micropatch.router.model_repair.causes import trials
 from micropatch.router.receipts.replay import replay
 from micropatch.router.steps import Ask
 from micropatch.schemas.case import Case

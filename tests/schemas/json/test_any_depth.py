@@ -8,9 +8,9 @@ import pytest
 from pydantic import AliasChoices, BaseModel, Field
 
 from micropatch import ContractTypeError, Gate
-from micropatch.router.rehearsal.shifts import shifts
+from micropatch.cli.authority_table import describe
+from micropatch.outcomes.diff.permission_diff import shifts
 from micropatch.schemas.json import pointer as pointers
-from micropatch.streams.cli.authority_table import describe
 from micropatch.streams.loader import make_type
 from micropatch.streams.models.scripted import ScriptedModel
 

@@ -7,11 +7,11 @@ import threading
 import pytest
 
 from micropatch import Outcome, ScriptedModel
+from micropatch.outcomes.report.tally import Tally
+from micropatch.outcomes.report.topics import tally_topics
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.client.cluster import Cluster
 from micropatch.streams.kafka.client.headers import describe
-from micropatch.streams.report.tally import Tally
-from micropatch.streams.report.topics import tally_topics
 from support.kafka_backend import flow_of, local_worker
 from support.kafka_client import Topics
 from support.types import order, write_type

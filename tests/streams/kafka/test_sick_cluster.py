@@ -5,7 +5,7 @@ import time
 import pytest
 from click.testing import CliRunner
 
-from micropatch.streams.cli.main import main
+from micropatch.cli.main import main
 from support import kafka_workload as workload
 from support.broker import BrokerUnavailable, running_three
 from support.kafka_client import Topics, wait_until

@@ -2,7 +2,8 @@ import contextlib
 
 import pytest
 
-from micropatch.streams.models import _retry, open_model
+from micropatch.streams.models import open_model
+from micropatch.streams.models import retry as _retry
 from support.model_server import ModelServer
 
 

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from micropatch.streams.models._dialects import for_anthropic, for_local, for_openai
+from micropatch.streams.models.dialects import for_anthropic, for_local, for_openai
 
 
 def closed(**properties):

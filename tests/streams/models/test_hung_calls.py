@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from micropatch.router.calls import budget, consult
+from micropatch.router.model_repair import budget, consult
 from micropatch.schemas.model import Price
 from micropatch.schemas.patch import Tier
 from micropatch.schemas.policy import Budget

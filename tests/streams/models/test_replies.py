@@ -8,7 +8,8 @@ from genai_prices import Usage, calc_price
 from micropatch.schemas.errors import ModelUnavailable
 from micropatch.schemas.json.values import parse_exact
 from micropatch.schemas.model import ModelReply, ModelRequest, Price
-from micropatch.streams.models import _openai, _prices
+from micropatch.streams.models import openai as _openai
+from micropatch.streams.models import prices as _prices
 from support.model_server import Response, anthropic_body, openai_body
 
 BODIES = {"openai": openai_body, "anthropic": anthropic_body}

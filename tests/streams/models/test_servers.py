@@ -6,7 +6,7 @@ import json
 import pytest
 
 from micropatch import MicropatchError, ModelRequest, ModelUnavailable, open_model
-from micropatch.streams.cli.options import open_models
+from micropatch.cli.options import open_models
 from support.model_server import ModelServer, Response
 
 SHARED = {

@@ -10,7 +10,7 @@ import pytest
 
 from micropatch.schemas.errors import ModelUnavailable, RequestRefused
 from micropatch.schemas.model import ModelRequest
-from micropatch.streams.models import _retry
+from micropatch.streams.models import retry as _retry
 from support.model_server import KEY, Response
 
 PROMPT = "the patient is Ada"

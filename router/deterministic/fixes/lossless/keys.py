@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from .....schemas.json.pointer import child, names
 from .....schemas.json.values import MISSING, Json
+from .....schemas.json_schema.schema_index.node import SchemaNode
 from .....schemas.patch import Operation
-from .....schemas.shape.outline.place import Place
-from .....schemas.spelling import bare, only_name
-from ..fix import Spot
+from .....schemas.text.spelling import bare, only_name
+from ..fix import Candidate
 
 KEY_ALIAS = "key_alias"
 _PATH = re.compile(r"[^.\[\]]+(?:\.[^.\[\]]+|\[[^.\[\]]+\])+")
@@ -19,7 +19,7 @@ _STEP = re.compile(r"[^.\[\]]+")
 Route = tuple[str, ...]
 
 
-def _alias(spot: Spot, key: str) -> Route:
+def _alias(spot: Candidate, key: str) -> Route:
     policy = spot.site.contract_type.policy
     for pattern, aliases in policy.key_aliases.items():
         if names(pattern, spot.path):
@@ -29,18 +29,18 @@ def _alias(spot: Spot, key: str) -> Route:
     return ()
 
 
-def _respelled(spot: Spot, key: str) -> Route:
+def _respelled(spot: Candidate, key: str) -> Route:
     name = only_name(key, spot.place.names)
     return () if name is None else (name,)
 
 
-def _flattened(spot: Spot, key: str) -> Route:
+def _flattened(spot: Candidate, key: str) -> Route:
     head, *rest = _STEP.findall(key) if _PATH.fullmatch(key) else [""]
     name = head if head in spot.place.names else only_name(head, spot.place.names)
     return (name, *rest) if name and rest else ()
 
 
-KEY_FIXES: dict[str, Callable[[Spot, str], Route]] = {
+KEY_FIXES: dict[str, Callable[[Candidate, str], Route]] = {
     KEY_ALIAS: _alias,
     "key_spelling": _respelled,
     "flattened_keys": _flattened,
@@ -65,13 +65,13 @@ class Move:
         return patch + [{"op": "remove", "path": other} for other in others]
 
 
-def routes(spot: Spot, key: str) -> list[tuple[str, Route]]:
+def routes(spot: Candidate, key: str) -> list[tuple[str, Route]]:
     """Each way in which an unknown key may name a known one. A declared alias settles it."""
     found = [(by, route) for by, fix in KEY_FIXES.items() if (route := fix(spot, key))]
     return found[:1] if found and found[0][0] == KEY_ALIAS else found
 
 
-def moves(spot: Spot) -> Iterator[Move]:
+def moves(spot: Candidate) -> Iterator[Move]:
     """Only to a key that is absent, and that nothing else could be meant for."""
     holder, place = spot.value, spot.place
     claims: dict[str, list[tuple[str, str, Route]]] = defaultdict(list)
@@ -98,7 +98,7 @@ def moves(spot: Spot) -> Iterator[Move]:
                 yield Move(claimed[0][0], [key for _, key, _ in claimed], name, value)
 
 
-def _built(parts: list[tuple[Route, Json]], place: Place) -> Json:
+def _built(parts: list[tuple[Route, Json]], place: SchemaNode) -> Json:
     """The one value that has each part at its route; MISSING if two collide or an item lacks."""
     if not all(route for route, _ in parts):
         return parts[0][1] if len(parts) == 1 else MISSING

@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterator
 
 from .....schemas.json.values import Json
-from .....schemas.shape.keys import WRAPPERS
-from .....schemas.shape.outline.place import Place
-from .....schemas.spelling import bare, only_name, respells
-from ..fix import Spot
+from .....schemas.json_schema.keys import WRAPPERS
+from .....schemas.json_schema.schema_index.node import SchemaNode
+from .....schemas.text.spelling import bare, only_name, respells
+from ..fix import Candidate
 from .spellings import WORDS
 
 # The forms of one name, address or path, where `a` stands for any letter or digit. A slash may
@@ -31,14 +31,14 @@ _UNSPACED = re.compile(
 _MAX_ITEM = 500
 
 
-def is_wrapper(spot: Spot, key: str) -> bool:
+def is_wrapper(spot: Candidate, key: str) -> bool:
     """Whether the key is a conventional one, or the name of what it holds."""
     own = [spot.key or "", *spot.place.titles]
     own += [] if spot.path else [spot.site.contract_type.name]
     return bool(key) and any(respells(key, name) for name in (*WRAPPERS, *own))
 
 
-def wrapper(spot: Spot) -> Iterator[Json]:
+def wrapper(spot: Candidate) -> Iterator[Json]:
     """Not in a map, where the writer may have meant a section with one entry."""
     if isinstance(spot.value, dict) and len(spot.value) == 1 and not spot.in_map:
         ((key, inner),) = spot.value.items()
@@ -46,7 +46,7 @@ def wrapper(spot: Spot) -> Iterator[Json]:
             yield inner
 
 
-def list_of_one(spot: Spot) -> Iterator[Json]:
+def list_of_one(spot: Candidate) -> Iterator[Json]:
     """Not in a map either."""
     if isinstance(spot.value, list) and len(spot.value) == 1 and not spot.in_map:
         (only,) = spot.value
@@ -54,7 +54,7 @@ def list_of_one(spot: Spot) -> Iterator[Json]:
             yield only
 
 
-def one_for_list(spot: Spot) -> Iterator[Json]:
+def one_for_list(spot: Candidate) -> Iterator[Json]:
     """Not inside a list, where [1, 2] could be [[1, 2]] as well as [[1], [2]]."""
     value, place = spot.value, spot.place
     if "array" not in place.types or place.allows_type(value) or value is None:
@@ -63,7 +63,7 @@ def one_for_list(spot: Spot) -> Iterator[Json]:
         yield [value]
 
 
-def _is_one_item(spot: Spot) -> bool:
+def _is_one_item(spot: Candidate) -> bool:
     """The value must have an item's type already: 3 for a list of names may be their number."""
     value, item = spot.value, spot.place.member("0", [])
     if not item.allows_type(value):
@@ -91,7 +91,7 @@ def _is_token(text: str) -> bool:
     )
 
 
-def _is_vouched_for(text: str, item: Place) -> bool:
+def _is_vouched_for(text: str, item: SchemaNode) -> bool:
     """Whether the item's format or pattern is so strict that the text cannot hold two items."""
     if len(text) > _MAX_ITEM or not (item.keywords("format") or item.keywords("pattern")):
         return False
@@ -100,7 +100,7 @@ def _is_vouched_for(text: str, item: Place) -> bool:
     return len(text) > 1 and not any(item.accepts(text[cut:]) for cut in cuts if cut >= first)
 
 
-def bare_list(spot: Spot) -> Iterator[Json]:
+def bare_list(spot: Candidate) -> Iterator[Json]:
     """Only into a required field. Nothing says that an optional one, like `exclude`, was meant."""
     if isinstance(spot.value, list) and "array" not in spot.place.types:
         for name in spot.place.names:
@@ -110,7 +110,7 @@ def bare_list(spot: Spot) -> Iterator[Json]:
                 yield holder
 
 
-def is_meant_for(value: Json, place: Place) -> bool:
+def is_meant_for(value: Json, place: SchemaNode) -> bool:
     """An object that has none of the keys fits an open schema only by saying nothing to it."""
     if not (isinstance(value, dict) and place.names):
         return True

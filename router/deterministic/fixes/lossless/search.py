@@ -7,11 +7,11 @@ from typing import TypeAlias
 from .....schemas.json import pointer as pointers
 from .....schemas.json.values import Json, same
 from .....schemas.limits import MAX_ISSUES
-from ..fix import Fix, Site, Spot
+from ..fix import Candidate, Fix, FixContext
 from . import nestings, spellings
 from .keys import KEY_ALIAS, KEY_FIXES, moves
 
-Rewrite: TypeAlias = Callable[[Spot], Iterator[Json]]
+Rewrite: TypeAlias = Callable[[Candidate], Iterator[Json]]
 Hints: TypeAlias = dict[str, "Hints"] | None
 """The members that hold the issues, or None where any part may be wrong."""
 
@@ -43,11 +43,11 @@ _MAX_AT_ONE_PATH = 4
 _MAX_READINGS = 20 * MAX_ISSUES
 
 
-def lossless(site: Site, only: Container[str]) -> list[Fix]:
+def lossless(site: FixContext, only: Container[str]) -> list[Fix]:
     policy = site.contract_type.policy
     if site.case.shaped or not (site.targets and (policy.lossless or policy.key_aliases)):
         return []
-    root = Spot(site, site.contract, site.contract_type.outline.root)
+    root = Candidate(site, site.contract, site.contract_type.outline.root)
     try:
         reading = Search(only if policy.lossless else {KEY_ALIAS}).mended(root, _hints(site))
     except (TooManyReadings, RecursionError):
@@ -63,7 +63,7 @@ def lossless(site: Site, only: Container[str]) -> list[Fix]:
     return fixes
 
 
-def _hints(site: Site) -> Hints:
+def _hints(site: FixContext) -> Hints:
     """The issues' paths as a tree, so that the search passes over all that is sound."""
     tree: dict[str, Hints] = {}
     for path in site.targets:
@@ -95,7 +95,7 @@ class Search:
     def __init__(self, only: Container[str]) -> None:
         self._only, self._left = only, _MAX_READINGS
 
-    def mended(self, spot: Spot, hints: Hints = None) -> Reading:
+    def mended(self, spot: Candidate, hints: Hints = None) -> Reading:
         """The value in its one fitting form; or else with what can be done inside it."""
         if hints is None and not spot.is_rejected:
             return Reading(spot.value, [])
@@ -120,7 +120,7 @@ class Search:
         reading.undecided = undecided
         return reading
 
-    def _others(self, spot: Spot, rank: dict[str, Rewrite]) -> list[Reading]:
+    def _others(self, spot: Candidate, rank: dict[str, Rewrite]) -> list[Reading]:
         readings = []
         for name, rewrite in rank.items() if len(spot.made) < _MAX_AT_ONE_PATH else ():
             if name not in self._only or (name in spot.made and name != "wrapper"):
@@ -135,7 +135,7 @@ class Search:
                 readings.append(reading)
         return readings
 
-    def _inside(self, spot: Spot, hints: Hints) -> Reading:
+    def _inside(self, spot: Candidate, hints: Hints) -> Reading:
         value, fixes, undecided = spot.value, [], False
         if not (isinstance(value, (dict, list)) and spot.place.allows_type(value)):
             return Reading(value, [])
@@ -175,7 +175,7 @@ def _holds_one(value: Json) -> bool:
     return isinstance(value, (dict, list)) and len(value) == 1
 
 
-def _is_empty_optional(member: Spot, spot: Spot, holder: Json) -> bool:
+def _is_empty_optional(member: Candidate, spot: Candidate, holder: Json) -> bool:
     """Whether a null or an empty text only stands for a key that the model had no use for."""
     key, place = member.key, member.place
     if key is None or member.value not in (None, "") or not member.is_rejected:
@@ -194,14 +194,14 @@ def _is_empty_optional(member: Spot, spot: Spot, holder: Json) -> bool:
     return not is_entry and not is_all and not spot.hides_known_key(key, holder)
 
 
-def _fits(reading: Reading, spot: Spot) -> bool:
+def _fits(reading: Reading, spot: Candidate) -> bool:
     value = reading.value
     if not (spot.place.allows_type(value) and spot.place.accepts(value)):
         return False
     return not value or nestings.is_meant_for(value, spot.place)
 
 
-def _opens(reading: Reading, spot: Spot) -> bool:
+def _opens(reading: Reading, spot: Candidate) -> bool:
     if reading.fixes[0].by not in _OPENING or not spot.place.allows_type(reading.value):
         return False
     return reading.fixes[0].by == "cast" or nestings.is_meant_for(reading.value, spot.place)

@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from .....schemas import written
+from .....schemas import text as written
 from .....schemas.issue import Issue
-from .....schemas.json.values import MISSING, Json, Number, parse, parse_checked, show
+from .....schemas.json.values import MISSING, Json, Number, parse, parse_trusted, show
+from .....schemas.json_schema.schema_index import Outline
 from .....schemas.outcome import Reason
-from .....schemas.shape.outline import Outline
-from .....schemas.spelling import only_name
+from .....schemas.text.spelling import only_name
 from ...framing import frame
 from ..casts import cast_of
 from ..declared import option_of
-from ..fix import CannotFix, Spot
+from ..fix import Candidate, CannotFix
 
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 _ANYTHING = Outline({})
@@ -31,24 +31,24 @@ _COMPACT = re.compile(
 _MAX_WRITTEN = 200
 
 
-def enum_case(spot: Spot) -> Iterator[Json]:
+def enum_case(spot: Candidate) -> Iterator[Json]:
     if (option := option_of(spot.value, spot.place.options)) is not MISSING:
         yield option
 
 
-def cast(spot: Spot) -> Iterator[Json]:
+def cast(spot: Candidate) -> Iterator[Json]:
     if (value := cast_of(spot.site, spot.value, spot.place.types)) is not MISSING:
         yield value
 
 
-def enum_spelling(spot: Spot) -> Iterator[Json]:
+def enum_spelling(spot: Candidate) -> Iterator[Json]:
     """As "InProgress" for `in_progress`, an accent that is typed apart, and true for "True"."""
     text = str(spot.value) if isinstance(spot.value, bool) else spot.value
     if isinstance(text, str) and (option := only_name(text, spot.place.options)) is not None:
         yield option
 
 
-def escaped_option(spot: Spot) -> Iterator[Json]:
+def escaped_option(spot: Candidate) -> Iterator[Json]:
     """An option that was escaped once too often, for HTML or for JSON. Free text is left alone."""
     if not (isinstance(spot.value, str) and spot.place.options):
         return
@@ -58,21 +58,21 @@ def escaped_option(spot: Spot) -> Iterator[Json]:
     yield from (text for text in readings if text != spot.value and text in spot.place.options)
 
 
-def quoted_word(spot: Spot) -> Iterator[Json]:
+def quoted_word(spot: Candidate) -> Iterator[Json]:
     if isinstance(spot.value, str) and len(spot.value) < _MAX_WRITTEN:
         meant = WORDS.get(spot.value.strip().casefold(), MISSING)
         if meant is not MISSING and spot.place.allows_type(meant):
             yield meant
 
 
-def quoted_json(spot: Spot) -> Iterator[Json]:
+def quoted_json(spot: Candidate) -> Iterator[Json]:
     if isinstance(spot.value, str) and _BRACKETED.fullmatch(spot.value):
         framed = frame(spot.value, _ANYTHING, None)
         if not isinstance(framed, Issue) and _LEAVES_TEXT_OUT.isdisjoint(framed.notes):
-            yield parse_checked(framed.text)
+            yield parse_trusted(framed.text)
 
 
-def joined_options(spot: Spot) -> Iterator[Json]:
+def joined_options(spot: Candidate) -> Iterator[Json]:
     """Only a list of options is split: in a free text, a comma may belong to one item."""
     if not (isinstance(spot.value, str) and "array" in spot.place.types):
         return
@@ -91,7 +91,7 @@ def _among(run: list[str], parts: list[str]) -> bool:
     return set(run) <= {part.casefold() for part in parts}
 
 
-def written_number(spot: Spot) -> Iterator[Json]:
+def written_number(spot: Candidate) -> Iterator[Json]:
     if not (spot.place.types & {"integer", "number"} and _has_digits(spot.value)):
         return
     if (number := written.read_number(spot.value, _locale(spot))) is not None:
@@ -100,7 +100,7 @@ def written_number(spot: Spot) -> Iterator[Json]:
         yield int(number) if whole else Number(text)
 
 
-def written_date(spot: Spot) -> Iterator[Json]:
+def written_date(spot: Candidate) -> Iterator[Json]:
     for name in dict.fromkeys(spot.place.keywords("format")) if _has_digits(spot.value) else ():
         found: object = None
         if name == "date":
@@ -113,7 +113,7 @@ def written_date(spot: Spot) -> Iterator[Json]:
             yield str(found)
 
 
-def _date_and_time(spot: Spot, *, needs_offset: bool) -> str | None:
+def _date_and_time(spot: Candidate, *, needs_offset: bool) -> str | None:
     if not (compact := _COMPACT.fullmatch(spot.value.strip())):
         return written.read_datetime(spot.value, _locale(spot))
     year, month, day, hour, minute, second, fraction, zone = compact.groups("")
@@ -127,7 +127,7 @@ def _has_digits(value: Json) -> bool:
     return isinstance(value, str) and len(value) < _MAX_WRITTEN and any(map(str.isnumeric, value))
 
 
-def _locale(spot: Spot) -> str | None:
+def _locale(spot: Candidate) -> str | None:
     context = spot.site.case.input.context
     locale = spot.site.contract_type.locale(context)
     if locale is None and context.get("locale") is not None:

@@ -6,7 +6,7 @@ from micropatch.router.deterministic.framing import frame
 from micropatch.schemas.finish import is_cut_off
 from micropatch.schemas.issue import Issue
 from micropatch.schemas.json.values import parse
-from micropatch.schemas.shape.outline import Outline
+from micropatch.schemas.json_schema.schema_index import Outline
 
 DOC, DRAFT = '{"a":1}', '{"a":2}'
 OBJECT = Outline({"type": "object"})

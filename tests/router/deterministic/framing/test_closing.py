@@ -3,7 +3,7 @@
 import pytest
 
 from micropatch.router.deterministic.framing import Framed, frame
-from micropatch.schemas.shape.outline import Outline
+from micropatch.schemas.json_schema.schema_index import Outline
 
 
 def closed(**properties):

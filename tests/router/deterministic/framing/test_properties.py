@@ -7,7 +7,7 @@ import pytest
 
 from micropatch.router.deterministic.framing import Framed, frame
 from micropatch.schemas.json.values import Number, dumps, parse_exact
-from micropatch.schemas.shape.outline import Outline
+from micropatch.schemas.json_schema.schema_index import Outline
 
 ANY = Outline({})
 PIECES = [

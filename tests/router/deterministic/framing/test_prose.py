@@ -6,7 +6,7 @@ import pytest
 
 from micropatch import Gate
 from micropatch.router.deterministic.framing import EXTRA_TEXT, Framed, find_document, frame
-from micropatch.schemas.shape.outline import Outline
+from micropatch.schemas.json_schema.schema_index import Outline
 
 DOC = '{"to":"Mira","amount":500}'
 SCHEMA = {

@@ -4,8 +4,8 @@ import pytest
 
 from micropatch.router.deterministic.framing import Framed, frame
 from micropatch.schemas.json.values import parse
+from micropatch.schemas.json_schema.schema_index import Outline
 from micropatch.schemas.limits import MAX_DEPTH
-from micropatch.schemas.shape.outline import Outline
 
 DOC = '{"a":1}'
 

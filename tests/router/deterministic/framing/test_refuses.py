@@ -5,8 +5,8 @@ import pytest
 from micropatch.router.deterministic.framing import frame
 from micropatch.schemas.finish import is_cut_off
 from micropatch.schemas.issue import Issue
+from micropatch.schemas.json_schema.schema_index import Outline
 from micropatch.schemas.limits import MAX_BYTES, MAX_DEPTH
-from micropatch.schemas.shape.outline import Outline
 
 DOC = '{"a":1}'
 

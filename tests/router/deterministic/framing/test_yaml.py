@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from micropatch import Gate
+from micropatch.cli.main import main
 from micropatch.router.receipts.history import last_document
-from micropatch.streams.cli.main import main
 
 JOB = {
     "type": "object",

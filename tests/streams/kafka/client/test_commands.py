@@ -18,7 +18,7 @@ from confluent_kafka.admin import (
 )
 from prometheus_client.parser import text_string_to_metric_families
 
-from micropatch.streams.cli.main import main
+from micropatch.cli.main import main
 from micropatch.streams.kafka.client.cluster import Cluster
 from micropatch.streams.kafka.client.reader import read
 from support import kafka_workload as workload

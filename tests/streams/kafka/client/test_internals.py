@@ -3,9 +3,10 @@
 import ast
 from pathlib import Path
 
-from micropatch import streams
 from micropatch.streams.kafka.client import internals
 
+ROOT = Path(__file__).resolve().parents[4]
+SOURCE = [path.resolve() for name in ("streams", "src") for path in (ROOT / name).rglob("*.py")]
 DOCUMENTED = {"aiokafka", "aiokafka.admin", "aiokafka.errors"}
 UNDOCUMENTED = {"AIOKafkaClient", "codec", "client", "_client", "resources", "topic_errors"}
 
@@ -25,12 +26,12 @@ def reached(path):
 
 
 def test_only_one_module_reaches_into_aiokafka():
-    found = {path: reached(path) for path in Path(streams.__file__).parent.rglob("*.py")}
-    assert {path for path in found if found[path]} == {Path(internals.__file__)}
+    found = {path: reached(path) for path in SOURCE}
+    assert {path for path in found if found[path]} == {Path(internals.__file__).resolve()}
 
 
 def test_no_client_is_made_without_our_safeguards():
     clients = {"AIOKafkaProducer", "AIOKafkaConsumer", "AIOKafkaClient", "AIOKafkaAdminClient"}
-    for path in {*Path(streams.__file__).parent.rglob("*.py")} - {Path(internals.__file__)}:
+    for path in {*SOURCE} - {Path(internals.__file__).resolve()}:
         calls = [node for node in ast.walk(ast.parse(path.read_text())) if type(node) is ast.Call]
         assert not clients & {getattr(call.func, "id", None) for call in calls}, path

@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from micropatch.streams.cli.main import main
+from micropatch.cli.main import main
 from micropatch.streams.kafka.client import pool
 from micropatch.streams.kafka.client.cluster import Cluster, ClusterError, Login
 from micropatch.streams.kafka.client.connection import connect

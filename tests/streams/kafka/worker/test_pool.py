@@ -11,8 +11,8 @@ import pytest
 from aiokafka import ConsumerRecord
 
 from micropatch import Outcome, ScriptedModel
-from micropatch.router.calls.models import ARGUMENTS
 from micropatch.router.flow import Flow
+from micropatch.router.model_repair.models import ARGUMENTS
 from micropatch.schemas.case import Case
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.client.topics import Limit

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from micropatch import Gate, Outcome
-from micropatch.router.escalation.resubmit import obstacle
+from micropatch.inbox.resubmit import obstacle
 from support.kafka_client import wait_until
 from support.kafka_process import WorkerProcess, is_running
 from support.types import order, write_type

@@ -1,1 +1,0 @@
-"""How a tier talks to a model, and when it must stop."""

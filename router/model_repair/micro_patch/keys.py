@@ -1,0 +1,124 @@
+"""What tier 2 may do with a key itself: rename it, move it a level, take it away or add it."""
+
+from collections.abc import Iterator
+
+from ....schemas.contract_type import ContractType
+from ....schemas.json.pointer import child, covered, get, lineage, parent, split
+from ....schemas.json.values import MISSING, Json
+from ....schemas.json_schema.schema_index import forms
+from ....schemas.json_schema.schema_index.node import SchemaNode
+from ....schemas.patch import Operation, Tier
+from ...applier.grants import authority_of
+
+_MOST_PLACES = 12
+
+
+def absent_keys(contract_type: ContractType, contract: Json, path: str) -> Iterator[str]:
+    """The keys beside an unknown one that are free, and could hold its value as it is."""
+    authority = authority_of(contract_type, Tier.MICRO_PATCH)
+    holder, value = get(contract, parent(path)), get(contract, path)
+    place = contract_type.outline.place(parent(path), contract)
+    for key in place.names if isinstance(holder, dict) else ():
+        free = key not in holder and authority.denial(child(parent(path), key)) is None
+        if free and place.member(key, holder).accepts(value):
+            yield key
+
+
+def other_levels(contract_type: ContractType, contract: Json, path: str) -> dict[str, str]:
+    """Where an unknown key could stand as it is, one level up or down: pointers, by label."""
+    authority, privacy = authority_of(contract_type, Tier.MICRO_PATCH), contract_type.privacy
+    here, key = parent(path), split(path)[-1]
+    found = {}
+    for holder in _holders(contract_type, contract, path):
+        if privacy and privacy.reaches(child(holder, key)):
+            return {}  # the value would be shown, though it is private where it belongs
+        changed = holder if get(contract, holder) is MISSING else child(holder, key)
+        if authority.denial(changed) is None:
+            inside = holder != "" and parent(holder) == here
+            label = f"{split(holder)[-1]}.{key}" if inside else f"{key}, one level up"
+            found[label] = child(holder, key)
+    # Offered some of the places, a model would pick one even if the right one is not among them.
+    return found if len(found) <= _MOST_PLACES else {}
+
+
+def _holders(contract_type: ContractType, contract: Json, path: str) -> Iterator[str]:
+    """The objects that take the key: one around its own, or one beside it, even if absent."""
+    outline, here = contract_type.outline, parent(path)
+    key, value, own = split(path)[-1], get(contract, path), get(contract, here)
+    if not isinstance(own, dict):
+        return
+    outer = [each for each in lineage(here)[1:3] if isinstance(get(contract, each), dict)]
+    for holder in outer[:1]:
+        if _takes(outline.place(holder, contract), get(contract, holder), key, value):
+            yield holder
+    place = outline.place(here, contract)
+    for name in place.names:
+        inner = own.get(name, MISSING)
+        if name == key or not (inner is MISSING or isinstance(inner, dict)):
+            continue
+        below = place.member(name, own)
+        if _takes(below, {} if inner is MISSING else inner, key, value):
+            yield child(here, name)
+
+
+def _takes(place: SchemaNode, holder: dict[str, Json], key: str, value: Json) -> bool:
+    """A map of plain values, such as `env`, has room for any stray key, so it does not count."""
+    if key in holder or "object" not in place.types:
+        return False
+    if key not in place.names and not (
+        isinstance(value, dict | list) and place.describes(key, holder)
+    ):
+        return False
+    return place.member(key, holder).accepts(value)
+
+
+def moved(contract: Json, path: str, to: str) -> list[Operation]:
+    """The operations that move a key. Its new object is made first, if it is not there."""
+    move: Operation = {"op": "move", "from": path, "path": to}
+    if get(contract, parent(to)) is MISSING:
+        return [{"op": "add", "path": parent(to), "value": {}}, move]
+    return [move]
+
+
+def is_removable(contract_type: ContractType, contract: Json, path: str) -> bool:
+    """Whether `remove` covers a key that is there, and the schema can do without it."""
+    holder = get(contract, parent(path))
+    if not (path and isinstance(holder, dict) and (key := split(path)[-1]) in holder):
+        return False
+    if not covered(authority_of(contract_type, Tier.MICRO_PATCH).remove, path):
+        return False
+    place = contract_type.outline.place(parent(path), contract)
+    return key not in place.names or not place.requires(key, holder)
+
+
+def has_remedy(contract_type: ContractType, contract: Json, path: str) -> bool:
+    """Whether an unknown key could be moved or removed."""
+    return (
+        is_removable(contract_type, contract, path)
+        or next(absent_keys(contract_type, contract, path), None) is not None
+        or bool(other_levels(contract_type, contract, path))
+    )
+
+
+def surplus_keys(contract_type: ContractType, contract: Json, path: str) -> list[str]:
+    """For an object that fits several forms at once, each key without which it would fit one."""
+    value, place = get(contract, path), contract_type.outline.place(path, contract)
+    telling = {key for form in place.flat for key in forms.required_keys(form)}
+    return [
+        key
+        for key in value
+        if key in telling
+        and place.accepts({name: item for name, item in value.items() if name != key})
+    ]
+
+
+def lacking_keys(contract_type: ContractType, contract: Json, path: str) -> list[list[str]]:
+    """For an object that fits no form, the keys that each form still needs."""
+    value, place = get(contract, path), contract_type.outline.place(path, contract)
+    lacking = {
+        tuple(sorted(forms.required_keys(form) - value.keys())): None
+        for form in place.flat
+        if "object" in forms.types(form)
+        and not any(False in forms.of_property(form, key) for key in value)
+    }
+    return [] if () in lacking else list(map(list, lacking))

@@ -1,0 +1,268 @@
+"""The default narrowing: one named target for each root cause, with the slice around it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from ....schemas.contract_type import ContractType
+from ....schemas.identity import Table
+from ....schemas.issue import Issue
+from ....schemas.json.pointer import (
+    child,
+    get,
+    label,
+    leaves,
+    lineage,
+    members,
+    overlaps,
+    parent,
+    split,
+    within,
+)
+from ....schemas.json.values import MISSING, Json, dumps
+from ....schemas.json_schema.schema_index import Outline
+from ....schemas.json_schema.unions import UNION_CODES
+from ....schemas.json_schema.wording import MAX_OPTIONS
+from ....schemas.references import References
+from ....schemas.target import CLOSEST, Target
+from ....schemas.text.spelling import closest
+from ...guards.change import key_of
+from ...guards.planted_text import gives_orders
+from ...round import Round
+from ..size import cut, size_of
+from .cap import capped, fits_whole
+from .keys import absent_keys, is_removable, lacking_keys, other_levels, surplus_keys
+from .passages import as_text
+
+_MAX_FACTS = 8
+_MAX_NAME = 64
+_MAX_MOVED = 160
+_MAX_KEYS = 400  # in bytes
+_PLAIN_NAME = re.compile(r"[\w.-]{1,24}", re.ASCII)
+
+
+def narrow(round: Round, contract: Json) -> list[Target]:
+    """A target for each cause that can be shown within the cap."""
+    contract_type, issues = round.contract_type, round.issues
+    request = as_text(round.case.input.context.get("request"))
+    references = (
+        References(contract_type.spec.references, contract)
+        if contract_type.spec.references
+        else None
+    )
+    by_target: dict[str, list[Issue]] = {}
+    paths = {issue.target for issue in issues}
+    for issue in issues:
+        by_target.setdefault(_outermost(issue.target, paths), []).append(issue)
+    targets: dict[str, Target] = {}
+    for path, own in by_target.items():
+        name = stem = _title(contract_type.outline, contract, path) or _name(
+            contract, path, references
+        )
+        number = len(targets)
+        while name in targets:
+            name = f"{stem}_{(number := number + 1)}"
+        bare = Target(name, path, tuple(own), False, (), {})
+        if bare.unknown:
+            target: Target | None = _for_key(contract_type, contract, bare)
+        elif _is_large_union(contract_type, contract, bare):
+            target = _for_members(contract_type, contract, bare, references)
+        else:
+            target = _for_value(contract_type, contract, bare, references)
+        if target:
+            # Taking a value away would quiet a rule, and hide what the rule found.
+            optional = bare.unknown or not round.case.shaped
+            targets[name] = replace(
+                target,
+                request=_to_show(contract_type, request, target),
+                removable=optional and is_removable(contract_type, contract, path),
+            )
+    return list(targets.values())
+
+
+def _for_value(
+    contract_type: ContractType, contract: Json, bare: Target, references: References | None
+) -> Target | None:
+    outline, path = contract_type.outline, bare.path
+    choices = outline.choices(path, contract)
+    facts, needed = _facts(contract, path, bare.issues, bool(choices))
+    if _title(outline, contract, path) and not any(issue.evidence for issue in bare.issues):
+        others = {key: child(parent(path), key) for key in facts if key != split(path)[-1]}
+        titles = {key: _title(outline, contract, at) for key, at in others.items()}
+        if len(titled := {titles.get(key) or key: v for key, v in facts.items()}) == len(facts):
+            facts = titled
+    facts = entries(outline, contract, path) | facts
+    if references:
+        facts |= {k: v for k, v in _neighbours(references, contract, path) if k not in facts}
+    for pattern, resolver in contract_type.resolvers.items():
+        if isinstance(resolver, Table) and overlaps(pattern, path):
+            facts[f"known values of {split(pattern)[-1]}"] = list(resolver.identities)
+    whole = replace(bare, schema=outline.at(path, contract), choices=choices, facts=facts)
+    whole = replace(whole, description=_described(outline, contract, path, whole.schema))
+    target, value = capped(whole, needed), get(contract, path)
+    if target and not target.choices and isinstance(value, str) and outline.offered(path, contract):
+        # A model may know a schema's long list, such as the currencies, but never one of these.
+        hint = {CLOSEST: closest(value, choices, MAX_OPTIONS)}
+        return capped(replace(whole, facts=hint | facts), [*hint, *needed]) or target
+    return target
+
+
+def _for_key(contract_type: ContractType, contract: Json, bare: Target) -> Target:
+    """The value moves untouched, so the start of a long one is enough to show."""
+    path, value = bare.path, get(contract, bare.path)
+    if size_of(value) > _MAX_MOVED:
+        value = cut(value if isinstance(value, str) else dumps(value).decode(), _MAX_MOVED)
+    outline, free = contract_type.outline, list(absent_keys(contract_type, contract, path))
+    if size_of(free) > _MAX_KEYS and outline.offered(path, contract):
+        free = closest(split(path)[-1], free, MAX_OPTIONS)
+    absent = {key: _described(outline, contract, child(parent(path), key)) for key in free}
+    question = f"{label(path)} is not allowed. Does it mean another key, or should it go?"
+    issues = tuple(replace(issue, question=issue.question or question) for issue in bare.issues)
+    elsewhere = other_levels(contract_type, contract, path)
+    facts = entries(outline, contract, path) | {cut(split(path)[-1], _MAX_MOVED): value}
+    return replace(bare, issues=issues, facts=facts, absent=absent, elsewhere=elsewhere)
+
+
+def entries(outline: Outline, contract: Json, path: str) -> dict[str, Json]:
+    """For a name with offered options, the key of each map's entry that holds it, such as its job.
+
+    The entry's key is often all that says which option is meant.
+    """
+    if not outline.offered(path, contract):
+        return {}
+    found = [
+        at
+        for at in sorted(lineage(path), key=len)[1:-1]
+        if all(isinstance(get(contract, each), dict) for each in (at, parent(at)))
+        and split(at)[-1] not in outline.names(parent(at), contract)
+    ]
+    return {
+        f"entry of {cut(key_of(parent(at)), _MAX_NAME)}": cut(split(at)[-1], _MAX_NAME)
+        for at in [at for at in found if parent(at)] or found
+    }
+
+
+def _is_large_union(contract_type: ContractType, contract: Json, bare: Target) -> bool:
+    """Whether it is an object that does not fit just one form, and is too large to write again."""
+    value = get(contract, bare.path)
+    if not (isinstance(value, dict) and all(i.code in UNION_CODES for i in bare.issues)):
+        return False
+    return not fits_whole(contract_type.outline.at(bare.path, contract), value)
+
+
+def _for_members(
+    contract_type: ContractType, contract: Json, bare: Target, references: References | None
+) -> Target | None:
+    """Asks which key should go, or which should be added. The other members stay as they are."""
+    path, outline = bare.path, contract_type.outline
+    if surplus := surplus_keys(contract_type, contract, path):
+        surplus = [k for k in surplus if is_removable(contract_type, contract, child(path, k))]
+        if not surplus:
+            return None
+        question = f"{label(path)} may not have all of these keys. Which one should go?"
+        target = replace(bare, schema={"enum": surplus}, surplus=surplus)
+    elif lacking := lacking_keys(contract_type, contract, path):
+        question = f"{label(path)} lacks a key. Give only what must be added."
+        forms = [
+            {
+                "type": "object",
+                "properties": {key: outline.at(child(path, key), contract) for key in keys},
+                "required": keys,
+            }
+            for keys in lacking
+        ]
+        target = replace(bare, schema={"anyOf": forms}, gains=True)
+    else:
+        return _for_value(contract_type, contract, bare, references)
+    issues = tuple(replace(issue, question=question) for issue in bare.issues)
+    return capped(replace(target, issues=issues, facts=scalars(get(contract, path))), ())
+
+
+def _described(outline: Outline, contract: Json, path: str, schema: Json = None) -> str:
+    """A list's item that has no description goes by the list's. `schema` is its own, if at hand."""
+    note = (schema or outline.at(path, contract)).get("description")
+    if not note and path and isinstance(get(contract, parent(path)), list):
+        return _described(outline, contract, parent(path))
+    return str(note or "")
+
+
+def _to_show(contract_type: ContractType, request: str, target: Target) -> str:
+    """The request, unless it is among the facts. A line that gives the model orders stays out."""
+    if any(request == leaf for _, leaf in leaves(target.facts)):
+        return ""
+    policy, key = contract_type.policy.micro_patch, key_of(target.path)
+    if not (policy and "planted_text" in policy.guards and gives_orders(request, key)):
+        return request
+    lines = [line for line in request.splitlines() if not gives_orders(line, key)]
+    return "" if gives_orders(rest := "\n".join(lines), key) else rest.strip()
+
+
+def _outermost(path: str, paths: set[str]) -> str:
+    outermost = path
+    while path:
+        path = parent(path)
+        outermost = path if path in paths else outermost
+    return outermost
+
+
+def _title(outline: Outline, contract: Json, path: str) -> str:
+    """A tuple's member has no key to go by, but its schema may have a title."""
+    if not (path and isinstance(get(contract, parent(path)), list)):
+        return ""
+    if not outline.place(parent(path), contract).keywords("prefixItems"):
+        return ""
+    title = "_".join(min(outline.place(path, contract).titles, default="").split())
+    return title if len(title) <= _MAX_NAME and title.isprintable() else ""
+
+
+def _name(contract: Json, path: str, references: References | None) -> str:
+    """The target's key; with its item's own name, which no repair shifts, where there is one."""
+    stem = next((key for key in reversed(split(path)) if not key.isdigit()), "value")
+    if not stem or len(stem) > _MAX_NAME or not stem.isprintable():
+        stem = "value"
+    if references is None:
+        return stem
+    item = references.item_at(path)
+    name = item[1] if item else get(contract, child(parent(path), "id"))
+    plain = isinstance(name, str | int) and _PLAIN_NAME.fullmatch(str(name)) and name != stem
+    return f"{stem}_of_{name}" if plain else stem
+
+
+def _facts(
+    contract: Json, path: str, issues: Sequence[Issue], listed: bool
+) -> tuple[dict[str, Json], list[str]]:
+    """The rules' evidence or else the values beside the target; and those that may not be cut."""
+    if evidence := {name: value for issue in issues for name, value in issue.evidence.items()}:
+        return evidence, list(evidence)
+    facts = scalars(get(contract, parent(path)))
+    key, value = (split(path) or ("value",))[-1], get(contract, path)
+    if value is MISSING or value is None:
+        return facts, []
+    # Any part of a wrong value may hint at the right option, but a text must be rewritten whole.
+    return facts | {key: value}, [] if listed and isinstance(value, str) else [key]
+
+
+def scalars(item: Json) -> dict[str, Json]:
+    scalars = ((str(k), v) for k, v in members(item) if not isinstance(v, dict | list | None))
+    return dict(islice(scalars, _MAX_FACTS))
+
+
+def _neighbours(references: References, contract: Json, path: str) -> Iterator[tuple[str, Json]]:
+    """The items one reference away from the item that holds `path`, each under a label."""
+    named = references.item_at(path)
+    home = named[0] if named else None
+    seen: set[str] = set()
+    for link in references.links:
+        inside = within(link.path, home) if home else within(path, link.holder)
+        if inside and link.item and link.item not in seen and link.path != path:
+            seen.add(link.item)
+            role = " ".join(split(link.path)[len(split(link.holder)) :])
+            yield f"{role} item", scalars(get(contract, link.item))
+    referring = (link for link in references.links if home and link.item == home)
+    for number, link in enumerate(islice(referring, _MAX_FACTS), 1):
+        yield f"referred to by ({number})", _referrer(get(contract, link.holder), link.name)
+
+
+def _referrer(item: Json, name: Json) -> Mapping[str, Json]:
+    return {key: "(this item)" if v == name else v for key, v in scalars(item).items()}

@@ -1,0 +1,128 @@
+"""The default patcher: a small model answers for named targets, and code writes the patch.
+
+Unknown keys are asked about first, since one that moves may fill a key that is missing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ....schemas.issue import Issue, Refused
+from ....schemas.json.pointer import child, get, parent
+from ....schemas.json.values import Json, same, show
+from ....schemas.model import ModelRequest
+from ....schemas.patch import Operation, Tier
+from ....schemas.target import Target
+from ...applier.rfc6902 import set_value
+from ...round import Round
+from ..dialogue import ANY_OBJECT, Abstained, Dialogue, Talk, abstained, feedback, read_reply
+from .form import constraints, options
+from .keys import moved
+from .prompt import DROP, Question, fates, reply_key
+
+_TOO_LARGE = "what a small model would need to see does not fit in 2 KB"
+
+
+def ask_for_values(round: Round, targets: Sequence[Target]) -> Dialogue:
+    patch: list[Operation] = []
+    for unknown in (True, False):
+        filled = {operation["path"] for operation in patch}
+        asked = [t for t in targets if t.unknown == unknown and t.path not in filled]
+        answers = yield from _answers(round, asked)
+        if isinstance(answers, Abstained | Refused):
+            return answers
+        if not round.second:  # a second answer is only compared with the first
+            if unsure := [target for target in asked if answers[target.name] is None]:
+                return abstained(unsure)
+            if misfits := [t for t in asked if not _fits(round, t, answers[t.name])]:
+                return Refused(tuple(map(_misfit, misfits)))
+        for target in asked:
+            patch += [
+                op for op in _operations(round, target, answers[target.name]) if op not in patch
+            ]
+        if len({operation["path"] for operation in patch}) < len(patch):
+            return abstained(asked, "the model gave two unknown keys the same meaning")
+    return patch
+
+
+def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abstained | Refused]:
+    """One request for all the targets if they fit together, and otherwise one for each."""
+    if not targets:
+        return {}
+    case = round.case
+    told = () if round.second else feedback(case, Tier.MICRO_PATCH)
+    whole = Question(case.contract, targets, case.shaped, told, round.second, round.type)
+    requests = [(targets, _request(whole))]
+    if requests[0][1] is None:
+        requests = [([each], _request(replace(whole, targets=[each]))) for each in targets]
+    answers: dict[str, Json] = {}
+    former = None if targets[0].unknown else whole.former()
+    for group, request in requests:
+        if request is None or any(other is None for _, other in requests):
+            return abstained(targets, _TOO_LARGE)
+        given = read_reply((yield replace(request, former=former)), ANY_OBJECT)
+        if isinstance(given, Refused):
+            return given
+        names = [target.name for target in group]
+        given = _by_name(case.contract, group, given) if isinstance(given, dict) else {}
+        if not set(names) <= given.keys() <= {target.name for target in targets}:
+            keys = ", ".join(map(reply_key, group))
+            message = f"expected a JSON object with exactly the keys {keys}"
+            return Refused((Issue("bad_reply", "", message),))
+        answers |= {name: given[name] for name in names}
+    return answers
+
+
+def _request(question: Question) -> ModelRequest | None:
+    """No call is spent on an answer that the second question could not confirm."""
+    if question.second or replace(question, told=(), second=True).request():
+        return question.request()
+    return None
+
+
+def _by_name(contract: Json, targets: Sequence[Target], given: dict[str, Json]) -> dict[str, Json]:
+    """A reply may also use an unknown key's own name, or put its value under the key it means."""
+    names = {reply_key(target): target.name for target in targets}
+    if len(renamed := {names.get(key, key): value for key, value in given.items()}) == len(given):
+        given = renamed
+    for target in (target for target in targets if target.name not in given):
+        value = get(contract, target.path)
+        for key in [k for k in target.absent if k in given and same(given[k], value)][:1]:
+            given = {k: v for k, v in given.items() if k != key} | {target.name: key}
+    return given
+
+
+def _fits(round: Round, target: Target, answer: Json) -> bool:
+    if target.removable and answer == DROP:
+        return True
+    if target.unknown or target.surplus:
+        return isinstance(answer, str) and answer in (target.surplus or fates(target))
+    if target.gains:
+        present = get(round.case.contract, target.path)
+        if not isinstance(answer, dict) or not same(
+            present, {k: (present | answer)[k] for k in present}
+        ):
+            return False
+        answer = present | answer
+    return round.contract_type.outline.accepts(target.path, answer, round.case.contract)
+
+
+def _operations(round: Round, target: Target, answer: Json) -> list[Operation]:
+    contract, path = round.case.contract, target.path
+    if target.removable and answer == DROP:
+        return [{"op": "remove", "path": path}]
+    if not (target.unknown or target.surplus or target.gains):
+        return [set_value(contract, path, answer)]
+    if not _fits(round, target, answer):
+        return []
+    if target.gains:
+        return [set_value(contract, path, get(contract, path) | answer)]
+    if target.surplus:
+        return [{"op": "remove", "path": child(path, answer)}]
+    return moved(contract, path, target.elsewhere.get(answer) or child(parent(path), answer))
+
+
+def _misfit(target: Target) -> Issue:
+    if target.unknown:
+        return Issue("bad_value", target.path, f"expected {options(fates(target))}")
+    wanted = show(constraints(target.schema), 200)
+    return Issue("bad_value", target.path, f"the value does not fit {wanted}")

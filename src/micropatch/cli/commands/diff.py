@@ -1,0 +1,173 @@
+"""`micropatch diff`: what a new version of the types permits, and what it would have done."""
+
+import sys
+from dataclasses import replace
+from datetime import datetime
+
+import click
+from click.core import ParameterSource
+
+from ...inbox.resubmit import obstacle
+from ...outcomes.diff import words
+from ...outcomes.diff.code_changes import compare_types
+from ...outcomes.diff.compare import Comparison
+from ...outcomes.diff.tally import Tally
+from ...schemas.errors import MicropatchError
+from ...schemas.json.values import Json, dumps
+from ...schemas.outcome import Outcome
+from ...schemas.submission import Submission
+from ...streams.files.outcomes import Damaged
+from ...streams.files.submissions import Rejected
+from ...streams.kafka.client.cluster import Cluster
+from ...streams.loader import load_types
+from ..inputs import FILE
+from ..kafka_options import kafka_options
+from ..options import context_option, option
+from ..output import print_json
+from ..progress import Progress
+from ..selection import Selection, moment
+from ..terminal import plain
+from ..traffic import Past, in_file, on_topic, opened
+
+MAX_COMPLAINTS = 20
+
+
+@click.command(
+    "diff",
+    epilog="""\b
+Examples:
+  micropatch diff order.yaml order-next.yaml
+  micropatch diff released/types/ types/ outcomes.jsonl --json
+  micropatch diff released/types/ types/ --broker localhost:9092 --since 2d
+""",
+)
+@click.argument("old", type=click.Path())
+@click.argument("new", type=click.Path())
+@click.argument("files", nargs=-1, type=FILE)
+@option("--lines", is_flag=True, help="The files hold one model output, or one event, a line.")
+@context_option
+@option("--finish-reason", metavar="REASON", help="Why the model stopped, where no input says.")
+@option(
+    "--since", callback=moment, metavar="TIME", help="Start here: an age such as 2h, or a time."
+)
+@option("--until", callback=moment, metavar="TIME", help="Stop before this, in the same form.")
+@option(
+    "--examples",
+    type=click.IntRange(0, 10_000),
+    default=3,
+    show_default=True,
+    help="How many inputs to name in each group.",
+)
+@option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@kafka_options
+def command(
+    old: str,
+    new: str,
+    files: tuple[str, ...],
+    lines: bool,
+    context: dict[str, Json],
+    finish_reason: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    examples: int,
+    as_json: bool,
+    cluster: Cluster,
+) -> None:
+    """Compare two versions of the types, each as --type takes it. No model is called.
+
+    It names each place where authority got wider or narrower. A change of schema or of your code
+    counts as wider unless it is shown to be harmless. Given files of outcomes or submissions, or
+    --broker for the input topic, it also runs each input under both versions.
+
+    The exit status is 1 if authority widens, an input is newly accepted or newly fails, an accepted
+    contract changes or a record is damaged.
+    """
+    from_topic = _reads_topic(files)
+    if since and until and since >= until:
+        raise click.UsageError("--since must be earlier than --until")
+    before, after = load_types([old]), load_types([new])
+    tally = Tally(compare_types(before, after, (old, new)), examples)
+    span = Selection(since=since, until=until)
+    base = Submission(None, context=context, finish_reason=finish_reason)
+    with Progress("records read") as progress:
+        run = _Run(Comparison(before, after), tally, progress, base)
+        for name, stream in opened(files, progress):
+            for past in in_file(stream, name, cluster.layout, lines=lines):
+                if isinstance(past, Submission) and (since or until):
+                    raise MicropatchError(
+                        f"{past.source}: a submission has no time, so leave out --since and --until"
+                    )
+                if not isinstance(past, Outcome) or span.spans(past.time):
+                    run.take(past)
+        if from_topic:
+            from ...streams.kafka.client.lifetime import run_quietly
+
+            run_quietly(on_topic(cluster, span, run.take))
+        traffic = from_topic or bool(files)
+        if run.complaints > MAX_COMPLAINTS:
+            progress.say(f"{run.complaints - MAX_COMPLAINTS:,} more records could not be read.")
+        if traffic and not tally.counts:
+            progress.say("No input was compared, so this shows nothing about the traffic.")
+    if as_json:
+        print_json(dumps(tally.figures()))
+    else:
+        click.echo("\n".join(map(plain, words.lines(tally, traffic=traffic))).encode())
+    sys.exit(1 if tally.objections() else 0)
+
+
+def _reads_topic(files: tuple[str, ...]) -> bool:
+    source = click.get_current_context().get_parameter_source
+    if files:
+        if source("broker") is ParameterSource.COMMANDLINE:
+            raise click.UsageError("give files or --broker, not both")
+        return False
+    about_traffic = ("prefix", "topic_names", "since", "until")
+    return source("broker") is not ParameterSource.DEFAULT or any(
+        source(name) is ParameterSource.COMMANDLINE for name in about_traffic
+    )
+
+
+class _Run:
+    def __init__(
+        self, comparison: Comparison, tally: Tally, progress: Progress, base: Submission
+    ) -> None:
+        self._comparison, self._tally, self._progress = comparison, tally, progress
+        self._base = base
+        self.complaints = 0
+
+    def take(self, past: Past) -> None:
+        tally = self._tally
+        self._progress.advance()
+        if isinstance(past, Damaged):
+            tally.damaged += 1
+            self._complain(str(past))
+            return
+        if isinstance(past, Rejected):
+            tally.skipped["no_input"] += 1
+            self._complain(f"{past.submission.source}: {past.issue.message}")
+            return
+        recorded, submission = (past, past.input) if isinstance(past, Outcome) else (None, past)
+        if submission.resubmission:
+            tally.skipped["resubmitted"] += 1
+        elif submission.raw is None or (
+            recorded and not submission.envelope and obstacle(recorded)
+        ):
+            tally.skipped["no_input"] += 1
+        elif difference := self._comparison.of(self._filled(submission), recorded):
+            tally.add(difference, submission.id, submission.source)
+        else:
+            tally.skipped["unknown_type"] += 1
+
+    def _complain(self, message: str) -> None:
+        self.complaints += 1
+        if self.complaints <= MAX_COMPLAINTS:
+            self._progress.say(message)
+
+    def _filled(self, submission: Submission) -> Submission:
+        base = self._base
+        if not (base.context or base.finish_reason):
+            return submission
+        finish_reason = submission.finish_reason or base.finish_reason
+        return replace(
+            submission, context=base.context | submission.context, finish_reason=finish_reason
+        )

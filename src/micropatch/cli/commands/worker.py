@@ -1,0 +1,197 @@
+"""`micropatch worker`: the gate, on Kafka."""
+
+import asyncio
+import contextlib
+import gc
+import re
+import signal
+import sys
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from ...schemas.case import Stage
+from ...streams.kafka.client.cluster import Cluster
+from ..kafka_options import kafka_options
+from ..options import MODEL_FLAGS, model_options, open_models, option, type_option
+from ..selection import moment
+from ..terminal import plain_json
+
+if TYPE_CHECKING:
+    from ...streams.kafka.worker.worker import Worker
+
+
+def _stages(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> list[Stage]:
+    names = " ".join(given).replace(",", " ").split()
+    if unknown := [name for name in names if name not in list(Stage)]:
+        raise click.BadParameter(f"no stage {unknown[0]!r}; expected some of {', '.join(Stage)}")
+    return [stage for stage in Stage if stage in names or not given]
+
+
+def _http(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> tuple[str, int] | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"(?:\[?(.+?)\]?:)?([0-9]{1,5})", text)
+    if not found or not 0 < int(found[2]) < 65536:
+        raise click.BadParameter(f"expected PORT or HOST:PORT, got {text!r}")
+    return found[1] or "127.0.0.1", int(found[2])
+
+
+def _start(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> str | datetime | None:
+    if text is not None and text.lower() in ("oldest", "newest"):
+        return text.lower()
+    try:
+        return moment(context, parameter, text)
+    except click.BadParameter as error:
+        advice = error.message.removeprefix("expected ")
+        raise click.BadParameter(f"expected oldest, newest, {advice}") from None
+
+
+@click.command(
+    "worker",
+    epilog="""\b
+Examples:
+  micropatch worker --type analysis --broker localhost:9092
+  micropatch worker --type types/ --patch-model openai:gpt-6-luna --http 9464
+  micropatch worker --type types/ --patch-model openai:gpt-6-luna --stages micro-patch
+""",
+)
+@type_option
+@model_options
+@option(
+    "--stages",
+    multiple=True,
+    callback=_stages,
+    metavar="STAGE,...",
+    help=f"Run only these of: {', '.join(Stage)}.",
+)
+@option(
+    "--start",
+    callback=_start,
+    metavar="oldest|newest|TIME",
+    help="Where a gate with no offsets starts to read. Needed if its output topics have records.",
+)
+@option(
+    "--inline",
+    is_flag=True,
+    help="Take the steps that need no model in one transaction, skipping the topics between them.",
+)
+@option(
+    "--concurrency",
+    type=click.IntRange(1, 256),
+    default=16,
+    show_default=True,
+    help="The most calls in flight for each of the two model stages.",
+)
+@option(
+    "--processes",
+    type=click.IntRange(1, 256),
+    default=4,
+    show_default=True,
+    help="The child processes that take the steps.",
+)
+@option(
+    "--rule-timeout",
+    type=click.FloatRange(0.1, 86_400),
+    default=30,
+    show_default=True,
+    metavar="SECONDS",
+    help="For one call of a rule or resolver, with as much again for each MiB of the record.",
+)
+@option(
+    "--rule-memory",
+    type=click.IntRange(50),
+    metavar="MB",
+    help="How much a child process may grow.  [default: 2048, or a third of all memory if less]",
+)
+@option(
+    "--http",
+    callback=_http,
+    metavar="[HOST:]PORT",
+    help="Serve /livez, /readyz and /metrics, on loopback unless a host is given.",
+)
+@option(
+    "--partitions",
+    type=click.IntRange(1, 10_000),
+    default=6,
+    show_default=True,
+    help="For each topic that has to be created.",
+)
+@option(
+    "--replication",
+    type=click.IntRange(1, 100),
+    help="For each topic that has to be created.  [default: 3, or all the brokers if fewer]",
+)
+@option(
+    "--retention",
+    type=click.IntRange(1, 36_500),
+    metavar="DAYS",
+    help="For each topic that has to be created.  [default: 7, and no limit for `failed`]",
+)
+@kafka_options
+def command(
+    types: tuple[str, ...],
+    stages: list[Stage],
+    start: Literal["oldest", "newest"] | datetime | None,
+    inline: bool,
+    concurrency: int,
+    processes: int,
+    rule_timeout: float,
+    rule_memory: int | None,
+    http: tuple[str, int] | None,
+    partitions: int,
+    replication: int | None,
+    retention: int | None,
+    cluster: Cluster,
+    **models: Any,
+) -> None:
+    """Give each record on contracts.generated one verdict: contracts.accepted or contracts.failed.
+
+    It creates the topics that are missing, logs JSON lines to stderr, and runs until SIGTERM or
+    Ctrl-C. Start more workers to share the load.
+    """
+    from ...streams.kafka.client.lifetime import run_quietly
+    from ...streams.kafka.client.topics import TopicPlan
+    from ...streams.kafka.worker.logs import log_stray, log_to_stderr
+    from ...streams.kafka.worker.worker import FlowSpec, Settings, Worker
+
+    flow = FlowSpec(types, open_models(**models), MODEL_FLAGS)
+    topics = TopicPlan(partitions, replication, retention)
+    settings = Settings(
+        stages=stages,
+        inline=inline,
+        topics=topics,
+        concurrency=concurrency,
+        http=http,
+        start=start,
+        processes=processes,
+        rule_seconds=rule_timeout,
+        rule_megabytes=rule_memory,
+    )
+    gc.freeze()  # or the collector would walk every loaded module now and then
+    log_to_stderr(plain_json if sys.stderr.isatty() else str)
+    run_quietly(_until_signalled(Worker(cluster, flow, settings)), log_stray)
+
+
+async def _until_signalled(worker: "Worker") -> None:
+    from ...streams.kafka.worker.logs import log
+
+    running = asyncio.create_task(worker.run())
+    loop = asyncio.get_running_loop()
+
+    def stop() -> None:
+        if not running.cancelling():  # a second signal must not cut the orderly stop short
+            log("info", "stopping")
+            running.cancel()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+    with contextlib.suppress(asyncio.CancelledError):
+        await running

@@ -1,0 +1,65 @@
+"""The files named on a command line, read as submissions, with progress on a terminal."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+import click
+
+from ..schemas.submission import Submission
+from ..streams.files.submissions import Rejected, read_lines, read_submissions, read_whole
+from .terminal import plain
+
+FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+_LINE_FILES = (".jsonl", ".ndjson")
+
+
+def name_of(path: str) -> str:
+    return "stdin" if path == "-" else click.format_filename(path)
+
+
+def is_stdout(path: str | Path) -> bool:
+    try:
+        found = os.fstat(sys.stdin.fileno()) if path == "-" else Path(path).stat()
+        output = os.fstat(sys.stdout.fileno())
+        return stat.S_ISREG(found.st_mode) and os.path.samestat(output, found)
+    except (OSError, ValueError):  # stdout is no file at all
+        return False
+
+
+def read_inputs(
+    paths: Sequence[str], base: Submission, *, lines: bool, submissions: bool
+) -> Iterator[Submission | Rejected]:
+    if own := [path for path in paths if is_stdout(path)]:
+        raise click.UsageError(f"do not redirect into {name_of(own[0])}: it is one of the inputs")
+    for path in paths:
+        if submissions or lines or Path(path).suffix.lower() in _LINE_FILES:
+            with open_with_progress(path) as stream:
+                read = read_submissions if submissions else read_lines
+                yield from read(stream, name_of(path), base)
+        else:
+            with click.open_file(path, "rb") as stream:
+                yield read_whole(stream, name_of(path), base)
+
+
+@contextmanager
+def open_with_progress(path: str) -> Iterator[IO[bytes]]:
+    """Open a file or `-`. A bar shows on stderr where the results themselves are out of sight."""
+    with ExitStack() as stack:
+        stream: IO[bytes] = stack.enter_context(click.open_file(path, "rb"))
+        if sys.stderr.isatty() and not sys.stdout.isatty() and Path(path).is_file():
+            from rich.console import Console
+            from rich.markup import escape
+            from rich.progress import Progress
+
+            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            stream = stack.enter_context(bar).wrap_file(
+                stream,  # type: ignore[arg-type]
+                Path(path).stat().st_size,
+                description=escape(plain(name_of(path))),
+            )
+        yield stream

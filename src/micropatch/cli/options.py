@@ -1,0 +1,162 @@
+"""Options that several commands share. Every option also has a MICROPATCH_* variable."""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from ..router.flow import Flow
+from ..router.model_repair.models import SECOND, Settings
+from ..schemas.errors import MicropatchError
+from ..schemas.json.values import Json, parse_exact
+from ..schemas.model import Model, Price
+from ..schemas.patch import Tier
+from ..streams.loader import is_reference, load_types
+from ..streams.models import open_at
+from ..streams.models.recording import Recorder
+from ..streams.models.server import own_server
+
+F = TypeVar("F", bound=Callable[..., Any])
+MODEL_FLAGS = {
+    Tier.MICRO_PATCH: Settings("--patch-model", "--patch-price IN,OUT"),
+    Tier.RECONSIDERATION: Settings("--primary-model", "--primary-price IN,OUT"),
+    SECOND: Settings("--second-model", "--second-price IN,OUT"),
+}
+
+
+def option(*names: str, **settings: Any) -> Callable[[F], F]:
+    """`click.option`, with a variable named after the flag, such as MICROPATCH_PATCH_MODEL."""
+    flag = next(name for name in names if name.startswith("--")).split("/")[0]
+    variable = "MICROPATCH_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(*names, **{"envvar": variable, "show_envvar": True, **settings})
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for each in reversed(options):
+            function = each(function)
+        return function
+
+    return decorate
+
+
+def parse_price(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> Price | None:
+    if text is None:
+        return None
+    try:
+        price_in, price_out = map(float, text.split(","))
+    except ValueError:
+        price_in = price_out = math.nan
+    if not (0 <= price_in < math.inf and 0 <= price_out < math.inf):
+        raise click.BadParameter(f"expected two prices such as 0.15,0.60, got {text!r}")
+    return Price(price_in, price_out)
+
+
+def _context(context: click.Context, parameter: click.Parameter, text: str | None) -> Json:
+    try:
+        value = {} if text is None else parse_exact(text.encode())
+    except ValueError as error:
+        raise click.BadParameter(f"not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise click.BadParameter('expected a JSON object, such as {"today": "2026-08-09"}')
+    return value
+
+
+class TypeSource(click.Path):
+    """The variable is split like PATH, so a folder may hold spaces. `module:name` stays whole."""
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        sources: list[str] = []
+        for part in super().split_envvar_value(rv):
+            if sources and is_reference(sources[-1], part):
+                sources[-1] += f":{part}"
+            else:
+                sources.append(part)
+        return sources
+
+
+type_option = option(
+    "--type",
+    "types",
+    multiple=True,
+    required=True,
+    type=TypeSource(),
+    metavar="TYPE",
+    help="A contract type or tool set: a YAML file, a folder of them, a bundled name, or "
+    "module:name for one defined in Python. Repeatable.",
+)
+
+context_option = option(
+    "--context",
+    callback=_context,
+    metavar="JSON",
+    help="Facts for the rules and the repairs, such as today, timezone and request.",
+)
+
+json_option = option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too.")
+
+_MODELS = {
+    "patch": "Tier 2's small model: openai:NAME, anthropic:NAME or replay:FILE[#MODEL].",
+    "primary": "Tier 3's model, in the same form.",
+    "second": "A model that reads the request blind, to check repairs and `confirm` paths.",
+}
+
+
+def _options_of(role: str) -> Callable[[F], F]:
+    return together(
+        option(f"--{role}-model", metavar="MODEL", help=_MODELS[role]),
+        option(
+            f"--{role}-url",
+            metavar="URL",
+            help=f"Its own server, which gets no key but the one in {_key_variable(role)}.",
+        ),
+        option(
+            f"--{role}-price",
+            callback=parse_price,
+            metavar="IN,OUT",
+            help="Its price in dollars for a million tokens, in place of the listed one.",
+        ),
+    )
+
+
+def _key_variable(role: str) -> str:
+    """A key has no flag, since other users of a machine can read a command line."""
+    return f"MICROPATCH_{role.upper()}_KEY"
+
+
+second_model_options = _options_of("second")
+model_options = together(
+    *map(_options_of, _MODELS),
+    option(
+        "--record",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Append each model request and reply to this file, for replay:FILE.",
+    ),
+)
+
+
+def build_flow(types: Iterable[str], **model_options: Any) -> Flow:
+    """The flow that `type_option` and `model_options` describe."""
+    loaded, models = load_types(list(types)), open_models(**model_options)
+    patch, primary, second = (models.get(f"{role}_model") for role in _MODELS)
+    return Flow(loaded, patch, primary, second, settings=MODEL_FLAGS)
+
+
+def open_models(*, record: Path | None = None, **given: Any) -> dict[str, Model]:
+    """Those that `model_options` name, each under the keyword that `Flow` takes it by."""
+    models: dict[str, Model] = {}
+    for role in _MODELS:
+        if (spec := given.get(f"{role}_model")) is None:
+            continue
+        url, key = given.get(f"{role}_url"), os.environ.get(_key_variable(role))
+        server = own_server(url, key, f"--{role}-url", _key_variable(role))
+        model = open_at(spec, given.get(f"{role}_price"), server)
+        models[f"{role}_model"] = Recorder(model, record) if record else model
+    if record and not models:
+        raise MicropatchError("--record needs --patch-model, --primary-model or --second-model")
+    return models

@@ -1,0 +1,1 @@
+"""What stored outcomes show: `report`, `eval`, `diff` and `suggest`."""

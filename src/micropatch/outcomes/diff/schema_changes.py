@@ -1,0 +1,207 @@
+"""The differences between two versions of a type's schema, and which of them are harmless.
+
+The two schemas are walked side by side in their normalized form, so that moving a definition or
+reordering keys is no change. A difference counts as wider unless it is on this list:
+
+- An annotation, which is ignored.
+- A plain tightening that no repair can act on. Where a fix or a model may change the value, a
+  tighter schema gives it new issues to repair, and so changes what is accepted.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...router.applier.grants import authority_of
+from ...schemas.contract_type import ContractType
+from ...schemas.json.pointer import advance, child, split, spread
+from ...schemas.json.values import MISSING, Json, dumps, exactly, is_number, same, show
+from ...schemas.json_schema.dialect import DEFS, Schema, Sources, draft_of, map_subschemas
+from ...schemas.patch import Tier
+
+_ANNOTATIONS = {"$comment", "deprecated", "description", "example", "examples", "title"}
+_IGNORED = {"$defs", *_ANNOTATIONS}
+_UNORDERED = {"enum", "required", "type"}
+_LOWER_BOUNDS = {"exclusiveMinimum", "minItems", "minLength", "minProperties", "minimum"}
+_UPPER_BOUNDS = {"exclusiveMaximum", "maxItems", "maxLength", "maxProperties", "maximum"}
+_ASSERTIONS = {"enum", "format", "multipleOf", "pattern", "type", *_LOWER_BOUNDS, *_UPPER_BOUNDS}
+"""Adding one of these can only refuse more."""
+_KEEP_DIRECTION = {"$ref", "additionalProperties", "allOf", "anyOf", "items", "properties"}
+"""A schema is tighter if one below these is. Under `not`, `if` or `oneOf` it may be looser."""
+_READ_BY_FRAMING = {"additionalProperties", "maxItems", "maxProperties", "required", "type"}
+"""Framing uses these to decide whether a missing bracket has only one place to go."""
+_MARK: Schema = {}
+
+_Patterns = frozenset[tuple[str, ...]]
+
+
+class SchemaChange(NamedTuple):
+    """`path` points into the schema, as if each `$ref` were written out."""
+
+    is_wider: bool
+    path: str
+    change: str
+
+
+class _Reach(NamedTuple):
+    """The patterns that repairs may change and that are locked, from one place downwards."""
+
+    allowed: _Patterns
+    locked: _Patterns
+
+    @property
+    def repairable(self) -> bool:
+        return bool(self.allowed) and () not in spread(self.locked)
+
+    def below(self, key: str) -> "_Reach":
+        """`*` stands for any member, which only a lock on all of them covers."""
+        keys = {tail[0] for tail in spread(self.allowed) if tail} if key == "*" else {key}
+        allowed = spread(self.allowed) & {()}
+        allowed = allowed.union(*(advance(self.allowed, each) for each in keys))
+        return _Reach(allowed, (spread(self.locked) & {()}) | advance(self.locked, key))
+
+    def in_a_union(self) -> "_Reach":
+        """A tighter branch can send a value to another one, with issues at any of its keys."""
+        return _Reach(frozenset([()] if self.repairable else []), frozenset())
+
+
+def repairable_patterns(contract_type: ContractType) -> list[str]:
+    """Everything that some tier may change."""
+    tiers = (Tier.DETERMINISTIC, Tier.MICRO_PATCH, Tier.RECONSIDERATION)
+    return [pattern for tier in tiers for pattern in authority_of(contract_type, tier).allow]
+
+
+def schema_changes(old: ContractType, new: ContractType) -> Iterator[SchemaChange]:
+    if draft_of(old.shape.schema) != draft_of(new.shape.schema):
+        yield SchemaChange(True, "/$schema", "another draft of JSON Schema")
+    roots = Sources(old.shape.schema).normalized(), Sources(new.shape.schema).normalized()
+    definitions = [root.get("$defs", {}) for root in roots]
+    framing = new.policy.enabled and new.policy.framing
+    reach = _Reach(*(frozenset(map(split, p)) for p in (repairable_patterns(new), new.spec.locked)))
+    # A reach of None means that the direction of a change is unknown there.
+    pending: deque[tuple[Schema, Schema, str, _Reach | None]] = deque([(*roots, "", reach)])
+    seen = set()
+    while pending:
+        was, now, path, here = pending.popleft()
+        was, now = _target(was, definitions[0]), _target(now, definitions[1])
+        if (visit := (id(was), id(now), here)) in seen:
+            continue
+        seen.add(visit)
+        before, after = _keywords(was, definitions[0]), _keywords(now, definitions[1])
+        for keyword in before | after:
+            at = child(path, keyword)
+            one, other = before.get(keyword, MISSING), after.get(keyword, MISSING)
+            olds, news = _subschemas(keyword, one), _subschemas(keyword, other)
+            for key in olds | news:
+                inner = at if key is None else child(at, key)
+                if key in olds and key in news and (olds[key] is False) == (news[key] is False):
+                    place = path if keyword == "$ref" else inner
+                    pending.append((olds[key], news[key], place, _inside(here, keyword, key)))
+                else:
+                    pair = olds.get(key, MISSING), news.get(key, MISSING)
+                    yield _judged(inner, keyword, *pair, after, here, framing)
+            if not (olds or news or _equivalent(keyword, one, other)):
+                yield _judged(at, keyword, one, other, after, here, framing)
+
+
+def _target(node: Schema, definitions: dict[str, Schema]) -> Schema:
+    """The schema that a bare `$ref` stands for."""
+    for _ in definitions:  # a longer chain of references would be a circle
+        if not isinstance(node, dict) or node.keys() - _IGNORED != {"$ref"}:
+            break
+        node = definitions[node["$ref"].removeprefix(DEFS)]
+    return node
+
+
+def _keywords(node: Schema, definitions: dict[str, Schema]) -> dict[str, Json]:
+    """What a schema says, without annotations. A `$ref` holds its target."""
+    if not isinstance(node, dict):
+        return {} if node else {"not": True}
+    said = {keyword: value for keyword, value in node.items() if keyword not in _IGNORED}
+    if "const" in said and "enum" not in said:
+        said["enum"] = [said.pop("const")]
+    if "$ref" in said:
+        said["$ref"] = definitions[said["$ref"].removeprefix(DEFS)]
+    return said
+
+
+def _subschemas(keyword: str, value: Json) -> dict[str | int | None, Schema]:
+    """The schemas that a keyword holds, by name or by index, or under None if it is just one."""
+    if keyword == "$ref":
+        return {} if value is MISSING else {None: value}
+    marked = map_subschemas({keyword: value}, lambda _: _MARK)[keyword]
+    if marked is _MARK:
+        return {None: value}
+    if marked is value:
+        return {}
+    return dict(value) if isinstance(value, dict) else dict(enumerate(value))
+
+
+def _inside(reach: _Reach | None, keyword: str, key: str | int | None) -> _Reach | None:
+    if reach is None or keyword not in _KEEP_DIRECTION:
+        return None
+    if keyword in ("$ref", "allOf"):
+        return reach
+    if keyword == "anyOf":
+        return reach.in_a_union()
+    return reach.below("*" if key is None else str(key))
+
+
+def _equivalent(keyword: str, old: Json, new: Json) -> bool:
+    if keyword in _UNORDERED and old is not MISSING and new is not MISSING:
+        return _members(old) == _members(new)
+    if keyword in ("properties", "required"):
+        return old in (MISSING, [], {}) and new in (MISSING, [], {})
+    return same(old, new, loose_numbers=True)
+
+
+def _members(value: Json) -> set[bytes]:
+    listed = [] if value is MISSING else value if isinstance(value, list) else [value]
+    return set(map(dumps, listed))
+
+
+def _judged(
+    path: str,
+    keyword: str,
+    old: Json,
+    new: Json,
+    beside: dict[str, Json],
+    reach: _Reach | None,
+    framing: bool,
+) -> SchemaChange:
+    """One keyword's change. `beside` is the new schema that the keyword is in."""
+    if old is MISSING or new is MISSING:
+        change = f"added {show(new)}" if old is MISSING else f"removed {show(old)}"
+    else:
+        change = f"{show(old)} -> {show(new)}"
+    if keyword == "writeOnly" and new is True:
+        return SchemaChange(False, path, change)
+    if reach is None or not _tightens(keyword, old, new, beside):
+        return SchemaChange(True, path, change)
+    places = [reach]
+    if keyword == "required":
+        places = [reach.below(key) for key in new if old is MISSING or key not in old]
+    if any(place.repairable for place in places) or (framing and keyword in _READ_BY_FRAMING):
+        return SchemaChange(True, path, f"{change}: tighter, but a repair may act on it")
+    return SchemaChange(False, path, change)
+
+
+def _tightens(keyword: str, old: Json, new: Json, beside: dict[str, Json]) -> bool:
+    """Whether the keyword now plainly accepts nothing that it refused before."""
+    if new is MISSING:
+        return False
+    if keyword == "required":
+        # Naming a new key makes it a known one, and a respelled key is refused only while unknown.
+        added = _members(new) - _members(old)
+        return _members(old) <= _members(new) and added <= _members([*beside.get("properties", ())])
+    if keyword in ("additionalProperties", "uniqueItems"):
+        return new is (keyword == "uniqueItems")
+    if old is MISSING:
+        return keyword in _ASSERTIONS
+    if keyword == "type" and (old, new) == ("number", "integer"):
+        return True
+    if keyword in ("enum", "type"):
+        return _members(new) <= _members(old)
+    if keyword in _LOWER_BOUNDS | _UPPER_BOUNDS and is_number(old) and is_number(new):
+        return (exactly(new) > exactly(old)) == (keyword in _LOWER_BOUNDS)
+    return False

@@ -1,0 +1,211 @@
+"""All that a contract type declares, as a flat list of terms that can be compared one by one.
+
+The terms are found by walking the type's own model, so no key can be left out. `EFFECTS` only says
+which way a key points, and any change to a key that it does not list counts as a widening.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from pydantic import BaseModel
+
+from ...schemas.contract_type import ContractType
+from ...schemas.identity import Table, fold
+from ...schemas.json.pointer import covered, is_pointer
+from ...schemas.json.values import Json, dumps
+from ...schemas.json_schema.model_shape import ModelShape
+from ...schemas.text.spelling import respells
+
+
+class Effect(Enum):
+    """What more of a key does: a further entry, a higher number, or `true`."""
+
+    GRANTS = auto()
+    WITHHOLDS = auto()
+    UNORDERED = auto()
+    NOTHING = auto()
+
+
+_KEYS = {
+    Effect.GRANTS: """enabled framing yaml lossless convert enums aliases defaults casts
+        settle_names derived time_windows resolvers forced restore drop composed allow remove
+        tool_calls max_attempts max_operations failing_only usd calls seconds""",
+    Effect.WITHHOLDS: """locked private confirm closed rules references choices
+        guards min_confidence""",
+    # An alias of a key also makes that spelling an issue, so without it the key passes unread.
+    Effect.UNORDERED: "key_aliases",
+    Effect.NOTHING: "version name description schema_file model loop",
+}
+EFFECTS = {key: effect for effect, keys in _KEYS.items() for key in keys.split()}
+"""`schema_file`, `model` and `loop` only name things, which are compared by their content."""
+
+_CHECKS = ("resolvers", "derived", "time_windows")
+"""These also check their values, with repair on or off, and keep every model away from them."""
+_OWN_DEPTH = (
+    *("defaults", "derived", "time_windows", "key_aliases", "restore", "drop"),
+    *("references", "choices"),
+)
+"""A pattern under these keys names just the value there, and nothing below it."""
+_IN_ORDER = ("defaults", "convert", "derived")
+"""Under these keys an earlier entry acts first. So does an earlier alias of the same name."""
+_ANY_SPELLING = "in any letter case and spacing"
+_INSIDE = "changes to the valid values in a list or object that has an issue"
+_SEMANTIC = "changes to valid values for a semantic issue"
+_ANY = "changes to any valid value"
+_SCOPES = {None: [_SEMANTIC], True: [_INSIDE], False: [_ANY, _INSIDE, _SEMANTIC]}
+"""What tier 3 may do under each value of `failing_only`. None and True each permit something that
+the other does not."""
+_SETTLES = "as the answer to a resolver's question"
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """One entry under a key such as `repair.aliases`: where it holds, and what it says there.
+
+    `powers` are what it does beyond an entry that says the same. Terms with the same `contest`
+    may want the same value.
+    """
+
+    key: str
+    effect: Effect
+    path: str | None = None
+    what: str = ""
+    powers: frozenset[str] = frozenset()
+    contest: str | None = None
+
+    @property
+    def reaches_down(self) -> bool:
+        return self.key.rpartition(".")[2] not in _OWN_DEPTH
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """`settings` are the keys with a single value. `sections` are those that are in force."""
+
+    entries: list[Term]
+    settings: dict[str, Json]
+    sections: set[str]
+
+
+def effect_of(key: str) -> Effect:
+    return EFFECTS.get(key.rpartition(".")[2], Effect.UNORDERED)
+
+
+def terms_of(contract_type: ContractType, old_names: Mapping[str, str] = {}) -> Terms:
+    """A function in `old_names` is listed under the name given there."""
+    contract_type = _with_names(contract_type, old_names)
+    found = Terms([], {}, set())
+    _walk(contract_type, contract_type.spec, "", found)
+    for key in _CHECKS:
+        for pattern, source in getattr(contract_type.policy, key).items():
+            is_table = key == "resolvers" and _table(contract_type, pattern)
+            what = "the check" if is_table else f"the check by {_text(source)}"
+            found.entries.append(Term(f"repair.{key}", Effect.WITHHOLDS, pattern, what))
+    if isinstance(contract_type.shape, ModelShape):
+        validators = contract_type.shape.validators()
+        found.entries.extend(Term("model", Effect.WITHHOLDS, None, each) for each in validators)
+    return found
+
+
+def _with_names(contract_type: ContractType, names: Mapping[str, str]) -> ContractType:
+    spec, policy = contract_type.spec, contract_type.policy
+    functions = {
+        key: {pattern: names.get(name, name) for pattern, name in getattr(policy, key).items()}
+        for key in ("convert", "derived", "resolvers")
+    }
+    renamed = {
+        "rules": tuple(names.get(name, name) for name in spec.rules),
+        "repair": policy.model_copy(update=functions),
+    }
+    return replace(contract_type, spec=spec.model_copy(update=renamed))
+
+
+def _walk(contract_type: ContractType, section: BaseModel, name: str, found: Terms) -> None:
+    if not getattr(section, "enabled", True):
+        return
+    found.sections.add(name)
+    for field, value in section:
+        key = f"{name}.{field}".lstrip(".")
+        if (effect := effect_of(key)) is Effect.NOTHING:
+            continue
+        if isinstance(value, BaseModel):
+            _walk(contract_type, value, key, found)
+        elif field == "failing_only":
+            found.entries.extend(Term(key, effect, None, what) for what in _SCOPES[value])
+        elif isinstance(value, Mapping | tuple | list):
+            found.entries.extend(_entries(contract_type, Term(key, effect), value))
+        else:
+            found.settings[key] = value
+
+
+def _entries(contract_type: ContractType, blank: Term, value: Json) -> Iterator[Term]:
+    if not isinstance(value, Mapping):
+        for item in value:
+            yield replace(blank, path=item) if _is_pattern(item) else _says(blank, _text(item))
+        return
+    field = blank.key.rpartition(".")[2]
+    for at, given in value.items():
+        here = replace(blank, path=at, contest="" if field in _IN_ORDER else None)
+        if field == "resolvers" and (table := _table(contract_type, at)):
+            yield from _settled(here, table)  # whatever its file is called
+        elif field == "aliases":
+            settles = contract_type.policy.settle_names and covered(contract_type.resolvers, at)
+            yield from _aliases(here, given, [_SETTLES] * settles)
+        elif field == "key_aliases":
+            yield from (replace(here, what=_pair(*pair), contest=pair[0]) for pair in given.items())
+        else:
+            said = given if isinstance(given, tuple) else [given]
+            yield from (_says(here, _text(each)) for each in said)
+
+
+def _says(term: Term, what: str, *powers: str) -> Term:
+    return Term(term.key, term.effect, term.path, what, frozenset(powers), term.contest)
+
+
+def _table(contract_type: ContractType, pattern: str) -> Table | None:
+    resolver = contract_type.resolvers.get(pattern)
+    return resolver if isinstance(resolver, Table) else None
+
+
+def _settled(here: Term, table: Table) -> Iterator[Term]:
+    """Each name that stands for just one identity, with that identity."""
+    for identity in table.identities:
+        alone = len(table._by_name[fold(identity)]) == 1
+        yield _says(here, _pair(identity, identity), *[_ANY_SPELLING] * alone)
+    for name, (first, *others) in table._by_name.items():
+        spellings = dict.fromkeys(map(_as_matched, table._spellings[name]))
+        for spelling in spellings if not others else ():
+            if spelling != _as_matched(first):
+                yield _says(here, _pair(spelling, first))
+
+
+def _as_matched(name: str) -> str:
+    """A name without its case and spacing, unless they may be its meaning, as in `mW`."""
+    return fold(name) if respells(fold(name), name) else name
+
+
+def _aliases(here: Term, aliases: Mapping[str, Json], powers: list[str]) -> Iterator[Term]:
+    """Names that differ only in spelling, and mean different things, match only as written."""
+    meanings = defaultdict(set)
+    for name, meaning in aliases.items():
+        meanings[fold(name)].add(_text(meaning))
+    for name, meaning in aliases.items():
+        named = replace(here, contest=fold(name))
+        if len(meanings[fold(name)]) == 1:
+            yield _says(named, _pair(_as_matched(name), meaning), _ANY_SPELLING, *powers)
+        else:
+            yield _says(named, _pair(name, meaning), *powers)
+
+
+def _is_pattern(value: Json) -> bool:
+    return isinstance(value, str) and is_pointer(value)
+
+
+def _pair(name: str, meaning: Json) -> str:
+    return f"{_text(name)} as {_text(meaning)}"
+
+
+def _text(value: Json) -> str:
+    return dumps(value.model_dump() if isinstance(value, BaseModel) else value).decode()

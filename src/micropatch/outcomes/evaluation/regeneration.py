@@ -1,0 +1,88 @@
+"""The usual alternative, for comparison: ask for the whole contract again and take what is valid.
+
+It has no authority check and no guard, so nothing here may ever publish a contract.
+"""
+
+from dataclasses import replace
+
+from ...router.model_repair.budget import usage_of
+from ...router.model_repair.dialogue import read_reply
+from ...router.model_repair.masking import Masking, StrayMask
+from ...router.model_repair.thinking import ROOM, starved, with_room
+from ...router.private import mask_for
+from ...router.steps import Ask, Step
+from ...router.validator.admit import open_case
+from ...router.validator.validate import validate
+from ...schemas.contract_type import ContractType
+from ...schemas.errors import ModelUnavailable
+from ...schemas.issue import Refused
+from ...schemas.json.pointer import label
+from ...schemas.json.values import dumps
+from ...schemas.model import Model, ModelReply, ModelRequest
+from ...schemas.outcome import Outcome, Reason
+from ...schemas.patch import Attempt, Result, Tier
+from ...schemas.submission import Submission
+
+ATTEMPTS = 2
+SYSTEM = "Correct the JSON so that it is valid. Reply with the whole corrected JSON only. Schema:\n"
+
+
+def regenerate(contract_type: ContractType, submission: Submission, model: Model) -> Step | Ask:
+    start = Outcome(id=submission.id, type=contract_type.name, input=submission)
+    return _judge(contract_type, model, start, submission.raw or b"")
+
+
+def _judge(
+    contract_type: ContractType, model: Model, so_far: Outcome, text: bytes, room: int = 0
+) -> Step | Ask:
+    findings = validate(contract_type, text, so_far.input.context)
+    if not findings.issues:
+        return Step(replace(so_far, text=text))
+    # As in the gate, the call that showed a model to need room for thinking is no try.
+    if findings.fatal or len(so_far.attempts) >= ATTEMPTS + bool(room):
+        reason = findings.fatal or Reason.ATTEMPTS_EXHAUSTED
+        return Step(replace(so_far, reason=reason, issues=findings.issues))
+
+    case, masking = open_case(contract_type, replace(so_far.input, raw=text), findings), None
+    if contract_type.privacy:
+        if not findings.readable:  # we cannot tell what is private in it
+            return Step(replace(so_far, reason=Reason.UNREADABLE, issues=findings.issues))
+        first = mask_for(contract_type, case.but(input=so_far.input))  # an answer may drop some
+        masking = Masking(contract_type, case, first.values())
+        case = masking.shown
+    lines = [case.text.decode(), "Errors:"]
+    lines += [f"- {label(issue.path)}: {issue.message}" for issue in case.issues]
+    if asked := case.input.context.get("request"):
+        lines.insert(0, f"Request: {dumps(asked).decode()}")
+    request = ModelRequest(
+        system=SYSTEM + dumps(contract_type.shape.schema).decode(),
+        prompt="\n".join(lines),
+        schema=contract_type.shape.schema,  # left free, a small model often writes the schema back
+        max_tokens=len(so_far.input.raw or b"") + 256,
+        timeout=contract_type.policy.budget.seconds,
+    )
+    request, is_object = with_room(request, room), contract_type.outline.types("") == {"object"}
+    former = replace(request, schema={"type": "object"} if is_object else None)
+
+    def resume(reply: ModelReply | ModelUnavailable) -> Step | Ask:
+        if isinstance(reply, ModelUnavailable):
+            return Step(replace(so_far, reason=Reason.MODEL_UNAVAILABLE, detail=str(reply)))
+        answer, usage = read_reply(reply, contract_type.outline), usage_of(model, reply)
+        if masking and not isinstance(answer, Refused):
+            try:
+                answer = masking.real_value(answer, case.contract, "")
+            except StrayMask:
+                answer = Refused(())
+        result = Result.REFUSED if isinstance(answer, Refused) else Result.APPLIED
+        attempt = Attempt(Tier.RECONSIDERATION, model.name, result, usage=usage)
+        spent = replace(
+            so_far,
+            tier=attempt.tier,
+            attempts=(*so_far.attempts, attempt),
+            usage=so_far.usage + usage,
+        )
+        latest = text if isinstance(answer, Refused) else dumps(answer)
+        return _judge(contract_type, model, spent, latest, ROOM if starved(reply) else room)
+
+    request = replace(request, former=former)
+    return Ask(model, masking.request(request) if masking else request, resume)

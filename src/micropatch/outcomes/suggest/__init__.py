@@ -1,0 +1,1 @@
+"""`micropatch suggest`: the tier 1 fixes that past outcomes call for."""

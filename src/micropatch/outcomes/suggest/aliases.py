@@ -1,0 +1,180 @@
+"""Values and keys that models and people always turn into one other: candidates for aliases."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ...router.receipts.history import history, last_document
+from ...schemas.identity import fold
+from ...schemas.issue import UNRESOLVED
+from ...schemas.json.pointer import child, get, parent, split, starred
+from ...schemas.json.values import MISSING, Json, dumps, same
+from ...schemas.json_schema.schema_index import Outline
+from ...schemas.outcome import Outcome
+from ...schemas.patch import Operation, Result, Tier
+from ...schemas.private.mask import Mask
+from ...schemas.resubmission import is_answer
+
+MAX_LENGTH = 200  # a longer text is no alias
+MAX_VALUES = 100_000
+# These name no value, so whatever a model put in their place came from elsewhere or was a guess.
+_PLACEHOLDERS = {"-", "?", "n/a", "na", "none", "null", "tbd", "todo", "unknown", "unspecified"}
+_MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
+
+
+@dataclass(slots=True)
+class Habit:
+    """What became of one wrong value at one pattern, in any letter case and spacing.
+
+    `became` counts each replacement by its JSON, with None for a model that could not tell.
+    `examples` has one outcome's id for each. `reserved` says that a rule kept it for a person,
+    and then no alias acts on it. `unresolved` says that a resolver could not settle it.
+    `dissent` are replacements that speak for no alias, but against one with another value.
+    With `is_key`, `value` is an unknown key, spelled exactly, and `pattern` is the object's.
+    """
+
+    type: str
+    pattern: str
+    value: str
+    is_key: bool = False
+    by_model: int = 0
+    by_person: int = 0
+    reserved: bool = False
+    unresolved: bool = False
+    became: Counter[str | None] = field(default_factory=Counter)
+    dissent: set[str] = field(default_factory=set)
+    examples: dict[str | None, str] = field(default_factory=dict)
+
+    def meaning(self, least: int) -> str | None:
+        """Its one replacement. Where a model could not tell, only people's answers count."""
+        results = self.became.keys() - {None}
+        contested = not self.dissent <= results
+        doubted = self.reserved or (None in self.became and self.by_person < least)
+        return results.pop() if len(results) == 1 and not (doubted or contested) else None
+
+
+class Habits:
+    def __init__(self) -> None:
+        self._seen: dict[tuple[str, str, str, bool], Habit] = {}
+        self.full = False
+
+    def add(self, outcome: Outcome, mask: Mask, outline: Outline | None = None) -> bool:
+        """Whether the outcome had something to teach. Nothing that needs a mask is learned."""
+        taught = False
+        for document, path, result, by, is_key in _replacements(outcome):
+            if is_key:
+                value, pattern = split(path)[-1], _pattern(document, parent(path))
+                if outline and pattern:  # a map's keys, such as the names of jobs, become `*`
+                    pattern = starred(outline.masked(parent(path), document))
+            else:
+                value, pattern = get(document, path), _pattern(document, path)
+            if not (isinstance(value, str) and fold(value) and len(value) <= MAX_LENGTH):
+                continue
+            if pattern is None or fold(value) in _PLACEHOLDERS:
+                continue
+            said = f"{path} {value} {result}"
+            if mask and (mask.covers(path) or mask.text(said) != said):
+                continue
+            key = (outcome.type or "", pattern, value if is_key else fold(value), is_key)
+            if key not in self._seen and len(self._seen) >= MAX_VALUES:
+                self.full = True
+                continue
+            habit = self._seen.setdefault(key, Habit(key[0], pattern, value, is_key))
+            habit.examples.setdefault(result, outcome.id)
+            if by is None:
+                habit.dissent.add(result or "")
+                continue
+            habit.by_model += by == "model"
+            habit.by_person += by == "person"
+            habit.reserved |= _is_reserved(outcome, path)
+            habit.unresolved |= any(
+                i.code in UNRESOLVED and i.target == path for i in outcome.issues
+            )
+            habit.became[result] += 1
+            taught = True
+        return taught
+
+    def frequent(self, least: int) -> dict[str, list[Habit]]:
+        """By type, the values that were repaired at least this often, the commonest first."""
+        found = defaultdict(list)
+        for habit in sorted(self._seen.values(), key=lambda each: -each.by_model - each.by_person):
+            if habit.by_model + habit.by_person >= least:
+                found[habit.type].append(habit)
+        return found
+
+
+def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, str | None, bool]]:
+    """Each document and path at which a value was replaced, its successor, and who chose that.
+
+    The author is None for a dissent. The last says that it is the key that was replaced.
+    """
+    tiers = (each.tier for made in (outcome.attempts, outcome.repairs) for each in made)
+    if not any(tier in _MODEL_TIERS for tier in tiers):
+        return
+    # A wrong decision, or a cause found elsewhere, depends on more than the one value.
+    doubted = {issue.target for issue in outcome.issues if issue.kind == "semantic"}
+    local = {issue.path for issue in outcome.issues if issue.cause is None} - doubted
+    unknown = {issue.path for issue in outcome.issues if issue.unknown_key}
+    if outcome.accepted or any(map(is_answer, outcome.repairs)):
+        for repair, before in history(outcome):
+            by = "person" if is_answer(repair) else "model" if outcome.usage.calls else ""
+            patch = repair.patch if repair.tier in _MODEL_TIERS else []
+            for path, name in _renamed(before, patch, unknown) if outcome.accepted else ():
+                result = "nothing" if name is None else dumps(name).decode()
+                yield before, path, result, None if name is None else by, True
+            for operation in patch:
+                path, value = operation["path"], operation.get("value", MISSING)
+                if operation["op"] not in ("replace", "remove"):
+                    continue
+                counts = outcome.accepted and path in local
+                result = "nothing" if value is MISSING else dumps(value).decode()
+                if counts and isinstance(value, str | int | float):
+                    yield before, path, result, by, False
+                elif counts or by == "person":  # an answer stands, though the rest may yet fail
+                    yield before, path, result, None, False
+    if not outcome.accepted and any(each.result is Result.ABSTAINED for each in outcome.attempts):
+        document = last_document(outcome)
+        asked = {issue.target for issue in outcome.issues if issue.question} & local
+        yield from ((document, path, None, "", path in unknown) for path in asked)
+
+
+def _renamed(
+    before: Json, patch: Sequence[Operation], unknown: set[str]
+) -> Iterator[tuple[str, str | None]]:
+    """Each unknown key that went, and the new key beside it that has its value, if just one has.
+
+    Tier 2 moves a value. Tier 3's patch removes one key and adds the other.
+    """
+    added = defaultdict(list)
+    for operation in patch:
+        if operation["op"] == "add":
+            added[parent(operation["path"])].append(operation)
+    for operation in patch:
+        path = operation.get("from", operation["path"])
+        if operation["op"] not in ("move", "remove") or path not in unknown:
+            continue
+        if operation["op"] == "move":
+            targets = [operation["path"]]
+        else:
+            value = get(before, path)
+            targets = [each["path"] for each in added[parent(path)] if same(each["value"], value)]
+        is_rename = len(targets) == 1 and parent(targets[0]) == parent(path)
+        yield path, split(targets[0])[-1] if is_rename else None
+
+
+def _is_reserved(outcome: Outcome, path: str) -> bool:
+    """A wrong value also becomes a question, when an answer to it is refused. That is no rule's."""
+    there = [issue for issue in outcome.issues if issue.target == path]
+    local = {issue.code for issue in there if issue.kind == "local"}
+    return any(issue.code not in (*local, *UNRESOLVED) for issue in there)
+
+
+def _pattern(document: Json, path: str) -> str | None:
+    """The path with `*` for each index. None if a key is `*` or `**`, which no pattern can say."""
+    pattern = here = ""
+    for key in split(path):
+        if key in ("*", "**"):
+            return None
+        pattern = child(pattern, "*" if isinstance(get(document, here), list) else key)
+        here = child(here, key)
+    return pattern

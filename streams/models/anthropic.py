@@ -1,0 +1,147 @@
+"""Anthropic's Messages API. It offers no log-probabilities."""
+
+import inspect
+import os
+from typing import Any
+
+import anthropic
+from pydantic import BaseModel, NonNegativeInt
+
+from ...schemas.errors import MicropatchError
+from ...schemas.model import ModelRequest
+from . import dialects
+from .options import TEMPERATURE, Form, Option, Wishes
+from .prices import Tokens
+from .provider import Answer, Finish, ProviderModel, with_schema_in_words
+from .server import Server, checked_key, checked_url, custom_headers
+
+_SCHEMA = Option("json_schema", ("format", "schema", "grammar"), lasting=False)
+# Some models call it `between_tools` when thinking is off. Some can only be told to think little.
+_DISABLED = Option("disabled", ("thinking",))
+_BETWEEN_TOOLS = Option("between_tools", ("thinking", "effort"))
+_LOW_EFFORT = Option("low", ("effort",))
+
+# Any other reason, or none, does not show that the model had finished.
+_FINISH: dict[str | None, Finish] = {
+    "end_turn": "stop",
+    "refusal": "refusal",
+    "schema_enforcement_failed": "refusal",  # such a reply must be discarded
+}
+
+# The SDK's own retries and timeouts know nothing of our deadline. Its own spans would count each
+# call's tokens twice, and a variable can make them hold the prompt.
+_SETTINGS: dict[str, Any] = {"max_retries": 0, "timeout": None}
+if "open_telemetry" in inspect.signature(anthropic.AsyncAnthropic).parameters:
+    _SETTINGS["open_telemetry"] = False
+
+
+class AnthropicModel(ProviderModel):
+    provider = "anthropic"
+    sdk = anthropic
+
+    def _open(self, own: Server | None) -> anthropic.AsyncAnthropic:
+        return _own_client(own) if own else _client(self._model)
+
+    def _endpoint(self, client: Any) -> Any:
+        return client.messages.with_raw_response
+
+    def _wishes(self, request: ModelRequest) -> Wishes:
+        enforced = request.schema is not None and dialects.for_anthropic(request.schema)
+        return (
+            [_SCHEMA] if enforced else [],
+            [TEMPERATURE],
+            [_DISABLED, _BETWEEN_TOOLS, _LOW_EFFORT],
+        )
+
+    def _body(self, request: ModelRequest, form: Form) -> dict[str, Any]:
+        body: dict[str, Any] = {
+            "model": self._model,
+            "max_tokens": form.max_tokens,
+            "messages": [{"role": "user", "content": request.prompt}],
+        }
+        if TEMPERATURE in form.options:
+            body["extra_body"] = {"temperature": 0}  # only older models take it; the SDK does not
+        for thinking in form.options & {_DISABLED, _BETWEEN_TOOLS}:
+            body["thinking"] = {"type": thinking.value}
+        if form.options & {_BETWEEN_TOOLS, _LOW_EFFORT}:
+            body["output_config"] = {"effort": "low"}
+        if request.system:
+            body["system"] = request.system
+        if _SCHEMA in form.options:
+            enforced = {"type": "json_schema", "schema": dialects.for_anthropic(request.schema)}
+            body.setdefault("output_config", {})["format"] = enforced
+        elif request.schema is not None:
+            body["system"] = with_schema_in_words(request)
+        return body
+
+    def _read(self, body: bytes, request: ModelRequest) -> Answer:
+        reply = _Message.model_validate_json(body)
+        tokens = None
+        if usage := reply.usage:
+            read = usage.cache_read_input_tokens or 0
+            written = usage.cache_creation_input_tokens or 0
+            tokens = Tokens(
+                (usage.input_tokens or 0) + read + written,  # cached tokens come on top
+                usage.output_tokens or 0,
+                read,
+                written,
+                usage.cache_creation.ephemeral_1h_input_tokens if usage.cache_creation else 0,
+                (usage.output_tokens_details or _Output()).thinking_tokens or 0,
+            )
+        text = "".join(block.text for block in reply.content if block.type == "text")
+        thought = any(block.type.endswith("thinking") for block in reply.content)
+        finish = _FINISH.get(reply.stop_reason, "length")
+        return Answer(text, finish, tokens, shows_thinking=thought)
+
+
+def _own_client(server: Server) -> anthropic.AsyncAnthropic:
+    key = server.key or "none"  # without one, the SDK would look for the user's other credentials
+    others = ["Authorization", *custom_headers("ANTHROPIC_CUSTOM_HEADERS")]
+    headers: dict[str, Any] = {**dict.fromkeys(others, anthropic.Omit()), "X-Api-Key": key}
+    return anthropic.AsyncAnthropic(
+        api_key=key, base_url=server.url, default_headers=headers, **_SETTINGS
+    )
+
+
+def _client(model: str) -> anthropic.AsyncAnthropic:
+    url = os.environ.get("ANTHROPIC_BASE_URL")
+    if url is not None:
+        url = checked_url("ANTHROPIC_BASE_URL", url.strip() or "https://api.anthropic.com")
+    key = checked_key("ANTHROPIC_API_KEY", os.environ.get("ANTHROPIC_API_KEY", ""))
+    missing = MicropatchError(f"anthropic:{model} needs a key: set ANTHROPIC_API_KEY")
+    try:
+        # With no key the SDK looks for its other credentials.
+        client = anthropic.AsyncAnthropic(api_key=key or None, base_url=url, **_SETTINGS)
+    except anthropic.AnthropicError:
+        raise MicropatchError(f"{missing}, or mend the login in ANTHROPIC_PROFILE") from None
+    if not (key or client.auth_token or client.credentials):
+        raise missing
+    return client
+
+
+class _Block(BaseModel):
+    type: str
+    text: str = ""
+
+
+class _CacheCreation(BaseModel):
+    ephemeral_1h_input_tokens: NonNegativeInt = 0
+
+
+class _Output(BaseModel):
+    thinking_tokens: NonNegativeInt | None = None
+
+
+class _Usage(BaseModel):
+    input_tokens: NonNegativeInt | None = None
+    output_tokens: NonNegativeInt | None = None
+    cache_read_input_tokens: NonNegativeInt | None = None
+    cache_creation_input_tokens: NonNegativeInt | None = None
+    cache_creation: _CacheCreation | None = None
+    output_tokens_details: _Output | None = None
+
+
+class _Message(BaseModel):
+    content: list[_Block]
+    stop_reason: str | None = None
+    usage: _Usage | None = None

@@ -1,0 +1,227 @@
+"""What every provider's client does the same way: the deadline, the retries and the bill."""
+
+import asyncio
+import inspect
+import logging
+import time
+import weakref
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Literal
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+
+from ...schemas.errors import MicropatchError, ModelUnavailable, NoAnswer, Postponed, RequestRefused
+from ...schemas.json.values import dumps
+from ...schemas.model import ModelReply, ModelRequest, Price
+from ..background import close_on, in_background, on_own_thread
+from .options import Form, Learnt, Wishes
+from .prices import Tariff, Tokens
+from .retry import MAX_TRIES, Failure, checked_body
+from .server import Server
+
+Finish = Literal["stop", "length", "refusal"]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A provider's reply before it is priced."""
+
+    text: str
+    finish: Finish
+    tokens: Tokens | None
+    service_tier: str | None = None
+    logprobs: tuple[tuple[str, float], ...] | None = None
+    shows_thinking: bool = False
+
+
+class ProviderModel(ABC):
+    """A model behind an SDK's client. Subclasses word one request and read one response.
+
+    `source` is where the client came from: the provider's variables if None, a server of the
+    model's own, or the user. A user's client is used as it is, except that we do the retrying.
+    """
+
+    provider: ClassVar[str]
+    sdk: Any
+
+    def __init__(self, model: str, price: Price | None, source: object) -> None:
+        self.name, self._model = f"{self.provider}:{model}", model
+        self._url_setting = f"{self.provider.upper()}_BASE_URL"
+        self._key_setting = f"{self.provider.upper()}_API_KEY"
+        self._borrowed = not (source is None or isinstance(source, Server))
+        if isinstance(source, Server):
+            self._url_setting, self._key_setting = source.url_setting, source.key_setting
+        if source is None or isinstance(source, Server):
+            self._client = self._open(source)
+        else:
+            self._url_setting, self._key_setting = "your client's base_url", "your client"
+            self._client = self._borrow(source)
+        # The SDK imports this on first use, which would come out of the first call's time.
+        self._api = self._endpoint(self._client)
+        self._is_async = inspect.iscoroutinefunction(self._client.close)
+        self._url = str(self._client.base_url)
+        address = urlsplit(self._url)
+        usual_port = 443 if address.scheme == "https" else 80
+        self.host_and_port = address.hostname, address.port or usual_port
+        self._tariff = Tariff(self.provider, model, self._url, price)
+        self.price = self._tariff.ceiling
+        self._learnt = Learnt()
+        self._warned = False
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    @abstractmethod
+    def _open(self, own: Server | None) -> Any:
+        """An async client of our own. Raises MicropatchError."""
+
+    @abstractmethod
+    def _endpoint(self, client: Any) -> Any:
+        """The part of the client whose `create` gives a raw response."""
+
+    @abstractmethod
+    def _wishes(self, request: ModelRequest) -> Wishes: ...
+
+    @abstractmethod
+    def _body(self, request: ModelRequest, form: Form) -> dict[str, Any]:
+        """The arguments of `create`."""
+
+    @abstractmethod
+    def _read(self, body: bytes, request: ModelRequest) -> Answer | ModelUnavailable:
+        """Raises ValidationError: the SDKs pass on whatever a server sends, unchecked."""
+
+    def _borrow(self, client: Any) -> Any:
+        """A copy that shares the client's connections and settings. It is never closed."""
+        try:
+            self._endpoint(client)
+            return client.with_options(max_retries=0)
+        except AttributeError:
+            raise MicropatchError(
+                f"{self.name} needs a client of the `{self.provider}` package, "
+                f"got {type(client).__name__}"
+            ) from None
+
+    async def complete(self, request: ModelRequest, /) -> ModelReply:
+        call = self._call(request, time.monotonic() + request.timeout)
+        # The connections of a user's client belong to the user's loop, so its calls stay there.
+        result = await (call if self._borrowed else asyncio.wrap_future(in_background(call)))
+        if isinstance(result, ModelUnavailable):
+            # Raised here so that no SDK error, with its headers and body, hangs on as its context.
+            result.args = (f"{self.name}: {result}",)
+            raise result
+        unscored = request.logprobs and result.finish == "stop" and not result.logprobs
+        if unscored and not self._warned:
+            self._warned = True
+            logging.getLogger("micropatch").warning(
+                f"{self.name} gives no log-probabilities, so the confidence guard cannot run"
+            )
+        tokens = _billed(result, request)
+        cost = self._tariff.cost(tokens, result.service_tier)
+        output = tokens.output
+        if result.finish == "length" and result.text and not (result.tokens or Tokens(0, 0)).output:
+            # The estimate sets the cost, but a count above the text's size would read as thinking.
+            output = min(output, len(result.text.encode(errors="replace")))
+        thinking = tokens.thinking
+        if result.shows_thinking and not thinking:  # all but the text, at four bytes to a token
+            thinking = max(1, output - len(result.text.encode(errors="replace")) // 4)
+        return ModelReply(
+            result.text, result.finish, tokens.input, output, cost, result.logprobs, thinking
+        )
+
+    async def _call(self, request: ModelRequest, deadline: float) -> Answer | ModelUnavailable:
+        """The answer, or why there is none."""
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop and not self._borrowed:
+            if self._loop is not None:  # the first call since a fork
+                self._client = self._client.copy(http_client=self.sdk.DefaultAsyncHttpxClient())
+                self._api = self._endpoint(self._client)
+            weakref.finalize(self, close_on, loop, self._client.close)
+            self._loop = loop
+        late = NoAnswer(f"no answer within the {max(request.timeout, 0):.3g} s allowed")
+        if deadline <= time.monotonic():
+            return late
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                return await self._persist(request, deadline)
+        except TimeoutError:
+            return late
+        except self.sdk.APITimeoutError:
+            return NoAnswer("no answer within the client's timeout")
+        except ValidationError:
+            # Not tried again: it may have been billed, and the budget covers one call.
+            why = f"the response is not a model's reply; check {self._url_setting}"
+        except Exception as error:  # such as a login that expired, or text that cannot be sent
+            why = f"the request could not be made ({type(error).__name__})"
+        return ModelUnavailable(why)
+
+    async def _persist(self, request: ModelRequest, deadline: float) -> Answer | ModelUnavailable:
+        form = Form(self._learnt, self._wishes(request), request.max_tokens)
+        tries = 0
+        while True:
+            try:
+                answer = self._read(await self._send(request, form), request)
+            except Failure as failure:
+                if failure.ending:
+                    if failure.ending == "length":  # a filter may come before any other check
+                        form.note_answer()
+                    return Answer("", failure.ending, None)
+                if not failure.spend_cap and form.give_way(failure):
+                    continue
+                tries += 1
+                why = failure.explain(self._url_setting, self._key_setting)
+                why += f" ({tries} tries)" if tries > 1 else ""
+                if not failure.passing or tries == MAX_TRIES:
+                    return (RequestRefused if failure.of_this_request else ModelUnavailable)(why)
+                pause = failure.pause(tries)
+                if time.monotonic() + pause >= deadline:
+                    why += f"; a wait of {pause:.1f} s would pass the time limit"
+                    return Postponed(why, pause) if failure.asked_pause() else ModelUnavailable(why)
+                await asyncio.sleep(pause)
+            else:
+                form.note_answer()
+                return answer
+
+    async def _send(self, request: ModelRequest, form: Form) -> bytes:
+        """Make one request. Raises Failure."""
+        create = partial(self._api.create, **self._body(request, form))
+        if self._borrowed:
+            # A blocking call cannot be cancelled, so it must end by itself.
+            own = getattr(self._client.timeout, "read", self._client.timeout)
+            if own is None or own > request.timeout:
+                create = partial(create, timeout=request.timeout)
+            if self._is_async:  # a connection left in its pool would fail on the next event loop
+                create = partial(create, extra_headers={"Connection": "close"})
+        try:
+            if self._is_async:
+                response = (await create()).http_response
+                await response.aread()
+            else:
+                response = (await asyncio.wrap_future(on_own_thread(create))).http_response
+        except self.sdk.APIStatusError as error:
+            raise Failure(error.status_code, error.response.text, error.response.headers) from None
+        except self.sdk.APITimeoutError:
+            raise
+        except self.sdk.APIConnectionError:
+            raise Failure from None
+        return checked_body(response.content, response.headers)
+
+
+def _billed(answer: Answer, request: ModelRequest) -> Tokens:
+    """The counts reported or, so that a silent server never looks free, high estimates."""
+    tokens = answer.tokens or Tokens(0, 0)
+    # A refusal can truly have no output, but only a server that counts at all can say so.
+    if not tokens.output and (answer.text or not tokens.input):
+        tokens = replace(tokens, output=request.max_tokens)
+    if not tokens.input:
+        size = len(dumps([request.system, request.prompt, request.schema]))
+        tokens = replace(tokens, input=size // 3 + 1)
+    return tokens
+
+
+def with_schema_in_words(request: ModelRequest) -> str:
+    """The system text for a request whose schema the provider will not enforce."""
+    schema = dumps(request.schema).decode()
+    if schema in request.system or schema in request.prompt:
+        return f"{request.system}\nReply with JSON only.".lstrip()
+    return f"{request.system}\nReply with JSON only, to this schema: {schema}".lstrip()
