@@ -16,7 +16,7 @@ test: .venv/.installed-dev
 	$(BIN)/$(PYTEST) -n 3
 
 test-fast: .venv/.installed-dev
-	$(BIN)/$(PYTEST) -n auto --maxprocesses 4 -m 'not kafka and not install'
+	$(BIN)/$(PYTEST) -n auto --maxprocesses 4 -m 'not kafka and not install and not browser'
 
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/$(PYTEST) -n auto --maxprocesses 4 -m 'not kafka'

@@ -1,4 +1,8 @@
-"""The public face. A name, argument or flag may be added here, but never changed or dropped."""
+"""The public face. Programs that follow the manual must keep working.
+
+formats/public.json lists what released manuals have shown. More may be added to the product
+without a change there, but nothing listed may go.
+"""
 
 import inspect
 import json
@@ -10,6 +14,7 @@ from pathlib import Path
 
 import click
 import pytest
+from click.testing import CliRunner
 
 import micropatch
 from micropatch.cli.main import main
@@ -22,15 +27,15 @@ COMMANDS = {name: main.get_command(None, name) for name in main.list_commands(No
 
 
 def test_the_librarys_names():
-    assert sorted(micropatch.__all__) == sorted(PUBLIC["names"])
-    manual = (ROOT / "docs/library.md").read_text("utf-8")
+    assert set(PUBLIC["names"]) <= set(micropatch.__all__)
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
     assert [name for name in micropatch.__all__ if f"`{name}" not in manual] == []
 
 
 @pytest.mark.parametrize(("module", "names"), PUBLIC["adapters"].items())
 def test_the_adapters_names(module, names):
     needs(module)
-    assert import_module(f"micropatch.{module}").__all__ == names
+    assert set(names) <= set(import_module(f"micropatch.{module}").__all__)
 
 
 @pytest.mark.parametrize(("call", "arguments"), PUBLIC["calls"].items())
@@ -38,7 +43,8 @@ def test_the_librarys_arguments(call, arguments):
     found = micropatch
     for name in call.split("."):
         found = getattr(found, name)
-    assert [name for name in inspect.signature(found).parameters if name != "self"] == arguments
+    parameters = inspect.signature(found).parameters
+    assert [name for name in parameters if name in arguments] == arguments
 
 
 def flags(command):
@@ -46,8 +52,15 @@ def flags(command):
 
 
 def test_the_commands_and_their_flags():
-    found = {name: " ".join(sorted(f.opts[0] for f in flags(c))) for name, c in COMMANDS.items()}
-    assert found == PUBLIC["commands"]
+    for name, listed in PUBLIC["commands"].items():
+        assert set(listed.split()) <= {flag.opts[0] for flag in flags(COMMANDS[name])}, name
+
+
+def test_help_lists_every_command_under_a_heading():
+    modules = {path.stem for path in (ROOT / "src/micropatch/cli/commands").glob("[a-z]*.py")}
+    shown = CliRunner().invoke(main, ["--help"]).stdout
+    assert {name for name in modules if f"\n  {name} " not in shown} == set()
+    assert "Run on Kafka:\n  worker " in shown and "Commands:" not in shown
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from ..display import plain
 from ..router.applier.authority import Authority
 from ..router.applier.grants import authority_of
 from ..schemas.contract_type import ContractType
@@ -10,7 +11,6 @@ from ..schemas.json import pointer as pointers
 from ..schemas.json_schema.schema_index.fields import children, fields, matching
 from ..schemas.json_schema.type_check import fixes, has_options, patterns_of
 from ..schemas.patch import Tier
-from .terminal import plain
 
 _HEADER = ("field", "tier 1", "tier 2", "tier 3")
 _MAX_UNROLLED = 12

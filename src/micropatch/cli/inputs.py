@@ -10,9 +10,9 @@ from typing import IO
 
 import click
 
+from ..display import plain
 from ..schemas.submission import Submission
 from ..streams.files.submissions import Rejected, read_lines, read_submissions, read_whole
-from .terminal import plain
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _LINE_FILES = (".jsonl", ".ndjson")

@@ -12,7 +12,7 @@ import click
 
 from ..schemas.json.pointer import is_pointer
 from ..streams.layout import PLAIN, Layout
-from .options import option, together
+from .options import option, under_heading
 
 _HEADER = "header:"
 
@@ -34,7 +34,8 @@ def _source(context: click.Context, parameter: click.Parameter, text: str | None
     return text
 
 
-_OPTIONS = together(
+_OPTIONS = under_heading(
+    "Layout of records",
     option(
         "--contract-at",
         callback=_pointer,

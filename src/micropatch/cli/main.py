@@ -2,31 +2,50 @@
 
 import gc
 import importlib
-import pkgutil
 from typing import Any
 
 import click
 
+from ..display import plain
 from ..schemas.errors import MicropatchError
-from . import commands
-from .terminal import plain
+
+# Each command is the module of the same name in `commands/`.
+COMMANDS = {
+    "Get started": ("demo", "init", "check"),
+    "Repair files": ("repair", "apply"),
+    "Run on Kafka": ("worker", "publish", "tail"),
+    "Review": ("inbox", "answer", "dismiss", "redrive"),
+    "Measure and improve": ("report", "eval", "suggest", "diff", "verify"),
+}
 
 
 class WrongCall(click.ClickException):
     exit_code = 2
 
 
+def _load(name: str) -> click.Command:
+    command: click.Command = importlib.import_module(f".commands.{name}", __package__).command
+    return command
+
+
 class Commands(click.Group):
-    """Finds each command in `commands/`, and loads only the one that is called."""
+    """Imports a command only when it is called, and lists the commands under headings."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+        return [name for names in COMMANDS.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
-        return command
+        return _load(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for heading, names in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(name.ljust(width), _load(name).get_short_help_str(80)) for name in names]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -50,6 +69,6 @@ Examples:
 @click.version_option(package_name="micropatch")
 def main() -> None:
     """Validate JSON that a model wrote, make the cheapest authorized repair, or fail closed."""
-    # Records are thousands of objects, and hardly any are in cycles. Left as it is, the collector
-    # walks them many times over.
+    # Parsing a contract allocates thousands of objects with hardly any reference cycles, so the
+    # garbage collector's default threshold of 700 would make it run far too often.
     gc.set_threshold(50_000)

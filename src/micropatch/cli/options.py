@@ -27,17 +27,51 @@ MODEL_FLAGS = {
 }
 
 
+class Option(click.Option):
+    """An option that `--help` lists under a heading."""
+
+    heading = "Options"
+
+
+class Command(click.Command):
+    """A command whose `--help` lists its options by heading. See `under_heading`."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows: dict[str, list[tuple[str, str]]] = {Option.heading: []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                rows.setdefault(getattr(parameter, "heading", Option.heading), []).append(row)
+        for heading, options in rows.items():
+            with formatter.section(heading):
+                formatter.write_dl(options)
+
+
 def option(*names: str, **settings: Any) -> Callable[[F], F]:
     """`click.option`, with a variable named after the flag, such as MICROPATCH_PATCH_MODEL."""
     flag = next(name for name in names if name.startswith("--")).split("/")[0]
     variable = "MICROPATCH_" + flag.removeprefix("--").replace("-", "_").upper()
-    return click.option(*names, **{"envvar": variable, "show_envvar": True, **settings})
+    return click.option(*names, cls=Option, **{"envvar": variable, "show_envvar": True, **settings})
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Combine several option decorators into one."""
+
     def decorate(function: F) -> F:
         for each in reversed(options):
             function = each(function)
+        return function
+
+    return decorate
+
+
+def under_heading(heading: str, *options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Like `together`, and `--help` lists these options under a heading of their own."""
+
+    def decorate(function: F) -> F:
+        earlier = len(getattr(function, "__click_params__", ()))
+        function = together(*options)(function)
+        for added in vars(function)["__click_params__"][earlier:]:
+            vars(added).setdefault("heading", heading)  # an inner heading wins
         return function
 
     return decorate
@@ -130,7 +164,8 @@ def _key_variable(role: str) -> str:
 
 
 second_model_options = _options_of("second")
-model_options = together(
+model_options = under_heading(
+    "Models",
     *map(_options_of, _MODELS),
     option(
         "--record",

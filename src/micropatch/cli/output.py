@@ -6,10 +6,10 @@ from typing import IO, NoReturn
 
 import click
 
+from ..display import describe, plain_json
 from ..schemas.outcome import Outcome
 from ..streams.files.outcomes import outcome_line
 from ..streams.files.owner_only import restrict_if_empty
-from .terminal import describe, plain_json
 
 
 def print_json(line: bytes, stream: IO[bytes] | None = None) -> None:

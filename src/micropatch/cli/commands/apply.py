@@ -10,12 +10,20 @@ from ...schemas.submission import Submission
 from ...streams.files.submissions import Rejected, parse_text, read_whole
 from ...streams.runner import run_in_order
 from ..inputs import FILE, name_of
-from ..options import build_flow, context_option, json_option, second_model_options, type_option
+from ..options import (
+    Command,
+    build_flow,
+    context_option,
+    json_option,
+    second_model_options,
+    type_option,
+)
 from ..output import print_outcomes
 
 
 @click.command(
     "apply",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch apply --type order.yaml order.json patch.json

@@ -2,9 +2,12 @@
 
 import click
 
+from ..options import Command
+
 
 @click.command(
     "check",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch check order.yaml

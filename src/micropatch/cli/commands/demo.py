@@ -7,13 +7,13 @@ import click
 
 from ... import demo
 from ...demo.contracts import primary_replies, samples, wrong_refund
+from ...display import describe
 from ...router.flow import Flow
 from ...streams.models import open_model
 from ...streams.models.scripted import ScriptedModel
 from ...streams.runner import run_in_order
-from ..options import build_flow, json_option, model_options
+from ..options import Command, build_flow, json_option, model_options
 from ..output import print_json
-from ..terminal import describe
 
 RECORDING = Path(demo.__file__).with_name("small-model.jsonl")
 READING = RECORDING.with_name("second-model.jsonl")
@@ -21,6 +21,7 @@ READING = RECORDING.with_name("second-model.jsonl")
 
 @click.command(
     "demo",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch demo

@@ -7,6 +7,7 @@ from datetime import datetime
 import click
 from click.core import ParameterSource
 
+from ...display import plain
 from ...inbox.resubmit import obstacle
 from ...outcomes.diff import words
 from ...outcomes.diff.code_changes import compare_types
@@ -22,11 +23,10 @@ from ...streams.kafka.client.cluster import Cluster
 from ...streams.loader import load_types
 from ..inputs import FILE
 from ..kafka_options import kafka_options
-from ..options import context_option, option
+from ..options import Command, context_option, option
 from ..output import print_json
 from ..progress import Progress
 from ..selection import Selection, moment
-from ..terminal import plain
 from ..traffic import Past, in_file, on_topic, opened
 
 MAX_COMPLAINTS = 20
@@ -34,6 +34,7 @@ MAX_COMPLAINTS = 20
 
 @click.command(
     "diff",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch diff order.yaml order-next.yaml

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import click
 
-from ..options import option
-from ..terminal import plain
+from ...display import plain
+from ..options import Command, option
 
 
 @click.command(
     "init",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch init order.schema.json

@@ -12,12 +12,21 @@ from ...streams.layout import Layout
 from ...streams.runner import run_in_order
 from ..inputs import FILE, read_inputs
 from ..layout_options import layout_options
-from ..options import build_flow, context_option, json_option, model_options, option, type_option
+from ..options import (
+    Command,
+    build_flow,
+    context_option,
+    json_option,
+    model_options,
+    option,
+    type_option,
+)
 from ..output import print_json, print_outcomes
 
 
 @click.command(
     "repair",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch repair --type order.yaml reply.txt

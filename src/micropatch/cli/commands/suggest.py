@@ -9,6 +9,7 @@ from typing import IO
 
 import click
 
+from ...display import plain
 from ...inbox.resubmit import obstacle
 from ...outcomes.suggest import draft_yaml
 from ...outcomes.suggest.aliases import MAX_VALUES, Habit, Habits
@@ -23,10 +24,9 @@ from ...streams.kafka.client.cluster import Cluster
 from ...streams.loader import load_types
 from ..inputs import FILE
 from ..kafka_options import kafka_options
-from ..options import option
+from ..options import Command, option
 from ..progress import Progress
 from ..selection import optional_types
-from ..terminal import plain
 from ..traffic import check_one_source, opened
 
 USUAL_COUNT = 2
@@ -34,6 +34,7 @@ USUAL_COUNT = 2
 
 @click.command(
     "suggest",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch suggest --type order.yaml outcomes.jsonl

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import click
 
+from ...display import plain
 from ...router.private import mask_for
 from ...router.receipts.replay import replay
 from ...router.validator.admit import unknown_type
@@ -20,12 +21,12 @@ from ...streams.layout import PLAIN, Layout
 from ...streams.loader import load_types
 from ..inputs import FILE, name_of, open_with_progress
 from ..layout_options import layout_options
-from ..options import option, type_option
-from ..terminal import plain
+from ..options import Command, option, type_option
 
 
 @click.command(
     "verify",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch verify --type order.yaml outcomes.jsonl

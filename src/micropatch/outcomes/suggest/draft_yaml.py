@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from ...cli.terminal import plain
+from ...display import plain
 from ...schemas.json.pointer import label
 from ...schemas.json.values import dumps, show
 from ...schemas.policy import RepairPolicy
