@@ -1,4 +1,4 @@
-"""A person's word that a fail-closed record needs nothing more."""
+"""The stored record of a person's decision to close a failure without repairing it."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,7 +15,7 @@ VERSION: Literal[1] = 1
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dismissal:
-    """`of` is the fingerprint of the submission that failed, and `id` and `type` are its own."""
+    """`of`, `id` and `type` are the fingerprint, id and type of the submission that failed."""
 
     version: Literal[1] = VERSION
     of: str
@@ -27,5 +27,5 @@ class Dismissal:
 
     @classmethod
     def from_fields(cls, fields: Json) -> "Dismissal":
-        """Read one that stood inside another record. Raises FormatError."""
+        """Read a dismissal that was stored inside another record. Raises FormatError."""
         return build(cls, read_versioned(dumps(fields), "a dismissal", VERSION), "a dismissal")

@@ -1,1 +1,4 @@
-"""Submissions and outcomes in files."""
+"""Submissions and outcomes in files.
+
+`submissions.py` reads what producers hand in, and `outcomes.py` writes and reads the verdicts.
+"""

@@ -1,22 +1,31 @@
-"""Files of outcomes, streamed. A damaged line costs that line alone."""
+"""Writing and reading files of outcomes, which hold one JSON object a line.
+
+Such a file also stores dismissals and audit entries. Each of those is written inside a dummy
+outcome of the type `(dismissed)`, so that earlier releases can still read the file. A damaged line
+is reported to the caller and does not stop the lines after it.
+"""
 
 import codecs
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO
+from pathlib import Path
+from typing import IO, TypeAlias
 
 from ...router.applier.diff import changes
+from ...schemas.audit import AuditEntry, Mark, audit_entry
 from ...schemas.dismissal import Dismissal
-from ...schemas.errors import FormatError, VersionError
+from ...schemas.errors import FormatError, MicropatchError, VersionError
 from ...schemas.issue import Issue
 from ...schemas.json.values import dumps, parse, parse_exact, parse_trusted, same
 from ...schemas.outcome import VERSION, Outcome, Reason
 from ...schemas.resubmission import Resubmission
 from ...schemas.stored import build
 from ...schemas.submission import Submission
-from .submissions import MAX_LINE, numbered_lines
+from .owner_only import open_owner_only
+from .submissions import MAX_LINE, utf8_lines
 
 _DISMISSED = "(dismissed)"
 _MINUS_ZERO = re.compile(rb"-0[\s,\]}]")
@@ -26,7 +35,7 @@ _MINUS_ZERO = re.compile(rb"-0[\s,\]}]")
 class Damaged:
     """A record that could not be read. `place` is a file and line, or a topic and offset.
 
-    `newer` says that it has another format version, so it may be sound and only beyond us.
+    `newer` means that the record has a format version which this release does not know.
     """
 
     place: str
@@ -37,48 +46,107 @@ class Damaged:
         return f"{self.place}: {self.problem}"
 
 
+Entry: TypeAlias = Outcome | Dismissal | AuditEntry | Damaged
+"""Anything that one line of the file can hold."""
+
+
+class Keeper:
+    """Appends each outcome that it is called with to a file. This is a gate's `keep` option.
+
+    Each line is a single write in append mode, so threads and processes can share the file. The
+    file is opened anew for each line, so it can be rotated at any time.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+        try:
+            open_owner_only(self.path, "ab").close()
+        except OSError as error:
+            raise MicropatchError(f"keep: cannot write to {path}: {error.strerror}") from None
+
+    def __call__(self, outcome: Outcome) -> None:
+        with open_owner_only(self.path, "a+b") as file:
+            # If a crash cut the last line short, start a new line so that this one stays readable.
+            torn = False
+            if file.seekable() and file.tell():
+                file.seek(-1, os.SEEK_END)
+                torn = file.read(1) != b"\n"
+            file.write(b"\n" * torn + outcome.to_json() + b"\n")
+
+
 def outcome_line(outcome: Outcome) -> bytes:
-    """With the repaired event, if the input was one, since a file has no `accepted` topic."""
+    """Return the outcome as a line. If the input was an event, the repaired event is added.
+
+    On Kafka that event goes to the `accepted` topic. A file has nowhere else to put it.
+    """
     line = outcome.to_json()
-    if event := _event(outcome):
-        return b'%s,"event":%s}' % (line[:-1], event.translate(None, b"\r\n"))
+    if event := _repaired_event(outcome):
+        return _with_field(line, b"event", event.translate(None, b"\r\n"))
     return line
 
 
 def dismissal_line(failed: Outcome, dismissal: Dismissal) -> bytes:
-    """To a reader that knows no dismissals, a failed resubmission with no input and no question.
+    return _inside_outcome(dismissal, failed.input.source)
 
-    So that reader sees no damage, and resubmits neither the record nor this line.
+
+def audit_line(entry: AuditEntry) -> bytes:
+    """Return the entry as a line, inside a dismissal that matches no failure.
+
+    Releases that know no audits then skip the line as they skip any dismissal.
+    """
+    by, what = "audit", "drawn"
+    if isinstance(entry, Mark):
+        by, what = entry.by, "marked right" if entry.right else "marked wrong"
+    dismissal = Dismissal(
+        of="audit", id=entry.id, type=entry.type, by=by, note=f"audit: {what}", time=entry.time
+    )
+    return _with_field(_inside_outcome(dismissal, None), b"audit", dumps(entry))
+
+
+def _inside_outcome(dismissal: Dismissal, source: str | None) -> bytes:
+    """Wrap a dismissal in an outcome that looks like a failed resubmission with no input.
+
+    A release that knows no dismissals then sees no damage, and it resubmits neither the dismissed
+    record nor this line.
     """
     detail = f"dismissed by {dismissal.by}: {dismissal.note}"
-    link = Resubmission(dismissal.of, failed.input.source)
-    carrier = Outcome(
-        id=failed.id,
+    wrapper = Outcome(
+        id=dismissal.id,
         type=_DISMISSED,
-        input=Submission(None, failed.id, resubmission=link),
+        input=Submission(None, dismissal.id, resubmission=Resubmission(dismissal.of, source)),
         reason=Reason.BAD_INPUT,
         detail=detail,
         issues=(Issue("dismissed", "", detail),),
         time=dismissal.time,
     )
-    return b'%s,"dismissal":%s}' % (carrier.to_json()[:-1], dumps(dismissal))
+    return _with_field(wrapper.to_json(), b"dismissal", dumps(dismissal))
 
 
-def read_outcomes(stream: IO[bytes], name: str) -> Iterator[Outcome | Damaged]:
-    """Each line but blanks and dismissals. `name` is the file's, for messages."""
-    return (found for _, found in placed_outcomes(stream, name))
+def _with_field(line: bytes, name: bytes, value: bytes) -> bytes:
+    return b'%s,"%s":%s}' % (line[:-1], name, value)
+
+
+def read_entries(stream: IO[bytes], name: str) -> Iterator[tuple[str, Entry]]:
+    """Yield each line's place, as `name:number`, and its content. Raises FormatError for UTF-16."""
+    for number, line in utf8_lines(stream, name):
+        place = f"{name}:{number}"
+        yield place, read_entry(line, place)
 
 
 def placed_outcomes(stream: IO[bytes], name: str) -> Iterator[tuple[str, Outcome | Damaged]]:
-    """As `read_outcomes`, with each line's place as `name:number`."""
-    for number, line in numbered_lines(stream):
-        place = f"{name}:{number}"
-        if not isinstance(entry := read_entry(line, place), Dismissal):
+    """Like `read_entries`, but skip dismissals and audit entries."""
+    for place, entry in read_entries(stream, name):
+        if isinstance(entry, Outcome | Damaged):
             yield place, entry
 
 
-def read_entry(line: bytes | None, place: str) -> Outcome | Dismissal | Damaged:
-    """One line of a file, as `numbered_lines` gives it."""
+def read_outcomes(stream: IO[bytes], name: str) -> Iterator[Outcome | Damaged]:
+    """Like `placed_outcomes`, but without the places."""
+    return (found for _, found in placed_outcomes(stream, name))
+
+
+def read_entry(line: bytes | None, place: str) -> Entry:
+    """Parse one line of a file. None stands for a line that was too long to read."""
     if line is None:
         return Damaged(place, f"not an outcome: over {MAX_LINE:,} bytes long")
     found = read_outcome(line, place)
@@ -86,17 +154,20 @@ def read_entry(line: bytes | None, place: str) -> Outcome | Dismissal | Damaged:
         return found
     fields = parse_trusted(line)
     try:
+        if "audit" in fields:
+            return audit_entry(fields["audit"])
         return Dismissal.from_fields(fields["dismissal"]) if "dismissal" in fields else found
     except FormatError as error:
         return Damaged(place, str(error), newer=isinstance(error, VersionError))
 
 
-def skim_entry(line: bytes | None, place: str) -> Outcome | Dismissal | Damaged:
-    """As `read_entry` in half the time, for sorting records and never for passing them on.
+def skim_entry(line: bytes | None, place: str) -> Entry:
+    """Like `read_entry`, but twice as fast, because an outcome may come back incomplete.
 
-    An outcome may lack its contract, and the spelling of its numbers.
+    It may lack its contract, and a number such as 1.50 may come back as 1.5. So use the result
+    to group or count records, and never store or resubmit it.
     """
-    # Of all numbers only this one would get another value, and so another fingerprint.
+    # The fast parser reads -0 as 0, which would change the input's fingerprint.
     if line and not _MINUS_ZERO.search(line):
         with contextlib.suppress(ValueError, FormatError, LookupError, TypeError):
             fields = parse(line)
@@ -113,14 +184,16 @@ def skim_entry(line: bytes | None, place: str) -> Outcome | Dismissal | Damaged:
 
 
 def read_outcome(record: bytes, place: str) -> Outcome | Damaged:
+    """Parse and check one outcome, from a line of a file or from a Kafka record."""
     try:
         outcome = Outcome.from_json(record)
     except FormatError as error:
         return Damaged(place, str(error), newer=isinstance(error, VersionError))
     try:
-        fields = parse(record)  # with a key given twice, another reader could see another contract
+        # The strict parser refuses duplicate keys, which two readers might resolve differently.
+        fields = parse(record)
     except ValueError as error:
-        # A contract at the depth limit is deeper than that inside its outcome.
+        # A contract may be nested to the parser's limit, and the outcome adds one more level.
         if "recursion limit" not in str(error):
             return Damaged(place, f"not an outcome: not strict JSON ({error})")
         return outcome
@@ -129,7 +202,7 @@ def read_outcome(record: bytes, place: str) -> Outcome | Damaged:
     return outcome
 
 
-def _event(outcome: Outcome) -> bytes:
+def _repaired_event(outcome: Outcome) -> bytes:
     envelope = outcome.input.envelope
     if outcome.text is None or envelope is None or not envelope.before:
         return b""
@@ -137,9 +210,13 @@ def _event(outcome: Outcome) -> bytes:
 
 
 def _has_its_event(record: bytes, outcome: Outcome) -> bool:
-    """A contract that stands in it as text is compared by value: the stored one is respaced."""
+    """Check that the stored `event` is the input's event with the accepted contract in it.
+
+    Where the event holds the contract as a string, that string is parsed and compared by value,
+    because storing the contract may have changed its white space.
+    """
     try:
-        pairs = changes(parse_trusted(_event(outcome)), parse_trusted(record)["event"])
+        pairs = changes(parse_trusted(_repaired_event(outcome)), parse_trusted(record)["event"])
         return all(
             isinstance(stored, str)
             and made == (outcome.text or b"").decode()

@@ -1,4 +1,4 @@
-"""Files that hold contracts, requests or recordings, which only their owner may read."""
+"""Making files readable by their owner only, since contracts and requests may be confidential."""
 
 import contextlib
 import os
@@ -17,11 +17,11 @@ def open_owner_only(path: str | PathLike[str], mode: str) -> IO[bytes]:
 
 
 def restrict_if_empty(stream: IO[bytes]) -> None:
-    """Give the mode 0600 to a file that someone else just made for us, as a shell does for `>`.
+    """Set the mode 0600 on an open file that is empty, such as one a shell just made for `>`.
 
     A file that already holds something keeps the mode that its owner chose.
     """
-    # The stream may be no file, or another user's, and Windows has no such modes.
+    # The stream may not be a file, another user may own it, or this may be Windows.
     with contextlib.suppress(OSError, AttributeError):
         status = os.fstat(stream.fileno())
         if stat.S_ISREG(status.st_mode) and not status.st_size:

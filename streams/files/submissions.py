@@ -1,6 +1,7 @@
-"""Submissions from files, streamed. A bad line costs that line alone."""
+"""Reading submissions from files, one at a time. A bad line does not stop the lines after it."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO
@@ -17,11 +18,13 @@ from ...schemas.submission import StoredSubmission, Submission
 # JSON escapes can make a submission's line several times the size of the text that it holds.
 MAX_LINE = 8 * MAX_BYTES
 _KEYS = ("id", "type", "raw", "context", "finish_reason", "envelope", "parsed", "found_in")
+# How a JSON object starts in UTF-16, in either byte order, with or without a byte order mark.
+_UTF16_OBJECT = re.compile(rb'(\xff\xfe|\xfe\xff)?\0?\{\0"')
 
 
 @dataclass(frozen=True, slots=True)
 class Rejected:
-    """An input that is not even a submission. It still gets its fail-closed record."""
+    """An input that could not be read as a submission. It still gets a fail-closed record."""
 
     submission: Submission
     reason: Reason
@@ -29,7 +32,10 @@ class Rejected:
 
 
 def numbered_lines(stream: IO[bytes], limit: int = MAX_LINE) -> Iterator[tuple[int, bytes | None]]:
-    """Each line that is not blank, without its line break; None for one longer than `limit`."""
+    """Yield the number and text of each line that is not blank, without its line break.
+
+    The text is None for a line of more than `limit` bytes, which is never held in memory whole.
+    """
     for number, line in enumerate(iter(lambda: stream.readline(limit + 8), b""), 1):
         text = line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
         if len(text) > limit:
@@ -40,22 +46,33 @@ def numbered_lines(stream: IO[bytes], limit: int = MAX_LINE) -> Iterator[tuple[i
             yield number, text
 
 
+def utf8_lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | None]]:
+    """Like `numbered_lines`, but raise one FormatError for UTF-16, which PowerShell's `>` writes.
+
+    Otherwise every line of such a file would be reported as damaged.
+    """
+    for number, line in numbered_lines(stream):
+        if line and _UTF16_OBJECT.match(line):
+            raise FormatError(f"{name}: not UTF-8 text (it is UTF-16); save the file as UTF-8")
+        yield number, line
+
+
 def read_whole(stream: IO[bytes], name: str, base: Submission) -> Submission | Rejected:
-    """A file that holds one model output. `base` has what the caller said of every input."""
+    """Read a file that holds one model output. `base` supplies the default type and context."""
     raw = stream.read(MAX_BYTES + 8).removeprefix(codecs.BOM_UTF8)
     found = replace(base, raw=raw, id=name, source=name)
     return found if len(raw) <= MAX_BYTES else _too_large(found, MAX_BYTES)
 
 
 def read_lines(stream: IO[bytes], name: str, base: Submission) -> Iterator[Submission | Rejected]:
-    """A file that holds one model output a line."""
+    """Read a file in which each line is one model output."""
     return _read(stream, name, base, MAX_BYTES)
 
 
 def read_submissions(
     stream: IO[bytes], name: str, base: Submission
 ) -> Iterator[Submission | Rejected]:
-    """A file that holds one JSON object a line, with the model's text under `raw`."""
+    """Read a file in which each line is a JSON object with the model's text under `raw`."""
     for line in _read(stream, name, base, MAX_LINE):
         yield line if isinstance(line, Rejected) else read_submission(line)
 
@@ -75,7 +92,7 @@ def _too_large(found: Submission, limit: int) -> Rejected:
 
 
 def parse_text(data: bytes) -> Json:
-    """Strict JSON from a file. The ValueError says whether the text or the JSON is at fault."""
+    """Parse strict JSON. The ValueError says whether the encoding or the syntax is wrong."""
     try:
         return parse_exact(data)
     except ValueError as error:
@@ -83,7 +100,10 @@ def parse_text(data: bytes) -> Json:
 
 
 def read_submission(line: Submission) -> Submission | Rejected:
-    """The submission that a line holds. `line` has its text, its place and the defaults."""
+    """Parse one line of a submissions file.
+
+    `line.raw` is the line's text. The other fields of `line` are the defaults for the result.
+    """
     try:
         fields = parse_text(line.raw or b"")
         if isinstance(fields, dict) and type(fields.get("id")) in (str, int) and fields["id"] != "":
@@ -114,6 +134,8 @@ def _submission(fields: Json, line: Submission) -> Submission:
     merged = known | given | {"id": line.id, "source": line.source}
     submission: Submission = build(StoredSubmission, merged, "a submission")
     submission.context = line.context | submission.context
-    if submission.envelope and submission.raw is not None:  # a file's word for it is not enough
+    if submission.envelope and submission.raw is not None:
+        # An envelope from a file is not trusted. Rebuild the whole record, so that the gate
+        # finds the contract in it again.
         submission.raw, submission.envelope = submission.record(submission.raw), UNREAD
     return submission

@@ -116,6 +116,8 @@ class FileStore:
                 self._queue.add(entry, offset)
             elif isinstance(entry, Dismissal):
                 self._queue.close(entry.of)
+            elif not isinstance(entry, Damaged):
+                continue
             elif resumed:
                 return self._read_on(file)  # from the start, for the line's true number
             else:
@@ -154,7 +156,7 @@ class FileStore:
                 entry = read_entry(line, f"{self.name}:{number}")
                 if isinstance(entry, Damaged):
                     self._leave_out(entry)
-                else:
+                elif isinstance(entry, Outcome | Dismissal):
                     yield entry
 
 

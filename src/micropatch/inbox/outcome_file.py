@@ -17,7 +17,7 @@ from ..schemas.dismissal import Dismissal
 from ..schemas.errors import MicropatchError, VersionError
 from ..schemas.outcome import Outcome
 from ..streams.files.outcomes import Damaged, outcome_line, read_entry, read_outcomes
-from ..streams.files.submissions import numbered_lines
+from ..streams.files.submissions import utf8_lines
 from .chains import Chains
 from .resubmit import fingerprint
 
@@ -54,14 +54,14 @@ class OutcomeFile:
                 chains.taken.update(links_in(line))
             elif isinstance(each, Dismissal):
                 chains.taken.add(each.of)
-            elif each.id in ids:
+            elif isinstance(each, Outcome) and each.id in ids:
                 chains.add(fingerprint(each.input), each)
         return chains.over({fingerprint(failed.input) for failed in failures})
 
     def lines(self, start: int = 0) -> Iterator[tuple[int, int, bytes | None]]:
         """As `numbered_lines` from an offset, each first with an offset for `line_at`."""
         self._stream.seek(start)
-        for number, line in numbered_lines(self._stream):
+        for number, line in utf8_lines(self._stream, self._name):
             yield start, number, line
             start = self._stream.tell()
 

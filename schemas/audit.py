@@ -1,0 +1,83 @@
+"""The stored records of an audit: which accepted repairs were drawn, and how people marked them.
+
+Both records name a repair by its key, `of`. The key is a hash of the input and of the accepted
+contract, so a mark never applies to another repair of the same input.
+"""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from typing import Literal, TypeAlias
+
+from pydantic import AwareDatetime, StrictBool
+
+from .json.values import Json, dumps
+from .patch import Tier
+from .stored import build, read_versioned
+
+VERSION: Literal[1] = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    """The accepted repairs that a sample is drawn from. An empty filter lets everything through."""
+
+    types: tuple[str, ...] = ()
+    tiers: tuple[Tier, ...] = ()
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+
+    @property
+    def by_time(self) -> bool:
+        return bool(self.since or self.until)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Drawn:
+    """One accepted repair was drawn into a sample.
+
+    The repair's type, authors and time are copied here, so that `report` can still count its mark
+    after the outcome has expired.
+    """
+
+    version: Literal[1] = VERSION
+    kind: Literal["drawn"] = "drawn"
+    of: str
+    id: str
+    type: str | None
+    authors: tuple[str, ...]
+    accepted_at: AwareDatetime | None
+    filters: Filters
+    seed: int
+    time: AwareDatetime = field(default_factory=partial(datetime.now, UTC))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Mark:
+    """A person's judgement of one accepted repair. A later mark replaces an earlier one.
+
+    For a wrong repair, `values` may give the right value at some JSON Pointers.
+    """
+
+    version: Literal[1] = VERSION
+    kind: Literal["mark"] = "mark"
+    of: str
+    id: str
+    type: str | None
+    right: StrictBool
+    values: dict[str, Json] = field(default_factory=dict)
+    by: str
+    note: str = ""
+    time: AwareDatetime = field(default_factory=partial(datetime.now, UTC))
+
+
+AuditEntry: TypeAlias = Drawn | Mark
+
+
+def audit_entry(fields: Json) -> AuditEntry:
+    """Read an entry that was stored inside another record. Raises FormatError."""
+    what = "an audit entry"
+    fields = read_versioned(dumps(fields), what, VERSION)
+    if fields.get("kind") == "drawn":
+        return build(Drawn, fields, what)
+    return build(Mark, fields, what)
