@@ -5,7 +5,7 @@ import json
 import pytest
 
 from micropatch.cli import progress
-from micropatch.outcomes.diff import tally
+from micropatch.outcomes.diff import traffic_diff
 from support.operating import call, repaired, submission
 from support.types import gate, order, replying, write_type
 
@@ -183,7 +183,7 @@ def test_contract_text_stays_text(pair):
 
 
 def test_groups_stop_growing_and_counts_stay_true(pair, outcomes, monkeypatch):
-    monkeypatch.setattr(tally, "MAX_GROUPS", 1)
+    monkeypatch.setattr(traffic_diff, "MAX_GROUPS", 1)
     _, figures = diff(*pair, outcomes, "--examples", 1)
     assert counts(figures) == EXPECTED
     assert [g["cause"] for g in figures["groups"]].count("(other)") == 3

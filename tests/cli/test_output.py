@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from micropatch.cli.terminal import plain_json
+from micropatch.display import plain_json
 from support.operating import call, lines, on_a_terminal, repaired
 from support.types import order, write_type
 

@@ -1,4 +1,7 @@
-"""A contract type's authority as a table, read from the same rules that the applier enforces."""
+"""The table that `check` prints: which tier may change which field.
+
+It is built from the same permissions that the applier enforces.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -53,7 +56,7 @@ def describe(contract_type: ContractType) -> str:
 
 
 def _unrolled(contract_type: ContractType, pattern: str) -> list[str]:
-    """A table has no room for any depth, so `**` stands for the first places that it matches."""
+    """Expand a pattern with `**` into the first few fields that it matches."""
     if pointers.ANY_DEPTH not in pointers.split(pattern.removesuffix("/**")):
         return [pattern.removesuffix("/**")]
     found = matching(contract_type.outline, pattern)
@@ -61,7 +64,7 @@ def _unrolled(contract_type: ContractType, pattern: str) -> list[str]:
 
 
 def _private_places(contract_type: ContractType) -> Iterable[str]:
-    """The listed patterns, and the places that the schema marks."""
+    """The patterns under `private`, and the fields that the schema marks as private."""
     found = dict.fromkeys(contract_type.spec.private)
     if privacy := contract_type.privacy:
         for place, _ in islice(fields(contract_type.outline), _MAX_FIELDS):
@@ -71,7 +74,9 @@ def _private_places(contract_type: ContractType) -> Iterable[str]:
 
 
 def _places(contract_type: ContractType, patterns: Sequence[str], place: str) -> Iterator[str]:
-    """The fields, spelled out only as deep as the policy tells them apart."""
+    """The table's rows. An object is split into its fields only if the policy treats them
+    differently.
+    """
     depth = place.count("/")
     deeper = [
         p for p in patterns if pointers.covers(pointers.join(pointers.split(p)[:depth]), place)

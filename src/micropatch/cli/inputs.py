@@ -1,4 +1,4 @@
-"""The files named on a command line, read as submissions, with progress on a terminal."""
+"""Reading the files that are named on a command line as submissions."""
 
 import os
 import stat
@@ -13,16 +13,15 @@ import click
 from ..display import plain
 from ..schemas.submission import Submission
 from ..streams.files.submissions import Rejected, read_lines, read_submissions, read_whole
+from .progress import Progress
+from .progress import name_of as name_of
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _LINE_FILES = (".jsonl", ".ndjson")
 
 
-def name_of(path: str) -> str:
-    return "stdin" if path == "-" else click.format_filename(path)
-
-
 def is_stdout(path: str | Path) -> bool:
+    """Whether stdout is redirected into this file, so that a command would read its own output."""
     try:
         found = os.fstat(sys.stdin.fileno()) if path == "-" else Path(path).stat()
         output = os.fstat(sys.stdout.fileno())
@@ -36,14 +35,15 @@ def read_inputs(
 ) -> Iterator[Submission | Rejected]:
     if own := [path for path in paths if is_stdout(path)]:
         raise click.UsageError(f"do not redirect into {name_of(own[0])}: it is one of the inputs")
-    for path in paths:
-        if submissions or lines or Path(path).suffix.lower() in _LINE_FILES:
-            with open_with_progress(path) as stream:
-                read = read_submissions if submissions else read_lines
-                yield from read(stream, name_of(path), base)
-        else:
-            with click.open_file(path, "rb") as stream:
-                yield read_whole(stream, name_of(path), base)
+    with Progress("inputs read", beside_results=True) as progress:
+        for path, (name, stream) in zip(paths, progress.open_each(paths), strict=True):
+            if submissions or lines or Path(path).suffix.lower() in _LINE_FILES:
+                for found in (read_submissions if submissions else read_lines)(stream, name, base):
+                    progress.advance()
+                    yield found
+            else:
+                progress.advance()
+                yield read_whole(stream, name, base)
 
 
 @contextmanager

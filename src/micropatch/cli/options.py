@@ -1,8 +1,15 @@
-"""Options that several commands share. Every option also has a MICROPATCH_* variable."""
+"""Options that several commands share: types, models, filters and the layout of records.
 
+Every option also has a MICROPATCH_* environment variable. Kafka's are in `kafka_options.py`.
+"""
+
+import contextlib
+import functools
 import math
 import os
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,10 +17,13 @@ import click
 
 from ..router.flow import Flow
 from ..router.model_repair.models import SECOND, Settings
-from ..schemas.errors import MicropatchError
+from ..schemas.errors import ContractTypeError, MicropatchError
+from ..schemas.json.pointer import is_pointer
 from ..schemas.json.values import Json, parse_exact
 from ..schemas.model import Model, Price
+from ..schemas.outcome import Reason
 from ..schemas.patch import Tier
+from ..streams.layout import PLAIN, Layout
 from ..streams.loader import is_reference, load_types
 from ..streams.models import open_at
 from ..streams.models.recording import Recorder
@@ -102,7 +112,7 @@ def _context(context: click.Context, parameter: click.Parameter, text: str | Non
 
 
 class TypeSource(click.Path):
-    """The variable is split like PATH, so a folder may hold spaces. `module:name` stays whole."""
+    """A `--type` value. Its variable holds a list like PATH, in which `module:name` stays whole."""
 
     def split_envvar_value(self, rv: str) -> list[str]:
         sources: list[str] = []
@@ -159,7 +169,7 @@ def _options_of(role: str) -> Callable[[F], F]:
 
 
 def _key_variable(role: str) -> str:
-    """A key has no flag, since other users of a machine can read a command line."""
+    """The variable for a model's API key. A flag would show the key in the process list."""
     return f"MICROPATCH_{role.upper()}_KEY"
 
 
@@ -176,14 +186,14 @@ model_options = under_heading(
 
 
 def build_flow(types: Iterable[str], **model_options: Any) -> Flow:
-    """The flow that `type_option` and `model_options` describe."""
+    """Build the flow from the values of `type_option` and `model_options`."""
     loaded, models = load_types(list(types)), open_models(**model_options)
     patch, primary, second = (models.get(f"{role}_model") for role in _MODELS)
     return Flow(loaded, patch, primary, second, settings=MODEL_FLAGS)
 
 
 def open_models(*, record: Path | None = None, **given: Any) -> dict[str, Model]:
-    """Those that `model_options` name, each under the keyword that `Flow` takes it by."""
+    """Open the models that the flags name. The keys are the parameter names of `Flow`."""
     models: dict[str, Model] = {}
     for role in _MODELS:
         if (spec := given.get(f"{role}_model")) is None:
@@ -195,3 +205,141 @@ def open_models(*, record: Path | None = None, **given: Any) -> dict[str, Model]
     if record and not models:
         raise MicropatchError("--record needs --patch-model, --primary-model or --second-model")
     return models
+
+
+def check_one_source(files: Sequence[str]) -> None:
+    """Refuse a call that gives both files and `--broker`, or neither."""
+    source = click.get_current_context().get_parameter_source("broker")
+    if files and source is click.core.ParameterSource.COMMANDLINE:
+        raise click.UsageError("give files of outcomes or --broker, not both")
+    if not files and source is click.core.ParameterSource.DEFAULT:
+        raise click.UsageError("give a file of outcomes, or --broker to read the topics")
+
+
+_AGO = re.compile(r"([0-9]{1,6})([smhd])")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def optional_types(help: str) -> Callable[[F], F]:
+    """`--type` for a command that can do without one."""
+    return option("--type", "types", multiple=True, type=TypeSource(), metavar="TYPE", help=help)
+
+
+def type_names(given: Iterable[str]) -> tuple[str, ...]:
+    """Turn `--type` values into type names. Each may be a name, or a file or folder to load."""
+    names: list[str] = []
+    for each in given:
+        path = Path(each)
+        module, _, name = each.partition(":")
+        is_file = path.name != each or Path(each.partition("#")[0]).suffix in (".yaml", ".yml")
+        if is_file or is_reference(module, name):
+            names += load_types([each])
+            continue
+        found: Iterable[str] = ()
+        if path.is_dir():
+            with contextlib.suppress(ContractTypeError):  # a folder that merely has the type's name
+                found = load_types([each])
+        names += found if found and each not in found else [each]
+    return tuple(names)
+
+
+def moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if ago := _AGO.fullmatch(text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f"expected a time such as 2026-08-09T07:30Z, or an age such as 45m, 2h or 3d; "
+            f"got {text!r}"
+        ) from None
+
+
+reason_option = option(
+    "--reason",
+    "reasons",
+    multiple=True,
+    type=click.Choice([reason.value for reason in Reason]),
+    metavar="REASON",
+    help="Only this reason, such as needs_clarification or model_unavailable. Repeatable.",
+)
+filter_options = together(
+    reason_option,
+    option("--id", "ids", multiple=True, metavar="ID", help="Only this id. Repeatable."),
+    option(
+        "--since",
+        callback=moment,
+        metavar="TIME",
+        help="Start here: an age such as 2h, or an ISO time, which is local without an offset.",
+    ),
+)
+
+
+_HEADER = "header:"
+
+
+def _pointer(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not (is_pointer(text) and text.isprintable()):
+        raise click.BadParameter(f"expected a JSON Pointer such as /data/text, got {text!r}")
+    return text
+
+
+def _source(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    named = is_pointer(text) or (text.startswith(_HEADER) and text != _HEADER)
+    if not (named and text.isprintable()):
+        raise click.BadParameter(
+            f"expected a JSON Pointer such as /data/name, or header:NAME, got {text!r}"
+        )
+    return text
+
+
+_LAYOUT_OPTIONS = under_heading(
+    "Layout of records",
+    option(
+        "--contract-at",
+        callback=_pointer,
+        metavar="POINTER",
+        help="Each input is a JSON event, with the model's text or its object here.",
+    ),
+    option(
+        "--context-at",
+        callback=_pointer,
+        metavar="POINTER",
+        help="Where the event has its context.",
+    ),
+    option(
+        "--type-from",
+        callback=_source,
+        metavar="POINTER|header:NAME",
+        help="Where the event, or which header, names the contract's type.",
+    ),
+    option(
+        "--wire",
+        type=click.Choice(["confluent"], case_sensitive=False),
+        help="Read Schema Registry framing, and keep it on the accepted record.",
+    ),
+)
+
+
+def layout_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the layout flags to a command, which receives them as one argument, `layout`."""
+
+    @functools.wraps(command)
+    def with_layout(*args: Any, **given: Any) -> Any:
+        take = given.pop
+        source = take("type_from")
+        header = source.removeprefix(_HEADER) if source and not is_pointer(source) else None
+        layout = Layout(
+            contract_at=take("contract_at"),
+            context_at=take("context_at"),
+            type_at=None if header else source,
+            type_header=header,
+            confluent=take("wire") is not None,
+        )
+        return command(*args, layout=PLAIN if layout == PLAIN else layout, **given)
+
+    return _LAYOUT_OPTIONS(with_layout)

@@ -1,4 +1,4 @@
-"""Where results go: outcomes in words on a terminal, and every line of JSON that we print."""
+"""Printing results: outcomes in words on a terminal, and as JSON lines anywhere else."""
 
 import sys
 from collections.abc import Iterable
@@ -13,14 +13,14 @@ from ..streams.files.owner_only import restrict_if_empty
 
 
 def print_json(line: bytes, stream: IO[bytes] | None = None) -> None:
-    """One line, to stdout unless a stream is given. Anything but a terminal gets these bytes."""
+    """Print one line of JSON, by default to stdout. On a terminal, escape control characters."""
     stream = stream or sys.stdout.buffer
     stream.write((plain_json(line.decode()).encode() if stream.isatty() else line) + b"\n")
     stream.flush()
 
 
 def restrict_stdout() -> None:
-    """Call this before printing contracts or requests, since stdout may be a new file."""
+    """Call this before printing contracts: if stdout is a new file, only its owner may read it."""
     restrict_if_empty(sys.stdout.buffer)
 
 

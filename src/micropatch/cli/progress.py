@@ -23,13 +23,14 @@ class Progress:
     """Counts the calls of `advance`, and shows a line such as "1,200 records read (40%)".
 
     Pass `beside_results` if the command prints its results as it goes. Progress then shows only
-    on a terminal, and only if the results go elsewhere. To show a percentage, set `share` to a
-    function that returns the finished part, from 0 to 1.
+    on a terminal, and only if the results go elsewhere. A percentage shows if `total` is
+    given, or while `open_each` reads files.
     """
 
-    def __init__(self, what: str, *, beside_results: bool = False) -> None:
-        self.share: Callable[[], float] | None = None
-        self._what, self._count, self._drawn = what, 0, False
+    def __init__(self, what: str, *, total: int = 0, beside_results: bool = False) -> None:
+        self._what, self._drawn = what, False
+        self._count = 0
+        self.share: Callable[[], float] | None = (lambda: self._count / total) if total else None
         self._terminal = sys.stderr.isatty()
         self._hidden = beside_results and (sys.stdout.isatty() or not self._terminal)
         self._pause = TERMINAL_SECONDS if self._terminal else LOG_SECONDS

@@ -1,4 +1,7 @@
-"""The real flow, taken as far as it goes without calling a model."""
+"""A dry run takes an input through the real flow, and stops just before the first model call.
+
+`diff` and `suggest` use it to see what a policy would do, at no cost.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,10 +23,11 @@ ACCEPTED = "accepted"
 
 
 @dataclass(slots=True)
-class Ending:
-    """`state` is ACCEPTED, NEEDS_MODEL, or the reason why the input failed closed.
+class DryRunResult:
+    """Where a dry run ended. `state` is ACCEPTED, NEEDS_MODEL, or the reason for failing closed.
 
-    One that needs a model only to confirm it has its `text`.
+    `text` is the accepted contract. It is also set for a valid contract that only waits for
+    `confirm`.
     """
 
     state: str
@@ -33,25 +37,25 @@ class Ending:
     repairs: tuple[Repair, ...]
 
     @classmethod
-    def of(cls, outcome: Outcome) -> "Ending":
+    def of(cls, outcome: Outcome) -> "DryRunResult":
         state = ACCEPTED if outcome.reason is None else outcome.reason.value
         return cls(state, outcome.type, outcome.text, outcome.issues, outcome.repairs)
 
 
-class _Absent:
-    """Lets the flow get as far as its first call, with the budget checked as it would be."""
+class _NoModel:
+    """Stands in for every model, so that the flow routes and checks its budget as usual."""
 
     name = "no model"
     price = Price(0, 0)
 
     async def complete(self, request: ModelRequest) -> ModelReply:
-        raise AssertionError("a rehearsal calls no model")
+        raise AssertionError("a dry run calls no model")
 
 
-class Rehearsal:
+class DryRun:
     def __init__(self, types: Mapping[str, ContractType]) -> None:
         self.types = types
-        self._flow = Flow(types, _Absent(), _Absent(), _Absent(), with_events=False)
+        self._flow = Flow(types, _NoModel(), _NoModel(), _NoModel(), with_events=False)
 
     def knows(self, name: str | None) -> bool:
         return self._flow.type_of(name) is not None
@@ -60,13 +64,13 @@ class Rehearsal:
         contract_type = self._flow.type_of(name)
         return contract_type.privacy if contract_type else None
 
-    def run(self, submission: Submission) -> Ending:
+    def run(self, submission: Submission) -> DryRunResult:
         step: Step | Ask = self._flow.admit(submission)
         while isinstance(step, Step):
             if isinstance(case := step.result, Outcome):
-                return Ending.of(case)
+                return DryRunResult.of(case)
             step = self._flow.step(case)
         assert isinstance(case, Case)
         case = with_masked_issues(case) if case.private else case
         text = case.text if case.check is Check.CONFIRM else None
-        return Ending(NEEDS_MODEL, case.type, text, case.issues, case.repairs)
+        return DryRunResult(NEEDS_MODEL, case.type, text, case.issues, case.repairs)

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import BaseModel, RootModel, field_validator, model_validator
 
-from micropatch.outcomes.diff.permission_diff import shifts
+from micropatch.outcomes.diff.permission_diff import diff_permissions
 from micropatch.outcomes.diff.terms import EFFECTS
 from micropatch.schemas import policy
 from micropatch.streams.loader import load_types, make_type
@@ -24,7 +24,7 @@ def between(tmp_path):
         (folder / "skus.csv").write_text(keys.pop("table", TABLE))
         return load_types([write_type(folder, code=CODE, **keys)])
 
-    return lambda old, new: shifts(load("old", old), load("new", new))
+    return lambda old, new: diff_permissions(load("old", old), load("new", new))
 
 
 def repair(**keys):
@@ -205,11 +205,11 @@ def test_a_validator_that_a_model_lost_is_wider():
         {"order": make_type({"name": "order"}, RootModel[list[line]])}
         for line in (Line, CheckedLine)
     )
-    assert {shift.change for shift in shifts(checked, loose).wider} == {
+    assert {shift.change for shift in diff_permissions(checked, loose).wider} == {
         "removed the validator even of qty",
         "removed the validator adds_up of the model",
     }
-    assert shifts(loose, checked).wider == []
+    assert diff_permissions(loose, checked).wider == []
 
 
 def test_a_type_that_takes_anothers_place_inherits_nothing(between):
@@ -237,7 +237,7 @@ def test_authority_in_one_type_says_nothing_about_another(tmp_path):
         return load_types([write_type(tmp_path, name=name, **keys) for name, keys in types.items()])
 
     less, more = repair(casts=["/total"]), repair(casts=["/total"], framing=True)
-    found = shifts(load(a=more, b=less, c={}), load(a=less, b=more, d={}))
+    found = diff_permissions(load(a=more, b=less, c={}), load(a=less, b=more, d={}))
     assert [shift.type for shift in found.wider] == ["b", "d"]
     assert [shift.type for shift in found.narrower] == ["a"]
     assert [(shift.type, shift.change) for shift in found.other] == [("c", "removed")]

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from micropatch import Gate
-from micropatch.outcomes.diff.permission_diff import shifts
+from micropatch.outcomes.diff.permission_diff import diff_permissions
 from micropatch.streams.loader import make_type
 from support.operating import call
 from support.types import write_type
@@ -19,7 +19,9 @@ def field(schema, **more):
 
 
 def compared(old, new, **keys):
-    return shifts(*({"t": make_type({"name": "t", **keys}, schema)} for schema in (old, new)))
+    return diff_permissions(
+        *({"t": make_type({"name": "t", **keys}, schema)} for schema in (old, new))
+    )
 
 
 def test_a_loosened_schema_is_named_and_exits_1(tmp_path):

@@ -1,35 +1,27 @@
 """`micropatch diff`: what a new version of the types permits, and what it would have done."""
 
 import sys
-from dataclasses import replace
 from datetime import datetime
 
 import click
 from click.core import ParameterSource
 
 from ...display import plain
-from ...inbox.resubmit import obstacle
-from ...outcomes.diff import words
-from ...outcomes.diff.code_changes import compare_types
-from ...outcomes.diff.compare import Comparison
-from ...outcomes.diff.tally import Tally
+from ...outcomes.diff import printing
+from ...outcomes.diff.code_diff import compare_types
+from ...outcomes.diff.traffic_diff import MAX_COMPLAINTS, Comparison, DiffSummary, TrafficRun
+from ...outcomes.traffic import Past, Selection, in_file, on_topic
 from ...schemas.errors import MicropatchError
 from ...schemas.json.values import Json, dumps
 from ...schemas.outcome import Outcome
 from ...schemas.submission import Submission
-from ...streams.files.outcomes import Damaged
-from ...streams.files.submissions import Rejected
 from ...streams.kafka.client.cluster import Cluster
 from ...streams.loader import load_types
 from ..inputs import FILE
 from ..kafka_options import kafka_options
-from ..options import Command, context_option, option
+from ..options import Command, context_option, moment, option
 from ..output import print_json
 from ..progress import Progress
-from ..selection import Selection, moment
-from ..traffic import Past, in_file, on_topic, opened
-
-MAX_COMPLAINTS = 20
 
 
 @click.command(
@@ -87,33 +79,38 @@ def command(
     if since and until and since >= until:
         raise click.UsageError("--since must be earlier than --until")
     before, after = load_types([old]), load_types([new])
-    tally = Tally(compare_types(before, after, (old, new)), examples)
+    summary = DiffSummary(compare_types(before, after, (old, new)), examples)
     span = Selection(since=since, until=until)
     base = Submission(None, context=context, finish_reason=finish_reason)
     with Progress("records read") as progress:
-        run = _Run(Comparison(before, after), tally, progress, base)
-        for name, stream in opened(files, progress):
+        run = TrafficRun(Comparison(before, after), summary, progress.say, base)
+
+        def take(past: Past) -> None:
+            progress.advance()
+            run.take(past)
+
+        for name, stream in progress.open_each(files):
             for past in in_file(stream, name, cluster.layout, lines=lines):
                 if isinstance(past, Submission) and (since or until):
                     raise MicropatchError(
                         f"{past.source}: a submission has no time, so leave out --since and --until"
                     )
                 if not isinstance(past, Outcome) or span.spans(past.time):
-                    run.take(past)
+                    take(past)
         if from_topic:
             from ...streams.kafka.client.lifetime import run_quietly
 
-            run_quietly(on_topic(cluster, span, run.take))
+            run_quietly(on_topic(cluster, span, take))
         traffic = from_topic or bool(files)
         if run.complaints > MAX_COMPLAINTS:
             progress.say(f"{run.complaints - MAX_COMPLAINTS:,} more records could not be read.")
-        if traffic and not tally.counts:
+        if traffic and not summary.counts:
             progress.say("No input was compared, so this shows nothing about the traffic.")
     if as_json:
-        print_json(dumps(tally.figures()))
+        print_json(dumps(summary.figures()))
     else:
-        click.echo("\n".join(map(plain, words.lines(tally, traffic=traffic))).encode())
-    sys.exit(1 if tally.objections() else 0)
+        click.echo("\n".join(map(plain, printing.lines(summary, traffic=traffic))).encode())
+    sys.exit(1 if summary.objections() else 0)
 
 
 def _reads_topic(files: tuple[str, ...]) -> bool:
@@ -126,49 +123,3 @@ def _reads_topic(files: tuple[str, ...]) -> bool:
     return source("broker") is not ParameterSource.DEFAULT or any(
         source(name) is ParameterSource.COMMANDLINE for name in about_traffic
     )
-
-
-class _Run:
-    def __init__(
-        self, comparison: Comparison, tally: Tally, progress: Progress, base: Submission
-    ) -> None:
-        self._comparison, self._tally, self._progress = comparison, tally, progress
-        self._base = base
-        self.complaints = 0
-
-    def take(self, past: Past) -> None:
-        tally = self._tally
-        self._progress.advance()
-        if isinstance(past, Damaged):
-            tally.damaged += 1
-            self._complain(str(past))
-            return
-        if isinstance(past, Rejected):
-            tally.skipped["no_input"] += 1
-            self._complain(f"{past.submission.source}: {past.issue.message}")
-            return
-        recorded, submission = (past, past.input) if isinstance(past, Outcome) else (None, past)
-        if submission.resubmission:
-            tally.skipped["resubmitted"] += 1
-        elif submission.raw is None or (
-            recorded and not submission.envelope and obstacle(recorded)
-        ):
-            tally.skipped["no_input"] += 1
-        elif difference := self._comparison.of(self._filled(submission), recorded):
-            tally.add(difference, submission.id, submission.source)
-        else:
-            tally.skipped["unknown_type"] += 1
-
-    def _complain(self, message: str) -> None:
-        self.complaints += 1
-        if self.complaints <= MAX_COMPLAINTS:
-            self._progress.say(message)
-
-    def _filled(self, submission: Submission) -> Submission:
-        base = self._base
-        if not (base.context or base.finish_reason):
-            return submission
-        finish_reason = submission.finish_reason or base.finish_reason
-        return replace(
-            submission, context=base.context | submission.context, finish_reason=finish_reason
-        )

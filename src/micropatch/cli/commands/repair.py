@@ -11,12 +11,12 @@ from ...streams.files.submissions import Rejected
 from ...streams.layout import Layout
 from ...streams.runner import run_in_order
 from ..inputs import FILE, read_inputs
-from ..layout_options import layout_options
 from ..options import (
     Command,
     build_flow,
     context_option,
     json_option,
+    layout_options,
     model_options,
     option,
     type_option,
@@ -88,6 +88,6 @@ def command(
         for found in read_inputs(files, base, lines=lines, submissions=submissions)
     )
     sinks: list[EventSink] = [lambda event: print_json(event.to_json(), events)] if events else []
-    # A program that writes one line and waits for its outcome must not wait on the next line.
+    # On stdin, do not read ahead: the caller may wait for each outcome before it writes more.
     concurrency = concurrency or (1 if "-" in files else 4)
     print_outcomes(run_in_order(flow, steps, sinks, concurrency), as_json=as_json)

@@ -1,1 +1,4 @@
-"""What `micropatch diff` counts, and how it shows that."""
+"""`micropatch diff`: how two versions of the types differ.
+
+`code_diff.compare_types` compares what the versions declare, and `traffic_diff` what they do.
+"""

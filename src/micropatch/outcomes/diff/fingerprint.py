@@ -34,11 +34,14 @@ _Namespace = dict[str, Any]
 
 
 class Fingerprint:
-    """`parts` has a digest for the value and for each thing that it uses, by a chain of names.
+    """Digests of a function or value, and of everything that it uses.
 
-    `files` are the user's source files that were read. `models` are the pydantic models whose
-    fields the caller compares, so that only their methods and constants are read here. With
-    `method`, the value is handed an instance of one of them, as a validator is.
+    `parts` is keyed by the chain of names that leads to each part, such as ("helper", "LIMIT").
+    `files` are the user's source files that were read.
+
+    `models` are pydantic models whose fields the caller compares itself, so only their methods and
+    constants are read here. Pass `method` if the function receives an instance of one of them, as a
+    validator does.
     """
 
     def __init__(self, value: object, models: tuple[type, ...] = (), *, method: bool = False):
@@ -64,7 +67,7 @@ class Fingerprint:
         """The names of the parts that differ; "" is the value itself."""
         names = self.parts.keys() | other.parts.keys()
         differing = {name for name in names if self.parts.get(name) != other.parts.get(name)}
-        # A part that only one side has came or went with a change in the part that uses it.
+        # If a part was added or removed, name the part that uses it, which changed too.
         shared = {name for name in differing if name in self.parts and name in other.parts}
         return sorted({name[-1] if name else "" for name in shared or differing})
 
@@ -82,7 +85,7 @@ class Fingerprint:
         if id(value) in self._seen:
             return self._seen[id(value)][0]
         self._counts[self._name] += 1
-        # The value is kept too, so that no later one gets its id.
+        # Keep a reference to the value, so that Python cannot reuse its id.
         self._seen[id(value)] = f"<{self._name} {self._counts[self._name]}>", value
         if kind in (list, dict):
             return kind.__name__ + self._text(tuple(value.items() if kind is dict else value))
@@ -97,7 +100,7 @@ class Fingerprint:
         return self._object(value)
 
     def _string(self, text: str) -> str:
-        """A path that was built from `__file__` is made relative, as each version has its own."""
+        """The text of a string. A path is made relative, so that two checkouts compare equal."""
         content = _data_file(text, self._home)
         if text.startswith(("/", "\\")) or text[1:2] == ":":
             for depth, above in enumerate(Path(self._home.get("__file__", "")).parents[:-1]):
@@ -122,7 +125,7 @@ class Fingerprint:
             self._models.setdefault(cls, self._name)
             return "model" if cls in self._known else self._checks(cls.__pydantic_core_schema__)
         for name, member in vars(cls).items():
-            # Python and its libraries keep their own records under names like these.
+            # Names such as `__dict__` and `_abc_impl` are Python's bookkeeping, not user code.
             is_record = name.endswith("_") or name.startswith("_abc_")
             if not (name.startswith("_") and is_record) or _is_method(member):
                 self._use(name, member, home)
@@ -148,7 +151,10 @@ class Fingerprint:
         return self._text(tuple(sorted(checks.values.items())))
 
     def _model_members(self) -> Iterator[tuple[tuple[str, ...], object, _Namespace]]:
-        """A model has many methods for its application. Those count that the code mentions."""
+        """Yield the methods and constants of pydantic models whose names the code mentions.
+
+        The others belong to the user's application, and cannot affect validation.
+        """
         is_dynamic = not self._words.isdisjoint(("getattr", "attrgetter", "methodcaller", "dir"))
         for model, used_by in self._models.items():
             private = getattr(model, "__private_attributes__", {})
@@ -189,7 +195,7 @@ class Fingerprint:
         return text
 
     def _code(self, tree: ast.AST, home: _Namespace, cells: _Namespace) -> str:
-        """The text of some code. What it uses from outside becomes further parts."""
+        """The text of a syntax tree. Each global or closure that it uses is queued as a part."""
         self.files.add(Path(home["__file__"]).resolve())
         tree, scope = deepcopy(tree), home | cells
         nodes = list(ast.walk(tree))
@@ -226,7 +232,7 @@ class Fingerprint:
         return f"{ast.dump(tree)}{files}"
 
     def _object(self, value: Any) -> str:
-        """Any other value is what pickle would store of it."""
+        """The text of any other object, built from the state that pickle would store."""
         if isinstance(value, TypeAdapter):
             return self._checks(value.core_schema)
         if isinstance(value, MethodType):
@@ -252,14 +258,14 @@ class Fingerprint:
         return self._text(tuple(parts))
 
     def _whole_folder(self) -> str:
-        """For a value that cannot be read: any change to the code nearby may have changed it."""
+        """Digest every Python file in the folder. This is the fallback for an unreadable value."""
         file = self._home.get("__file__")
         beside = Path(file).parent.glob("*.py") if file else ()
         return "".join(sorted(module_digest(str(each)) for each in beside))
 
 
 def _data_file(text: str, home: _Namespace) -> str:
-    """The digest of the file beside a module that a text names, which code may read at any time."""
+    """If a string names a file beside the module, digest that file, since the code may read it."""
     if "__file__" in home and "." in text[-9:] and not text.endswith(".py"):
         with suppress(OSError, ValueError):
             if (path := Path(home["__file__"]).parent / text).is_file():
@@ -324,7 +330,7 @@ def _is_docstring(statement: ast.stmt) -> bool:
 
 
 def _nodes_of(code: CodeType) -> list[ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda]:
-    """The definition of a function. Of several lambdas on one line, those that hold its code."""
+    """Find the definition of a code object in its source file's syntax tree."""
     found: list[ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda] = []
     starts = [(line, column) for line, _, column, end in code.co_positions() if line and end]
     for node in ast.walk(_tree(code.co_filename)):
@@ -342,7 +348,7 @@ def _nodes_of(code: CodeType) -> list[ast.FunctionDef | ast.AsyncFunctionDef | a
 
 
 def _unnamed(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> ast.AST:
-    """A function without its name and its decorators, which have done their work by now."""
+    """A function's tree without its name and decorators, so that a rename is no change."""
     return node if isinstance(node, ast.Lambda) else type(node)("", node.args, node.body, [])
 
 
@@ -356,7 +362,7 @@ def _local_names(tree: ast.AST) -> set[str]:
 
 
 def _imported(statement: ast.Import | ast.ImportFrom, home: _Namespace) -> _Namespace:
-    """The names that an import inside a function would bind. One that fails binds none."""
+    """Run an import statement from inside a function, and return the names that it binds."""
     names: _Namespace = {}
     with suppress(Exception):
         exec(ast.unparse(statement), dict(home), names)

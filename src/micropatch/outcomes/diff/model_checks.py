@@ -22,20 +22,23 @@ _IN_THE_JSON_SCHEMA = {
     "default": {"default", "type"},
     "nullable": {"type"},
 }
-"""By the kind of node, the keys that `schema_changes` already judges."""
+"""For each kind of core schema, the keys that `schema_diff.py` already compares."""
 _OVERRIDES = ("pydantic_js_annotation_functions", "pydantic_js_extra")
 
 
 @dataclass
 class ModelChecks:
-    """`values` has each setting and function by its place in the contract and its name."""
+    """`values` holds each setting and validator, keyed by place in the contract and name."""
 
     values: dict[tuple[str, str], Any] = field(default_factory=dict)
     classes: list[type] = field(default_factory=list)
 
 
 def model_checks(core: Any, *, everything: bool = False) -> ModelChecks:
-    """`core` is a model's core schema. With `everything`, what the JSON Schema shows is kept."""
+    """Collect the checks in a pydantic core schema.
+
+    Constraints that also appear in the JSON Schema are left out, unless `everything` is set.
+    """
     found = ModelChecks()
     definitions = {each["ref"]: each for each in core.get("definitions", ())}
     first_used: dict[str, str] = {}

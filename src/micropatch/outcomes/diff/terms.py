@@ -1,7 +1,8 @@
-"""All that a contract type declares, as a flat list of terms that can be compared one by one.
+"""A contract type flattened into terms, such as "`repair.aliases` at /status: wip as OPEN".
 
-The terms are found by walking the type's own model, so no key can be left out. `EFFECTS` only says
-which way a key points, and any change to a key that it does not list counts as a widening.
+The terms are found by walking the pydantic model of the type file, so no key can be forgotten.
+`EFFECTS` says whether a key grants or withholds permission. Any change to a key that is missing
+from it counts as wider.
 """
 
 from collections import defaultdict
@@ -20,7 +21,7 @@ from ...schemas.text.spelling import respells
 
 
 class Effect(Enum):
-    """What more of a key does: a further entry, a higher number, or `true`."""
+    """What it means to add an entry under a key, raise its number or set it to `true`."""
 
     GRANTS = auto()
     WITHHOLDS = auto()
@@ -34,22 +35,22 @@ _KEYS = {
         tool_calls max_attempts max_operations failing_only usd calls seconds""",
     Effect.WITHHOLDS: """locked private confirm closed rules references choices
         guards min_confidence""",
-    # An alias of a key also makes that spelling an issue, so without it the key passes unread.
+    # Removing a key alias is not safe either: the misspelt key is then accepted and ignored.
     Effect.UNORDERED: "key_aliases",
     Effect.NOTHING: "version name description schema_file model loop",
 }
 EFFECTS = {key: effect for effect, keys in _KEYS.items() for key in keys.split()}
-"""`schema_file`, `model` and `loop` only name things, which are compared by their content."""
+"""`schema_file`, `model` and `loop` are only names. What they refer to is compared elsewhere."""
 
 _CHECKS = ("resolvers", "derived", "time_windows")
-"""These also check their values, with repair on or off, and keep every model away from them."""
-_OWN_DEPTH = (
+"""These keys also validate, even with repair off, and forbid models to change their values."""
+_EXACT_PATTERNS = (
     *("defaults", "derived", "time_windows", "key_aliases", "restore", "drop"),
     *("references", "choices"),
 )
-"""A pattern under these keys names just the value there, and nothing below it."""
+"""Under these keys a pattern means only that value, not the values inside it."""
 _IN_ORDER = ("defaults", "convert", "derived")
-"""Under these keys an earlier entry acts first. So does an earlier alias of the same name."""
+"""Under these keys, entries are applied in order."""
 _ANY_SPELLING = "in any letter case and spacing"
 _INSIDE = "changes to the valid values in a list or object that has an issue"
 _SEMANTIC = "changes to valid values for a semantic issue"
@@ -62,27 +63,31 @@ _SETTLES = "as the answer to a resolver's question"
 
 @dataclass(frozen=True, slots=True)
 class Term:
-    """One entry under a key such as `repair.aliases`: where it holds, and what it says there.
+    """One entry under a key such as `repair.aliases`. `what` describes it, and `path` is its
+    pattern.
 
-    `powers` are what it does beyond an entry that says the same. Terms with the same `contest`
-    may want the same value.
+    `extras` are further things that it permits, such as matching in any letter case. Terms with the
+    same `order_group` can apply to the same value, so their order matters.
     """
 
     key: str
     effect: Effect
     path: str | None = None
     what: str = ""
-    powers: frozenset[str] = frozenset()
-    contest: str | None = None
+    extras: frozenset[str] = frozenset()
+    order_group: str | None = None
 
     @property
-    def reaches_down(self) -> bool:
-        return self.key.rpartition(".")[2] not in _OWN_DEPTH
+    def covers_children(self) -> bool:
+        return self.key.rpartition(".")[2] not in _EXACT_PATTERNS
 
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    """`settings` are the keys with a single value. `sections` are those that are in force."""
+    """All the terms of a type. `settings` are the keys with one value, such as `max_attempts`.
+
+    `sections` names the parts of the policy that are turned on.
+    """
 
     entries: list[Term]
     settings: dict[str, Json]
@@ -94,7 +99,7 @@ def effect_of(key: str) -> Effect:
 
 
 def terms_of(contract_type: ContractType, old_names: Mapping[str, str] = {}) -> Terms:
-    """A function in `old_names` is listed under the name given there."""
+    """Flatten a type. `old_names` lists renamed functions, so that a rename is no change."""
     contract_type = _with_names(contract_type, old_names)
     found = Terms([], {}, set())
     _walk(contract_type, contract_type.spec, "", found)
@@ -143,25 +148,27 @@ def _walk(contract_type: ContractType, section: BaseModel, name: str, found: Ter
 def _entries(contract_type: ContractType, blank: Term, value: Json) -> Iterator[Term]:
     if not isinstance(value, Mapping):
         for item in value:
-            yield replace(blank, path=item) if _is_pattern(item) else _says(blank, _text(item))
+            yield replace(blank, path=item) if _is_pattern(item) else _term(blank, _text(item))
         return
     field = blank.key.rpartition(".")[2]
     for at, given in value.items():
-        here = replace(blank, path=at, contest="" if field in _IN_ORDER else None)
+        here = replace(blank, path=at, order_group="" if field in _IN_ORDER else None)
         if field == "resolvers" and (table := _table(contract_type, at)):
-            yield from _settled(here, table)  # whatever its file is called
+            yield from _table_terms(here, table)  # compare the content, not the file name
         elif field == "aliases":
             settles = contract_type.policy.settle_names and covered(contract_type.resolvers, at)
             yield from _aliases(here, given, [_SETTLES] * settles)
         elif field == "key_aliases":
-            yield from (replace(here, what=_pair(*pair), contest=pair[0]) for pair in given.items())
+            yield from (
+                replace(here, what=_pair(*pair), order_group=pair[0]) for pair in given.items()
+            )
         else:
             said = given if isinstance(given, tuple) else [given]
-            yield from (_says(here, _text(each)) for each in said)
+            yield from (_term(here, _text(each)) for each in said)
 
 
-def _says(term: Term, what: str, *powers: str) -> Term:
-    return Term(term.key, term.effect, term.path, what, frozenset(powers), term.contest)
+def _term(term: Term, what: str, *extras: str) -> Term:
+    return Term(term.key, term.effect, term.path, what, frozenset(extras), term.order_group)
 
 
 def _table(contract_type: ContractType, pattern: str) -> Table | None:
@@ -169,34 +176,37 @@ def _table(contract_type: ContractType, pattern: str) -> Table | None:
     return resolver if isinstance(resolver, Table) else None
 
 
-def _settled(here: Term, table: Table) -> Iterator[Term]:
-    """Each name that stands for just one identity, with that identity."""
+def _table_terms(here: Term, table: Table) -> Iterator[Term]:
+    """One term for each name that a resolver's table maps to exactly one identity."""
     for identity in table.identities:
         alone = len(table._by_name[fold(identity)]) == 1
-        yield _says(here, _pair(identity, identity), *[_ANY_SPELLING] * alone)
+        yield _term(here, _pair(identity, identity), *[_ANY_SPELLING] * alone)
     for name, (first, *others) in table._by_name.items():
         spellings = dict.fromkeys(map(_as_matched, table._spellings[name]))
         for spelling in spellings if not others else ():
             if spelling != _as_matched(first):
-                yield _says(here, _pair(spelling, first))
+                yield _term(here, _pair(spelling, first))
 
 
 def _as_matched(name: str) -> str:
-    """A name without its case and spacing, unless they may be its meaning, as in `mW`."""
+    """Fold a name's case and spacing, unless the case may carry meaning, as in `mW`."""
     return fold(name) if respells(fold(name), name) else name
 
 
-def _aliases(here: Term, aliases: Mapping[str, Json], powers: list[str]) -> Iterator[Term]:
-    """Names that differ only in spelling, and mean different things, match only as written."""
+def _aliases(here: Term, aliases: Mapping[str, Json], extras: list[str]) -> Iterator[Term]:
+    """One term for each alias.
+
+    An alias matches in any case and spacing, unless that would confuse it with another alias.
+    """
     meanings = defaultdict(set)
     for name, meaning in aliases.items():
         meanings[fold(name)].add(_text(meaning))
     for name, meaning in aliases.items():
-        named = replace(here, contest=fold(name))
+        named = replace(here, order_group=fold(name))
         if len(meanings[fold(name)]) == 1:
-            yield _says(named, _pair(_as_matched(name), meaning), _ANY_SPELLING, *powers)
+            yield _term(named, _pair(_as_matched(name), meaning), _ANY_SPELLING, *extras)
         else:
-            yield _says(named, _pair(name, meaning), *powers)
+            yield _term(named, _pair(name, meaning), *extras)
 
 
 def _is_pattern(value: Json) -> bool:

@@ -1,1 +1,1 @@
-"""`micropatch suggest`: the tier 1 fixes that past outcomes call for."""
+"""`micropatch suggest`: tier 1 fixes drafted from past outcomes. Start at `run.py`."""

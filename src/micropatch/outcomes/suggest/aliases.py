@@ -1,4 +1,6 @@
-"""Values and keys that models and people always turn into one other: candidates for aliases."""
+"""Finding candidates for aliases: values and keys that models and people always replace the same
+way.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,22 +17,23 @@ from ...schemas.patch import Operation, Result, Tier
 from ...schemas.private.mask import Mask
 from ...schemas.resubmission import is_answer
 
-MAX_LENGTH = 200  # a longer text is no alias
+MAX_LENGTH = 200  # longer texts are not considered
 MAX_VALUES = 100_000
-# These name no value, so whatever a model put in their place came from elsewhere or was a guess.
+# A placeholder has no meaning of its own, so it must never become an alias.
 _PLACEHOLDERS = {"-", "?", "n/a", "na", "none", "null", "tbd", "todo", "unknown", "unspecified"}
 _MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 
 
 @dataclass(slots=True)
-class Habit:
-    """What became of one wrong value at one pattern, in any letter case and spacing.
+class Replacements:
+    """Everything that one wrong value, at one pattern, was replaced with.
 
-    `became` counts each replacement by its JSON, with None for a model that could not tell.
-    `examples` has one outcome's id for each. `reserved` says that a rule kept it for a person,
-    and then no alias acts on it. `unresolved` says that a resolver could not settle it.
-    `dissent` are replacements that speak for no alias, but against one with another value.
-    With `is_key`, `value` is an unknown key, spelled exactly, and `pattern` is the object's.
+    - `became` counts each replacement by its JSON text. None means that a model abstained.
+    - `examples` has the id of one outcome for each replacement.
+    - `counter_examples` are replacements that do not support an alias, but can contradict one.
+    - `reserved` means that a rule sends this value to a person, so an alias would not apply.
+    - `unresolved` means that a resolver could not resolve the value.
+    - With `is_key`, `value` is an unknown key of the object at `pattern`.
     """
 
     type: str
@@ -42,25 +45,28 @@ class Habit:
     reserved: bool = False
     unresolved: bool = False
     became: Counter[str | None] = field(default_factory=Counter)
-    dissent: set[str] = field(default_factory=set)
+    counter_examples: set[str] = field(default_factory=set)
     examples: dict[str | None, str] = field(default_factory=dict)
 
-    def meaning(self, least: int) -> str | None:
-        """Its one replacement. Where a model could not tell, only people's answers count."""
+    def meaning(self, min_count: int) -> str | None:
+        """The only replacement, or None if there are several or it is in doubt.
+
+        If a model ever abstained, then `min_count` people must have given that replacement.
+        """
         results = self.became.keys() - {None}
-        contested = not self.dissent <= results
-        doubted = self.reserved or (None in self.became and self.by_person < least)
+        contested = not self.counter_examples <= results
+        doubted = self.reserved or (None in self.became and self.by_person < min_count)
         return results.pop() if len(results) == 1 and not (doubted or contested) else None
 
 
-class Habits:
+class ReplacementLog:
     def __init__(self) -> None:
-        self._seen: dict[tuple[str, str, str, bool], Habit] = {}
+        self._seen: dict[tuple[str, str, str, bool], Replacements] = {}
         self.full = False
 
     def add(self, outcome: Outcome, mask: Mask, outline: Outline | None = None) -> bool:
-        """Whether the outcome had something to teach. Nothing that needs a mask is learned."""
-        taught = False
+        """Log an outcome's replacements, except private ones. Returns whether it had any."""
+        logged = False
         for document, path, result, by, is_key in _replacements(outcome):
             if is_key:
                 value, pattern = split(path)[-1], _pattern(document, parent(path))
@@ -79,39 +85,39 @@ class Habits:
             if key not in self._seen and len(self._seen) >= MAX_VALUES:
                 self.full = True
                 continue
-            habit = self._seen.setdefault(key, Habit(key[0], pattern, value, is_key))
-            habit.examples.setdefault(result, outcome.id)
+            seen = self._seen.setdefault(key, Replacements(key[0], pattern, value, is_key))
+            seen.examples.setdefault(result, outcome.id)
             if by is None:
-                habit.dissent.add(result or "")
+                seen.counter_examples.add(result or "")
                 continue
-            habit.by_model += by == "model"
-            habit.by_person += by == "person"
-            habit.reserved |= _is_reserved(outcome, path)
-            habit.unresolved |= any(
+            seen.by_model += by == "model"
+            seen.by_person += by == "person"
+            seen.reserved |= _is_reserved(outcome, path)
+            seen.unresolved |= any(
                 i.code in UNRESOLVED and i.target == path for i in outcome.issues
             )
-            habit.became[result] += 1
-            taught = True
-        return taught
+            seen.became[result] += 1
+            logged = True
+        return logged
 
-    def frequent(self, least: int) -> dict[str, list[Habit]]:
+    def frequent(self, min_count: int) -> dict[str, list[Replacements]]:
         """By type, the values that were repaired at least this often, the commonest first."""
         found = defaultdict(list)
-        for habit in sorted(self._seen.values(), key=lambda each: -each.by_model - each.by_person):
-            if habit.by_model + habit.by_person >= least:
-                found[habit.type].append(habit)
+        for seen in sorted(self._seen.values(), key=lambda each: -each.by_model - each.by_person):
+            if seen.by_model + seen.by_person >= min_count:
+                found[seen.type].append(seen)
         return found
 
 
 def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, str | None, bool]]:
-    """Each document and path at which a value was replaced, its successor, and who chose that.
+    """Yield (document, path, new value as JSON, author, is a key) for each replacement.
 
-    The author is None for a dissent. The last says that it is the key that was replaced.
+    The author is None for a counter-example.
     """
     tiers = (each.tier for made in (outcome.attempts, outcome.repairs) for each in made)
     if not any(tier in _MODEL_TIERS for tier in tiers):
         return
-    # A wrong decision, or a cause found elsewhere, depends on more than the one value.
+    # Only local issues count. The repair of any other depended on the rest of the contract.
     doubted = {issue.target for issue in outcome.issues if issue.kind == "semantic"}
     local = {issue.path for issue in outcome.issues if issue.cause is None} - doubted
     unknown = {issue.path for issue in outcome.issues if issue.unknown_key}
@@ -130,7 +136,7 @@ def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, str
                 result = "nothing" if value is MISSING else dumps(value).decode()
                 if counts and isinstance(value, str | int | float):
                     yield before, path, result, by, False
-                elif counts or by == "person":  # an answer stands, though the rest may yet fail
+                elif counts or by == "person":  # a person's answer counts even in a failure
                     yield before, path, result, None, False
     if not outcome.accepted and any(each.result is Result.ABSTAINED for each in outcome.attempts):
         document = last_document(outcome)
@@ -141,9 +147,9 @@ def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, str
 def _renamed(
     before: Json, patch: Sequence[Operation], unknown: set[str]
 ) -> Iterator[tuple[str, str | None]]:
-    """Each unknown key that went, and the new key beside it that has its value, if just one has.
+    """Yield each unknown key that a patch removed, with its new name if it was clearly renamed.
 
-    Tier 2 moves a value. Tier 3's patch removes one key and adds the other.
+    Tier 2 renames a key with `move`. Tier 3's patch has a `remove` and an `add` instead.
     """
     added = defaultdict(list)
     for operation in patch:
@@ -163,7 +169,10 @@ def _renamed(
 
 
 def _is_reserved(outcome: Outcome, path: str) -> bool:
-    """A wrong value also becomes a question, when an answer to it is refused. That is no rule's."""
+    """Whether a rule sent this value to a person.
+
+    An ordinary wrong value also becomes a question once an answer is refused. That does not count.
+    """
     there = [issue for issue in outcome.issues if issue.target == path]
     local = {issue.code for issue in there if issue.kind == "local"}
     return any(issue.code not in (*local, *UNRESOLVED) for issue in there)

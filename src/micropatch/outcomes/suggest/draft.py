@@ -1,7 +1,8 @@
-"""The narrowest tier 1 declarations under which failed inputs would have been accepted.
+"""Drafting the narrowest tier 1 policy that would have repaired past failures.
 
-Each input is first repaired under all that is safe to offer. What that used is then narrowed to
-the places where it acted, and counts only if it gives the same contract by itself.
+Each failed input is first repaired with every safe fix turned on. The fixes that acted are then
+narrowed to the places where they acted. They go into the draft only if they alone give the same
+contract.
 """
 
 from collections import Counter
@@ -16,14 +17,52 @@ from ...router.receipts.history import documents
 from ...schemas.contract_type import ContractType
 from ...schemas.identity import fold
 from ...schemas.json.pointer import covered, covers, get, parent, split, starred
-from ...schemas.json.values import MISSING, Json, dumps
+from ...schemas.json.values import MISSING, Json, dumps, parse_trusted
 from ...schemas.json_schema.schema_index.fields import fields
 from ...schemas.json_schema.type_check import find_faults
 from ...schemas.patch import Repair
 from ...schemas.submission import Submission
-from ..diff.permission_diff import shifts
-from ..dry_run import ACCEPTED, Ending, Rehearsal
-from .declaration import SETTLE_NAMES, Declaration, with_declarations
+from ..diff.permission_diff import diff_permissions
+from ..dry_run import ACCEPTED, DryRun, DryRunResult
+from .aliases import Replacements
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """One entry under a key of `repair`. `value` is JSON text.
+
+    Keys use different fields: `framing` needs none, `casts` a pattern, and `aliases` all three.
+    """
+
+    key: str
+    pattern: str | None = None
+    name: str | None = None
+    value: str | None = None
+
+
+SETTLE_NAMES = Declaration("settle_names")
+"""Without this, an alias may not replace a name that a resolver could not resolve."""
+
+
+def with_declarations(base: ContractType, declarations: Iterable[Declaration]) -> ContractType:
+    """A copy of a type with repair turned on and these entries added. Existing entries win."""
+    policy: dict[str, Json] = {"enabled": True}
+    for each in declarations:
+        held = policy.get(each.key, getattr(base.policy, each.key))
+        if each.pattern is None:
+            policy[each.key] = True
+        elif each.value is None:
+            policy[each.key] = (*held, each.pattern)
+        elif each.name is None:
+            policy[each.key] = {each.pattern: parse_trusted(each.value), **held}
+        else:
+            table = {each.name: parse_trusted(each.value), **held.get(each.pattern, {})}
+            policy[each.key] = {**held, each.pattern: table}
+    spec = base.spec.model_copy(update={"repair": base.policy.model_copy(update=policy)})
+    tried = replace(base, spec=spec)
+    vars(tried).update(outline=base.outline, schema_hash=base.schema_hash)  # reuse the caches
+    return tried
+
 
 MAX_DECLARATIONS = 2000
 MAX_ISSUES = 10_000
@@ -33,11 +72,11 @@ _ALL = (Declaration("framing"), Declaration("lossless", ""), Declaration("forced
 
 
 @dataclass(slots=True)
-class Draft:
-    """`needed` counts, for each declaration, the failures that were repaired with its help.
+class PolicyDraft:
+    """A drafted policy. `needed` counts the failures that each declaration helped to repair.
 
-    `repaired` and `left` come from running the whole draft. `left` is by code and path.
-    `idle` are the aliases that were offered and changed nothing.
+    `repaired` and `left` come from trying the whole draft. `left` counts the remaining issues by
+    code and path.
     """
 
     failures: int = 0
@@ -45,38 +84,40 @@ class Draft:
     repaired: int = 0
     needed: Counter[Declaration] = field(default_factory=Counter)
     left: Counter[tuple[str, str]] = field(default_factory=Counter)
-    idle: set[Declaration] = field(default_factory=set)
+    unused_aliases: set[Declaration] = field(default_factory=set)
     full: bool = False
 
 
-class Drafter:
-    """Give it every input through `learn`, call `settle`, then every failure through `confirm`."""
+class PolicyDrafter:
+    """Call `learn` with every input, then `choose`, then `try_draft` with every failure."""
 
     def __init__(self, base: ContractType, aliases: Iterable[Declaration]) -> None:
-        self.draft = Draft(idle=set(aliases))
-        self._base, self._as_it_is = base, Rehearsal({base.name: base})
-        self._on = with_declarations(replace(base, resolvers={}), ())  # a table may be long
-        self._under: Callable[[frozenset[Declaration]], Rehearsal] = lru_cache(256)(self._rehearsal)
-        self._is_sound: Callable[[Declaration], bool] = lru_cache(10_000)(self._loads)
-        self._is_new: Callable[[Declaration], bool] = lru_cache(10_000)(self._adds)
+        self.draft = PolicyDraft(unused_aliases=set(aliases))
+        self._base, self._as_it_is = base, DryRun({base.name: base})
+        self._on = with_declarations(replace(base, resolvers={}), ())  # skip long name tables
+        self._under: Callable[[frozenset[Declaration]], DryRun] = lru_cache(256)(self._dry_run)
+        self._is_valid: Callable[[Declaration], bool] = lru_cache(10_000)(self._passes_type_check)
+        self._is_new: Callable[[Declaration], bool] = lru_cache(10_000)(self._widens)
         self._offered: dict[tuple[str, str | None], list[Declaration]] = {}
-        offered = [each for each in (*self.draft.idle, *_defaults(base)) if self._is_sound(each)]
+        offered = [
+            each for each in (*self.draft.unused_aliases, *_defaults(base)) if self._is_valid(each)
+        ]
         for each in offered:
             self._offered.setdefault((each.key, each.name and fold(each.name)), []).append(each)
-        self._widest = self._rehearsal(frozenset((*offered, *_ALL, SETTLE_NAMES)))
+        self._widest = self._dry_run(frozenset((*offered, *_ALL, SETTLE_NAMES)))
         self._whole = self._as_it_is
         switched_off = not base.policy.enabled and "repair" in base.spec.model_fields_set
         self._always = {Declaration("enabled")} if switched_off else set()
 
     def learn(self, submission: Submission, *, failed: bool) -> None:
-        """An input that did not fail only shows whether an alias would have acted."""
+        """Note which declarations an input needs. One that did not fail only tests the aliases."""
         draft = self.draft
         if failed and self._as_it_is.run(submission).state == ACCEPTED:
             draft.accepted_already += 1
             return
         ending = self._widest.run(submission)
         used = set(self._used(submission, ending))
-        draft.idle -= used
+        draft.unused_aliases -= used
         if failed and ending.state == ACCEPTED:
             for each in self._narrowest(submission, ending, used):
                 if each in draft.needed or len(draft.needed) < MAX_DECLARATIONS:
@@ -84,23 +125,23 @@ class Drafter:
                 else:
                     draft.full = True
 
-    def settle(self, least: int) -> None:
-        """Keep what helped so often, less what another declaration includes."""
+    def choose(self, min_count: int) -> None:
+        """Keep the declarations that helped `min_count` times and that no other one covers."""
         needed = self.draft.needed
-        wide = [each for each in needed if each.key == "lossless" and needed[each] >= least]
+        wide = [each for each in needed if each.key == "lossless" and needed[each] >= min_count]
         for each in list(needed):
             included = each.key in ("enums", "casts", "lossless") and any(
                 other != each and covers(other.pattern or "", each.pattern or "") for other in wide
             )
-            if included or (needed[each] < least and each.key != "aliases"):
+            if included or (needed[each] < min_count and each.key != "aliases"):
                 del needed[each]
         aliases = [each for found in self._offered.values() for each in found if each.name]
-        needed.update({each: 0 for each in aliases if each not in self.draft.idle})
+        needed.update({each: 0 for each in aliases if each not in self.draft.unused_aliases})
         if any(self._settles(each.pattern or "") for each in needed if each.key == "aliases"):
             needed.update({SETTLE_NAMES: 0})
-        self._whole = self._rehearsal(frozenset(needed)) if needed else self._as_it_is
+        self._whole = self._dry_run(frozenset(needed)) if needed else self._as_it_is
 
-    def confirm(self, submission: Submission) -> None:
+    def try_draft(self, submission: Submission) -> None:
         draft, ending = self.draft, self._whole.run(submission)
         draft.failures += 1
         if ending.state == ACCEPTED:
@@ -111,22 +152,26 @@ class Drafter:
                 draft.left[key] += 1
 
     def _narrowest(
-        self, submission: Submission, widest: Ending, used: set[Declaration]
+        self, submission: Submission, widest: DryRunResult, used: set[Declaration]
     ) -> frozenset[Declaration]:
-        """A change of form may need the object around it too, so that is tried next."""
+        """The narrowest declarations that give the same contract as all the fixes together.
+
+        A `lossless` fix may need permission for the enclosing object, so each round widens by a
+        level.
+        """
         while True:
             new = frozenset(filter(self._is_new, used)) | self._always
             if (
-                all(map(self._is_sound, new))
+                all(map(self._is_valid, new))
                 and self._under(new).run(submission).text == widest.text
             ):
                 return new
-            wider = {_one_step_out(each) for each in used}
+            wider = {_widened(each) for each in used}
             if wider == used:
                 return frozenset()
             used = wider
 
-    def _used(self, submission: Submission, ending: Ending) -> Iterator[Declaration]:
+    def _used(self, submission: Submission, ending: DryRunResult) -> Iterator[Declaration]:
         before = documents(submission, ending.repairs, self._base)
         for repair in ending.repairs:
             if repair.by == "framing":
@@ -146,16 +191,18 @@ class Drafter:
                 yield Declaration(_BY_PATTERN[repair.by], pattern(path))
             elif repair.by == "alias":
                 said = get(document, path)
-                yield from self._among("aliases", fold(said) if isinstance(said, str) else "", path)
+                yield from self._offered_at(
+                    "aliases", fold(said) if isinstance(said, str) else "", path
+                )
                 yield from [SETTLE_NAMES] * self._settles(path)
             elif repair.by == "default":
-                yield from self._among("defaults", None, path)
+                yield from self._offered_at("defaults", None, path)
             elif repair.by == "key_spelling" and operation["op"] == "move":
                 said, meant = split(operation["from"])[-1], dumps(split(path)[-1]).decode()
                 yield Declaration("key_aliases", pattern(parent(path)), said, meant)
             elif repair.by == "key_alias":
                 old = operation.get("from") or path
-                yield from self._among("key_aliases", fold(split(old)[-1]), parent(old))
+                yield from self._offered_at("key_aliases", fold(split(old)[-1]), parent(old))
             elif repair.by in NAMES:
                 moved = operation["op"] == "move" or repair.by == "flattened_keys"
                 yield Declaration("lossless", pattern(parent(path) if moved else path))
@@ -163,32 +210,47 @@ class Drafter:
     def _settles(self, place: str) -> bool:
         return not self._base.policy.settle_names and covered(self._base.resolvers, place)
 
-    def _among(self, key: str, name: str | None, path: str) -> Sequence[Declaration]:
+    def _offered_at(self, key: str, name: str | None, path: str) -> Sequence[Declaration]:
         offered = self._offered.get((key, name), ())
         return [each for each in offered if covers(each.pattern or "", path)]
 
-    def _rehearsal(self, declarations: frozenset[Declaration]) -> Rehearsal:
-        return Rehearsal(
+    def _dry_run(self, declarations: frozenset[Declaration]) -> DryRun:
+        return DryRun(
             {self._base.name: with_declarations(self._base, sorted(declarations, key=repr))}
         )
 
-    def _loads(self, declaration: Declaration) -> bool:
+    def _passes_type_check(self, declaration: Declaration) -> bool:
         return not find_faults(with_declarations(self._base, [declaration]))
 
-    def _adds(self, declaration: Declaration) -> bool:
-        return bool(shifts({"": self._on}, {"": with_declarations(self._on, [declaration])}).wider)
+    def _widens(self, declaration: Declaration) -> bool:
+        return bool(
+            diff_permissions({"": self._on}, {"": with_declarations(self._on, [declaration])}).wider
+        )
 
 
-def _one_step_out(each: Declaration) -> Declaration:
+def _widened(each: Declaration) -> Declaration:
     if each.key in ("enums", "casts", "key_aliases"):
         return Declaration("lossless", each.pattern)
     return Declaration("lossless", parent(each.pattern or "")) if each.key == "lossless" else each
 
 
 def _defaults(contract_type: ContractType) -> Iterator[Declaration]:
-    """Only those that the schema itself gives: any other would be made up."""
+    """Offer the defaults that the schema itself gives. Any other default would be invented."""
     outline = contract_type.outline
     for place, _ in islice(fields(outline), _MAX_FIELDS):
         given = {dumps(value).decode() for value in outline.place(place).keywords("default")}
         if len(given) == 1:
             yield Declaration("defaults", place, None, given.pop())
+
+
+def proposed_aliases(
+    frequent: Sequence[Replacements], min_count: int
+) -> dict[Declaration, Replacements]:
+    meanings = ((seen, seen.meaning(min_count)) for seen in frequent)
+    return {
+        Declaration(
+            "key_aliases" if seen.is_key else "aliases", seen.pattern, seen.value, meaning
+        ): seen
+        for seen, meaning in meanings
+        if meaning is not None
+    }

@@ -1,85 +1,77 @@
-"""A drafted policy as YAML. JSON strings are YAML strings too, so no value becomes structure."""
+"""A drafted policy as YAML with comments. Values are written as JSON, which is valid YAML."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from ...display import plain
+from ...display import count, plain
 from ...schemas.json.pointer import label
 from ...schemas.json.values import dumps, show
 from ...schemas.policy import RepairPolicy
-from .aliases import Habit
-from .declaration import SETTLE_NAMES, Declaration
-from .draft import Draft
+from .aliases import Replacements
+from .draft import SETTLE_NAMES, Declaration, PolicyDraft, proposed_aliases
 
 MAX_LEFT = 10
 _ORDER = list(RepairPolicy.model_fields)
 _NOT_YAML = re.compile("[\ufeff\ufffe\uffff]")
-_LONGEST_KEY = 1000  # YAML looks only so far ahead for the colon of a key that has no `?`
+_LONGEST_KEY = 1000  # YAML needs its `? key` form for a key of over 1,024 characters
 
 
-def aliases(habits: Sequence[Habit], least: int) -> dict[Declaration, Habit]:
-    meanings = ((habit, habit.meaning(least)) for habit in habits)
-    return {
-        Declaration(
-            "key_aliases" if habit.is_key else "aliases", habit.pattern, habit.value, meaning
-        ): habit
-        for habit, meaning in meanings
-        if meaning is not None
-    }
-
-
-def document(name: str, habits: Sequence[Habit], least: int, draft: Draft | None) -> Iterator[str]:
-    """Lines to print as they are. Without a draft the type is not known, and nothing was tried."""
-    return map(_printable, _document(name, habits, least, draft))
+def document(
+    name: str, frequent: Sequence[Replacements], min_count: int, draft: PolicyDraft | None
+) -> Iterator[str]:
+    """The lines for one type, safe to print. `draft` is None if the type was not given."""
+    return map(_printable, _document(name, frequent, min_count, draft))
 
 
 def _printable(line: str) -> str:
     return _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", plain(line))
 
 
-def _document(name: str, habits: Sequence[Habit], least: int, draft: Draft | None) -> Iterator[str]:
-    learned = aliases(habits, least)
-    notes = {each: _source(habit) for each, habit in learned.items()}
-    if any(habit.unresolved for habit in learned.values()):
+def _document(
+    name: str, frequent: Sequence[Replacements], min_count: int, draft: PolicyDraft | None
+) -> Iterator[str]:
+    learned = proposed_aliases(frequent, min_count)
+    notes = {each: _source(seen) for each, seen in learned.items()}
+    if any(seen.unresolved for seen in learned.values()):
         notes[SETTLE_NAMES] = "lets an alias answer a resolver's question"
     if draft:
         notes = {
-            each: ", ".join(filter(None, [count and _count(count, "failure"), notes.get(each)]))  # type: ignore[list-item]
-            for each, count in draft.needed.items()
+            each: ", ".join(filter(None, [count(n, "failure") if n else "", notes.get(each)]))
+            for each, n in draft.needed.items()
         }
     who = [
-        *(["A model that always agrees can still be wrong"] * any(h.by_model for h in habits)),
-        *(["One word can mean two things"] * any(h.by_person for h in habits)),
+        *(["A model that always agrees can still be wrong"] * any(h.by_model for h in frequent)),
+        *(["One word can mean two things"] * any(h.by_person for h in frequent)),
     ]
     yield f"# For the type {show(name)}." + (f" {'. '.join(who)}: read these." if who else "")
     if draft and draft.failures:
         yield from _summary(draft)
     yield from _block(notes)
-    for each, habit in learned.items():
-        if draft and each in draft.idle:
+    for each, seen in learned.items():
+        if draft and each in draft.unused_aliases:
             why = "when it was tried as an alias, it changed nothing"
-            yield f"# Not suggested: {_subject(habit)}; {why}"
-    for habit in habits:
-        if habit.meaning(least) is None:
-            why = "; a rule keeps it for a person, so only that rule can learn it" * habit.reserved
-            yield f"# Not suggested: {_subject(habit)}{why}"
-            for value, count in habit.became.most_common(5):
+            yield f"# Not suggested: {_subject(seen)}; {why}"
+    for seen in frequent:
+        if seen.meaning(min_count) is None:
+            why = "; a rule keeps it for a person, so only that rule can learn it" * seen.reserved
+            yield f"# Not suggested: {_subject(seen)}{why}"
+            for value, times in seen.became.most_common(5):
                 fate = "the model could not tell" if value is None else f"became {value[:80]}"
-                yield f"#   {count} x {fate}, as in {show(habit.examples[value])}"
-            for value in sorted(habit.dissent - habit.became.keys())[:5]:
-                yield f"#   also became {value[:80]}, as in {show(habit.examples[value])}"
+                yield f"#   {times} x {fate}, as in {show(seen.examples[value])}"
+            for value in sorted(seen.counter_examples - seen.became.keys())[:5]:
+                yield f"#   also became {value[:80]}, as in {show(seen.examples[value])}"
     if draft:
         yield from _left(draft)
 
 
-def _subject(habit: Habit) -> str:
-    return f"{'the key ' * habit.is_key}{show(habit.value)} at {label(habit.pattern)}"
+def _subject(seen: Replacements) -> str:
+    return f"{'the key ' * seen.is_key}{show(seen.value)} at {label(seen.pattern)}"
 
 
-def _summary(draft: Draft) -> Iterator[str]:
+def _summary(draft: PolicyDraft) -> Iterator[str]:
     accepted = f"{draft.repaired:,} would have been accepted"
-    yield f"# Tried on {_count(draft.failures, 'failure')}: {accepted}."
+    yield f"# Tried on {count(draft.failures, 'failure')}: {accepted}."
     if draft.accepted_already:
         yield f"# The type as it stands accepts {draft.accepted_already:,} of those."
 
@@ -113,23 +105,19 @@ def _entry(depth: int, name: str | None, rest: str) -> list[str]:
     return [f"{indent}{key}:{rest}"]
 
 
-def _left(draft: Draft) -> Iterator[str]:
+def _left(draft: PolicyDraft) -> Iterator[str]:
     if draft.left:
         yield f"# Code would not have repaired the other {draft.failures - draft.repaired:,}:"
     ranked = sorted(draft.left.items(), key=lambda item: (-item[1], item[0]))
-    for (code, path), count in ranked[:MAX_LEFT]:
-        yield f"#   {count:,} x {code} at {label(path)}"
+    for (code, path), times in ranked[:MAX_LEFT]:
+        yield f"#   {times:,} x {code} at {label(path)}"
     if len(ranked) > MAX_LEFT:
         yield f"#   and {len(ranked) - MAX_LEFT:,} more kinds"
 
 
-def _source(habit: Habit) -> str:
-    counts = {"model repairs": habit.by_model, "answers by people": habit.by_person}
+def _source(seen: Replacements) -> str:
+    counts = {"model repairs": seen.by_model, "answers by people": seen.by_person}
     return ", ".join([*(f"{n} {what}" for what, n in counts.items() if n), "no counter-example"])
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _quoted(text: str | None) -> str:

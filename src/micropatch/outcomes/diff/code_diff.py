@@ -1,4 +1,7 @@
-"""Where the user's code differs between two versions of the types. Every such change is wider."""
+"""Where the user's code (rules, converters, pydantic validators) differs between two versions.
+
+We cannot tell what changed code permits, so every such change counts as wider.
+"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,33 +12,33 @@ from ...schemas.identity import Table
 from ...schemas.json_schema.model_shape import ModelShape
 from .fingerprint import Fingerprint, module_digest
 from .model_checks import ModelChecks, model_checks
-from .permission_diff import Shift, Shifts, shifts
+from .permission_diff import PermissionChange, PermissionDiff, diff_permissions
 
 _MOST_NAMES = 5
 
 
 def compare_types(
     old: Mapping[str, ContractType], new: Mapping[str, ContractType], sources: tuple[str, str]
-) -> Shifts:
-    """All that differs in policy, schema and code. `sources` are the two as they were named."""
-    in_code: list[Shift] = []
+) -> PermissionDiff:
+    """Compare policy, schema and code. `sources` are the two versions as the user named them."""
+    in_code: list[PermissionChange] = []
     moved: dict[str, dict[str, str]] = {}
     for name in [name for name in new if name in old]:
         before, after = _Code(old[name]), _Code(new[name])
         moved[name] = after.moved_from(before)
-        in_code += (Shift(name, *each) for each in after.function_changes(before))
-        in_code += (Shift(name, "model", *each) for each in after.model_changes(before))
+        in_code += (PermissionChange(name, *each) for each in after.function_changes(before))
+        in_code += (PermissionChange(name, "model", *each) for each in after.model_changes(before))
         for file in sorted(before.files & after.files):
             if other := _unloaded_version(file, sources):
                 change = f"{file} differs from {other}, but both versions import the first"
-                in_code.append(Shift(name, "code", None, change))
-    found = shifts(old, new, moved)
+                in_code.append(PermissionChange(name, "code", None, change))
+    found = diff_permissions(old, new, moved)
     found.wider += in_code
     return found
 
 
 class _Code:
-    """The fingerprints of a type's functions by their `module:name`, and of its model's checks."""
+    """Fingerprints of a type's functions, by `module:name`, and of its pydantic model's checks."""
 
     def __init__(self, contract_type: ContractType) -> None:
         shape = contract_type.shape
@@ -56,7 +59,7 @@ class _Code:
         self.files = {file for each in prints for file in each.files}
 
     def moved_from(self, old: "_Code") -> dict[str, str]:
-        """The old name of each function that has a new name, but the same code."""
+        """Map the new name of each renamed but otherwise unchanged function to its old name."""
         gone = {name: each for name, each in old.functions.items() if name not in self.functions}
         return {
             name: old_name
@@ -82,7 +85,7 @@ class _Code:
                     continue
                 change = _changed(name.rstrip("'"), parts)
             elif after and name.startswith("after validator") and not old.runs_code:
-                continue  # no other validator could see a value that it changes, so it only checks
+                continue  # a first validator can only refuse more, as its result is not used
             else:
                 change = f"{'added' if after else 'removed'} {name}".rstrip("'")
             places.setdefault(place, []).append(change)
@@ -125,9 +128,10 @@ def _listed(names: list[str], separator: str) -> str:
 
 
 def _unloaded_version(file: Path, sources: tuple[str, str]) -> Path | None:
-    """The other checkout's copy of a file that both versions import, if that copy differs.
+    """Find the other checkout's copy of a file that both versions import, if it differs.
 
-    Python has one `myapp.checks`, so the types of a second checkout get the first one's code.
+    Python imports `myapp.checks` only once, so both versions get the first checkout's code. Without
+    this check, a change in that file would go unnoticed.
     """
     one, other = (Path(source).resolve() for source in sources)
     for roots in zip((one, *one.parents), (other, *other.parents), strict=False):

@@ -25,9 +25,9 @@ _UNORDERED = {"enum", "required", "type"}
 _LOWER_BOUNDS = {"exclusiveMinimum", "minItems", "minLength", "minProperties", "minimum"}
 _UPPER_BOUNDS = {"exclusiveMaximum", "maxItems", "maxLength", "maxProperties", "maximum"}
 _ASSERTIONS = {"enum", "format", "multipleOf", "pattern", "type", *_LOWER_BOUNDS, *_UPPER_BOUNDS}
-"""Adding one of these can only refuse more."""
+"""Adding one of these keywords can only make a schema stricter."""
 _KEEP_DIRECTION = {"$ref", "additionalProperties", "allOf", "anyOf", "items", "properties"}
-"""A schema is tighter if one below these is. Under `not`, `if` or `oneOf` it may be looser."""
+"""A stricter subschema under these makes the whole stricter. Not so under `not` or `oneOf`."""
 _READ_BY_FRAMING = {"additionalProperties", "maxItems", "maxProperties", "required", "type"}
 """Framing uses these to decide whether a missing bracket has only one place to go."""
 _MARK: Schema = {}
@@ -43,8 +43,8 @@ class SchemaChange(NamedTuple):
     change: str
 
 
-class _Reach(NamedTuple):
-    """The patterns that repairs may change and that are locked, from one place downwards."""
+class _RepairScope(NamedTuple):
+    """The allowed and the locked patterns, relative to the place that the walk has reached."""
 
     allowed: _Patterns
     locked: _Patterns
@@ -53,20 +53,23 @@ class _Reach(NamedTuple):
     def repairable(self) -> bool:
         return bool(self.allowed) and () not in spread(self.locked)
 
-    def below(self, key: str) -> "_Reach":
-        """`*` stands for any member, which only a lock on all of them covers."""
+    def below(self, key: str) -> "_RepairScope":
+        """The scope of one child. `*` means any child, so only a lock on all of them applies."""
         keys = {tail[0] for tail in spread(self.allowed) if tail} if key == "*" else {key}
         allowed = spread(self.allowed) & {()}
         allowed = allowed.union(*(advance(self.allowed, each) for each in keys))
-        return _Reach(allowed, (spread(self.locked) & {()}) | advance(self.locked, key))
+        return _RepairScope(allowed, (spread(self.locked) & {()}) | advance(self.locked, key))
 
-    def in_a_union(self) -> "_Reach":
-        """A tighter branch can send a value to another one, with issues at any of its keys."""
-        return _Reach(frozenset([()] if self.repairable else []), frozenset())
+    def in_a_union(self) -> "_RepairScope":
+        """The scope inside `anyOf`, where all counts as repairable if anything is.
+
+        A stricter branch can make a value match another branch, with issues at any of its keys.
+        """
+        return _RepairScope(frozenset([()] if self.repairable else []), frozenset())
 
 
 def repairable_patterns(contract_type: ContractType) -> list[str]:
-    """Everything that some tier may change."""
+    """The patterns that at least one tier may change."""
     tiers = (Tier.DETERMINISTIC, Tier.MICRO_PATCH, Tier.RECONSIDERATION)
     return [pattern for tier in tiers for pattern in authority_of(contract_type, tier).allow]
 
@@ -77,9 +80,11 @@ def schema_changes(old: ContractType, new: ContractType) -> Iterator[SchemaChang
     roots = Sources(old.shape.schema).normalized(), Sources(new.shape.schema).normalized()
     definitions = [root.get("$defs", {}) for root in roots]
     framing = new.policy.enabled and new.policy.framing
-    reach = _Reach(*(frozenset(map(split, p)) for p in (repairable_patterns(new), new.spec.locked)))
-    # A reach of None means that the direction of a change is unknown there.
-    pending: deque[tuple[Schema, Schema, str, _Reach | None]] = deque([(*roots, "", reach)])
+    scope = _RepairScope(
+        *(frozenset(map(split, p)) for p in (repairable_patterns(new), new.spec.locked))
+    )
+    # The scope is None below keywords like `not`, where every change counts as wider.
+    pending: deque[tuple[Schema, Schema, str, _RepairScope | None]] = deque([(*roots, "", scope)])
     seen = set()
     while pending:
         was, now, path, here = pending.popleft()
@@ -99,13 +104,13 @@ def schema_changes(old: ContractType, new: ContractType) -> Iterator[SchemaChang
                     pending.append((olds[key], news[key], place, _inside(here, keyword, key)))
                 else:
                     pair = olds.get(key, MISSING), news.get(key, MISSING)
-                    yield _judged(inner, keyword, *pair, after, here, framing)
+                    yield _classify(inner, keyword, *pair, after, here, framing)
             if not (olds or news or _equivalent(keyword, one, other)):
-                yield _judged(at, keyword, one, other, after, here, framing)
+                yield _classify(at, keyword, one, other, after, here, framing)
 
 
 def _target(node: Schema, definitions: dict[str, Schema]) -> Schema:
-    """The schema that a bare `$ref` stands for."""
+    """Follow a schema that is only a `$ref` to the schema that it refers to."""
     for _ in definitions:  # a longer chain of references would be a circle
         if not isinstance(node, dict) or node.keys() - _IGNORED != {"$ref"}:
             break
@@ -114,7 +119,7 @@ def _target(node: Schema, definitions: dict[str, Schema]) -> Schema:
 
 
 def _keywords(node: Schema, definitions: dict[str, Schema]) -> dict[str, Json]:
-    """What a schema says, without annotations. A `$ref` holds its target."""
+    """A schema's keywords without its annotations, and with `$ref` replaced by its target."""
     if not isinstance(node, dict):
         return {} if node else {"not": True}
     said = {keyword: value for keyword, value in node.items() if keyword not in _IGNORED}
@@ -137,14 +142,14 @@ def _subschemas(keyword: str, value: Json) -> dict[str | int | None, Schema]:
     return dict(value) if isinstance(value, dict) else dict(enumerate(value))
 
 
-def _inside(reach: _Reach | None, keyword: str, key: str | int | None) -> _Reach | None:
-    if reach is None or keyword not in _KEEP_DIRECTION:
+def _inside(scope: _RepairScope | None, keyword: str, key: str | int | None) -> _RepairScope | None:
+    if scope is None or keyword not in _KEEP_DIRECTION:
         return None
     if keyword in ("$ref", "allOf"):
-        return reach
+        return scope
     if keyword == "anyOf":
-        return reach.in_a_union()
-    return reach.below("*" if key is None else str(key))
+        return scope.in_a_union()
+    return scope.below("*" if key is None else str(key))
 
 
 def _equivalent(keyword: str, old: Json, new: Json) -> bool:
@@ -160,38 +165,38 @@ def _members(value: Json) -> set[bytes]:
     return set(map(dumps, listed))
 
 
-def _judged(
+def _classify(
     path: str,
     keyword: str,
     old: Json,
     new: Json,
     beside: dict[str, Json],
-    reach: _Reach | None,
+    scope: _RepairScope | None,
     framing: bool,
 ) -> SchemaChange:
-    """One keyword's change. `beside` is the new schema that the keyword is in."""
+    """Decide whether one keyword's change is wider. `beside` is the new schema that holds it."""
     if old is MISSING or new is MISSING:
         change = f"added {show(new)}" if old is MISSING else f"removed {show(old)}"
     else:
         change = f"{show(old)} -> {show(new)}"
     if keyword == "writeOnly" and new is True:
         return SchemaChange(False, path, change)
-    if reach is None or not _tightens(keyword, old, new, beside):
+    if scope is None or not _tightens(keyword, old, new, beside):
         return SchemaChange(True, path, change)
-    places = [reach]
+    places = [scope]
     if keyword == "required":
-        places = [reach.below(key) for key in new if old is MISSING or key not in old]
+        places = [scope.below(key) for key in new if old is MISSING or key not in old]
     if any(place.repairable for place in places) or (framing and keyword in _READ_BY_FRAMING):
         return SchemaChange(True, path, f"{change}: tighter, but a repair may act on it")
     return SchemaChange(False, path, change)
 
 
 def _tightens(keyword: str, old: Json, new: Json, beside: dict[str, Json]) -> bool:
-    """Whether the keyword now plainly accepts nothing that it refused before."""
+    """Whether the new value of a keyword clearly accepts no more than the old one."""
     if new is MISSING:
         return False
     if keyword == "required":
-        # Naming a new key makes it a known one, and a respelled key is refused only while unknown.
+        # Requiring an undeclared key is not stricter: it stops being refused as a misspelling.
         added = _members(new) - _members(old)
         return _members(old) <= _members(new) and added <= _members([*beside.get("properties", ())])
     if keyword in ("additionalProperties", "uniqueItems"):

@@ -1,4 +1,4 @@
-"""A comparison for people. Each line may hold a contract's text, so the caller makes it plain."""
+"""The result of `diff` as lines of text. They may quote contracts, so pass each to `plain`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,8 @@ from dataclasses import replace
 from itertools import groupby
 
 from ...schemas.json.pointer import label
-from .compare import Change
-from .permission_diff import Shift
-from .tally import Tally
+from .permission_diff import PermissionChange
+from .traffic_diff import Change, DiffSummary
 
 MAX_ROWS = 20
 _NAMES = {
@@ -25,29 +24,33 @@ _SKIPPED = {
 }
 
 
-def lines(tally: Tally, *, traffic: bool) -> Iterator[str]:
-    shifts = tally.shifts
-    if not (shifts.wider or shifts.narrower or tally.counts[Change.NEWLY_ACCEPTED]):
+def lines(summary: DiffSummary, *, traffic: bool) -> Iterator[str]:
+    permissions = summary.permissions
+    if not (permissions.wider or permissions.narrower or summary.counts[Change.NEWLY_ACCEPTED]):
         yield from ("Authority is the same.", "")
-    yield from _shifts("Wider", shifts.wider)
-    yield from _shifts("Narrower", shifts.narrower)
-    yield from _shifts("Other changes", shifts.other)
+    yield from _permission_rows("Wider", permissions.wider)
+    yield from _permission_rows("Narrower", permissions.narrower)
+    yield from _permission_rows("Other changes", permissions.other)
     if traffic:
-        yield from _traffic(tally)
-    if objections := tally.objections():
+        yield from _traffic(summary)
+    if objections := summary.objections():
         yield f"Needs review: {', '.join(objections)}."
     else:
         yield "No authority widens" + (", and nothing newly fails or changes." if traffic else ".")
 
 
-def _shifts(title: str, shifts: Sequence[Shift]) -> Iterator[str]:
-    if not shifts:
+def _permission_rows(title: str, permissions: Sequence[PermissionChange]) -> Iterator[str]:
+    if not permissions:
         return
     rows: list[tuple[str, ...]] = []
-    for (type, key), under_key in groupby(_merged(shifts), lambda shift: (shift.type, shift.key)):
+    for (type, key), under_key in groupby(
+        _merged(permissions), lambda change: (change.type, change.key)
+    ):
         alike = list(under_key)
-        for shift in alike[:MAX_ROWS]:
-            rows.append((type, key, "" if shift.path is None else label(shift.path), shift.change))
+        for change in alike[:MAX_ROWS]:
+            rows.append(
+                (type, key, "" if change.path is None else label(change.path), change.change)
+            )
         rows += [(type, key, "", more) for more in _more(len(alike))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield title
@@ -57,18 +60,18 @@ def _shifts(title: str, shifts: Sequence[Shift]) -> Iterator[str]:
     yield ""
 
 
-def _merged(shifts: Sequence[Shift]) -> Iterator[Shift]:
+def _merged(permissions: Sequence[PermissionChange]) -> Iterator[PermissionChange]:
     """One row for a change that many types share, as the tools of a set do."""
     types = defaultdict(list)
-    for shift in shifts:
-        types[replace(shift, type="")].append(shift.type)
-    for shift, (first, *others) in types.items():
+    for change in permissions:
+        types[replace(change, type="")].append(change.type)
+    for change, (first, *others) in types.items():
         more = f" and {len(others):,} more" if len(others) > 2 else ", ".join(["", *others])
-        yield replace(shift, type=first + more)
+        yield replace(change, type=first + more)
 
 
-def _traffic(tally: Tally) -> Iterator[str]:
-    for change, of_change in groupby(tally.groups, lambda group: group.change):
+def _traffic(summary: DiffSummary) -> Iterator[str]:
+    for change, of_change in groupby(summary.groups, lambda group: group.change):
         groups = list(of_change)
         yield _NAMES[change].capitalize()
         for group in groups[:MAX_ROWS]:
@@ -78,11 +81,11 @@ def _traffic(tally: Tally) -> Iterator[str]:
                 yield f"      {example['id']}  {example['detail']}".rstrip()
         yield from (f"  {more}" for more in _more(len(groups)))
         yield ""
-    counts = ", ".join(f"{tally.counts[change]:,} {name}" for change, name in _NAMES.items())
-    yield f"{tally.counts.total():,} inputs: {counts}"
-    if tally.model_spared:
-        yield f"Code alone would repair {tally.model_spared:,} that needed a model."
-    for why, count in tally.skipped.items():
+    counts = ", ".join(f"{summary.counts[change]:,} {name}" for change, name in _NAMES.items())
+    yield f"{summary.counts.total():,} inputs: {counts}"
+    if summary.model_spared:
+        yield f"Code alone would repair {summary.model_spared:,} that needed a model."
+    for why, count in summary.skipped.items():
         yield f"Left out: {count:,} {_SKIPPED[why]}"
 
 
