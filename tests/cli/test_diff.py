@@ -190,6 +190,13 @@ def test_groups_stop_growing_and_counts_stay_true(pair, outcomes, monkeypatch):
     assert {len(g["examples"]) for g in figures["groups"]} == {1}
 
 
+def test_a_utf16_file_is_named_once(pair, outcomes):
+    outcomes.write_text(outcomes.read_text("utf-8"), "utf-16")
+    result = call("diff", *pair, outcomes)
+    assert (result.exit_code, result.stderr.count("UTF-")) == (2, 3)
+    assert "it is UTF-16" in result.stderr
+
+
 def test_progress_goes_to_stderr(pair, outcomes, monkeypatch):
     monkeypatch.setattr(progress, "LOG_SECONDS", 0)
     monkeypatch.setattr(progress, "TERMINAL_SECONDS", 0)

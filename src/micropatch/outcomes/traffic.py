@@ -15,6 +15,7 @@ from ..streams.files.submissions import (
     numbered_lines,
     parse_text,
     read_submission,
+    utf8_lines,
 )
 from ..streams.kafka.client.cluster import Cluster
 from ..streams.kafka.client.headers import time_of, to_submission
@@ -55,7 +56,7 @@ class Selection:
 
 def in_file(stream: IO[bytes], name: str, layout: Layout, *, lines: bool) -> Iterator[Past]:
     """Read a file of outcomes or submissions or, with `lines`, of one model output a line."""
-    for number, line in numbered_lines(stream):
+    for number, line in numbered_lines(stream) if lines else utf8_lines(stream, name):
         place = f"{name}:{number}"
         whole = Submission(line, place, source=place)
         if line is None:

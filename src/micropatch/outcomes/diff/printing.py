@@ -18,7 +18,7 @@ _NAMES = {
     Change.SAME: "same",
 }
 _SKIPPED = {
-    "resubmitted": "that are answers, redrives or dismissals of another input",
+    "resubmitted": "that are answers, redrives, dismissals or audits of another input",
     "unknown_type": "of a type that neither version has",
     "no_input": "that hold no contract, and so fail under any types",
 }
