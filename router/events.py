@@ -11,7 +11,7 @@ from ..schemas.json.values import MISSING, Json
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Tier
 from .model_repair.convergence import max_attempts
-from .model_repair.models import Models
+from .model_repair.models import ROLE_OF, Models
 
 _ASKS = {Stage.MICRO_PATCH: Tier.MICRO_PATCH, Stage.ESCALATION: Tier.RECONSIDERATION}
 
@@ -35,7 +35,7 @@ def of_stage(
 
     readings = case.readings[len(before.readings) :]
     own_calls = case.usage.calls - before.usage.calls - sum(each.usage.calls for each in readings)
-    if asked and (model := models.of(asked)) is not None and own_calls:
+    if asked and (model := models.of(ROLE_OF[asked])) is not None and own_calls:
         attempt, most = len(before.tries(asked)) + 1, max_attempts(contract_type, asked)
         data = {"tier": asked, "model": model.name, "attempt": attempt, "max_attempts": most}
         report("repair_requested", data, before.issues)

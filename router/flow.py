@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ..schemas.case import Case, Conclusion, Signal, Stage, hopeless
 from ..schemas.contract_type import ContractType
@@ -34,7 +34,7 @@ from .model_repair.consult import Caller, Calls
 from .model_repair.masking import masked_stage
 from .model_repair.micro_patch.outside import review_patch
 from .model_repair.micro_patch.propose import micro_patch
-from .model_repair.models import ARGUMENTS, SECOND, Models, Settings
+from .model_repair.models import ARGUMENTS, ROLE_OF, Models, OptionNames, Role
 from .private import EVERYTHING, concealed, private_paths_in
 from .steps import Ask, Step, fail, refuse, verdict
 from .triage import triage
@@ -139,7 +139,7 @@ class Flow:
         primary_model: Model | None = None,
         second_model: Model | None = None,
         *,
-        settings: Mapping[Tier, Settings] = ARGUMENTS,
+        settings: Mapping[Any, OptionNames] = ARGUMENTS,
         with_events: bool = True,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
@@ -147,12 +147,12 @@ class Flow:
         self.patch_model, self.primary_model = patch_model, primary_model
         self.second_model = second_model
         self._only = next(iter(types.values())) if len(types) == 1 else None
-        by_tier = {
-            Tier.MICRO_PATCH: patch_model,
-            Tier.RECONSIDERATION: primary_model,
-            SECOND: second_model,
+        by_role = {
+            Role.PATCH: patch_model,
+            Role.PRIMARY: primary_model,
+            Role.SECOND: second_model,
         }
-        self._models = Models(types.values(), by_tier, settings)
+        self._models = Models(types.values(), by_role, settings)
         self._with_events, self._clock = with_events, clock
 
     def type_of(self, name: str | None) -> ContractType | None:
@@ -247,7 +247,7 @@ class Flow:
         budget, tier = contract_type.policy.budget, _TIER_OF[case.stage]
         caller = Caller(self._models, budget, lambda: self._clock() + offset, tier)
         work = _CHECKS[case.check] if case.check else _WITH_A_MODEL[case.stage]
-        asks = case.check is Check.CONFIRM or (not case.check and self._models.of(tier))
+        asks = case.check is Check.CONFIRM or (not case.check and self._models.of(ROLE_OF[tier]))
         if asks and (why := long_request(case)):
             return hopeless(case, Reason.TOO_LARGE, why)
 

@@ -1,6 +1,6 @@
 """What the gate asks of a language model, whoever serves it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from .json.values import Json
@@ -23,7 +23,6 @@ class ModelRequest:
 
     `thinking_tokens` is the part of `max_tokens` that the gate added as room for thinking.
     `spare_seconds` is what the budget has beyond `timeout`, for a wait that a provider asks for.
-    `former` is the same question as an older recording may hold it. It is never sent.
     `for_second` sends it to the second model, or to the tier's own where there is none.
     """
 
@@ -35,7 +34,6 @@ class ModelRequest:
     logprobs: bool = False
     thinking_tokens: int = 0
     spare_seconds: float = 0
-    former: "ModelRequest | None" = field(default=None, repr=False, compare=False)
     for_second: bool = False
 
 

@@ -20,17 +20,15 @@ class Once:
         self.logprobs = True
 
     async def complete(self, request):
-        # Without `former`, a reply to an older wording cannot stand in for one to today's.
-        reply = await self._recorded(replace(request, logprobs=True, former=None))
+        reply = await self._recorded(replace(request, logprobs=True))
         return reply if self.logprobs else replace(reply, logprobs=None)
 
     async def _recorded(self, request):
-        try:
-            if self._replay:
-                return await self._replay.complete(request)
-        except ModelUnavailable:
-            if not self._live:
-                raise
+        # Only today's wording counts here, so that the figures are those of today's prompts.
+        if self._replay and (reply := self._replay.look_up(request)):
+            return reply
+        if not self._live:
+            raise ModelUnavailable(f"{self.name} has no recorded reply to this request")
         reply = await self._live.complete(request)
         self._replay = Replay(self._replies)
         return reply

@@ -35,7 +35,7 @@ from ...schemas.resubmission import confirmed_paths, is_answer
 from ..model_repair.consult import Caller, Calls
 from ..model_repair.dialogue import Talk
 from ..model_repair.micro_patch.passages import as_text
-from ..model_repair.models import SECOND
+from ..model_repair.models import Role
 from ..private import mask_for
 from .passage import Passage
 from .reading import agrees, is_short, read_blind
@@ -78,8 +78,8 @@ def confirm(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
     if path := _private_path(contract_type, case):
         detail = f"{path} holds a private value, so only a person can confirm it"
         return hopeless(case, Reason.NEEDS_CLARIFICATION, detail)
-    if (reader := caller.models.of(SECOND)) is None:
-        return hopeless(case, Reason.NO_MODEL, f"confirm: {caller.models.missing(SECOND)}")
+    if (reader := caller.models.of(Role.SECOND)) is None:
+        return hopeless(case, Reason.NO_MODEL, f"confirm: {caller.models.missing(Role.SECOND)}")
     if not (request := as_text(case.input.context.get("request")).strip()):
         detail = "confirm: this needs the user's request, and the context has no `request`"
         return hopeless(case, Reason.NEEDS_CLARIFICATION, detail)

@@ -13,12 +13,12 @@ from ...schemas.issue import Issue
 from ...schemas.json.values import Json, dumps
 from ...schemas.model import ModelReply, ModelRequest
 from ...schemas.outcome import Reason
-from ...schemas.patch import Check, Tier
+from ...schemas.patch import Check
 from ..deterministic.propose import prose_to_read, reading
 from ..model_repair.consult import Caller, Calls
 from ..model_repair.convergence import max_attempts
 from ..model_repair.dialogue import ANY_OBJECT, Talk, read_reply
-from ..model_repair.models import SECOND
+from ..model_repair.models import ROLE_OF, Role
 from .planted_text import gives_orders
 
 _LEAST_PROBABILITY = 0.9
@@ -65,8 +65,8 @@ _QUESTIONS = (
 
 def final_answer(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
     """For a case whose one issue is `extra_text`."""
-    tiers = [t for t in (Tier.MICRO_PATCH, Tier.RECONSIDERATION) if max_attempts(contract_type, t)]
-    reader = next(filter(None, map(caller.models.of, (SECOND, *tiers))), None)
+    roles = [role for tier, role in ROLE_OF.items() if max_attempts(contract_type, tier)]
+    reader = next(filter(None, map(caller.models.of, (Role.SECOND, *roles))), None)
     prose, proposal = prose_to_read(contract_type, case), reading(contract_type, case, read=True)
     refusal = case.issues[0].message
     if reader is None or not prose or isinstance(proposal, Issue):

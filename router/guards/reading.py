@@ -221,7 +221,7 @@ def _request(
     clues = [(line, 1.0) for line in lines] + [(target.name, 3.0) for target in targets]
     figures = bool(re.search("integer|number|YYYY|time", shapes))
     shown = dumps(excerpt(said, clues, room - 20, figures=figures)).decode()
-    return replace(bare, prompt=f"Request: {shown}\n{heading}{prompt}", former=bare)
+    return replace(bare, prompt=f"Request: {shown}\n{heading}{prompt}")
 
 
 def _lines(facts: dict[str, Json]) -> list[str]:

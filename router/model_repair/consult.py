@@ -14,7 +14,7 @@ from ...schemas.patch import Attempt, Check, Reading, Repair, Result, Tier, Usag
 from ...schemas.policy import Budget
 from .budget import affordable, call_limit, shortfall, usage_of, usage_of_hung
 from .dialogue import Abstained, Answer, Dialogue, Talk, is_scored
-from .models import SECOND, Models
+from .models import ROLE_OF, Models, Role
 from .thinking import ROOM, starved, with_room
 
 UNSCORED = "the confidence guard could not run: the model gave no log-probabilities for its answer"
@@ -39,14 +39,14 @@ class Caller:
     @property
     def has_second(self) -> bool:
         """Whether a request `for_second` reaches another model than the tier's own."""
-        second, own = self.models.of(SECOND), self.models.of(self.tier)
+        second, own = self.models.of(Role.SECOND), self.models.of(ROLE_OF[self.tier])
         if second is None or own is None:
             return second is not None
         # A name with its provider, as in `openai:NAME`, is one model wherever it is served.
         return second is not own and not (second.name == own.name and ":" in own.name)
 
     def consult(self, case: Case, tier: Tier, dialogue: Dialogue) -> Calls:
-        model, second, reply = self.models.of(tier), self.models.of(SECOND), None
+        model, second, reply = self.models.of(ROLE_OF[tier]), self.models.of(Role.SECOND), None
         # It is the patcher's own until a model has had a part in it.
         attempt = Attempt(tier, "patcher", Result.INTERRUPTED, case.codes)
         notes: tuple[str, ...] = ()
@@ -66,7 +66,7 @@ class Caller:
                 detail = f"the {case.stage} stage raised {describe_error(error)}"
                 return interrupted(Reason.INTERNAL_ERROR, detail)
             if model is None:
-                stop = Stop(tier, Reason.NO_MODEL, self.models.missing(tier))
+                stop = Stop(tier, Reason.NO_MODEL, self.models.missing(ROLE_OF[tier]))
                 return Conclusion(Signal.NO_PROPOSAL, case.with_stop(stop))
             reader = second if request.for_second else None
             asked = reader or model

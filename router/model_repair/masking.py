@@ -81,7 +81,6 @@ class Masking:
             system=self._mask.own_text(request.system) + NOTE * bool(ANY_MASK.search(prompt)),
             prompt=prompt,
             schema=_each_text(request.schema, self._mask.own_text),
-            former=request.former and self.request(request.former),
         )
 
     def reply(self, reply: ModelReply) -> ModelReply:

@@ -1,6 +1,7 @@
 """The model of each tier, and the second model, which checks values and writes none."""
 
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 from typing import NamedTuple
 
 from ...schemas.contract_type import ContractType
@@ -10,25 +11,30 @@ from ...schemas.patch import Tier
 from .convergence import max_attempts
 
 
-class Settings(NamedTuple):
-    """How a user gives one tier its model and its price, in the words that a message should use."""
+class Role(StrEnum):
+    """What a model is used for. The value is the keyword argument that a user passes it as."""
+
+    PATCH = "patch_model"
+    PRIMARY = "primary_model"
+    SECOND = "second_model"
+
+
+ROLE_OF = {Tier.MICRO_PATCH: Role.PATCH, Tier.RECONSIDERATION: Role.PRIMARY}
+"""The model that makes each tier's repairs. The second model only checks, so it has no tier."""
+
+
+class OptionNames(NamedTuple):
+    """What error messages call the options for a model and its price, such as `--patch-model`."""
 
     model: str
     price: str
 
 
-SECOND = Tier.NONE
-"""The second model's key in a table by tier, since it belongs to none."""
-
-ARGUMENTS = {
-    SECOND: Settings("second_model", "open_model(price=...)"),
-    Tier.MICRO_PATCH: Settings("patch_model", "open_model(price=...)"),
-    Tier.RECONSIDERATION: Settings("primary_model", "open_model(price=...)"),
-}
-_ROLES = {
-    Tier.MICRO_PATCH: "a small model",
-    Tier.RECONSIDERATION: "the primary model",
-    SECOND: "a second model",
+ARGUMENTS = {role: OptionNames(role.value, "open_model(price=...)") for role in Role}
+_DESCRIPTIONS = {
+    Role.PATCH: "a small model",
+    Role.PRIMARY: "the primary model",
+    Role.SECOND: "a second model",
 }
 
 
@@ -42,44 +48,46 @@ class Models:
     def __init__(
         self,
         types: Iterable[ContractType],
-        by_tier: Mapping[Tier, Model | None],
-        settings: Mapping[Tier, Settings],
+        by_role: Mapping[Role, Model | None],
+        settings: Mapping[Role, OptionNames],
     ) -> None:
-        self._by_tier = {tier: model for tier, model in by_tier.items() if model is not None}
+        self._by_role = {role: model for role, model in by_role.items() if model is not None}
         self._settings = settings
         self.thinkers: set[str] = set()
-        for tier, model in self._by_tier.items():
+        for role, model in self._by_role.items():
             if lack := _lack(model):
                 raise MicropatchError(
-                    f"{settings[tier].model} is a {type(model).__name__}, which is no model: "
+                    f"{settings[role].model} is a {type(model).__name__}, which is no model: "
                     f'{lack}. Give "openai:NAME", "anthropic:NAME" or a micropatch.Model; '
                     "ScriptedModel turns a function into one"
                 )
         for contract_type in types:
             self._check_prices(contract_type)
 
-    def of(self, tier: Tier) -> Model | None:
-        return self._by_tier.get(tier)
+    def of(self, role: Role) -> Model | None:
+        return self._by_role.get(role)
 
-    def missing(self, tier: Tier) -> str:
-        return f"this needs {_ROLES[tier]}, and none is configured ({self._settings[tier].model})"
+    def missing(self, role: Role) -> str:
+        option = self._settings[role].model
+        return f"this needs {_DESCRIPTIONS[role]}, and none is configured ({option})"
 
     def _check_prices(self, contract_type: ContractType) -> None:
         policy = contract_type.policy
-        for tier, model in self._by_tier.items():
+        for role, model in self._by_role.items():
             capped = policy.budget.usd is not None
-            if capped and _uses(contract_type, tier) and model.price is None:
+            if capped and _uses(contract_type, role) and model.price is None:
                 raise MicropatchError(
                     f"the type `{contract_type.name}` sets budget.usd, but the price of "
-                    f"{model.name} is unknown; give it with {self._settings[tier].price} "
+                    f"{model.name} is unknown; give it with {self._settings[role].price} "
                     "(dollars for a million tokens)"
                 )
 
 
-def _uses(contract_type: ContractType, tier: Tier) -> bool:
+def _uses(contract_type: ContractType, role: Role) -> bool:
     policy = contract_type.policy
-    if tier is SECOND:
+    if role is Role.SECOND:
         return bool(contract_type.spec.confirm) or policy.has_model_tier
+    tier = Tier.MICRO_PATCH if role is Role.PATCH else Tier.RECONSIDERATION
     return policy.enabled and bool(max_attempts(contract_type, tier))
 
 
@@ -94,3 +102,6 @@ def _lack(model: object) -> str | None:
     if price is not None and not isinstance(price, Price) and not hasattr(price, "of"):
         return "it needs a `price`, which is a micropatch.Price or None"
     return None
+
+
+Settings = OptionNames  # FORWARD

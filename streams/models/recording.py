@@ -1,28 +1,37 @@
-"""Keeping a model's replies in a JSON-lines file, and answering from that file later."""
+"""Recording a model's replies in a JSON-lines file, and replaying them later.
+
+A replay looks a request up by a hash of its content, so a reply is only ever given to the question
+that it was recorded for. Earlier releases worded a few questions differently. Where the old wording
+follows from today's request, `Replay` looks that up as well.
+"""
 
 import hashlib
 import os
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 
+from ...router.model_repair.reconsider import parts
+from ...router.model_repair.reconsider import propose as reconsider
 from ...schemas.errors import FormatError, MicropatchError, ModelUnavailable
-from ...schemas.json.values import Json, dumps, parse
+from ...schemas.json.values import Json, dumps, parse, parse_exact
+from ...schemas.json_schema.schema_index import Outline
+from ...schemas.json_schema.schema_index.excerpt import abridged
 from ...schemas.model import Model, ModelReply, ModelRequest, Price
 from ...schemas.stored import build, read_versioned
 from ..files.owner_only import open_owner_only
 
-__all__ = ["Recorder", "Replay"]
-
 _VERSION = 1
 _WHAT = "a recorded reply"
-# Two recorders may share a file, one for each tier's model.
-_APPENDING = threading.Lock()
+_APPEND_LOCK = threading.Lock()  # the recorders of several models may share one file
 
 
 @dataclass(frozen=True, slots=True)
 class _Exchange:
+    """One line of a recording."""
+
     model: str
     request: ModelRequest
     reply: ModelReply
@@ -30,7 +39,7 @@ class _Exchange:
 
 
 class Recorder:
-    """Passes each request to `model`, and appends it to `path` with the reply.
+    """A model that passes each request on to `model`, and appends request and reply to `path`.
 
     The file holds the prompts, and so parts of contracts. A call that fails is not recorded.
     """
@@ -40,7 +49,7 @@ class Recorder:
         self.price = model.price
         self._model = model
         self._path = Path(path)
-        # Find a wrong path now: before a call is paid for, or some other file is added to.
+        # Check that the file is writable and is a recording now, before any call is paid for.
         self._append(b"")
         next(_read(self._path), None)
 
@@ -58,7 +67,7 @@ class Recorder:
 
     def _append(self, line: bytes) -> None:
         try:
-            with _APPENDING, open_owner_only(self._path, "a+b") as file:
+            with _APPEND_LOCK, open_owner_only(self._path, "a+b") as file:
                 if line and file.tell():
                     file.seek(-1, os.SEEK_END)
                     if file.read(1) != b"\n":  # an editor dropped the last line break
@@ -69,17 +78,17 @@ class Recorder:
 
 
 class Replay:
-    """Answers from a recording, with the tokens and cost of the call that was recorded.
+    """A model that answers from a recording, and reports the recorded tokens and cost.
 
-    `name` picks the model in a file that holds several. Where a request was recorded more than
-    once the last reply stands, so an answer never depends on the order of the calls.
+    `name` picks the model in a file that holds several. If a request was recorded more than once,
+    the last reply is used, so an answer never depends on the order of the calls.
     """
 
     def __init__(
         self, path: str | os.PathLike[str], name: str | None = None, *, price: Price | None = None
     ) -> None:
         exchanges = list(_read(Path(path)))
-        chosen = _choose(path, name, list(dict.fromkeys(each.model for each in exchanges)))
+        chosen = _choose_model(path, name, list(dict.fromkeys(each.model for each in exchanges)))
         exchanges = [each for each in exchanges if each.model == chosen]
         self.name = "replay:" + chosen.removeprefix("replay:")
         self.price = price or exchanges[-1].price
@@ -87,20 +96,29 @@ class Replay:
             _key(each.request): replace(each.reply, cost_usd=None) if price else each.reply
             for each in exchanges
         }
+        tier3 = (each.request for each in exchanges if each.request.system.startswith(_TIER_3))
+        found = (_WHOLE_SCHEMA.match(request.prompt) for request in tier3)
+        self._schemas = list(dict.fromkeys(match[1] for match in found if match))
 
     async def complete(self, request: ModelRequest, /) -> ModelReply:
-        for asked in filter(None, (request, request.former)):
-            # A guard may ask for log-probabilities that a patcher's own request did not.
-            for logprobs in (request.logprobs, False):
-                if reply := self._replies.get(_key(replace(asked, logprobs=logprobs))):
-                    return reply
+        if reply := self.look_up(request):
+            return reply
+        for older in _older_wordings(request, self._schemas):
+            if reply := self.look_up(older):
+                return reply
         raise ModelUnavailable(
             f"{self.name} has no recorded reply to this request ({_key(request)[:12]}); "
             "record it again with a live model"
         )
 
+    def look_up(self, request: ModelRequest) -> ModelReply | None:
+        """The reply that was recorded for exactly this wording, if there is one."""
+        # The confidence guard asks for log-probabilities, but can do without them.
+        unscored = replace(request, logprobs=False)
+        return self._replies.get(_key(request)) or self._replies.get(_key(unscored))
 
-def _choose(path: str | os.PathLike[str], name: str | None, names: list[str]) -> str:
+
+def _choose_model(path: str | os.PathLike[str], name: str | None, names: list[str]) -> str:
     if not names:
         raise FormatError(f"{path} holds no recorded reply; record some first")
     if name is None and len(names) == 1:
@@ -113,20 +131,23 @@ def _choose(path: str | os.PathLike[str], name: str | None, names: list[str]) ->
 
 
 def _content(request: ModelRequest) -> dict[str, Json]:
-    # Named one by one: a field added to requests later must not orphan the recordings made so far.
+    """The fields of a request that are stored and matched on.
+
+    They are listed by hand, so that a new field of ModelRequest does not break old recordings.
+    """
     return {
         "system": request.system,
         "prompt": request.prompt,
         "schema": request.schema,
-        # Room for thinking depends on the calls before and on the money left, not on the question.
+        # Tokens added for thinking depend on earlier calls and the money left, not on the question.
         "max_tokens": request.max_tokens - request.thinking_tokens,
         "logprobs": request.logprobs,
     }
 
 
 def _key(request: ModelRequest) -> str:
-    # Not `digest`, which ignores key order: a schema in another order is another question.
-    # Parsing once more makes 0.50 and 0.5 alike, as a tool that rewrites the file would.
+    # The hash keeps key order, since a schema in another order can get another answer from a model.
+    # Parsing the JSON once more makes 0.50 and 0.5 alike, in case a tool has rewritten the file.
     return hashlib.sha256(dumps(parse(dumps(_content(request))))).hexdigest()
 
 
@@ -135,14 +156,14 @@ def _read(path: Path) -> Iterator[_Exchange]:
         with path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
                 if line.strip():
-                    yield _exchange(line, f"{path}, line {number}")
+                    yield _parse_line(line, f"{path}, line {number}")
     except OSError as error:
         raise MicropatchError(f"cannot read the recording {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise FormatError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
-def _exchange(line: str, place: str) -> _Exchange:
+def _parse_line(line: str, place: str) -> _Exchange:
     try:
         fields = read_versioned(line, _WHAT, _VERSION)
         exchange = build(_Exchange, fields, _WHAT)
@@ -155,13 +176,70 @@ def _exchange(line: str, place: str) -> _Exchange:
 
 
 def _check(exchange: _Exchange, stored_reply: Json) -> None:
-    # A lone surrogate or an infinite number reads, but can be neither hashed nor written.
+    # These two calls raise on a lone surrogate or an infinite number, which would fail later on.
     _key(exchange.request)
     dumps(exchange.reply)
-    # The defaults would turn a damaged line into a finished reply that cost nothing.
+    # ModelReply's defaults would turn a damaged line into a finished reply that cost nothing.
     for key in ("finish", "input_tokens", "output_tokens"):
         if key not in stored_reply:
             raise ValueError(f"reply.{key} is missing")
     reply, price = exchange.reply, exchange.price or Price(0, 0)
     if min(reply.input_tokens, reply.output_tokens, reply.cost_usd or 0, *astuple(price)) < 0:
         raise ValueError("a count or a price is below 0")
+
+
+# Recordings made by earlier releases
+
+_TIER_3 = "A JSON contract failed validation."
+_WHOLE_SCHEMA = re.compile(r"Schema:\n(.*)\n")
+_REJECTED_FALSE = re.compile(r"^.*, rejected: false\n", re.MULTILINE)
+
+
+def _older_wordings(request: ModelRequest, schemas: Sequence[str]) -> Iterator[ModelRequest]:
+    """The request as an earlier release would have sent it for the same contract and context.
+
+    `schemas` are the whole schemas in the recording's tier 3 prompts. The oldest tier 2 prompts
+    left the user's request out. We do not look for those, because the recorded reply may have been
+    given for another user's request.
+    """
+    if request.system.startswith(_TIER_3):
+        yield from _unabridged(request, schemas)
+    elif request.system.startswith("Correct the JSON so that it is valid."):
+        # `eval`'s regeneration used to have the schema in its system text alone.
+        yield replace(request, schema={"type": "object"})
+        yield replace(request, schema=None)
+    elif _REJECTED_FALSE.search(request.prompt):
+        # Tier 2 used to leave out a rejected value of `false`.
+        yield replace(request, prompt=_REJECTED_FALSE.sub("", request.prompt))
+
+
+def _unabridged(request: ModelRequest, schemas: Sequence[str]) -> Iterator[ModelRequest]:
+    """Tier 3 used to send the whole schema, list no options, and ask for the whole contract."""
+    lines = request.prompt.split("\n")
+    if "Contract:" not in lines[:-1]:
+        return
+    contract = lines[lines.index("Contract:") + 1]
+    start = lines.index("Request:" if "Request:" in lines else "Contract:")
+    options = ("Options for ", "Some of the options for ")
+    rest = [line for line in lines[start:] if not line.startswith(options)]
+    is_abridged = lines[0] != "Schema:"
+    for schema in schemas if is_abridged else lines[1:2]:
+        if not is_abridged or _are_parts_of(lines[1:start], schema, contract):
+            yield ModelRequest(
+                system=request.system.replace(parts.FORM, reconsider.WHOLE),
+                prompt="\n".join(["Schema:", schema, *rest]),
+                max_tokens=reconsider.reply_tokens(len(contract.encode())),
+                logprobs=request.logprobs,
+            )
+
+
+def _are_parts_of(lines: Sequence[str], schema: str, contract: str) -> bool:
+    """Whether each `PATH: PART` line of an abridged prompt is what `schema` has at that path."""
+    walker, document = Outline(parse_exact(schema.encode())).walker, parse_exact(contract.encode())
+    for line in lines:
+        label, _, rest = line.partition(": {")
+        path, shown = label if label.startswith("/") else "", ("{" + rest).encode()
+        recorded = (abridged(walker, path, document, len(shown), depth) for depth in (3, 1))
+        if shown not in map(dumps, recorded):
+            return False
+    return True

@@ -2,7 +2,7 @@
 
 import re
 
-from ....schemas.json.values import Json, dumps, same
+from ....schemas.json.values import Json, dumps
 from ....schemas.json_schema.dialect import Schema, map_subschemas
 
 _NOTES = ("title", "description", "examples", "default", "$comment")
@@ -53,16 +53,6 @@ def constraints(schema: Schema, *, listed: bool = True) -> Schema:
 def reply_schema(schema: Schema, *, listed: bool) -> Schema:
     """The value, or null to abstain."""
     return {"anyOf": [constraints(schema, listed=listed), {"type": "null"}]}
-
-
-def without_listed_booleans(schema: Schema) -> Schema:
-    """Undoes the listing of `true` and `false`, by which a mirrored target reverses them."""
-    if isinstance(schema, bool):
-        return schema
-    own = map_subschemas(schema, without_listed_booleans)
-    if "type" in own and same(own.get("enum", [])[:2], [True, False]):
-        return {key: value for key, value in own.items() if key != "enum"}
-    return own
 
 
 def _bare(schema: Schema, listed: bool) -> Schema:

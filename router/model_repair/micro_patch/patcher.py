@@ -55,11 +55,10 @@ def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abst
     if requests[0][1] is None:
         requests = [([each], _request(replace(whole, targets=[each]))) for each in targets]
     answers: dict[str, Json] = {}
-    former = None if targets[0].unknown else whole.former()
     for group, request in requests:
         if request is None or any(other is None for _, other in requests):
             return abstained(targets, _TOO_LARGE)
-        given = read_reply((yield replace(request, former=former)), ANY_OBJECT)
+        given = read_reply((yield request), ANY_OBJECT)
         if isinstance(given, Refused):
             return given
         names = [target.name for target in group]

@@ -1,7 +1,7 @@
 """The two ways in which tier 2 puts its question, each under a cap on size."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ....schemas.json.pointer import get, leaves, related, split
 from ....schemas.json.values import MISSING, Json, dumps, same
@@ -9,7 +9,7 @@ from ....schemas.model import ModelRequest
 from ....schemas.patch import Operation
 from ....schemas.target import Target
 from ..size import cut, size_of
-from .form import options, reply_schema, sketch, without_listed_booleans
+from .form import options, reply_schema, sketch
 from .passages import excerpt, sent_size
 
 SYSTEM = (
@@ -73,7 +73,6 @@ class Question:
     told: Sequence[str] = ()
     second: bool = False
     subject: str = ""
-    shows_false: bool = True
 
     def request(self) -> ModelRequest | None:
         """None if it cannot be put within the cap. Several targets may still fit one by one."""
@@ -90,17 +89,6 @@ class Question:
         if said and (shown := self._excerpt(said, room - around)):
             prompt = f"{_REQUEST}{dumps(shown).decode()}\n{heading}{prompt}"
         return self._as_request(prompt, schema)
-
-    def former(self) -> ModelRequest:
-        """The question as recordings of the first release hold it."""
-        plain = [
-            Target(t.name, t.path, t.issues, without_listed_booleans(t.schema), t.choices, t.facts)
-            for t in self.targets
-        ]
-        question = replace(self, targets=plain, shows_false=False)
-        prompt, typed = question._prompt(), question._schema()
-        fits = _size(prompt, typed) <= MAX_BYTES * len(plain)
-        return question._as_request(prompt, typed if fits else _ANY)
 
     def _as_request(self, prompt: str, schema: Json) -> ModelRequest:
         tokens = sum(map(self._reply_tokens, self.targets))
@@ -190,7 +178,7 @@ class Question:
             if name != key or not same(value, rejected):
                 others.append(f"{_label(name)}: {text}")
             # A model repeats what it is shown, and a blank says nothing.
-            elif value or (value is False and self.shows_false):
+            elif value or value is False:
                 # Text in the wrong form is often the best evidence there is.
                 misworded = isinstance(value, str) and not self.shaped
                 own = [f"{target.name}, {'in other words' if misworded else 'rejected'}: {text}"]

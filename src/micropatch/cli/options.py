@@ -16,13 +16,12 @@ from typing import Any, TypeVar
 import click
 
 from ..router.flow import Flow
-from ..router.model_repair.models import SECOND, Settings
+from ..router.model_repair.models import OptionNames, Role
 from ..schemas.errors import ContractTypeError, MicropatchError
 from ..schemas.json.pointer import is_pointer
 from ..schemas.json.values import Json, parse_exact
 from ..schemas.model import Model, Price
 from ..schemas.outcome import Reason
-from ..schemas.patch import Tier
 from ..streams.layout import PLAIN, Layout
 from ..streams.loader import is_reference, load_types
 from ..streams.models import open_at
@@ -30,10 +29,10 @@ from ..streams.models.recording import Recorder
 from ..streams.models.server import own_server
 
 F = TypeVar("F", bound=Callable[..., Any])
-MODEL_FLAGS = {
-    Tier.MICRO_PATCH: Settings("--patch-model", "--patch-price IN,OUT"),
-    Tier.RECONSIDERATION: Settings("--primary-model", "--primary-price IN,OUT"),
-    SECOND: Settings("--second-model", "--second-price IN,OUT"),
+MODEL_FLAGS: dict[Any, OptionNames] = {
+    Role.PATCH: OptionNames("--patch-model", "--patch-price IN,OUT"),
+    Role.PRIMARY: OptionNames("--primary-model", "--primary-price IN,OUT"),
+    Role.SECOND: OptionNames("--second-model", "--second-price IN,OUT"),
 }
 
 

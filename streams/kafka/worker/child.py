@@ -384,7 +384,7 @@ def _question(ask: Ask) -> Question:
     assert isinstance(ask.model, RemoteModel)
     # Through JSON, since a request from a user's own patcher may hold that user's classes.
     request = build(ModelRequest, as_json(ask.request), "a request")
-    content = dumps([ask.model.keyword, replace(request, timeout=0, spare_seconds=0, former=None)])
+    content = dumps([ask.model.keyword, replace(request, timeout=0, spare_seconds=0)])
     return Question(ask.model.keyword, request, hashlib.sha256(content).digest())
 
 

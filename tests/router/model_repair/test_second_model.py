@@ -5,7 +5,7 @@ import pytest
 from micropatch import Gate, Loop, MicropatchError, ModelRequest, Outcome, Price
 from micropatch.outcomes.report.tally import Tally
 from micropatch.router.model_repair.consult import Caller
-from micropatch.router.model_repair.models import ARGUMENTS, SECOND, Models
+from micropatch.router.model_repair.models import ARGUMENTS, Models, Role
 from micropatch.schemas.patch import Tier
 from micropatch.schemas.policy import Budget
 from support.types import answering, order, write_type
@@ -57,8 +57,8 @@ def test_the_budget_counts_it(tmp_path, budget):
 
 @pytest.mark.parametrize(("name", "counts"), [("openai:a", False), ("openai:b", True)])
 def test_the_same_model_again_is_no_independent_reader(name, counts):
-    by_tier = {Tier.MICRO_PATCH: answering({}, name="openai:a"), SECOND: answering({}, name=name)}
-    caller = Caller(Models([], by_tier, ARGUMENTS), Budget(), float, Tier.MICRO_PATCH)
+    by_role = {Role.PATCH: answering({}, name="openai:a"), Role.SECOND: answering({}, name=name)}
+    caller = Caller(Models([], by_role, ARGUMENTS), Budget(), float, Tier.MICRO_PATCH)
     assert caller.has_second == counts
 
 

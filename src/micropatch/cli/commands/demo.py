@@ -46,7 +46,7 @@ def command(as_json: bool, **models: Any) -> None:
     confirming = Flow(given.types, second_model=second)
     shown = [*((repairing, each) for each in samples()), (confirming, wrong_refund())]
 
-    recorded = "" if given.patch_model else ", recorded from SmolLM2-1.7B-Instruct and replayed"
+    recorded = "" if given.patch_model else ", recorded from SmolLM3-3B and replayed"
     scripted = (
         "" if given.primary_model else ", replies written for this demo; tokens are estimates"
     )

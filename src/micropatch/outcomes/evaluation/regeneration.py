@@ -61,8 +61,7 @@ def _judge(
         max_tokens=len(so_far.input.raw or b"") + 256,
         timeout=contract_type.policy.budget.seconds,
     )
-    request, is_object = with_room(request, room), contract_type.outline.types("") == {"object"}
-    former = replace(request, schema={"type": "object"} if is_object else None)
+    request = with_room(request, room)
 
     def resume(reply: ModelReply | ModelUnavailable) -> Step | Ask:
         if isinstance(reply, ModelUnavailable):
@@ -84,5 +83,4 @@ def _judge(
         latest = text if isinstance(answer, Refused) else dumps(answer)
         return _judge(contract_type, model, spent, latest, ROOM if starved(reply) else room)
 
-    request = replace(request, former=former)
     return Ask(model, masking.request(request) if masking else request, resume)

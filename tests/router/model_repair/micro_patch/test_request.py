@@ -2,11 +2,9 @@
 
 import json
 import random
-from pathlib import Path
 
 import pytest
 
-from micropatch import open_model
 from micropatch.router.model_repair.micro_patch.passages import excerpt, passages, sent_size
 from support.types import answering, gate, replying
 
@@ -92,14 +90,3 @@ def test_targets_that_do_not_fit_together_are_asked_one_by_one(tmp_path):
     assert outcome.contract == right
     assert len(model.requests) == 8
     assert all(len(r.system + r.prompt + json.dumps(r.schema)) < 1750 for r in model.requests)
-
-
-def test_a_recording_of_the_first_release_answers_the_same_repair(tmp_path):
-    """That release showed no request."""
-    model = open_model(f"replay:{Path(__file__).parent / 'first-release.jsonl'}")
-    contract = {"city": "Porto", "nights": "four of them", "breakfast": "yes please"}
-    small = {"allow": [""], "guards": ["evidence", "confidence"]}  # it has no blind reading
-    made = gate(tmp_path, STAY, repair={"micro_patch": small}, patch_model=model)
-    said = {"request": "Four nights in Porto, with breakfast"}
-    outcome = made.repair(json.dumps(contract), context=said)
-    assert outcome.contract == {"city": "Porto", "nights": 4, "breakfast": True}

@@ -148,7 +148,6 @@ def test_a_rejected_false_is_shown(tmp_path):
     model = replying({"label": None})
     repair(tmp_path, {"label": False}, model)
     assert "label, rejected: false" in model.requests[0].prompt
-    assert "false" not in model.requests[0].former.prompt
 
 
 def test_a_tuple_is_shown_by_its_members_and_they_go_by_their_titles(tmp_path):
