@@ -1,4 +1,4 @@
-"""Runs the examples in the README and the library's pages. The models are scripted."""
+"""Runs the Python and Kafka examples of the manual. The models are scripted."""
 
 import asyncio
 import json
@@ -20,10 +20,16 @@ PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 BLOCK = re.compile(r"(?:^`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.M | re.S)
 BLOCKS = [
     block
-    for page in ("README.md", "docs/agents.md", "docs/library.md")
+    for page in ("README.md", "docs/agents.md", "docs/kafka.md", "docs/library.md")
     for block in BLOCK.findall((ROOT / page).read_text("utf-8"))
 ]
 CODE = {n: body for n, (file, kind, body) in enumerate(BLOCKS) if kind == "python" and not file}
+SERVER = """
+from fastmcp import FastMCP
+from bank import tip
+
+FastMCP(tools=[tip]).run(show_banner=False)
+"""
 GIVEN = "ToolGate|my_tools"  # these need a model or a reply, which their tests give them
 FAULTY = "{'amount': '2',}"
 
@@ -49,7 +55,7 @@ def test_an_example_prints_what_is_shown_below_it(n, capsys):
     assert capsys.readouterr().out == BLOCKS[n + 1][2]
 
 
-def test_the_readmes_three_lines():
+def test_a_tool_set_from_openais_definitions():
     (code,) = (body for body in CODE.values() if "my_tools" in body)
     schema = {"type": "object", "properties": {"amount": {"type": "integer"}}}
     calls = [
@@ -65,7 +71,7 @@ def test_the_readmes_three_lines():
     assert "/amount: expected integer" in given["outcomes"]["b"].feedback
 
 
-def test_the_readmes_commands_on_a_real_broker(topics):
+def test_the_first_kafka_commands_on_a_real_broker(topics):
     (script,) = (body for _, kind, body in BLOCKS if kind == "sh" and "publish" in body)
     where = {"PATH": PATH, "MICROPATCH_BROKER": topics.address, "MICROPATCH_PREFIX": topics.prefix}
     with WorkerProcess(topics, "--partitions", 1, type="trip") as worker:
@@ -106,6 +112,7 @@ def test_langchain():
 def test_the_proxy_fronts_a_server_in_another_process(tmp_path):
     needs("fastmcp")
     fastmcp = import_module("fastmcp")
+    Path("server.py").write_text(SERVER)
     started = {
         "command": sys.executable,
         "args": ["proxy.py", "python", "server.py"],

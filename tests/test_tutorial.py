@@ -1,0 +1,74 @@
+"""Follows the tutorial and the how-tos as a reader would, on a terminal in an empty folder.
+
+A code block under a line like "`app.py`:" is saved as that file. In a `console` block, each line
+that starts with "$ " is run, and must print the lines below it. The models are scripted.
+"""
+
+import os
+import pty
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+BLOCK = re.compile(r"(?:^`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.M | re.S)
+PROGRESS = re.compile(r"\x1b\[\?25l.*\x1b\[2K|[^\n]*\r\x1b\[K", re.S)  # drawn, and then wiped
+
+
+def on_a_terminal(command, folder):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("MICROPATCH_")}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    screen, device = pty.openpty()
+    with subprocess.Popen(
+        ["sh", "-c", command],
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=device,
+        stderr=subprocess.STDOUT,
+    ):
+        os.close(device)
+        shown = b""
+        with suppress(OSError):  # how Linux says that the other side has closed
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+    os.close(screen)
+    return click.unstyle(PROGRESS.sub("", shown.decode())).replace("\r\n", "\n")
+
+
+def follow(page, folder):
+    """Does what the page says, checks each command's output, and returns the commands."""
+    commands = []
+    for file, language, body in BLOCK.findall((DOCS / page).read_text("utf-8")):
+        if file:
+            (folder / file).write_text(body, "utf-8")
+        elif language == "console":
+            for step in re.split(r"^\$ ", body, flags=re.M)[1:]:
+                command, _, expected = step.partition("\n")
+                assert on_a_terminal(command, folder) == expected, command
+                commands.append(command)
+    return commands
+
+
+def test_the_tutorial(tmp_path):
+    commands = follow("tutorial.md", tmp_path)
+    assert commands[0].startswith("micropatch init")
+    assert commands[-1] == "python peek.py"
+
+    # Step 4 says that the refund is accepted once its amount is the one that was asked for.
+    app = tmp_path / "app.py"
+    app.write_text(app.read_text().replace("200", "20"))
+    assert on_a_terminal("python app.py", tmp_path).startswith("Refund(order='A-17', amount=20,")
+
+
+def test_changing_a_policy(tmp_path):
+    commands = follow("policy.md", tmp_path)
+    assert {"suggest", "diff"} < {command.split()[1] for command in commands}
+
+
+def test_large_documents(tmp_path):
+    assert follow("large-documents.md", tmp_path)
