@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..router.deterministic.text_calls import calls_in_text
-from ..router.deterministic.tool_calls import Call, unpacked, without_repeats
+from ..router.deterministic.tool_calls import ToolCall, unpack_parallel, without_repeats
 from ..router.steps import refuse
 from ..router.validator.admit import unknown_type
 from ..router.validator.tool_names import tool_named
@@ -101,15 +101,15 @@ class FoundTools(Generic[T]):
             self.checked = True
 
     def calls_in(
-        self, calls: list[Call], text: str, ended: str | None, offered: Mapping[str, T]
-    ) -> list[Call]:
+        self, calls: list[ToolCall], text: str, ended: str | None, offered: Mapping[str, T]
+    ) -> list[ToolCall]:
         """The calls that a reply stands for. `text` is read only if the reply has none."""
         calls = without_repeats(calls, offered)
         if not (self.mends_calls and offered):
             return calls
         if not calls:
             calls = calls_in_text(text, ended, offered, lambda name: self._outline(name, offered))
-        return unpacked(calls, offered)
+        return unpack_parallel(calls, offered)
 
     def tool_for(self, written: str, offered: Mapping[str, T]) -> str | None:
         """The offered tool that a name stands for, if the policy allows that reading."""
@@ -130,13 +130,15 @@ class FoundTools(Generic[T]):
             return gate._contract_types()[named(name)].outline
         return Outline({})
 
-    def repair(self, call: Call, offered: Mapping[str, T], request: str, run: object) -> Outcome:
+    def repair(
+        self, call: ToolCall, offered: Mapping[str, T], request: str, run: object
+    ) -> Outcome:
         """`run` is the framework's own context, for a function given as `context`."""
         gate, work = self._submit(call, offered, request, run)
         return gate._verdict(work)
 
     async def arepair(
-        self, call: Call, offered: Mapping[str, T], request: str, run: object
+        self, call: ToolCall, offered: Mapping[str, T], request: str, run: object
     ) -> Outcome:
         if not self.ready and call.name in offered and call.name not in self._compiled:
             with suppress(Exception):  # `_submit` meets the same fault, and reports it
@@ -145,7 +147,7 @@ class FoundTools(Generic[T]):
         gate, work = self._submit(call, offered, request, run)
         return await gate._averdict(work)
 
-    async def refuse_unchecked(self, call: Call, why: str) -> None:
+    async def refuse_unchecked(self, call: ToolCall, why: str) -> None:
         """Record a call whose tool's schema cannot be had, so that any value may be private."""
         issue = _not_checked(named(call.name), why)
         gate, work = self._refusal(call, {}, Reason.INTERNAL_ERROR, issue, private=True)
@@ -162,7 +164,7 @@ class FoundTools(Generic[T]):
         return {name: self._policy.type(name, each) for name, each in self._seen.read().items()}
 
     def _submit(
-        self, call: Call, offered: Mapping[str, T], request: str, run: object
+        self, call: ToolCall, offered: Mapping[str, T], request: str, run: object
     ) -> tuple[Tools, Work]:
         name, context = named(call.name), {"request": named(request)} if request else {}
         try:
@@ -179,7 +181,7 @@ class FoundTools(Generic[T]):
         return self._refusal(call, context, reason, issue, private=self._may_be_private(offered))
 
     def _refusal(
-        self, call: Call, context: Json, reason: Reason, issue: Issue, *, private: bool
+        self, call: ToolCall, context: Json, reason: Reason, issue: Issue, *, private: bool
     ) -> tuple[Tools, Work]:
         name = named(call.name)
         submission, _ = submit(name, call.arguments, context, call.finish_reason, call.id)

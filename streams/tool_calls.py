@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..router.deterministic.tool_calls import Call as Call
+from ..router.deterministic.tool_calls import ToolCall as ToolCall
 from ..schemas.finish import hit_token_limit, is_cut_off, stopped_by_itself
 from ..schemas.json.values import dumps
 from .loader.definitions import field, qualified
@@ -35,7 +35,7 @@ class Reply:
 
     message: Any
     parts: list[Any]
-    calls: list[Call]
+    calls: list[ToolCall]
     finish_reason: str | None
     wrapper: str | None = None
 
@@ -80,7 +80,7 @@ def read_reply(message: Any, finish_reason: str | None = None) -> Reply:
     if reply.get("invalid_tool_calls"):
         raise _no_message(message)
     parts = listed or _parts(message)
-    calls: list[Call] = []
+    calls: list[ToolCall] = []
     for position, part in enumerate(parts):
         if listed or is_call(part):
             ended = finish_reason and reason_for(finish_reason, last=position == len(parts) - 1)
@@ -159,7 +159,7 @@ def is_call(part: Any) -> bool:
     return field(part, "name") is not None and field(part, "role", *_PARTS) is None
 
 
-def _call(part: Any, finish_reason: str | None, position: int) -> Call:
+def _call(part: Any, finish_reason: str | None, position: int) -> ToolCall:
     call = part if type(part) is dict else _as_dict(part)
     if call.get("status") is not None:  # a call in OpenAI's Responses says how it ended itself
         own = finish_of(call)
@@ -178,7 +178,7 @@ def _call(part: Any, finish_reason: str | None, position: int) -> Call:
     id = call.get("call_id") or call.get("id")
     id = None if id is None or id == "" else str(id)
     name = qualified(call.get("namespace") or call.get("toolset_name"), str(body.get("name") or ""))
-    return Call(id, name, arguments, finish_reason, None, position)
+    return ToolCall(id, name, arguments, finish_reason, None, position)
 
 
 def namespace_of(*notes: Any) -> str | None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..router.deterministic.tool_calls import Call, read_json
+from ..router.deterministic.tool_calls import ToolCall, read_json
 from ..schemas.json.values import dumps
 from ..schemas.outcome import Outcome, Reason
 from .loader.definitions import field
@@ -32,7 +32,7 @@ def history_name(outcome: Outcome) -> str:
     return re.sub(r"[^\w-]", "_", name[:64], flags=re.ASCII) or "unknown"
 
 
-def history_arguments(call: Call, outcome: Outcome) -> str:
+def history_arguments(call: ToolCall, outcome: Outcome) -> str:
     """The arguments that ran, or else the model's own. Servers refuse any that are no object.
 
     A repair may have put in a private value, so such a tool keeps what the model wrote.
@@ -44,7 +44,7 @@ def history_arguments(call: Call, outcome: Outcome) -> str:
     return call.arguments if isinstance(call.arguments, str) else dumps(written).decode()
 
 
-def message_to_keep(reply: Reply, results: Iterable[tuple[Call, Outcome]]) -> Any:
+def message_to_keep(reply: Reply, results: Iterable[tuple[ToolCall, Outcome]]) -> Any:
     """The message as plain data in its provider's form, with a call for each outcome."""
     message, results = _plain(reply.message), list(results)
     parts = _plain(reply.parts)
@@ -96,7 +96,7 @@ def _for_request(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_calls(
-    parts: list[Any], read: list[Call], results: list[tuple[Call, Outcome]]
+    parts: list[Any], read: list[ToolCall], results: list[tuple[ToolCall, Outcome]]
 ) -> list[Any]:
     """Each call's part gives way to what became of it: one call, several, or none for a repeat."""
     made: dict[int, list[Any]] = {call.position: [] for call in read}
@@ -110,7 +110,9 @@ def _with_calls(
     return [each for at, part in enumerate(parts) for each in made.get(at, [part])]
 
 
-def _rewritten(part: dict[str, Any], call: Call, outcome: Outcome, written: str) -> dict[str, Any]:
+def _rewritten(
+    part: dict[str, Any], call: ToolCall, outcome: Outcome, written: str
+) -> dict[str, Any]:
     if "params" not in part:  # MCP's id is the request's, and may be a number
         part["call_id" if part.get("type") in _ITEMS else "id"] = outcome.id
     if part.get("type") in ("custom", "custom_tool_call"):  # these take free text
@@ -133,7 +135,7 @@ def _rewritten(part: dict[str, Any], call: Call, outcome: Outcome, written: str)
 
 
 def _with_text_as_calls(
-    reply: Reply, message: Any, parts: list[Any], results: list[tuple[Call, Outcome]]
+    reply: Reply, message: Any, parts: list[Any], results: list[tuple[ToolCall, Outcome]]
 ) -> Any:
     """The text goes, since a model that saw it beside the calls would write both again."""
 

@@ -7,7 +7,12 @@ from os import PathLike
 from typing import Any, Self, SupportsIndex, overload
 
 from ..router.deterministic.text_calls import calls_in_text
-from ..router.deterministic.tool_calls import Call, Repeats, unpacked, without_repeats
+from ..router.deterministic.tool_calls import (
+    RepeatFinder,
+    ToolCall,
+    unpack_parallel,
+    without_repeats,
+)
 from ..router.loop import Loop
 from ..router.round import RoundStore
 from ..router.validator.admit import stopped_call
@@ -27,11 +32,13 @@ class Outcomes(list[Outcome]):
 
     __slots__ = ("_reply", "_results")
 
-    def __init__(self, outcomes: Iterable[Outcome], reply: Reply, calls: Iterable[Call]) -> None:
+    def __init__(
+        self, outcomes: Iterable[Outcome], reply: Reply, calls: Iterable[ToolCall]
+    ) -> None:
         self._reply, self._results = reply, list(zip(calls, outcomes, strict=True))
         if len(self._results) > 1:
-            repeats = Repeats()
-            self._results = [each for each in self._results if not repeats.has(*each)]
+            repeats = RepeatFinder()
+            self._results = [each for each in self._results if not repeats.is_repeat(*each)]
         super().__init__(outcome for _, outcome in self._results)
 
     @property
@@ -111,7 +118,7 @@ class Tools(BaseGate):
     ) -> Outcome:
         """The verdict on one call's arguments. None is no arguments, as in MCP."""
         raw = {} if arguments is None else arguments
-        return self._verdict(self._submit_call(Call(id, name, raw, finish_reason), context))
+        return self._verdict(self._submit_call(ToolCall(id, name, raw, finish_reason), context))
 
     async def arepair(
         self,
@@ -124,7 +131,9 @@ class Tools(BaseGate):
     ) -> Outcome:
         """As `repair`, awaiting any model call."""
         raw = {} if arguments is None else arguments
-        return await self._averdict(self._submit_call(Call(id, name, raw, finish_reason), context))
+        return await self._averdict(
+            self._submit_call(ToolCall(id, name, raw, finish_reason), context)
+        )
 
     def repair_calls(
         self,
@@ -159,7 +168,7 @@ class Tools(BaseGate):
     def _mends_calls(self) -> bool:
         return any(each.policy.mends_calls for each in self._flow.types.values())
 
-    def _calls_in(self, reply: Reply) -> list[Call]:
+    def _calls_in(self, reply: Reply) -> list[ToolCall]:
         types = self._flow.types
         calls = without_repeats(reply.calls, types)
         if not self._mends_calls:
@@ -168,9 +177,9 @@ class Tools(BaseGate):
             calls = calls_in_text(
                 reply.text, reply.finish_reason, types, lambda n: types[n].outline
             )
-        return unpacked(calls, types)
+        return unpack_parallel(calls, types)
 
-    def _submit_call(self, call: Call, context: Mapping[str, Json] | None) -> Work:
+    def _submit_call(self, call: ToolCall, context: Mapping[str, Json] | None) -> Work:
         ended = call.finish_reason
         submission, fault = submit(named(call.name), call.arguments, context, ended, call.id)
         submission.found_in = call.found_in

@@ -1,80 +1,11 @@
-"""Tier 1's stage: framing for text that is not JSON, and otherwise the declared fixes."""
-
-from ...schemas.case import Case, Conclusion, Proposal, Signal, hopeless
-from ...schemas.contract_type import ContractType
-from ...schemas.issue import Issue
-from ...schemas.outcome import Reason
-from ...schemas.patch import Check, Repair, Tier
-from ...schemas.private.mask import unreadable
-from ..validator.admit import is_call_without_arguments
-from ..validator.tool_names import CALL_REPAIRS
-from .fixes import FIXES, FIXES_WITH_A_SOURCE, find_fixes
-from .fixes.fix import as_repairs
-from .framing import EXTRA_TEXT, find_document, frame, frame_yaml, without_document
-
-EMPTY_ARGUMENTS = "empty_arguments"
-READINGS = ("framing", EMPTY_ARGUMENTS)
-"""The repairs that turn text into a document. Their patch is empty."""
-PROSE_READ = "prose_read_by_model"
-"""Framing's note where it dropped prose on a model's word."""
-_MAX_PROSE = 1000  # characters
-
-
-def deterministic(contract_type: ContractType, case: Case) -> Conclusion:
-    """The router passes on the fixes that it found in choosing this stage, where it found any."""
-    if case.readable:
-        return Conclusion(
-            Signal.PROPOSED, case if case.proposal else with_fixes(contract_type, case)
-        )
-    proposal = reading(contract_type, case)
-    if isinstance(proposal, Issue):
-        case = case.but(issues=(proposal,))
-        if proposal.code == EXTRA_TEXT and prose_to_read(contract_type, case):
-            return Conclusion(Signal.FOR_READER, case.but(check=Check.FINAL_ANSWER))
-        return hopeless(case, Reason.UNREADABLE, proposal.message)
-    return Conclusion(Signal.PROPOSED, case.but(proposal=proposal))
-
-
-def with_fixes(contract_type: ContractType, case: Case) -> Case:
-    """The case with what code would do next as its proposal, which may hold no repair."""
-    repairs = as_repairs(find_fixes(contract_type, case))
-    return case.but(proposal=Proposal(Tier.DETERMINISTIC, repairs, case.codes))
-
-
-def prose_to_read(contract_type: ContractType, case: Case) -> str | None:
-    """The text around a reply's one document, if a model may be asked about it.
-
-    Nothing tells us which words of prose are private, so a type with private values never asks.
-    Nor does one that takes YAML, where a value in braces could pass for the whole document.
-    """
-    policy = contract_type.policy
-    if not policy.has_model_tier or contract_type.privacy or policy.yaml:
-        return None
-    prose = without_document(case.text.decode(), contract_type.outline, "<JSON>")
-    return prose if prose and len(prose) <= _MAX_PROSE else None
-
-
-def reading(contract_type: ContractType, case: Case, *, read: bool = False) -> Proposal | Issue:
-    """The document in a text that is not JSON, or why it has no one reading.
-
-    `read` says that a model has found the document to be the reply's final answer.
-    """
-    tier = Tier.DETERMINISTIC
-    if is_call_without_arguments(contract_type, case.input):
-        return Proposal(tier, (Repair(tier, EMPTY_ARGUMENTS, []),), case.codes, text=b"{}")
-    reply = case.text.decode(), contract_type.outline, case.input.finish_reason
-    read = read and bool(prose_to_read(contract_type, case))
-    policy = contract_type.policy
-    if policy.yaml:
-        framed = frame_yaml(*reply, contract_type.name, or_json=policy.framing)
-    else:
-        framed = find_document(*reply) if read else frame(*reply, contract_type.name)
-    if isinstance(framed, Issue):
-        return unreadable(framed, yaml=policy.yaml) if contract_type.privacy else framed
-    repair = Repair(tier, "framing", [], (*framed.notes, *[PROSE_READ] * read))
-    return Proposal(tier, (repair,), case.codes, text=framed.text)
-
-
-def is_code(by: str) -> bool:
-    """Whether a repair's author has the name of one of code's own repairs."""
-    return by in (*READINGS, *CALL_REPAIRS) or by in FIXES or by.startswith(FIXES_WITH_A_SOURCE)
+# FORWARD
+# ruff: noqa
+# mypy: implicit-reexport
+from .stage import EMPTY_ARGUMENTS as EMPTY_ARGUMENTS
+from .stage import PROSE_READ as PROSE_READ
+from .stage import READINGS as READINGS
+from .stage import deterministic as deterministic
+from .stage import is_builtin_repair as is_code
+from .stage import prose_to_read as prose_to_read
+from .stage import propose_framing as reading
+from .stage import with_fixes as with_fixes

@@ -1,9 +1,11 @@
-"""Tool calls that a model wrote as the text of its reply, as happens when a server has no parser.
+"""Reads tool calls that a model wrote as plain text, because its server did not parse them.
 
-The text must be nothing but calls, after any reasoning block. A call beside prose or in a code
-fence may be an example or a proposal, so it is not read. JSON and Python without a template's
-marks may also be an ordinary answer, so there every name must be a tool's. Where a marked call
-breaks off or is garbled, we cannot tell where any call ends, so they all fail.
+Apart from a leading reasoning block, the text must consist of calls only. A call next to prose or
+in a code fence may be just an example, so it is left alone. JSON or Python without a marker such as
+`<tool_call>` could also be an ordinary answer, so it counts only if every name is a real tool's.
+
+If a call after a marker is garbled or cut off, we cannot be sure where any of the calls ends. They
+are then all returned with a bad finish reason, so that they are refused and the model is told why.
 """
 
 import ast
@@ -22,30 +24,30 @@ from ...schemas.json_schema.schema_index import Outline
 from ...schemas.limits import MAX_BYTES
 from ..validator.tool_names import tool_named
 from .framing import reasoning
-from .framing.fault import Fault
-from .tool_calls import Call, new_id, read_json
+from .framing.errors import FramingError
+from .tool_calls import ToolCall, new_id, read_json
 
 MALFORMED = "malformed_function_call"
-"""The finish reason that we give a call whose markup has no one reading, so that it fails."""
+"""The finish reason that we assign to a call with broken markup, so that the call is refused."""
 
 
 class _NotCalls(Exception):
-    """The text is something other than calls."""
+    """Raised when the text turns out to be something other than tool calls."""
 
 
-class _Written(NamedTuple):
+class _TextCall(NamedTuple):
     form: str
     name: str
     arguments: Any
-    source: str = ""  # for the record of a call whose arguments are MISSING
+    source: str = ""  # the original text, which is recorded if `arguments` is MISSING
     id: str | None = None
 
 
-_Outlines: TypeAlias = Callable[[str], Outline | None]
+_SchemaLookup: TypeAlias = Callable[[str], Outline | None]
 
-_MAX_CALLS = 200  # more are a model that has run away
+_MAX_CALLS = 200  # a reply with more calls is from a model that is stuck in a loop
 
-# Each mark that opens a call, with the one that closes it. The end of the text closes one too.
+# Each marker that opens a call, and the marker that closes it. The last closer may be left out.
 _MARKS = {
     "<tool_call>": "</tool_call>",  # Hermes, Qwen
     "<|python_tag|>": "<|eom_id|>",  # Llama 3
@@ -66,8 +68,9 @@ _LOOSE_JSON = re.compile(
     \s*+["'](?:arguments|parameters)["']\s*+:\s*+(\{.*\})[\s,]*+\}\s*+""",
     re.VERBOSE | re.DOTALL,
 )
-# How a call begins after a mark, with its tool's name. Prose about the mark does not begin so.
-_ATTEMPT = re.compile(
+# Matches the start of a call after a marker, and captures the tool's name. This tells a broken call
+# from prose that merely mentions the marker.
+_CALL_START = re.compile(
     r"""<function=([\w.-]*+)(?!>\s*+[^{<])|\[?\s*+([\w.-]++)(?:[(\[{]|\s*+<)
     |\[?\s*+\{(?:\s*+["']?name["']?\s*+:\s*+["']([\w.-]++)["'])?""",
     re.VERBOSE,
@@ -86,8 +89,11 @@ def calls_in_text(
     finish_reason: str | None,
     names: Collection[str],
     outline_of: Callable[[str], Outline],
-) -> list[Call]:
-    """The calls that a text consists of, or none. `outline_of` gives a tool's schema."""
+) -> list[ToolCall]:
+    """Return the calls that a text consists of, or [] if it is not purely calls.
+
+    `names` are the available tools, and `outline_of` returns the schema of one of them.
+    """
 
     def outline(written: str) -> Outline | None:
         return outline_of(name) if (name := tool_named(written, names)) else None
@@ -100,32 +106,32 @@ def calls_in_text(
             text = text[reasoning.skip_block(text, *thinking.span()) :].lstrip()
         elif text[:1] not in "<[{" and (end := reasoning.end_of_unopened(text, 0)):
             text = text[end:].lstrip()  # some templates open the reasoning block in the prompt
-        reader = _Reader(text, outline)
+        reader = _CallReader(text, outline)
         found = list(islice(reader.calls(), _MAX_CALLS + 1))
-    except (_NotCalls, Fault, RecursionError):
+    except (_NotCalls, FramingError, RecursionError):
         return []
     is_marked = _OPENER.match(text) or _FUNCTION.match(text)
     if not (is_marked or all(tool_named(each.name, names) for each in found)):
         return []
-    # We cannot tell how far a stopped reply would have gone, so none of its calls runs.
+    # If the reply was cut off, we cannot tell what else it would have said, so no call may run.
     is_broken = reader.is_broken or len(found) > _MAX_CALLS
     ended = finish_reason if is_cut_off(finish_reason) else MALFORMED if is_broken else None
     return [
-        Call(new_id(), name, source, ended or MALFORMED, form)
+        ToolCall(new_id(), name, source, ended or MALFORMED, form)
         if arguments is MISSING
-        else Call(new_id(), name, arguments, ended, form, written_id=id)
+        else ToolCall(new_id(), name, arguments, ended, form, written_id=id)
         for form, name, arguments, source, id in found
     ]
 
 
-class _Reader:
-    """Reads from left to right, so that a mark inside an argument's string is only text."""
+class _CallReader:
+    """Reads calls from left to right, so that a marker inside a string argument is just text."""
 
-    def __init__(self, text: str, outline: _Outlines) -> None:
+    def __init__(self, text: str, outline: _SchemaLookup) -> None:
         self._text, self._outline, self._at = text, outline, 0
         self.is_broken = False
 
-    def calls(self) -> Iterator[_Written]:
+    def calls(self) -> Iterator[_TextCall]:
         while self._at < len(self._text):
             opener = self._take(_OPENER)
             closer = _MARKS[opener[0]] if opener else None
@@ -134,12 +140,12 @@ class _Reader:
             try:
                 yield from self._body(closer)
             except _NotCalls:
-                attempt = _ATTEMPT.match(self._text, start)
+                attempt = _CALL_START.match(self._text, start)
                 if not (attempt and (opener or attempt[1] is not None)):
                     raise
                 self._at, self.is_broken = start, True
                 name = attempt[1] or attempt[2] or attempt[3] or ""
-                yield _Written("markup", name, MISSING, self._until(closer))
+                yield _TextCall("markup", name, MISSING, self._until(closer))
             self._take(_GAP)
             if closer and self._text.startswith(closer, self._at):
                 self._at += len(closer)
@@ -151,36 +157,37 @@ class _Reader:
         return found
 
     def _until(self, closer: str | None) -> str:
-        """The rest of a call that is no strict JSON: up to its closing mark, or the next call."""
+        """Consume and return the text up to `closer`, or up to the next call's opening marker."""
         text, start = self._text, self._at
         end = text.find(closer, start) if closer else -1
         end = len(text) if end < 0 else end
         self._take(_BEFORE_OPENER, end)
         if self._at < end and not _OPENER.match(text, self._at):
-            # A string is still open, so any call after this may only be quoted in it.
+            # We stopped at an unclosed quote, so any later call may be just text inside that
+            # string.
             self.is_broken |= bool(_OPENER.search(text, end) or _FUNCTION.search(text, end))
             self._at = end
         return text[start : self._at]
 
-    def _body(self, closer: str | None) -> list[_Written]:
+    def _body(self, closer: str | None) -> list[_TextCall]:
         if function := self._take(_FUNCTION):
             return [self._function(function[1].strip())]
         if closer == _MARKS["[TOOL_CALLS]"] and (named := self._take(_MISTRAL)):
             arguments = self._json_text() or self._until(closer)
-            return [_Written("json", named[1], arguments, id=named[2])]
+            return [_TextCall("json", named[1], arguments, id=named[2])]
         if _PYTHON_START.match(self._text, self._at):
             return _python_calls(self._until(closer).strip())
         start = self._at
         if (value := read_json(self._json_text())) is not MISSING:
             return [_json_call(each) for each in (value if type(value) is list else [value])]
-        # The arguments go on as they were written, for `framing` to read or refuse.
+        # The call is loose JSON. Pass its arguments on as text, for framing to read or refuse.
         self._at = start
         if closer and (loose := _LOOSE_JSON.fullmatch(self._until(closer))):
-            return [_Written("json", loose[1], loose[2])]
+            return [_TextCall("json", loose[1], loose[2])]
         raise _NotCalls
 
     def _json_text(self) -> str:
-        """The JSON value that starts here, or "" if none does."""
+        """Consume and return the strict JSON value that starts here, or "" if there is none."""
         start = self._at
         try:
             self._at = _DECODER.raw_decode(self._text, start)[1]
@@ -188,10 +195,10 @@ class _Reader:
             return ""
         return self._text[start : self._at]
 
-    def _function(self, name: str) -> _Written:
-        """What `<function=name>` holds: JSON from Llama, or `<parameter=key>` tags from Qwen."""
+    def _function(self, name: str) -> _TextCall:
+        """Read the body of `<function=name>`: JSON for Llama, `<parameter=key>` tags for Qwen."""
         if self._text.startswith("{", self._at):
-            found = _Written("json", name, self._json_text() or self._until("</function>"))
+            found = _TextCall("json", name, self._json_text() or self._until("</function>"))
             self._take(_GAP)
         else:
             pairs, start = [], self._at
@@ -199,14 +206,15 @@ class _Reader:
                 pairs.append((parameter[1].strip(), parameter[2]))
             self.is_broken |= any("<function=" in value for _, value in pairs)
             arguments = _xml_arguments(pairs, self._outline(name))
-            found = _Written("xml", name, arguments, self._text[start : self._at])
+            found = _TextCall("xml", name, arguments, self._text[start : self._at])
         if not self._text.startswith("</function>", self._at):
             raise _NotCalls
         self._at += len("</function>")
         return found
 
 
-def _json_call(value: Json) -> _Written:
+def _json_call(value: Json) -> _TextCall:
+    """Read a call such as `{"name": ..., "arguments": ...}`, which may be wrapped in "function"."""
     if not isinstance(value, dict) or value.get("type", "function") != "function":
         raise _NotCalls
     members = {key: member for key, member in value.items() if key not in ("id", "type")}
@@ -221,17 +229,21 @@ def _json_call(value: Json) -> _Written:
         raise _NotCalls
     is_schema = isinstance(arguments, dict) and arguments.get("type") == "object"
     if is_schema and "parameters" in members and "properties" in arguments:
-        raise _NotCalls  # the model has repeated a tool's definition
-    return _Written("json", name, arguments, id=id)
+        raise _NotCalls  # this is a tool's definition, not a call
+    return _TextCall("json", name, arguments, id=id)
 
 
 def _xml_arguments(pairs: list[tuple[str, str]], outline: Outline | None) -> Json:
-    """XML has only text, so the schema decides whether 12 is a number. MISSING if it cannot."""
+    """Build the arguments from the keys and texts of `<parameter>` tags.
+
+    XML has no types, so the schema decides whether `12` is a number or a string. If the schema
+    accepts both, or the tags are broken, the result is MISSING.
+    """
     arguments: dict[str, Json] = {}
     for key, tagged in pairs:
         if key in arguments or "<parameter=" in tagged or "<function=" in tagged:
-            return MISSING  # a closing tag was lost, and this value has swallowed the next
-        text = tagged.removeprefix("\n").removesuffix("\n")  # the template's own line breaks
+            return MISSING  # a repeated key, or a lost closing tag that merged two values
+        text = tagged.removeprefix("\n").removesuffix("\n")  # the chat template adds these
         value: Json = _WORDS.get(text.strip(), read_json(text))
         place = outline.root.member(key, {}) if outline else None
         if not place or value is MISSING or isinstance(value, str) or not place.allows_type(value):
@@ -244,16 +256,17 @@ def _xml_arguments(pairs: list[tuple[str, str]], outline: Outline | None) -> Jso
     return arguments
 
 
-def _python_calls(source: str) -> list[_Written]:
-    """`[f(a=1), g()]`, or a call to a line. The source is parsed and never run."""
+def _python_calls(source: str) -> list[_TextCall]:
+    """Read Python calls, either as a list `[f(a=1), g()]` or one per line. Nothing is executed."""
     try:
         tokens = list(tokenize.generate_tokens(io.StringIO(source).readline))
         statements = ast.parse(source).body
     except (SyntaxError, ValueError, MemoryError, tokenize.TokenError):
         raise _NotCalls from None
     if any(token.type == tokenize.COMMENT for token in tokens):
-        raise _NotCalls  # it may take the call back
-    # Python would read the path "C:\new\maps" with a line break in it, and only warn of the "\m".
+        raise _NotCalls  # a comment might retract the call
+    # An unknown escape suggests that backslashes were meant literally. In "C:\new\maps", Python
+    # would turn the \n into a line break and only warn about the \m.
     strings = (token.string for token in tokens if token.type == tokenize.STRING)
     is_clear = all(text[0] in "rR" or _KNOWN_ESCAPES.fullmatch(text) for text in strings)
     lines = source.encode().splitlines()
@@ -272,10 +285,10 @@ def _python_calls(source: str) -> list[_Written]:
                 arguments: Json = _members([(kw.arg, kw.value) for kw in node.keywords], lines)
             except ValueError:
                 arguments = MISSING
-            # A schema's properties have no order, so an argument without a name has no place.
+            # Positional arguments cannot be matched to keys, since a schema's keys have no order.
             is_read = is_clear and not node.args
             calls.append(
-                _Written("python", name, arguments if is_read else MISSING, ast.unparse(node))
+                _TextCall("python", name, arguments if is_read else MISSING, ast.unparse(node))
             )
     return calls
 
@@ -288,7 +301,9 @@ def _members(pairs: list[tuple[Json, ast.expr]], lines: list[bytes]) -> dict[str
 
 
 def _literal(node: ast.expr | None, lines: list[bytes]) -> Json:
-    """Raises ValueError for what is not plain data. A number keeps the digits that it has."""
+    """Convert a Python literal to JSON, keeping a number's digits. Raises ValueError for other
+    code.
+    """
     match node:
         case ast.Constant(str() | bool() | None):
             return node.value

@@ -19,7 +19,7 @@ from fastmcp.utilities.versions import VersionSpec, parse_version_key
 from .schemas.errors import ContractTypeError
 from .streams.found_tools import FoundTools, ToolSchema, plain
 from .streams.loader.definitions import field
-from .streams.tool_calls import Call
+from .streams.tool_calls import ToolCall
 from .streams.tools import Tools
 
 __all__ = ["ToolGate"]
@@ -49,7 +49,7 @@ class ToolGate(Middleware):
         server, message = _server(context), context.message
         if _renamed.get() == (self, message.name, message.arguments):
             return await call_next(context)
-        call = Call(None, message.name, message.arguments or {}, None)
+        call = ToolCall(None, message.name, message.arguments or {}, None)
         if not await self._check_policy(server):
             await self._refuse(call, _DOWN)
         version = _version(message)
@@ -107,7 +107,7 @@ class ToolGate(Middleware):
             return False
         return True
 
-    async def _refuse(self, call: Call, why: str) -> NoReturn:
+    async def _refuse(self, call: ToolCall, why: str) -> NoReturn:
         await self._found.refuse_unchecked(call, why)
         raise ToolError(f"Nothing was done: {why}.")
 

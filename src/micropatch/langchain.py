@@ -20,13 +20,13 @@ from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from .router.deterministic.tool_calls import Repeats, read_json, with_own_ids
+from .router.deterministic.tool_calls import RepeatFinder, read_json, with_unique_ids
 from .schemas.errors import ContractTypeError
 from .schemas.json.values import dumps
 from .schemas.outcome import Outcome
 from .streams.found_tools import FoundTools, ToolSchema, plain
 from .streams.loader.definitions import field, qualified, tool_in
-from .streams.tool_calls import THINKING, Call, finish_of, namespace_of, reason_for
+from .streams.tool_calls import THINKING, ToolCall, finish_of, namespace_of, reason_for
 from .streams.tool_history import after_fallback, history_name
 from .streams.tools import Tools
 
@@ -85,7 +85,7 @@ class _Turn(BaseCallbackHandler):
         self._chunks: dict[UUID, list[AIMessageChunk]] = {}
         self._parsed: list[Any] = []  # the calls to gate, as LangChain read them
         self._settled: dict[int, list[Any]] = {}  # what became of each, by its position there
-        self._repeats = Repeats()
+        self._repeats = RepeatFinder()
         self._hidden: dict[str | None, Any] = {}
         self._calls: list[Any] = []
         self._invalid: list[Any] = []
@@ -127,7 +127,7 @@ class _Turn(BaseCallbackHandler):
         if field(block, "type") in ("tool_call_chunk", "tool-call-delta"):
             self._chunks.setdefault(run_id, []).append(_chunk(block | {"index": event["index"]}))
 
-    def calls(self, response: ModelResponse) -> list[Call]:
+    def calls(self, response: ModelResponse) -> list[ToolCall]:
         self.check_policy()  # middleware that retries a model may have swallowed the error
         reply, wanted = _reply(response), self._request.response_format
         shape: Any = getattr(wanted, "schema", wanted)
@@ -146,9 +146,9 @@ class _Turn(BaseCallbackHandler):
         is_output = self._calls or self._invalid or response.structured_response is not None
         text = str(reply.text) if only_text and not is_output else ""
         calls = list(self._as_written(reply, ended))
-        return with_own_ids(self._found.calls_in(calls, text, ended, self.offered))
+        return with_unique_ids(self._found.calls_in(calls, text, ended, self.offered))
 
-    def _as_written(self, reply: AIMessage, ended: str | None) -> Iterator[Call]:
+    def _as_written(self, reply: AIMessage, ended: str | None) -> Iterator[ToolCall]:
         written, withdrawn = list(self._written(reply)), _before_fallback(reply)
         # LangChain would run its own `search` for `billing.search`, so the gate gets the full name.
         notes = [*_blocks(reply), *reply.additional_kwargs.get(_TEXTS, ())]
@@ -163,11 +163,11 @@ class _Turn(BaseCallbackHandler):
             reason = reason_for(ended, last=any(call is each for each in lasts))
             reason = "fallback" if call["id"] in withdrawn else reason
             name = qualified(spaces.get(call["id"]), call["name"] or "")
-            yield Call(call["id"], name, raw, reason, position=position)
+            yield ToolCall(call["id"], name, raw, reason, position=position)
 
-    def settle(self, call: Call, outcome: Outcome) -> None:
+    def settle(self, call: ToolCall, outcome: Outcome) -> None:
         """A call that has an answer does not run. Left among the invalid, it would end the run."""
-        if self._repeats.has(call, outcome):
+        if self._repeats.is_repeat(call, outcome):
             return
         if not call.found_in:
             own = self._parsed[call.position]["args"]

@@ -31,13 +31,13 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_ai.result import AgentStream
 
-from .router.deterministic.tool_calls import Repeats, with_own_ids
+from .router.deterministic.tool_calls import RepeatFinder, with_unique_ids
 from .schemas.finish import stopped_by_itself
 from .schemas.json.values import dumps
 from .schemas.outcome import Outcome
 from .streams.found_tools import FoundTools, ToolSchema, plain
 from .streams.loader.definitions import field, qualified
-from .streams.tool_calls import Call, namespace_of, reason_for
+from .streams.tool_calls import ToolCall, namespace_of, reason_for
 from .streams.tool_history import history_arguments, history_name
 from .streams.tools import Tools
 
@@ -55,7 +55,7 @@ class ToolGate(AbstractCapability[Any]):
     def __init__(self, tools: Tools | None = None, /, **keys: Any) -> None:
         self._found: FoundTools[ToolSchema] = FoundTools(lambda schema: schema, tools, keys)
         self._streams = WeakValueDictionary[str | None, AgentStream[Any, Any]]()  # by run
-        self._gated_early: dict[tuple[str | None, str | None], tuple[Call, Outcome]] = {}
+        self._gated_early: dict[tuple[str | None, str | None], tuple[ToolCall, Outcome]] = {}
         self._contract_types = self._found.contract_types
 
     @classmethod
@@ -83,30 +83,34 @@ class ToolGate(AbstractCapability[Any]):
             return response  # it has been handed out as the run's result
         ended, offered, parts = _ending(response), _schemas(ctx), response.parts
         written = [
-            Call(p.tool_call_id, p.tool_name, p.args or {}, _reason(response, p), position=at)
+            ToolCall(p.tool_call_id, p.tool_name, p.args or {}, _reason(response, p), position=at)
             for at, p in enumerate(parts)
             if isinstance(p, ToolCallPart)
         ]
         only_text = all(isinstance(part, TextPart | ThinkingPart) for part in parts)
         text = response.text if only_text and not asked.output_object else None
-        calls = with_own_ids(self._found.calls_in(written, text or "", ended, offered))
+        calls = with_unique_ids(self._found.calls_in(written, text or "", ended, offered))
         names = [await self._name_to_keep(ctx, call, offered) for call in calls]
         if calls != written or names != [call.name for call in written]:
             response = _with_calls(response, list(zip(calls, names, strict=True)))
         return await self._without_repeats(ctx, response, calls)
 
     async def _without_repeats(
-        self, ctx: RunContext[Any], reply: ModelResponse, calls: list[Call]
+        self, ctx: RunContext[Any], reply: ModelResponse, calls: list[ToolCall]
     ) -> ModelResponse:
         """Calls under one id may be the same once repaired, so those are gated before any runs."""
-        counts, repeats, dropped = Counter(call.first_id for call in calls), Repeats(), set()
+        counts, repeats, dropped = (
+            Counter(call.original_id for call in calls),
+            RepeatFinder(),
+            set(),
+        )
         for call, part in zip(calls, reply.tool_calls, strict=True):
             name = part.tool_name
-            if counts[call.first_id] > 1 and (schema := _schemas(ctx).get(name)):
+            if counts[call.original_id] > 1 and (schema := _schemas(ctx).get(name)):
                 given = _as_written(reply, part, name, part.args or {})
                 asked = _request(ctx.messages)
                 outcome = await self._found.arepair(given, {name: schema}, asked, ctx)
-                if repeats.has(call, outcome):
+                if repeats.is_repeat(call, outcome):
                     dropped.add(id(part))
                 else:
                     self._gated_early[ctx.run_id, given.id] = given, outcome
@@ -114,7 +118,7 @@ class ToolGate(AbstractCapability[Any]):
         return replace(reply, parts=parts) if dropped else reply
 
     async def _name_to_keep(
-        self, ctx: RunContext[Any], call: Call, offered: dict[str, ToolSchema]
+        self, ctx: RunContext[Any], call: ToolCall, offered: dict[str, ToolSchema]
     ) -> str:
         if call.name in offered or not self._found.mends_calls:
             return call.name
@@ -202,7 +206,7 @@ class ToolGate(AbstractCapability[Any]):
         self, ctx: RunContext[Any], name: str, schema: Any, call: ToolCallPart | None, raw: _Raw
     ) -> _Raw:
         reply = self._reply(ctx)
-        given, parts = Call(None, name, raw, _ending(reply) if reply else None), []
+        given, parts = ToolCall(None, name, raw, _ending(reply) if reply else None), []
         if call is not None:
             id, raw, calls = call.tool_call_id, raw or {}, reply.tool_calls if reply else []
             # `call` can be a copy, and a call that awaits approval is read from the history again.
@@ -236,9 +240,9 @@ class ToolGate(AbstractCapability[Any]):
         return next((m for m in reversed(ctx.messages) if isinstance(m, ModelResponse)), None)
 
 
-def _as_written(reply: ModelResponse | None, part: ToolCallPart, name: str, raw: _Raw) -> Call:
+def _as_written(reply: ModelResponse | None, part: ToolCallPart, name: str, raw: _Raw) -> ToolCall:
     """With its namespace, since pydantic-ai would run its own `search` for `billing.search`."""
-    call = Call(part.tool_call_id, name, raw, _reason(reply, part) if reply else None)
+    call = ToolCall(part.tool_call_id, name, raw, _reason(reply, part) if reply else None)
     call = replace(call, **field(field(field(reply, "metadata"), _NOTES), part.tool_call_id) or {})
     if call.found_in:
         return call
@@ -283,7 +287,7 @@ def _reason(reply: ModelResponse, call: ToolCallPart) -> str | None:
     return reason_for(ended, last=last)
 
 
-def _with_calls(reply: ModelResponse, calls: list[tuple[Call, str]]) -> ModelResponse:
+def _with_calls(reply: ModelResponse, calls: list[tuple[ToolCall, str]]) -> ModelResponse:
     """The reply with these calls, each under the given name, in place of its own or its text."""
     parts: list[ModelResponsePart] = []
     for at, part in enumerate(reply.parts):
@@ -306,7 +310,7 @@ def _with_calls(reply: ModelResponse, calls: list[tuple[Call, str]]) -> ModelRes
     return replace(reply, parts=parts, metadata=metadata)
 
 
-def _raw(call: Call) -> str:
+def _raw(call: ToolCall) -> str:
     """As text, which keeps each number as it was written."""
     return call.arguments if isinstance(call.arguments, str) else dumps(call.arguments).decode()
 

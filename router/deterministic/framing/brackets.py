@@ -1,7 +1,7 @@
-"""Closing brackets that a document lacks, or has too many of.
+"""Decides whether it was safe to add missing closing brackets, or to skip surplus ones.
 
-The reader adds or skips them. The checks here refuse that wherever the text and the schema leave
-a second way to mend it.
+The JSON reader makes both changes provisionally. The checks here use the schema to look for a
+second way in which the brackets could have been meant, and refuse the document if they find one.
 """
 
 import re
@@ -10,40 +10,49 @@ from ....schemas.json import pointer
 from ....schemas.json.values import Json, parse
 from ....schemas.json_schema.schema_index import Outline
 from ....schemas.json_schema.schema_index.forms import type_of
-from .document import Reading
-from .fault import Fault
+from .errors import FramingError
+from .json_reader import ParsedValue
 
 _MORE_TEXT = re.compile(r"\s*+\S")
-# If so many members could move, all are taken to. A bound keeps the search linear.
-_LOOKED_AT = 16
+# To keep the search linear, we check only this many members. If they could all move into the
+# container before them, we assume that the remaining members could too.
+_MAX_MEMBERS_CHECKED = 16
 
 
-def check_closing(text: str, reading: Reading, outline: Outline, *, stopped: bool) -> None:
-    """Refuse the brackets that the reader added, unless the text can only have ended that way."""
-    here, end = reading.unclosed, reading.end
+def check_closing(text: str, parsed: ParsedValue, outline: Outline, *, stopped: bool) -> None:
+    """Raise if the reader added closing brackets and the document could have ended another way.
+
+    `stopped` is true if the finish reason says that the model stopped by itself. Without that, the
+    text may have been cut off, so the schema must leave no room for more in any open container.
+    """
+    here, end = parsed.unclosed, parsed.end
     if here is None:
         return
-    # A line break alone proves nothing: whatever saved the cut text may have added it.
+    # A trailing line break does not prove that the last number is complete, because the program
+    # that saved a cut-off reply may have added the line break.
     finished = _MORE_TEXT.match(text, end) or (stopped and end < len(text))
     if text[end - 1].isdigit() and not finished:
-        raise Fault("cut_off", "the text ends in a number that may have had more digits", end)
-    document = parse(reading.json.encode())
+        raise FramingError(
+            "cut_off", "the text ends in a number that may have had more digits", end
+        )
+    document = parse(parsed.json.encode())
     if stopped:
-        if movable := _movable(document, here, outline):
+        if member := _ambiguous_last_member(document, here, outline):
             cause = "a closing bracket is missing, either before the last member or"
-            raise Fault("syntax", cause, end, path=movable)
+            raise FramingError("syntax", cause, end, path=member)
         return
     while not outline.has_room(here, document):
         if not here:
             return
         here = pointer.parent(here)
-    raise Fault("cut_off", "more may have followed where the document stops", end, path=here)
+    raise FramingError("cut_off", "more may have followed where the document stops", end, path=here)
 
 
-def _movable(document: Json, here: str, outline: Outline) -> str | None:
-    """A last member that would belong one level up if the bracket was dropped before it.
+def _ambiguous_last_member(document: Json, here: str, outline: Outline) -> str | None:
+    """Return the pointer to a last member that could equally belong to the parent container.
 
-    In `{"a": {"x": 1, "y": 2}` the missing brace may be the last one, or the one after the 1.
+    In `{"a": {"x": 1, "y": 2}`, the missing brace may belong at the end or after the 1. So `/a/y`
+    is ambiguous, unless the schema rules out a "y" at the top level.
     """
     outer = pointer.get(document, here)
     while True:
@@ -58,14 +67,15 @@ def _movable(document: Json, here: str, outline: Outline) -> str | None:
             else:
                 required = outline.at(below, document).get("required", ())
                 free, slot = key not in outer and key not in required, pointer.child(here, key)
-            if free and _broad(type_of(value)) in map(_broad, outline.types(slot, document)):
+            if free and _type_fits(value, slot, outline, document):
                 return pointer.child(below, key)
         here, outer = below, inner
 
 
-def _broad(name: str) -> str:
-    """Only a plain mismatch rules the other place out: a doubt must end in a refusal."""
-    return "number" if name == "integer" else name
+def _type_fits(value: Json, path: str, outline: Outline, document: Json) -> bool:
+    """Whether the schema allows a value of this type at `path`. All numbers count as one type."""
+    kind, numbers = type_of(value), {"integer", "number"}
+    return bool(outline.types(path, document) & (numbers if kind in numbers else {kind}))
 
 
 def _last(container: Json) -> tuple[str | int, Json]:
@@ -73,25 +83,27 @@ def _last(container: Json) -> tuple[str | int, Json]:
     return key, container[key]
 
 
-def check_surplus(reading: Reading, outline: Outline) -> None:
-    """Refuse a bracket that the reader skipped, if another one could be the wrong one."""
-    if not reading.surplus:
+def check_surplus(parsed: ParsedValue, outline: Outline) -> None:
+    """Raise if the reader skipped a closing bracket, and the mistake could lie somewhere else."""
+    if not parsed.surplus:
         return
-    document = parse(reading.json.encode())
-    for (here, closer), at in reading.surplus.items():
-        if reading.unclosed is not None:
-            raise Fault("syntax", f"another bracket may be meant by the {closer}", at, path=here)
+    document = parse(parsed.json.encode())
+    for (here, closer), at in parsed.surplus.items():
+        if parsed.unclosed is not None:
+            raise FramingError(
+                "syntax", f"another bracket may be meant by the {closer}", at, path=here
+            )
         value = pointer.get(document, here)
         if _lacks_opening(value, here, closer, outline, document):
-            raise Fault("fragment", f"nothing opens the {closer}", at, path=here)
+            raise FramingError("fragment", f"nothing opens the {closer}", at, path=here)
         kind = dict if closer == "}" else list
         if type(value) is kind and (early := _closed_early(value, here, outline, document)):
             cause = f"either {early} was closed too early, or there is a {closer} too many"
-            raise Fault("syntax", cause, at, path=early)
+            raise FramingError("syntax", cause, at, path=early)
 
 
 def _lacks_opening(value: Json, here: str, closer: str, outline: Outline, document: Json) -> bool:
-    """Whether the value may be the last member of a container whose start is missing."""
+    """Whether a surplus `closer` could close a container around `value` whose start was lost."""
     allowed = outline.types(here, document)
     if closer == "}":
         return isinstance(value, list) and "object" in allowed
@@ -99,9 +111,10 @@ def _lacks_opening(value: Json, here: str, closer: str, outline: Outline, docume
 
 
 def _closed_early(value: Json, here: str, outline: Outline, document: Json) -> str | None:
-    """A container that could hold the members after it.
+    """Return the pointer to a container that could also hold the members which follow it.
 
-    In `{"a": {"x": 1}, "y": 2}}` the surplus brace may be the last one, or the one after the 1.
+    In `{"a": {"x": 1}, "y": 2}}`, the surplus brace may be the last one or the one after the 1. In
+    the second case "y" belongs inside "a", so the result is `/a`.
     """
     pending = [(here, value)]
     for place, outer in pending:
@@ -111,7 +124,7 @@ def _closed_early(value: Json, here: str, outline: Outline, document: Json) -> s
                 continue
             below = pointer.child(place, key)
             pending.append((below, inner))
-            rest = members[n + 1 : n + 1 + _LOOKED_AT]
+            rest = members[n + 1 : n + 1 + _MAX_MEMBERS_CHECKED]
             if rest and all(
                 _could_move(name, member, place, below, outline, document) for name, member in rest
             ):
@@ -122,13 +135,11 @@ def _closed_early(value: Json, here: str, outline: Outline, document: Json) -> s
 def _could_move(
     key: str | int, value: Json, place: str, below: str, outline: Outline, document: Json
 ) -> bool:
+    """Whether a member of the container at `place` would also fit in its sibling at `below`."""
     inner = pointer.get(document, below)
     if isinstance(key, str):
         own = outline.names(below, document)
         if key in inner or (own and key not in own and key in outline.names(place, document)):
             return False
     slot = pointer.child(below, key if isinstance(key, str) else len(inner))
-    allowed, kind = outline.types(slot, document), type_of(value)
-    return kind in allowed or (
-        kind in ("integer", "number") and bool(allowed & {"integer", "number"})
-    )
+    return _type_fits(value, slot, outline, document)

@@ -1,23 +1,23 @@
-"""Comments inside a document.
+"""Decides whether a comment inside a JSON or YAML document can safely be dropped.
 
-They are dropped, unless one stands for content that was left out ("and 38 more"), or may not be
-a comment at all (`10 // 3`).
+Most comments can. The exceptions are a comment that stands in for content which the model left out,
+such as `// and 38 more`, and text that may not be a comment at all, such as `10 // 3`.
 """
 
 # ruff: noqa: RUF001
 import re
 import unicodedata
 
-from .fault import Fault, excerpt
+from .errors import FramingError, excerpt
 
-# A hash needs a space after it, since `#fff` and `#12` are values without their quotes.
+# A `#` starts a comment only if a space follows it. `#fff` and `#12` are probably unquoted values.
 COMMENT_START = r"//|/\*|\#(?=[\s#])"
 
-_COMMENT = re.compile(r"(?://|#)([^\r\n]*+)|/\*(.*?)\*/", re.DOTALL)
+COMMENT = re.compile(r"(?://|#)([^\r\n]*+)|/\*(.*?)\*/", re.DOTALL)
 _MEMBER = re.compile(r"""["'][\w$ -]{1,64}+["'][ \t]*+:""")
 _DIVISOR = re.compile(r"//[ \t(]*+-?[0-9][-+*/0-9.(), \t]*+")
 
-# Signs and words that stand for content that was left out.
+# The next three patterns match the punctuation and words that people use for omitted content.
 _DOTS = r"\.\.\. | \. [ ] \. [ ] \. | [\u22ef\u22ee] | [\u3002\u30fb\u00b7\u2022\u3001]{3}"
 _ENGLISH = r"""
       \b(?:
@@ -36,8 +36,8 @@ _ENGLISH = r"""
       )\b
     | ^\W*+ (?:more|others?|further) \b
 """
-# Whole words, then stems, then the scripts that put no space between words.
-_ELSEWHERE = r"""
+# Whole words come first. The last lines are for scripts in which `\b` cannot find a word's edge.
+_OTHER_LANGUAGES = r"""
       \b(?:
           usw | u\.[ ]?a | weitere[nrs]? | restliche[nrs]? | übrigen? | und [ ] so [ ] weiter
         | (?:und|noch) [ ] (?:\w++ [ ] )? (?:mehr|andere) | (?:aus|weg)gelassen | gekürzt
@@ -66,12 +66,13 @@ _ELSEWHERE = r"""
     | 以下同様 | 続く | 생략 | 나머지 | 기타 | 개[ ]더
 """
 _OMISSION = re.compile(f"{_DOTS}|{_ENGLISH}", re.VERBOSE | re.IGNORECASE)
-_OMISSION_ELSEWHERE = re.compile(_ELSEWHERE, re.VERBOSE | re.IGNORECASE)
+_FOREIGN_OMISSION = re.compile(_OTHER_LANGUAGES, re.VERBOSE | re.IGNORECASE)
 _EXAMPLES = re.compile(
     r"(?i:\b(?:e\.g\.|options\b|one of\b|z\. ?B\.|p\. ?ej\.|par exemple\b|например\b)|例如|例えば)"
     r"[^.]{0,200}?(?:\b(?:etc|usw|т\. ?д)\b|\.\.\.|等等?|など)"
 )
-# "Other" and "remaining", which beside a key may say what it holds, unless they speak of keys.
+# "Other" and "remaining" in several languages. Next to a key, such a word usually describes that
+# key's value ("remaining days"). It signals an omission only together with a match of `_OF_KEYS`.
 _ADJECTIVES = re.compile(
     r"\b(?:weitere|restliche|übrige|restant|rimanenti|overige|остальн|други|прочие)\w*+"
     r"|其[余餘他它]|更多|剩[余餘下]|その他|残り|나머지|기타",
@@ -81,7 +82,7 @@ _OF_KEYS = re.compile(
     r"\d|feld|veld|champ|camp[oi]|eintr|propri|propied|поля|полей|字段|[属屬]性|項目|フィールド|필드|항목",
     re.IGNORECASE,
 )
-# Common in English comments, and words of hardly any other language.
+# Words that are common in English comments and rare in any other language.
 _ENGLISH_WORD = re.compile(
     r"""\b(?:
         the | of | for | from | with | this | that | these | and | or | not | is | are
@@ -95,50 +96,61 @@ _ONE_WORD = re.compile(r"\W*+[A-Za-z]*+\W*+")
 
 
 def read_comment(text: str, start: int, after: str = "", *, in_object: bool = False) -> int:
-    """The offset after the comment at `start`.
+    """Return the offset just past the comment at `start`, or raise if it is unsafe to drop.
 
-    `after` is the last character of the value that it directly follows on the same line, if any.
+    If the comment directly follows a value on the same line, `after` is that value's last
+    character.
     """
-    comment = _COMMENT.match(text, start)
+    comment = COMMENT.match(text, start)
     if comment is None:
         cause = "the text ends inside the comment that opens"
-        raise Fault("cut_off", cause, start, reach=len(text))
+        raise FramingError("cut_off", cause, start, reach=len(text))
     body = comment[1] or comment[2] or ""
     beside = bool(text[max(start - 80, 0) : start].rpartition("\n")[2].strip())
     if says_omitted(body, in_object=in_object, beside=beside) or _MEMBER.search(body):
-        raise omission(text, start, comment.end())
+        raise omission_error(text, start, comment.end())
     if after.isdigit() and _DIVISOR.fullmatch(comment[0]):
         cause = f"{excerpt(text, start)} may be a comment or a division"
-        raise Fault("syntax", cause, start, reach=comment.end())
+        raise FramingError("syntax", cause, start, reach=comment.end())
     if after in ("'", '"') and _closes_string(body, after, touching=text[start - 1] == after):
         cause = f"{excerpt(text, start)} may be a comment or the rest of a string"
-        raise Fault("syntax", cause, start, reach=comment.end())
+        raise FramingError("syntax", cause, start, reach=comment.end())
     return comment.end()
 
 
-def omission(text: str, start: int, reach: int) -> Fault:
+def omission_error(text: str, start: int, reach: int) -> FramingError:
     cause = f"the comment {excerpt(text, start)} may stand for content that was left out"
-    return Fault("omitted_content", cause, start, reach=reach)
+    return FramingError("omitted_content", cause, start, reach=reach)
 
 
 def _closes_string(body: str, quote: str, *, touching: bool) -> bool:
-    """As in `"a 5" # 10 bolt"`, where the quote before the hash was meant as a character."""
+    """Whether a supposed comment contains the real closing quote of the string before it.
+
+    In `"a 5" # 10 bolt"`, the second quote is an inch sign and the string runs on to the third.
+    `touching` is true if there is no space between the quote and the comment.
+    """
     if touching:
         return quote in body
     return body.count(quote) % 2 == 1 and body.rstrip(" \t,]}").endswith(quote)
 
 
 def says_omitted(body: str, *, in_object: bool = False, beside: bool = False) -> bool:
+    """Whether a comment's text says that content was left out.
+
+    `in_object` is true for a comment among an object's members, and `beside` for a comment that
+    shares its line with data.
+    """
     body = unicodedata.normalize("NFKC", body)
-    # Beside a key, "e.g. red, blue, etc." lists what one value may be. In a list it means more.
+    # In an object, "e.g. red, blue, etc." only lists examples of one value. In an array, the same
+    # words may mean that items are missing.
     claim = _EXAMPLES.sub(" example ", body) if in_object else body
     if in_object and beside and not _OF_KEYS.search(claim):
         claim = _ADJECTIVES.sub(" some ", claim)
-    return bool(_OMISSION.search(claim) or _OMISSION_ELSEWHERE.search(claim))
+    return bool(_OMISSION.search(claim) or _FOREIGN_OMISSION.search(claim))
 
 
-def is_understood(body: str) -> bool:
-    """Whether we would notice an omission in this comment: it is in English, or just one word."""
+def is_english(body: str) -> bool:
+    """Whether a comment is English or a single word, so that `says_omitted` is reliable."""
     plain = all(letter.isascii() for letter in body if letter.isalpha())
     lone = _ONE_WORD.fullmatch(body)
     return plain and bool(lone or _ENGLISH_WORD.search(body))

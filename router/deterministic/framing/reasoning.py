@@ -1,15 +1,19 @@
-"""The reasoning blocks that models write before they answer. A document in one is only a draft."""
+"""Recognizes the reasoning blocks, such as `<think>...</think>`, that precede a model's answer.
+
+JSON inside such a block is only a draft, so framing never takes it for the answer.
+"""
 
 import re
 
-from .fault import Fault
+from .errors import FramingError
 
 # A tag may have a vendor's prefix, as in <mm:think>.
 _NAMES = (
     r"(?:[a-z]{1,12}+:)?"
     r"(?:think|thinking|thoughts?|reasoning|reflection|scratch_?pad|think_never_used_\w++|思考)"
 )
-# Opening and closing marks, in lower case. These closers end reasoning even with no opener.
+# Each opening token with its closing token, in lower case. These closing tokens end a block even if
+# the reply has no opening token, because a chat template may have put that in the prompt.
 _TOKENS = {
     "[think]": "[/think]",
     "[reasoning]": "[/reasoning]",
@@ -22,30 +26,33 @@ _TOKENS = {
     "<|channel>thinking": "<channel|>",
     "<unused94>thought": "<unused95>",
 }
-# These closers have other uses too, so they count only after their opener.
+# `<|end|>` also ends ordinary messages, so it closes a block only after its own opening token.
 _CLOSERS = _TOKENS | {"<|channel|>analysis": "<|end|>"}
 
 OPEN = rf"(?i:<(?:{_NAMES})(?:\s[^<>]{{0,200}}+)?>|{'|'.join(map(re.escape, _CLOSERS))})"
 CLOSE = rf"(?i:</(?:{_NAMES})>|{'|'.join(map(re.escape, _TOKENS.values()))})"
+TAG = re.compile(f"(?P<open>{OPEN})|{CLOSE}")
 
-_TAG = re.compile(f"(?P<open>{OPEN})|{CLOSE}")
 _SENTENCE_GOES_ON = re.compile(r"""[.,;:)"'`]\s| [a-z]""")
 _QUOTES = ("`", "'", '"')
 
 
 def skip_block(text: str, start: int, end: int) -> int:
-    """The offset after the block whose opening tag is `text[start:end]`."""
+    """Return the offset just past the reasoning block whose opening tag is `text[start:end]`."""
     tag = text[start:end].lower()
     closer = _CLOSERS.get(tag) or f"</{tag[1:-1].split()[0]}>"
     for closing in re.compile(re.escape(closer), re.IGNORECASE).finditer(text, end):
         if not is_mention(text, *closing.span()):
             return closing.end()
     cause = "the text ends inside the reasoning block that opens"
-    raise Fault("cut_off", cause, start, reach=len(text))
+    raise FramingError("cut_off", cause, start, reach=len(text))
 
 
 def is_mention(text: str, start: int, end: int) -> bool:
-    """Whether a closing tag is talked about: in quotes, or in the middle of a sentence."""
+    """Whether the model only mentions the closing tag at `text[start:end]`.
+
+    A tag in quotes, or in the middle of a sentence, does not close anything.
+    """
     before = text[max(start - 1, 0) : start]
     if before in _QUOTES and text.startswith(before, end) and not text.startswith("```", end):
         return True
@@ -53,11 +60,12 @@ def is_mention(text: str, start: int, end: int) -> bool:
 
 
 def end_of_unopened(text: str, start: int) -> int | None:
-    """The offset after the next tag, if that is a closing one at the start of a line.
+    """Find the end of a reasoning block whose opening tag was in the prompt, not in the reply.
 
-    After unreadable text we cannot tell what is inside a string, so the tag must be that plain.
+    The next tag after `start` must be a closing tag at the start of a line, or the result is None.
+    A tag in the middle of a line is not trusted, because it could be inside a JSON string.
     """
-    tag = _TAG.search(text, start)
+    tag = TAG.search(text, start)
     if tag is None or tag["open"] or text[tag.start() - 1 : tag.start()] != "\n":
         return None
     return tag.end()

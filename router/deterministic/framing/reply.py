@@ -1,8 +1,11 @@
-"""Finds the one document in a reply, in a single pass over its reasoning, fences and brackets.
+"""Finds the one JSON document in a model's reply.
 
-A bracket is read as a value or recognised as prose. Anything else may be the start or the end of
-a broken document, whose parts must not pass for a whole, so it ends the pass with a fault. What
-the prose says is not judged here.
+The scanner makes a single pass, and stops only at reasoning tags, code fences and brackets. It
+tries to parse a value at each opening bracket. If that fails, the bracket must look like ordinary
+prose, such as `[see above]`. Any other bracket may be part of a broken document, and then the whole
+reply is refused, so that an inner fragment is never mistaken for the answer.
+
+This module only records that there is prose. `prose.py` decides whether the prose is harmless.
 """
 
 import re
@@ -11,13 +14,14 @@ from dataclasses import dataclass, field
 
 from ....schemas.json.values import dumps, parse, parse_trusted
 from . import reasoning
-from .document import Reading, read_value
-from .fault import Fault, place
+from .errors import FramingError, line_and_column
+from .json_reader import ParsedValue, read_value
 
 Span = tuple[int, int]
 
 _MAX_BRACKETS = 10_000
-_NEAR = 160  # how far we look for the text before a bracket; a bound keeps the pass linear
+# We look back at most this many characters from a bracket, which keeps the scan linear.
+_LOOK_BEHIND = 160
 
 _LANDMARK = re.compile(
     rf"""(?=[][{{}}<`~\\\u25c1])(?:
@@ -37,7 +41,7 @@ _BLOCK_END = re.compile(r"\s*+(?:(?P<fence>```|~~~)|\Z)")
 _LINE_START = re.compile(r"(?:\A|\n|>|```\w*+)[ \t`*]*+\Z")
 _LINE_END = re.compile(r"[ \t`*.;]*+(?:[\r\n<]|\Z)|[ \t]*+```")
 _OBJECT_FIRST = re.compile(r"[\[\s]*+\{(?!\s*+\}\Z)")
-# JSON syntax on either side of a value shows that it is a member of something larger.
+# A key or a comma next to a value shows that the value is only part of a larger document.
 _MEMBER_BEFORE = re.compile(
     r"""(?:(?<![^\n,])[ \t]*+["'][^"'\n]*+["'][ \t]*+:|["'0-9\]}][ \t]*+,)\s*+\Z"""
 )
@@ -45,7 +49,11 @@ _MEMBER_AFTER = re.compile(r"""["']|\s*+(?:,\s*+(?:[-"'{\[0-9]|\Z)|"[^"\n]*+"[ \
 
 
 def _nested(depth: int) -> str:
-    """Balanced brackets on one line, where no brace holds a quote or a colon as an object would."""
+    """Build a regex for the brackets of ordinary prose, nested up to `depth` levels.
+
+    They must be balanced and on one line. Braces may not contain a quote or a colon, since those
+    would suggest a JSON object.
+    """
     inner = f"|{_nested(depth - 1)}" if depth else ""
     return rf"""\{{(?:[^][{{}}\n:"'\u201c\uff1a]{inner})*+\}}|\[(?:[^][{{}}\n]{inner})*+\]"""
 
@@ -54,20 +62,21 @@ _PROSE_BRACKET = re.compile(_nested(3))
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
-    """`copies` are the places that give the document, of which there is usually one.
+class ScannedReply:
+    """A reply, divided into its document, its reasoning blocks and the rest.
 
-    `prose` says that there is more than those, fences, reasoning and white space.
+    `copies` has one entry for each time that the reply gives the document, which is usually once.
+    `prose` is true if there is any text besides the document, fences, reasoning and white space.
     """
 
     text: str
-    copies: list[Reading]
+    copies: list[ParsedValue]
     reasoning: list[Span]
     fenced: bool
     prose: bool
 
     def gaps(self) -> Iterator[Span]:
-        """The stretches that are neither the document nor reasoning."""
+        """Yield the spans of the text that belong to neither the document nor a reasoning block."""
         at = 0
         for start, end in sorted([*self.reasoning, *((c.start, c.end) for c in self.copies)]):
             yield at, start
@@ -75,85 +84,97 @@ class Reply:
         yield at, len(self.text)
 
 
-def read_reply(text: str, roots: frozenset[str]) -> Reply:
-    """`roots` are the JSON types that the schema allows for the whole document.
+def scan_reply(text: str, roots: frozenset[str]) -> ScannedReply:
+    """Find the document in a reply, or raise FramingError.
 
-    That is all the schema has to say here: two documents are never told apart by which one fits.
+    `roots` are the JSON types that the schema allows at the top level. The rest of the schema is
+    deliberately not used: a reply with two different documents is refused even if only one fits.
     """
     scan = _scan(text, scalars=bool(roots - {"object", "array"}))
     copies = [value for value in scan.values if _is_document(text, value)]
     if not copies and scan.broken:
         raise scan.broken
-    # With no better candidate, it is a list or an empty object inside a line: "Sure! [1, 2]".
+    # If no value stands apart, accept an array or an empty object within a line: "Sure! [1, 2]".
     copies = copies or [
         value for value in scan.values if ("array" if value.json[0] == "[" else "object") in roots
     ]
     if not copies:
-        raise Fault("no_document", "no JSON document stands apart in the text", 0)
-    _check_alike(text, copies)
+        raise FramingError("no_document", "no JSON document stands apart in the text", 0)
+    _check_identical(text, copies)
     for copy in copies:
-        if _MEMBER_BEFORE.search(text, max(copy.start - _NEAR, 0), copy.start):
-            raise Fault("fragment", "the text before it may belong to the document", copy.start)
+        if _MEMBER_BEFORE.search(text, max(copy.start - _LOOK_BEHIND, 0), copy.start):
+            raise FramingError(
+                "fragment", "the text before it may belong to the document", copy.start
+            )
         if _MEMBER_AFTER.match(text, copy.end):
-            raise Fault("fragment", "the document may go on", copy.end)
+            raise FramingError("fragment", "the document may go on", copy.end)
     prose = scan.prose or len(scan.values) > len(copies)
-    return Reply(text, copies, scan.reasoning, scan.fenced, prose)
+    return ScannedReply(text, copies, scan.reasoning, scan.fenced, prose)
 
 
-def _is_document(text: str, value: Reading) -> bool:
-    """Prose has citations and intervals, but it writes no key and gives no list its own lines."""
+def _is_document(text: str, value: ParsedValue) -> bool:
+    """Whether a value is clearly data, and not a citation or an interval such as `[1]` or `[0, 5]`.
+
+    Data has keys, spans several lines, or has a line to itself.
+    """
     if value.json[0] not in "{[" or _OBJECT_FIRST.match(value.json):
         return True
     if text.find("\n", value.start, value.end) >= 0:
         return True
-    before = text[max(value.start - _NEAR, 0) : value.start]
+    before = text[max(value.start - _LOOK_BEHIND, 0) : value.start]
     return bool(_LINE_START.search(before) and _LINE_END.match(text, value.end))
 
 
-def _check_alike(text: str, copies: list[Reading]) -> None:
+def _check_identical(text: str, copies: list[ParsedValue]) -> None:
+    """Raise unless every copy of the document is the same as the first."""
     first, *others = copies
     canonical = dumps(parse_trusted(first.json)) if others else b""
     for other in others:
-        # A copy without its closing brackets may have been about to differ.
+        # A copy that was cut off might have differed in its missing part.
         if other.unclosed is not None or dumps(parse_trusted(other.json)) != canonical:
-            cause = f"one document starts at {place(text, first.start)} and a different one"
-            raise Fault("several_documents", cause, other.start)
+            cause = (
+                f"one document starts at {line_and_column(text, first.start)} and a different one"
+            )
+            raise FramingError("several_documents", cause, other.start)
         for (_, closer), at in other.surplus.items():
-            raise Fault("fragment", f"nothing opens the {closer}", at)
+            raise FramingError("fragment", f"nothing opens the {closer}", at)
 
 
-def _scan(text: str, *, scalars: bool) -> "_Scan":
-    scan = _Scan(text, scalars)
+def _scan(text: str, *, scalars: bool) -> "_Scanner":
+    scan = _Scanner(text, scalars)
     try:
         return scan.run(0)
-    except Fault as fault:
-        # A chat template may have opened the reasoning block, so this may be a broken draft.
+    except FramingError as error:
+        # If a closing reasoning tag comes later, the unreadable text was only a draft. The opening
+        # tag is absent when the chat template put it in the prompt.
         if scan.reasoning or text.lstrip().startswith(("{", "[", '"', "'", "`")):
             raise
-        resume = reasoning.end_of_unopened(text, fault.reach)
+        resume = reasoning.end_of_unopened(text, error.reach)
         if resume is None:
             raise
-    return _Scan(text, scalars, [(0, resume)]).run(resume)
+    return _Scanner(text, scalars, [(0, resume)]).run(resume)
 
 
 @dataclass(slots=True)
-class _Scan:
-    """With `scalars`, one that fills a fence or the whole reply is a value too.
+class _Scanner:
+    """Collects the values, reasoning blocks and fences of one reply.
 
-    `broken` is the fault of the first bracket that was set apart like data and could not be read.
+    If `scalars` is true, a string, number or literal counts as a value when it fills a fence or the
+    whole reply. `broken` is the error from the first bracket that was placed like data but could
+    not be parsed. It is reported if the reply has no document.
     """
 
     text: str
     scalars: bool
     reasoning: list[Span] = field(default_factory=list)
-    values: list[Reading] = field(default_factory=list)
-    broken: Fault | None = None
+    values: list[ParsedValue] = field(default_factory=list)
+    broken: FramingError | None = None
     brackets: int = 0
     fenced: bool = False
     in_fence: bool = False
     prose: bool = False
 
-    def run(self, start: int) -> "_Scan":
+    def run(self, start: int) -> "_Scanner":
         text = self.text
         end = self._scalar(start)
         while mark := _LANDMARK.search(text, end):
@@ -171,7 +192,7 @@ class _Scan:
             elif kind == "reasoned":
                 end = self._unopened(at, end)
             elif kind == "close":
-                raise Fault("fragment", f"nothing opens the {text[at]}", at)
+                raise FramingError("fragment", f"nothing opens the {text[at]}", at)
             else:
                 self.prose = True
         self._pass_prose(end, len(text))
@@ -182,19 +203,22 @@ class _Scan:
             self.prose = True
 
     def _bracket(self, at: int) -> int:
+        """Read the value or the prose that starts with the bracket at `at`, and return its end."""
         text = self.text
         self.brackets += 1
         if self.brackets > _MAX_BRACKETS:
-            raise Fault("too_large", f"the reply passes {_MAX_BRACKETS:,} separate brackets", at)
+            raise FramingError(
+                "too_large", f"the reply passes {_MAX_BRACKETS:,} separate brackets", at
+            )
         try:
             value = (self.brackets == 1 and self._strict(at)) or read_value(text, at)
-        except Fault as fault:
+        except FramingError as error:
             prose = _PROSE_BRACKET.match(text, at)
-            if prose is None or fault.reach >= prose.end():
+            if prose is None or error.reach >= prose.end():
                 raise
-            before = text[max(at - _NEAR, 0) : at]
+            before = text[max(at - _LOOK_BEHIND, 0) : at]
             if not self.broken and (_LINE_START.search(before) or before.rstrip().endswith(":")):
-                self.broken = fault
+                self.broken = error
             self.prose = True
             return prose.end()
         if surplus := _SURPLUS.match(text, value.end):
@@ -204,10 +228,11 @@ class _Scan:
         self.values.append(value)
         return value.end
 
-    def _strict(self, at: int) -> Reading | None:
-        """Most replies wrap strict JSON, which the native parser reads far faster than we do.
+    def _strict(self, at: int) -> ParsedValue | None:
+        """Try the fast native parser, since most replies have strict JSON inside their wrapping.
 
-        It is tried on the first bracket only, as each try may cost the length of the text.
+        An attempt can take time in proportion to the whole text, so only the first bracket gets
+        one.
         """
         end = self.text.rfind("}" if self.text[at] == "{" else "]") + 1
         written = self.text[at:end]
@@ -215,21 +240,22 @@ class _Scan:
             parse(written.encode())
         except ValueError:
             return None
-        return Reading(written, at, end)
+        return ParsedValue(written, at, end)
 
     def _scalar(self, start: int) -> int:
-        """Read a scalar that is all there is of a fence, or of the reply."""
+        """Read a scalar that fills a fence or the whole reply. Return its end, or else `start`."""
         if not self.scalars or (not self.in_fence and (self.prose or self.fenced)):
             return start
         blank = _BLANK.match(self.text, start)
         at = blank.end() if blank else start
         if not _SCALAR.match(self.text, at):
             return start
-        # A bracket inside a string must never be taken for the document.
+        # A broken string is an error. If we scanned on, we could take a bracket inside the string
+        # for the start of the document.
         quoted = self.text[at] in "\"'"
         try:
             value = read_value(self.text, at)
-        except Fault:
+        except FramingError:
             if quoted:
                 raise
             return start
@@ -238,15 +264,18 @@ class _Scan:
             self.values.append(value)
             return value.end
         if quoted:
-            raise Fault("fragment", "more text follows the string that ends", value.end - 1)
+            raise FramingError("fragment", "more text follows the string that ends", value.end - 1)
         return start
 
     def _unopened(self, at: int, end: int) -> int:
-        """A closing tag alone: the chat template opened the block, so all before it is a draft."""
+        """Handle a closing reasoning tag that has no opening tag, and return where to scan on.
+
+        The opening tag was in the prompt, so everything found so far was a draft and is discarded.
+        """
         if self.reasoning or reasoning.is_mention(self.text, at, end):
             if self.values:
                 cause = "the document may be a draft, as a reasoning block closes after it"
-                raise Fault("fragment", cause, at, reach=len(self.text))
+                raise FramingError("fragment", cause, at, reach=len(self.text))
             self.prose = True
             return end
         self.reasoning, self.values, self.broken = [(0, end)], [], None

@@ -185,9 +185,7 @@ def test_the_short_way_through_a_plain_fence_gives_what_the_long_way_does(
     fence, document, monkeypatch
 ):
     short = frame(fence % document, OBJECT, None)
-    monkeypatch.setattr(
-        "micropatch.router.deterministic.framing.framed._only_fenced", lambda _: None
-    )
+    monkeypatch.setattr("micropatch.router.deterministic.framing._only_fenced", lambda _: None)
     assert short == frame(fence % document, OBJECT, None)
 
 

@@ -1,4 +1,4 @@
-"""Why a text has no reading, or more than one."""
+"""The error that framing raises when it refuses a text, and the advice for each error code."""
 
 from ....schemas.issue import Issue
 from ....schemas.json.values import show
@@ -27,8 +27,13 @@ _YAML_ADVICE = _ADVICE | {
 }
 
 
-class Fault(Exception):
-    """`at` is the offset to report, and `reach` how far the text was read to find the fault."""
+class FramingError(Exception):
+    """The text holds no document, or could be read in more than one way.
+
+    `at` is the offset that the message names. `reach` is the offset up to which the text had been
+    read when the problem was found. `path` is a JSON Pointer to the value concerned, if there is
+    one.
+    """
 
     def __init__(self, code: str, cause: str, at: int, *, reach: int = 0, path: str = "") -> None:
         super().__init__(cause)
@@ -40,17 +45,17 @@ class Fault(Exception):
 
     def issue(self, text: str, *, yaml: bool = False) -> Issue:
         advice = (_YAML_ADVICE if yaml else _ADVICE)[self.code]
-        message = f"{self.cause} at {place(text, self.at)}; {advice}"
+        message = f"{self.cause} at {line_and_column(text, self.at)}; {advice}"
         return Issue(self.code, self.path, message)
 
 
-def place(text: str, at: int) -> str:
-    """An offset as an editor shows it. It counts from the start, so call it once per reply."""
+def line_and_column(text: str, at: int) -> str:
+    """Describe an offset as an editor would. This scans the text, so do not call it in a loop."""
     line = text.count("\n", 0, at) + 1
     column = at - text.rfind("\n", 0, at)
     return f"line {line}, column {column}"
 
 
 def excerpt(text: str, at: int) -> str:
-    """The start of what stands at an offset, for a message."""
+    """Quote the first few characters at an offset, for use in an error message."""
     return show(text[at : at + 24].partition("\n")[0].rstrip("\r"))
