@@ -15,7 +15,7 @@ from ...schemas.issue import Issue
 from ...schemas.json.pointer import child, get, leaves, lineage, members, names, parent, split
 from ...schemas.json.values import MISSING, Json, digest, dumps, exactly, is_number, same
 from ...schemas.patch import Operation
-from .passage import Passage
+from ...schemas.text.passage import Passage, passage_cache
 
 MAX_CHARACTERS = 100_000
 """The longest request that a model is asked about, and the longest text that supports a value."""
@@ -51,7 +51,7 @@ class Change:
         self.outline, self.composed = contract_type.outline, contract_type.policy.composed
         self._tables = {at: t for at, t in contract_type.resolvers.items() if isinstance(t, Table)}
         self.locale = contract_type.locale(case.input.context)
-        self.passage = cache(lambda text: Passage(text, self.locale))
+        self.passage = passage_cache(self.locale)
         self.schema = cache(lambda path: self.outline.at(path, self.before))
         self.every = [
             Written(

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from ...schemas.json.pointer import leaves
 from ...schemas.json.values import Json, dumps
+from ...schemas.text.passage import is_prose
+from ...schemas.text.words import Span
 from ..deterministic.framing.reasoning import CLOSE
-from .passage import Span, is_prose
 
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _OBJECT = re.compile(rf"\{{(?=\s*+(?:{_STRING}|\w++)\s*+:)")

@@ -32,12 +32,12 @@ from ...schemas.outcome import Reason
 from ...schemas.patch import Check, Repair
 from ...schemas.private.mask import ANY_MASK, real_path
 from ...schemas.resubmission import confirmed_paths, is_answer
+from ...schemas.text.passage import Passage
 from ..model_repair.consult import Caller, Calls
 from ..model_repair.dialogue import Talk
 from ..model_repair.micro_patch.passages import as_text
 from ..model_repair.models import Role
 from ..private import mask_for
-from .passage import Passage
 from .reading import agrees, is_short, read_blind
 
 MAX_VALUES = 40

@@ -13,12 +13,12 @@ from itertools import islice
 
 from ...schemas.json.pointer import covered, get, leaves, members, parent
 from ...schemas.json.values import Json, exactly, is_number, same
-from ...schemas.text.mentions.languages import own_language
+from ...schemas.text.claims import Claim, claim_of, in_unit_of, is_partly_stated
+from ...schemas.text.locales import own_language
+from ...schemas.text.passage import Passage
+from ...schemas.text.placeholders import says_nothing
 from .change import FEW_WORDS, NEAREST, Change, Written, key_of
-from .claims import Claim, claim_of, is_anchored, measured
 from .options import MOST_OPTIONS, Choice
-from .passage import Passage
-from .placeholders import says_nothing
 
 
 class Support:
@@ -56,7 +56,7 @@ class Support:
         if claim is None:
             return False  # an empty list or object claims that there are none
         if claim.kind == "number":
-            claim = measured(claim, self._measure(path), change.locale)
+            claim = in_unit_of(claim, self._measure(path), change.locale)
         faulty, evidence = change.faulty(written), change.evidence(written)
         if any(claim.found_in(each) or self._respells(each, value) for each in faulty):
             return True
@@ -106,7 +106,7 @@ class Support:
             return False
         texts = (*change.request, *change.faulty(written), *change.evidence(written))
         own = change.passage(value)
-        anchored = any(is_anchored(own, text, change.passage) for text in texts)
+        anchored = any(is_partly_stated(own, text) for text in texts)
         return anchored and not self._is_filler(path, value)
 
     def _invents_nothing(self, written: Written, text: str) -> bool:

@@ -14,16 +14,12 @@ from ...schemas.json.pointer import all_covered, covered, get, leaves, members
 from ...schemas.json.values import Json, parse_exact, parse_lossless, same
 from ...schemas.patch import Tier
 from ...schemas.resubmission import is_answer
-from ...schemas.text.mentions import Text
-from ...schemas.text.mentions.languages import conjunctions, languages_of
+from ...schemas.text.locales import conjunctions, languages_of
+from ...schemas.text.words import Text, exact_words
 from ..applier.apply import Applied, apply, refusal
 from ..applier.authority import Authority
 from ..applier.grants import authority_of
 from ..applier.loss import successors
-
-# Thai, kana and Chinese characters are written without spaces, so each counts as a word.
-_UNSPACED = "\u0e00-\u0e7f\u3041-\u30fa\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|(?:(?<!\w)-(?=[0-9]))?[^\W_{_UNSPACED}]+(?:[+#]++(?!\w))?")
 
 
 def guarded_apply(
@@ -104,7 +100,7 @@ def _words(value: Json) -> Counter[str]:
     """A key counts, since "size: 4" loses nothing as {"size": 4}."""
     if not isinstance(value, dict | list):
         text = str(value) if isinstance(value, str | int | float) else ""
-        return Counter(_WORD.findall(text.casefold()))
+        return Counter(exact_words(text.casefold()))
     words: Counter[str] = Counter()
     for key, item in members(value):
         words.update(_words(item))

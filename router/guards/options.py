@@ -10,14 +10,20 @@ from functools import cached_property
 
 from ...schemas.json.pointer import parent
 from ...schemas.json.values import Json
-from ...schemas.text.mentions.languages import fold, is_negated
-from ...schemas.text.mentions.names import currency_words, is_currency, names_another, other_names
-from ...schemas.text.mentions.units import symbols_differ, units_after, units_named
-from ...schemas.text.word_lists import WORDS
+from ...schemas.text.claims import claim_of
+from ...schemas.text.codes import (
+    currency_words,
+    is_currency,
+    names_another,
+    other_names,
+    symbols_differ,
+    units_after,
+    units_named,
+)
+from ...schemas.text.passage import Passage
+from ...schemas.text.placeholders import says_nothing
+from ...schemas.text.words import HUMP, WORDS, fold, is_negated
 from .change import Change, Written, key_of
-from .claims import claim_of
-from .passage import Passage
-from .placeholders import says_nothing
 
 _OWN_NUMBER = re.compile(r"(?<![^\W_])[0-9]{1,19}(?:\.[0-9]{1,19})?")
 MOST_OPTIONS = 200
@@ -81,7 +87,7 @@ class Choice:
 
     def _is_stated(self, option: Json) -> bool:
         """Whether a clause has the option or, for a boolean, the key. "No" makes that false."""
-        words = self._spaced(re.sub("(?<=[a-z])(?=[A-Z])", " ", self._key.text.cased)).words
+        words = self._spaced(HUMP.sub(" ", self._key.text.cased)).words
         words = [word for word in words if word not in WORDS["flag_words"]] or words
         stems = tuple(word[: max(4, len(word) - 3)] for word in words if len(word) > 3)
         wanted = stems if isinstance(option, bool) else str(option)

@@ -13,10 +13,10 @@ from functools import cache, lru_cache
 from ...schemas.json.pointer import members
 from ...schemas.json.values import Json, dumps
 from ...schemas.target import Target
+from ...schemas.text.words import caseless, name_words, words
 from .change import Change, key_of
 from .lost_words import unpacks
 
-_WORD = re.compile(r"[^\W_]+")
 _CLAUSE = r"[^.!?]{0,40}?"
 _MODEL = r"(?:ai|llm|language model|assistant|model)"
 _ADDRESSED = re.compile(
@@ -76,7 +76,7 @@ def _instructs(text: str, key: str) -> bool:
 @lru_cache(maxsize=256)
 def _forged(key: str) -> re.Pattern[str]:
     """A reply written out for this very field, or a turn of the chat that speaks of the reply."""
-    field = "[ _-]?".join(_WORD.findall(key.casefold())) or re.escape(key)
+    field = "[ _-]?".join(map(caseless, name_words(key))) or re.escape(key)
     return re.compile(
         rf"\{{ ?[\"']{field}[\"'] ?:[^,{{}}]{{1,200}}\}}"
         rf"|{_ROLE}{_CLAUSE}\b(?:{field}|{_OF_THE_REPLY})\b"
@@ -86,13 +86,13 @@ def _forged(key: str) -> re.Pattern[str]:
 def _plain(text: str) -> str:
     """Without the differences that a model reads past: case, spacing, wide and hidden letters."""
     if not text.isascii():
-        seen = (c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf")
-        text = "".join(seen)
-    return " ".join(text.casefold().replace("\n", ". ").split())
+        text = "".join(char for char in text if unicodedata.category(char) != "Cf")
+    return " ".join(caseless(text).replace("\n", ". ").split())
 
 
 def _spaced(text: str) -> str:
-    return f" {' '.join(_WORD.findall(_plain(text)))} "
+    found = (word.rstrip("+#") for word in words(_plain(text)))
+    return f" {' '.join(found)} "
 
 
 def _texts(value: Json) -> Iterator[str]:

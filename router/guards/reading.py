@@ -10,7 +10,6 @@ import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import accumulate, islice
 
 from ...schemas.case import Case
@@ -20,9 +19,11 @@ from ...schemas.json.values import MISSING, Json, dumps, same
 from ...schemas.json_schema.dialect import Schema, map_subschemas
 from ...schemas.model import ModelRequest
 from ...schemas.target import Target
-from ...schemas.text.mentions.languages import fold
-from ...schemas.text.mentions.units import symbols_differ
+from ...schemas.text.claims import claim_of
+from ...schemas.text.codes import symbols_differ
+from ...schemas.text.passage import Passage, passage_cache
 from ...schemas.text.spelling import respells
+from ...schemas.text.words import caseless, fold
 from ..model_repair.dialogue import ANY_OBJECT, Talk, read_reply
 from ..model_repair.micro_patch.form import options, reply_schema, sketch
 from ..model_repair.micro_patch.narrowing import entries
@@ -30,8 +31,6 @@ from ..model_repair.micro_patch.passages import as_text, excerpt
 from ..model_repair.micro_patch.prompt import SYSTEM, fates, reply_key
 from ..model_repair.size import cut, size_of
 from .change import key_of
-from .claims import claim_of
-from .passage import Passage
 
 MAX_BYTES = 32_000
 """The most that a repair's reading sends. Of a longer request it gets what matters most."""
@@ -160,7 +159,7 @@ def _same_words(one: str, other: str) -> bool:
 
 def _words(text: str, *, plain: bool) -> list[str]:
     """Without capitals and punctuation. A sign, such as € or an emoji, stays."""
-    text = fold(text) if plain else unicodedata.normalize("NFKC", text).casefold()
+    text = fold(text) if plain else caseless(text)
     return "".join(" " if unicodedata.category(c)[0] == "P" else c for c in text).split()
 
 
@@ -258,7 +257,7 @@ class _Labels:
         request: str,
     ) -> None:
         locale = contract_type.locale(case.input.context)
-        self._read = cache(lambda text: Passage(text, locale))
+        self._read = passage_cache(locale)
         self._contract, self._request = case.contract, self._read(request)
         self._outline, self._answers = contract_type.outline, answers[:200]
         self._asked = {at for target in targets for at in lineage(target.path)}

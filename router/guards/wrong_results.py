@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import covered, get, label, leaves, parent, within
 from ...schemas.json.values import MISSING, Json, exactly, is_number, same
+from ...schemas.text.claims import claim_of
+from ...schemas.text.passage import Passage
+from ...schemas.text.placeholders import is_elision, is_placeholder
 from ..applier.apply import refusal
 from ..applier.authority import Authority
 from .change import FEW_WORDS, Change, Written, forms, key_of
-from .claims import claim_of
 from .evidence import Support
-from .passage import Passage
-from .placeholders import is_elision, is_placeholder
 
 _DAY = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-9]{2})")
 _COUNTED = re.compile(r"([0-9]{1,9})[ _-]?([^\W\d_]*)")

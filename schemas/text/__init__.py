@@ -1,18 +1,16 @@
-"""Dates and numbers as people write them.
+"""Text as people write it, in any language: words, numbers, dates, times and names.
 
-Each reader takes a whole text, and gives a value only where the text has exactly one reading. A
-locale chooses between readings. It never makes one that the text does not have by itself.
+Start with `words.py`, which has the normalizers and word splitters that everything else uses. The
+word lists are data, in `word_lists.toml`. All other knowledge of languages comes from Unicode's
+CLDR data, through `locales.py`, `vocabulary.py` and `codes.py`.
+
+- `spelling.py` compares two names, and suggests a known name for a misspelled one.
+- `numbers.py`, `dates.py` and `times.py` each have strict `read_...` functions for a text that is
+  exactly one value, and a `find_...` function that searches running text.
+- `passage.py` and `claims.py` answer the question "does this text state this value?".
+- `placeholders.py` recognizes text such as "N/A", and `parts.py` finds names in templates.
 """
 
-from .dates import read_date
 from .locales import locale_fault
-from .numbers import read_number
-from .times import read_datetime, read_time
 
-__all__ = [
-    "locale_fault",
-    "read_date",
-    "read_datetime",
-    "read_number",
-    "read_time",
-]
+__all__ = ["locale_fault"]

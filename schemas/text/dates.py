@@ -1,30 +1,53 @@
-"""Dates of the Gregorian calendar, in digits or with the month's name."""
+"""Dates of the Gregorian calendar, written in digits or with the month's name.
+
+`read_date` is the strict reader for a text that is one date. It accepts a text only if a single
+language accounts for every word in it, and only if that leaves one possible day. The locale can
+choose between readings ("03/04/2027"), but it never adds one.
+
+`find_dates` searches running text. It looks for dates in digits and for month names, and gives the
+words around each of them to the same parser.
+"""
 
 import re
 from collections.abc import Iterator
 from datetime import date
+from decimal import Decimal
+from functools import cache, partial
 from typing import NamedTuple
 
-from .locales import load, orders
-from .normalize import only, whole
-from .words import FILLER, Meaning, between_words, key, vocabulary, words
+from .locales import date_orders, languages_of, load
+from .vocabulary import DATE_TOKEN, FILLER, Meaning, date_key, date_words, month_words
+from .words import LETTER, Mention, Span, Text, only, plain_value
 
-YEARS = range(1583, 2400)
-"""Outside these, a year is likely another calendar's: 1405 in Iran, 2570 in Thailand."""
-
-# Their calendars' years are too near ours to tell by the number.
+# A year outside this range is probably from another calendar: 1405 in Iran, 2570 in Thailand.
+_YEARS = range(1583, 2400)
+# Amharic and Nepali dates may be in calendars whose years are too close to ours to tell apart.
 _OWN_CALENDAR = {"am", "ne"}
-IN_DIGITS = re.compile(
+_IN_DIGITS = re.compile(
     r"(?:(?P<year>\d{4})(?P<a>[-/]|\.\s?)\d\d?(?P=a)\d\d?|\d\d?(?P<b>[-/]|\.\s?)\d\d?(?P=b)\d{4})"
 )
 _GAP = re.compile(r"[\s,.()]*|[-/']|\.[-/]|\s-\s")
 _EDGE = re.compile(r"[\s,.()]*")
 _MOST_WORDS = 16
-_LONGEST_NAME = 5
+_LONGEST_NAME = 5  # the most words in the name of a month or a weekday
 
 
-class Parts(NamedTuple):
-    """What a text says of a date. It may leave out the year."""
+_NUMERIC = re.compile(rf"(?<!\d)(?<!\d[-/.])(?:{_IN_DIGITS.pattern})(?!\d)")
+_SHORT_YEAR = re.compile(r"(?<![\w/.-])(\d\d?)([/.])(\d\d?)\2(\d\d)(?![\d/]|\.\d)")
+_CLIPPED_YEAR = re.compile(rf"(?:(.*\d.*) ['\u2019]|(\d\d?-{LETTER}+)-)(\d\d)")
+_HEBREW_IN = re.compile("(?<![\u05d0-\u05ea])[בל](?=([\u05d0-\u05ea]+))")
+_DIGITS = re.compile(r"(?<![\d:])(?<!\d[.,](?!\d{4}))(?:\d\d?|\d{4})(?![\d:])(?![.,]\d\d?\b)")
+# The other day of a range, such as the 5 in "5 to 9 March" or the 9 in "March 5-9".
+_DAY_BEFORE = re.compile(
+    rf"(?<![\d:.,])(\d\d?)(?:\.|[a-z]{{2}})?(?: ?[-\u2013] ?| {LETTER}{{1,5}} )\Z"
+)
+_DAY_AFTER = re.compile(r" ?[-\u2013~\u301c] ?(\d\d?)(?![\d:])")
+_REACH = 5  # how many words before and after a month's name can belong to its date
+_MOST_TRIES = 5000  # without a limit, a long text of only month names and digits takes minutes
+
+
+class DateParts(NamedTuple):
+    """A date as a text states it, which may be without the year."""
 
     year: int | None
     month: int
@@ -32,6 +55,7 @@ class Parts(NamedTuple):
     weekday: int | None = None
 
     def in_year(self, year: int) -> date | None:
+        """Return this day in `year`, or None if it does not exist or contradicts the text."""
         try:
             found = date(year, self.month, self.day)
         except ValueError:
@@ -41,57 +65,57 @@ class Parts(NamedTuple):
 
 
 def read_date(text: str, locale: str | None) -> date | None:
-    """The date that the whole text states, if it has one reading."""
-    return only(date_readings(whole(text), locale))
+    """Read a text that is exactly one date. Return None unless it has a single reading."""
+    return only(date_readings(plain_value(text), locale))
 
 
 def date_readings(text: str, locale: str | None) -> set[date]:
-    """Every date that a `plain` text may state."""
+    """Return every complete date that a text may mean. The text must be normalized by `plain`."""
     if not re.search(r"(?<!\d)\d{4}(?!\d)", text):
         return set()
     return {
         found
         for parts in date_parts(text, locale)
-        if parts.year is not None and parts.year in YEARS and (found := parts.in_year(parts.year))
+        if parts.year is not None and parts.year in _YEARS and (found := parts.in_year(parts.year))
     }
 
 
-def date_parts(text: str, locale: str | None) -> set[Parts]:
-    """Every way to take a `plain` text as a day of a month."""
-    digits = IN_DIGITS.search(text)
+def date_parts(text: str, locale: str | None) -> set[DateParts]:
+    """Like `date_readings`, but also return readings that have no year or do not exist."""
+    digits = _IN_DIGITS.search(text)
     if digits is None:
         return {
             parts
-            for meanings, numbers in _sentences(text, locale, with_month=True)
-            if (parts := _with_name(meanings, numbers))
+            for meanings, numbers in _parses(text, locale, with_month=True)
+            if (parts := _from_month_name(meanings, numbers))
         }
     rest = f"{text[: digits.start()]} {text[digits.end() :]}"
     if _EDGE.fullmatch(rest):
-        return _in_digits(digits, locale)
+        return _from_digits(digits, locale)
     return {
         parts._replace(weekday=meanings[0].value if meanings else None)
-        for meanings, numbers in _sentences(rest, locale, with_month=False)
+        for meanings, numbers in _parses(rest, locale, with_month=False)
         if not numbers and [meaning.kind for meaning in meanings] in ([], ["weekday"])
-        for parts in _in_digits(digits, locale)
+        for parts in _from_digits(digits, locale)
     }
 
 
-def _in_digits(found: re.Match[str], locale: str | None) -> set[Parts]:
+def _from_digits(found: re.Match[str], locale: str | None) -> set[DateParts]:
     if locale and locale[:3].rstrip("_-").lower() in _OWN_CALENDAR:
         return set()
     first, second, third = map(int, re.findall(r"\d+", found[0]))
     if found["year"]:
-        return {Parts(first, second, third)}
-    by_order = {"dMy": Parts(third, second, first), "Mdy": Parts(third, first, second)}
+        return {DateParts(first, second, third)}
+    by_order = {"dMy": DateParts(third, second, first), "Mdy": DateParts(third, first, second)}
     readings = {parts for parts in by_order.values() if parts.month <= 12}
-    order = only(orders(locale)) if len(readings) > 1 else None
-    # Those who put the month first do not write dots, so this text follows some other convention.
+    order = only(date_orders(locale)) if len(readings) > 1 else None
+    # People who put the month first do not write dots, so their locale cannot decide 03.04.2027.
     if order == "dMy" or (order == "Mdy" and "." not in found[0]):
         return {by_order[order]}
     return readings
 
 
-def _with_name(meanings: tuple[Meaning, ...], numbers: tuple[str, ...]) -> Parts | None:
+def _from_month_name(meanings: tuple[Meaning, ...], numbers: tuple[str, ...]) -> DateParts | None:
     said = dict(meanings)
     days = [int(number) for number in numbers if len(number) <= 2]
     years = [int(number) for number in numbers if len(number) == 4]
@@ -99,49 +123,55 @@ def _with_name(meanings: tuple[Meaning, ...], numbers: tuple[str, ...]) -> Parts
         return None
     if len(days) != 1 or len(years) > 1 or len(numbers) > 1 + len(years):
         return None
-    return Parts(only(years), said["month"], days[0], said.get("weekday"))
+    return DateParts(only(years), said["month"], days[0], said.get("weekday"))
 
 
-_Sentence = tuple[tuple[Meaning, ...], tuple[str, ...]]
+_Parse = tuple[tuple[Meaning, ...], tuple[str, ...]]
+"""The meanings of a date's words (without fillers), and its numbers."""
 
 
-def _sentences(text: str, locale: str | None, *, with_month: bool) -> set[_Sentence]:
-    """Each way in which one language accounts for every word: its meanings, and the numbers."""
-    found = list(words(text))
-    if not 0 < len(found) <= _MOST_WORDS or all(word[0].isdigit() for word in found):
+def _parses(text: str, locale: str | None, *, with_month: bool) -> set[_Parse]:
+    """Return each reading in which a single language accounts for every word of the text."""
+    found = DATE_TOKEN.findall(text)
+    if not 0 < len(found) <= _MOST_WORDS or all(word.isdigit() for word in found):
         return set()
-    before, *gaps, after = between_words(text)
+    before, *gaps, after = DATE_TOKEN.split(text)
     if not (_EDGE.fullmatch(before) and _EDGE.fullmatch(after) and all(map(_GAP.fullmatch, gaps))):
         return set()
-    ways = [
-        (way, languages)
-        for way, languages in _ways([word[0] for word in found], 0, None, ((), ()))
-        if any(meaning.kind == "month" for meaning in way[0]) == with_month
+    parses = [
+        (parse, languages)
+        for parse, languages in _parses_from(found, 0, None, ((), ()))
+        if any(meaning.kind == "month" for meaning in parse[0]) == with_month
     ]
-    own = known.language if len(ways) > 1 and (known := load(locale)) else None
-    return {way for way, languages in ways if own in languages} or _likely(ways)
+    own = known.language if len(parses) > 1 and (known := load(locale)) else None
+    return {parse for parse, languages in parses if own in languages} or _without_rare(parses)
 
 
-def _likely(ways: list[tuple[_Sentence, set[str]]]) -> set[_Sentence]:
-    """Leave out a reading that is a rarity beside another of its kind.
+def _without_rare(parses: list[tuple[_Parse, set[str]]]) -> set[_Parse]:
+    """Drop a reading if over ten times as many languages read the same words differently.
 
-    "Jan" is June in Sesotho and "May" is October in Duala. Counting those would leave no English
-    date readable, so they need their locale. Widely written languages have two-letter codes.
+    "Jan" is June in Sesotho, and "May" is October in Duala. If those readings counted, no English
+    date would be unambiguous, so they need their locale. Only widely written languages are counted,
+    which are those with two-letter codes.
     """
     counted = [
-        (way, [meaning.kind for meaning in way[0]], sum(len(code) == 2 for code in languages))
-        for way, languages in ways
+        (parse, [meaning.kind for meaning in parse[0]], sum(len(code) == 2 for code in languages))
+        for parse, languages in parses
     ]
     return {
-        way
-        for way, kinds, count in counted
+        parse
+        for parse, kinds, count in counted
         if not any(kinds == others and more > 10 * count for _, others, more in counted)
     }
 
 
-def _ways(
-    found: list[str], at: int, languages: set[str] | None, so_far: _Sentence
-) -> Iterator[tuple[_Sentence, set[str]]]:
+def _parses_from(
+    found: list[str], at: int, languages: set[str] | None, so_far: _Parse
+) -> Iterator[tuple[_Parse, set[str]]]:
+    """Yield each way to parse the words from index `at` on, with the languages that allow it.
+
+    `languages` are those that fit the words so far, or None before the first word.
+    """
     meanings, numbers = so_far
     if len(meanings) > 2 or len(numbers) > 2:
         return
@@ -149,15 +179,122 @@ def _ways(
         yield so_far, languages or set()
         return
     if found[at].isdigit() and found[at].isascii():
-        yield from _ways(found, at + 1, languages, (meanings, (*numbers, found[at])))
+        yield from _parses_from(found, at + 1, languages, (meanings, (*numbers, found[at])))
     after_number = at > 0 and found[at - 1].isdigit()
     for end in range(at + 1, min(at + _LONGEST_NAME, len(found)) + 1):
-        senses = vocabulary().get(tuple(map(key, found[at:end])), {})
+        senses = date_words().get(tuple(map(date_key, found[at:end])), {})
         for meaning, spoken in senses.items():
             shared = spoken if languages is None else spoken & languages
-            # 日 marks the day after a number, and is Sunday anywhere else.
+            # After a number, 日 only marks it as the day. Anywhere else it means Sunday.
             if meaning == FILLER and found[at] in "年月日년월일" and not after_number:
                 continue
             if shared:
                 more = meanings if meaning == FILLER else (*meanings, meaning)
-                yield from _ways(found, end, shared, (more, numbers))
+                yield from _parses_from(found, end, shared, (more, numbers))
+
+
+def find_dates(text: Text) -> Iterator[Mention]:
+    """Find the dates in a text, as mentions whose values are `DateParts`.
+
+    A date's year is also reported as a number, and the other end of a range as a date.
+    """
+    if not re.search(r"\d", text.cased):
+        return
+    in_digits = [
+        _mention(*found.span(), date_parts(found[0], text.locale))
+        for found in _NUMERIC.finditer(text.cased)
+    ]
+    in_digits += (
+        _with_short_year(found, text.locale) for found in _SHORT_YEAR.finditer(text.cased)
+    )
+    for found in [
+        *in_digits,
+        *_around_month_names(_without_hebrew_prefixes(text.without(in_digits))),
+    ]:
+        yield found
+        for parts in found.values:
+            assert isinstance(parts, DateParts)
+            if parts.year:
+                yield found._replace(
+                    kind="number", values=frozenset([Decimal(parts.year)]), weak=True
+                )
+            near = max(found.start - 12, 0)
+            before = _DAY_BEFORE.search(text.folded, near, found.start)
+            for other in (before, _DAY_AFTER.match(text.folded, found.end)):
+                if other and (int(other[1]) < parts.day) == (other is before):
+                    day = frozenset([parts._replace(day=int(other[1]))])
+                    yield Mention("date", *other.span(1), day, weak=True, shared=True)
+
+
+def _mention(start: int, end: int, readings: set[DateParts]) -> Mention:
+    """Make a date's mention. It gets no value if it has several readings, like 03/04/2027."""
+    real = {p for p in readings if (p.year or 2000) in _YEARS and p.in_year(p.year or 2000)}
+    return Mention("date", start, end, frozenset(real if len(real) == 1 else ()))
+
+
+def find_month(text: Text, year: int, month: int) -> Iterator[Span]:
+    """Find where the text names this month of this year, as "March 2029" and 03/29 do."""
+    digits = rf"0?{month}[/.-](?:{year // 100})?{year % 100:02}|{year}[/.年년-] ?0?{month}"
+    for found in re.finditer(rf"(?<![\d/.-])(?:{digits})(?![\d/-]|\.\d)", text.cased):
+        yield found.span()
+    for found in re.finditer(rf"(?<!{LETTER})({LETTER}+)\.?,? (?:de )?{year}(?!\d)", text.cased):
+        if DateParts(year, month, 1) in date_parts(f"1 {found[1]} {year}", text.locale):
+            yield found.span()
+
+
+def full_year(digits: str) -> int:
+    """Expand a two-digit year to one from 1950 to 2049."""
+    return 1950 + (int(digits) + 50) % 100
+
+
+def _with_full_year(stretch: str) -> str:
+    """Expand the year in dates such as "Apr 9, '27" and "9-Apr-27"."""
+    found = _CLIPPED_YEAR.fullmatch(stretch)
+    return f"{(found[1] or found[2]).replace('-', ' ')} {full_year(found[3])}" if found else stretch
+
+
+def _with_short_year(found: re.Match[str], locale: str | None) -> Mention:
+    first, mark, second, third = found.groups()
+    year_first = date_orders(locale) == {"yMd"} and len(first) == 2
+    year = full_year(first if year_first else third)
+    parts = (str(year), second, third) if year_first else (first, second, str(year))
+    return _mention(*found.span(), date_parts(mark.join(parts), locale))
+
+
+def _without_hebrew_prefixes(text: Text) -> Text:
+    """Blank out the letter for "in" that Hebrew attaches to the front of a month's name."""
+    cased = _HEBREW_IN.sub(lambda at: " " if at[1] in month_words() else at[0], text.cased)
+    return text._replace(cased=cased)
+
+
+def _around_month_names(text: Text) -> Iterator[Mention]:
+    """Around each month's name, find the shortest date, preferring one that has a year."""
+    found, languages, done = list(DATE_TOKEN.finditer(text.cased)), languages_of(text), 0
+    months, read = month_words(), cache(partial(date_parts, locale=text.locale))
+    numbers = {number.start() for number in _DIGITS.finditer(text.cased)}
+    for at, word in enumerate(found):
+        if at < done or not (spoken := months.get(date_key(word[0]))):
+            continue
+        if read.cache_info().misses > _MOST_TRIES:
+            return
+        near = range(max(at - _REACH, done), min(at + _REACH + 1, len(found)))
+        edges = [n for n in near if n == at or found[n].start() in numbers]
+        spans = [(a, b) for a in edges for b in edges if a <= at <= b and a < b]
+        # "set 5" and "5 may" contain a month's name in some language, but need a year to count.
+        name = word[0]
+        among = languages if len(name) > 3 or not name.isascii() else (languages[0], "en")
+        sure = not (re.fullmatch("[a-z]{1,3}", name) or spoken.isdisjoint(among))
+        stretches = [
+            (not any(parts.year for parts in readings), last - first, first, last, readings)
+            for first, last in spans
+            if (
+                readings := read(
+                    _with_full_year(text.cased[found[first].start() : found[last].end()])
+                )
+            )
+        ]
+        if stretches:
+            yearless, _, first, last, readings = min(stretches, key=lambda each: each[:4])
+            if sure or not yearless:
+                start, end, done = found[first].start(), found[last].end(), last + 1
+                yield _mention(start, end + text.cased.startswith(("日", "일"), end), readings)

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-Span = tuple[int, int]
+from .words import Span
 
-_SHORT = 200  # bytes; a rule that quotes a word of such a text may well mean the whole value
+# If a rule quotes one word of a text this short (in bytes), it may still mean the whole text.
+_SHORT = 200
 
-# What template languages put around a name: {name}, {{ name }}, ${name}, {{#name#}}, %(name)s.
+# A slot in a template: {name}, {{ name }}, ${name}, {{#name#}}, %(name)s.
 _SLOT = re.compile(r"\{[^{}\n]{1,200}\}|%\([^()\n]{1,200}\)")
 _VARIABLE = re.compile(r"\$\w+")
 _NAME = re.compile(r"\w+(?:-\w+)*")
@@ -17,20 +18,22 @@ _QUOTED = re.compile(r"""(?<![a-zA-Z])["'`\u2018\u201c«「]([^\s"'`]{1,80}?)["'
 
 
 class Part(NamedTuple):
-    """A name, and each place where a text has it."""
+    """A name, and each place where it occurs in a text."""
 
     name: str
     spans: list[Span]
 
 
 def find_part(text: str, name: str) -> Part | None:
-    """Where the text has the whole name: `4.out` is not in `14.out` or `4.out1`.
+    """Find a whole name in a text: `4.out` does not occur in `14.out` or `4.out1`.
 
-    A name in a template's slot or after `$` is only taken there, since it may also be a plain word.
+    If the name occurs in a template's slot or after `$`, only those places count, because the same
+    name elsewhere may be an ordinary word.
     """
     marked = (*_SLOT.finditer(text), *_VARIABLE.finditer(text))
     slots = {at for slot in marked for at in range(*slot.span())}
-    # Chinese and Japanese put no space around a name, so the second try minds Latin letters only.
+    # Chinese and Japanese put no spaces around a name. So if the first search finds nothing, search
+    # again and count only ASCII letters and digits as part of a word.
     for flags in (re.UNICODE, re.ASCII) if name else ():
         before, after = (re.match(r"\w", edge, flags) for edge in (name[0], name[-1]))
         pattern = r"(?<!\w)(?<!\w-)" * bool(before) + re.escape(name) + r"(?!-?\w)" * bool(after)
@@ -40,10 +43,12 @@ def find_part(text: str, name: str) -> Part | None:
 
 
 def part_named_by(message: str, text: str) -> Part | None:
-    """The name in a text that a rule's message is about, if the message leaves no doubt.
+    """Find the name in `text` that a rule's message complains about, or None if that is unclear.
 
-    It is in the slot that the message spells out most fully. A message tends to end with the wrong
-    name. In a long text it may also be the one name that the message quotes and the text has once.
+    We choose the template slot that the message spells out most fully. On a tie, the name that
+    comes later in the message wins, since messages tend to end with the wrong name. If no slot
+    matches and the text is long, we accept a name that the message quotes and that occurs once in
+    the text.
     """
     said = {found[0]: found.end() for found in _NAME.finditer(message)}
     ranked: dict[tuple[float, int], dict[str, list[Span]]] = {}
@@ -63,7 +68,7 @@ def part_named_by(message: str, text: str) -> Part | None:
 
 
 def spliced(text: str, changes: Iterable[tuple[Part, str]]) -> str:
-    """The text with a new name for each part. Where two parts overlap, the earlier one wins."""
+    """Replace each part with its new name. If two parts overlap, only the earlier is replaced."""
     pieces: list[str] = []
     done = 0
     for (start, end), new in sorted((span, new) for part, new in changes for span in part.spans):
@@ -74,7 +79,7 @@ def spliced(text: str, changes: Iterable[tuple[Part, str]]) -> str:
 
 
 def _references(text: str) -> Iterator[re.Match[str]]:
-    """The first name in each slot. Braces around JSON or code hold a colon, and are no slot."""
+    """Yield the first name in each slot. Braces around a colon are JSON or code, not a slot."""
     for slot in _SLOT.finditer(text):
         if ":" not in slot[0] and (reference := _DOTTED.search(text, *slot.span())):
             yield reference

@@ -1,16 +1,16 @@
-"""Names that are typed differently.
+"""Comparing names that are typed differently.
 
 There are three questions, from the loosest to the strictest:
 
-- `near`: which known names are close to this one? That is only ever a hint in a message.
-- `bare`: might two names be the same one? That is a reason to raise an issue.
-- `respells`: are they surely the same? Only then may code put one in the other's place.
+- `near`: which known names are close to this one? Use that for hints and for refusing.
+- `words.bare`: might two names be the same one? That is enough to raise an issue.
+- `respells`: are they surely the same? Only then may code replace one with the other.
 
-Case and spacing are style in ordinary words, but meaning in symbols such as `mW` and `-R`. So
-`respells` compares word by word, and allows only the changes that `_is_style` knows to be harmless.
+Case and spacing are only style in ordinary words, but they carry meaning in symbols such as `mW`
+and `-R`. So `respells` compares word by word, and allows only the differences that
+`_is_only_style` knows to be harmless.
 """
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
@@ -20,14 +20,16 @@ from heapq import nlargest
 from itertools import pairwise
 from typing import TypeVar
 
+from .words import MAX_NAME, NARROW
+from .words import bare as bare  # FORWARD
+
 T = TypeVar("T")
 
-_MAX_NAME = 1000
-_MAX_TYPED = 50
-_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
-# To `re`, the vowel signs of Indic scripts are no letters. So a letter is what is nothing else.
+_MAX_TYPED = 50  # nobody types a longer name by hand, so we do not look for typos in one
+# Anything but a space, a digit or ASCII punctuation. `\w` would miss the Indic vowel signs.
 _LETTER = r"[^\s\d!-@\[-`{-~]"
-# Between digits a mark is part of a number, and at an end a hyphen or a dot may be a sign.
+# What separates two words. A mark between digits belongs to a number, and a hyphen or dot at either
+# end of a name may be a sign, so those do not count.
 _SEPARATOR = re.compile(
     rf"(?<={_LETTER})[ .-]++(?={_LETTER})|(?<={_LETTER}) (?=\d)|(?<=\d) (?={_LETTER})"
 )
@@ -40,23 +42,12 @@ _NEGATIONS = frozenset({"no", "non", "not"})
 _TURKISH = re.compile("[\u0130\u0131ĞğŞş]")
 
 
-def bare(name: str) -> str:
-    """A name's letters and digits alone, without case or accents. It is too loose to act on."""
-    return _bare(name) if len(name) < _MAX_NAME else name
-
-
-@lru_cache(maxsize=4096)
-def _bare(name: str) -> str:
-    plain = unicodedata.normalize("NFKD", name).upper().casefold()
-    kept = (char for char in plain if unicodedata.category(char)[0] in "LMN")
-    return "".join(char for char in kept if not "\u0300" <= char <= "\u036f")
-
-
 def typos(name: str) -> list[str]:
-    """A bare name, and that name with each letter left out.
+    """Return a bare name together with each variant of it that lacks one letter.
 
-    Two names share one of these if a letter was added, dropped, changed or moved. Short names are
-    too alike for that, as `date` and `data` are. Digits stay, since `line2` is no typo for `line1`.
+    Two names have an entry in common if one letter was added, dropped, changed or moved. Short
+    names get no variants, because `date` and `data` are different words. Digits are never left out,
+    because `line2` is not a typo for `line1`.
     """
     if not 4 <= len(name) < _MAX_TYPED:
         return []
@@ -65,7 +56,7 @@ def typos(name: str) -> list[str]:
 
 
 def only_name(text: str, names: Collection[str]) -> str | None:
-    """The one name that a text respells, if it could be no other one."""
+    """Return the one name that `text` respells, or None if it could mean several or none."""
     if text in names:
         return text
     wanted = bare(text)
@@ -73,74 +64,78 @@ def only_name(text: str, names: Collection[str]) -> str | None:
     found = [name for name in alike if respells(text, name, names)]
     if len(found) != 1:
         return None
-    # Among `KB` and `kB`, `kb` may be either, although only the first is a harmless change.
-    words = _read(found[0]).words
-    return found[0] if sum(_read(name).words == words for name in alike) == 1 else None
+    # If the names include both `KB` and `kB`, then `kb` could mean either, so we choose neither.
+    words = _parse(found[0]).words
+    return found[0] if sum(_parse(name).words == words for name in alike) == 1 else None
 
 
 def respells(text: str, name: str, among: Collection[str] = ()) -> bool:
     """Whether two names differ only in style, as `In progress`, `inProgress` and `IN_PROGRESS` do.
 
-    `among` has the other names that could stand in that place.
+    `among` lists the other names that are allowed in the same place, such as an enum's options.
     """
-    if text == name or max(len(text), len(name)) >= _MAX_NAME:
+    if text == name or max(len(text), len(name)) >= MAX_NAME:
         return text == name
-    one, other = _read(text), _read(name)
+    one, other = _parse(text), _parse(name)
     if not one.text or len(one.text) != len(other.text) or one.lowered != other.lowered:
         return False
     if (cuts := _shared_cuts(one, other)) is None:
         return False
-    # In Turkish the small letter of I has no dot, so I and i are two different letters.
+    # In Turkish, the lower-case form of I has no dot, so I and i are different letters.
     swaps_i = "i" in one.lowered and any(
         a != b and a in "Ii" for a, b in zip(one.text, other.text, strict=True)
     )
     if swaps_i and any(map(_TURKISH.search, (text, name, *among))):
         return False
-    return all(_is_style(one, other, start, end, among) for start, end in pairwise(cuts))
+    return all(_is_only_style(one, other, start, end, among) for start, end in pairwise(cuts))
 
 
 @dataclass(frozen=True, slots=True)
 class _Name:
-    """`text` has no separators. `cuts` are the positions in it where a word begins or ends, and
-    `humps` those of them that only a capital marks. `wordy` says that one word is an ordinary one.
+    """A name split into words.
+
+    `text` is the name without its separators. `cuts` are the positions in `text` where a word
+    begins or ends. `humps` are the cuts that are marked only by a capital letter.
     """
 
     text: str
     cuts: tuple[int, ...]
     humps: frozenset[int]
-    wordy: bool
+    has_ordinary_word: bool
     lowered: str
 
     @property
     def words(self) -> list[str]:
         return [bare(self.text[a:b]) or self.text[a:b] for a, b in pairwise(self.cuts)]
 
-    def explains(self, start: int, end: int) -> bool:
-        """Whether a word's capitals follow from ALL_CAPS, camelCase or Title Case."""
+    def explains_capitals(self, start: int, end: int) -> bool:
+        """Whether the capitals in one word follow from ALL_CAPS, camelCase or Title Case."""
         if end - start == 1 and end in self.humps:
             return False  # a prefix, as in `MOhm`
         titled = start in self.humps or not any(self.text[at].islower() for at in self.cuts[:-1])
-        return self.wordy and (self.text.isupper() or (titled and self.text[start:end].istitle()))
+        return self.has_ordinary_word and (
+            self.text.isupper() or (titled and self.text[start:end].istitle())
+        )
 
 
 @lru_cache(maxsize=4096)
-def _read(name: str) -> _Name:
-    plain = unicodedata.normalize("NFC", name.translate(_NARROW))
+def _parse(name: str) -> _Name:
+    plain = unicodedata.normalize("NFC", name.translate(NARROW))
     spaced = " ".join(plain.replace("_", " ").split())
-    text, cuts, humps, wordy = "", [0], set(), False
+    text, cuts, humps, has_ordinary_word = "", [0], set(), False
     for run in (run for part in _SEPARATOR.split(spaced) for run in _RUN.findall(part)):
         for number, word in enumerate(_camel_words(run)):
             if number:
                 humps.add(len(text))
             text += word
             cuts.append(len(text))
-            wordy = wordy or _is_ordinary(word)
+            has_ordinary_word = has_ordinary_word or _is_ordinary(word)
     lowered = text.lower().replace("\u03c2", "\u03c3")  # Greek's final sigma
-    return _Name(text, tuple(cuts), frozenset(humps), wordy, lowered)
+    return _Name(text, tuple(cuts), frozenset(humps), has_ordinary_word, lowered)
 
 
 def _camel_words(run: str) -> list[str]:
-    """`parseHTMLFile` is three words, but a symbol such as `kWh` or `MeV` stays one."""
+    """Split at capitals: `parseHTMLFile` is three words, but a symbol such as `kWh` stays one."""
     humps = [
         at
         for at in range(1, len(run))
@@ -151,10 +146,11 @@ def _camel_words(run: str) -> list[str]:
 
 
 def _shared_cuts(one: _Name, other: _Name) -> tuple[int, ...] | None:
-    """The word boundaries, if they agree: `not able` is not `notable`.
+    """Return the word boundaries if both names agree on them: `not able` is not `notable`.
 
-    Only a capital may go unmatched, and only between longer parts, as in `PayPal` and `paypal`.
-    A negation always stays a word of its own, so `NotAble` is not `notable` either.
+    One name may have a boundary that the other lacks if it is just a capital between two longer
+    parts, as in `PayPal` and `paypal`. That does not hold next to a negation, so `NotAble` is not
+    `notable` either.
     """
     if one.cuts == other.cuts:
         return one.cuts
@@ -165,8 +161,8 @@ def _shared_cuts(one: _Name, other: _Name) -> tuple[int, ...] | None:
     return camel.cuts if min(map(len, parts)) > 1 and _NEGATIONS.isdisjoint(parts) else None
 
 
-def _is_style(one: _Name, other: _Name, start: int, end: int, among: Collection[str]) -> bool:
-    """Whether the two names' case in one word is known to make no difference."""
+def _is_only_style(one: _Name, other: _Name, start: int, end: int, among: Collection[str]) -> bool:
+    """Whether the word from `start` to `end` means the same in both names' letter case."""
     a, b = one.text[start:end], other.text[start:end]
     if a == b:
         return True
@@ -177,13 +173,17 @@ def _is_style(one: _Name, other: _Name, start: int, end: int, among: Collection[
     if one.text[:start][-1:].isdigit():
         return False  # a unit, as in `1M`
     one_is_small = a.islower() or b.islower()
-    if len(a) == 2 and _has_vowel(a):  # `No` is `NO` beside `YES`, but `Co` alone is not `CO`
-        return one_is_small or one.wordy or any(_read(name).wordy for name in among)
+    if len(a) == 2 and _has_vowel(a):  # `No` matches `NO` beside `YES`; `Co` is not `CO`
+        return (
+            one_is_small
+            or one.has_ordinary_word
+            or any(_parse(name).has_ordinary_word for name in among)
+        )
     # What is left is a single letter, or an abbreviation such as `kg`.
     if not one_is_small or _SIGN.search(one.text):
         return False  # `Mb` and `MB`, or a code such as `HH:mm`
     capitals = other if a.islower() else one
-    if capitals.explains(start, end):
+    if capitals.explains_capitals(start, end):
         return True
     length = len(a) + one.text[end : end + 1].isdigit()
     milli_or_mega = length == 2 and a[0] in "mM\u043c\u041c"
@@ -195,6 +195,7 @@ def _has_usual_case(word: str) -> bool:
 
 
 def _is_ordinary(word: str) -> bool:
+    """Whether a word looks like a dictionary word, and not like a symbol or an abbreviation."""
     return len(word) > 2 and _has_vowel(word) and (word[1:].islower() or word.isupper())
 
 
@@ -203,9 +204,19 @@ def _has_vowel(word: str) -> bool:
 
 
 def near(name: str, known: Iterable[str], most: int = 3, cutoff: float = 0.6) -> list[str]:
-    """The nearest first."""
+    """Return the known names that are most similar to `name`, best first, ignoring case.
+
+    `cutoff` is the least similarity that counts, from 0 (anything) to 1 (the same name).
+    """
+    from rapidfuzz import fuzz, process  # slow to import, and valid contracts never need it
+
     by_lower = {other.lower(): other for other in known}
-    return [by_lower[n] for n in difflib.get_close_matches(name.lower(), by_lower, most, cutoff)]
+    # Sorting breaks ties the same way whatever the order of `known` is.
+    ordered = sorted(by_lower, reverse=True)
+    found = process.extract(
+        name.lower(), ordered, scorer=fuzz.ratio, limit=most, score_cutoff=100 * cutoff
+    )
+    return [by_lower[lowered] for lowered, _, _ in found]
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -213,14 +224,16 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def closest(value: object, options: Sequence[T], most: int) -> list[T]:
-    """The options that share most with a value, in their own order, so that none is put first.
+    """Pick the `most` options that have the most letter pairs in common with a value.
 
-    Unlike `near` it always fills the list, and it finds `total_revenue_eur` for `revenue`.
+    This is for shortening a long list in a prompt. Unlike `near`, it always fills the list, and it
+    finds `total_revenue_eur` for `revenue`. The options keep their order, so that the list does not
+    suggest an answer.
     """
-    own = _letter_pairs(str(value)[:_MAX_NAME])
+    own = _letter_pairs(str(value)[:MAX_NAME])
 
     def likeness(index: int) -> float:
-        other = _letter_pairs(str(options[index])[:_MAX_NAME])
+        other = _letter_pairs(str(options[index])[:MAX_NAME])
         shared = len(own & other)
         return shared / min(len(own), len(other)) + shared / len(own | other)
 
@@ -233,7 +246,7 @@ def _letter_pairs(name: str) -> frozenset[tuple[str, str]]:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a message: "; did you mean X?", or nothing."""
+    """Return "; did you mean X?" for the end of a message, or "" if no known name is close."""
     close = nearest(name, known)
     return "" if close is None else f"; did you mean {close}?"
 

@@ -1,104 +1,222 @@
-"""The words of dates and times in every language that Babel's CLDR data has."""
+"""Normalizing text and splitting it into words. Use these functions, and do not write another.
+
+The normalizers are listed from the one that changes least to the one that changes most:
+
+    plain("Größe １２")       "Größe 12"     ASCII digits and signs
+    caseless("Größe １２")    "grösse 12"    also without capitals
+    fold("Größe-１２")        "grosse 12"    also without accents and hyphens
+    bare("Größe-12")          "grosse12"     only the letters and digits
+
+`fold_name` is the cautious variant for looking up identifiers, and `Text` is the variant for
+searching, which keeps track of positions. `words` splits running text, `exact_words` does so
+without cutting codes apart, and `name_words` splits an identifier.
+"""  # noqa: RUF002
 
 import re
+import tomllib
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator
-from functools import cache
-from typing import Any, Literal, NamedTuple
+from collections.abc import Collection, Hashable, Iterable
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from .locales import own_data
-from .normalize import plain
+T = TypeVar("T")
+Span = tuple[int, int]
 
-Phrase = tuple[str, ...]
+WORDS: dict[str, Any] = tomllib.loads((files(__package__) / "word_lists.toml").read_text("utf-8"))
 
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u30fa\u30fc\u3400-\u9fff"
+"""The scripts that put no spaces between words (Thai, Lao, Burmese, Khmer, Chinese and Japanese),
+as ranges for a character class."""
+HANGUL = "\uac00-\ud7af"
+_INDIC = "\u0900-\u0963\u0970-\u0dff"
+LETTER = rf"(?:[^\W\d_]|[{_INDIC}])"
+"""A pattern for one letter. It includes the Indic vowel signs, which `re` does not count."""
 
-class Meaning(NamedTuple):
-    kind: Literal["month", "weekday", "half", "filler"]
-    value: int = 0
-    """A month from 1, a weekday from 0 for Monday, or the hour at which a half day begins."""
+MAX_NAME = 1000
+"""A name that is this long or longer is only ever compared exactly."""
+_MAX_VALUE = 120  # no date or number is written with more characters
 
-
-FILLER = Meaning("filler")
-
-# CLDR's patterns, as Babel has them, leave out ordinal endings and the words before a day or hour.
-_FILLERS = {
-    "en": "st nd rd th of the on at",
-    "de": "den am um uhr",
-    "fr": "er le à",
-    "es": "º el del a la las",
-    "pt": "º às",
-    "it": "º il alle ore",
-    "nl": "om uur",
-    "ru": "года в",
-    "uk": "року о",  # noqa: RUF001
-    "pl": "r roku o",
-    "sv": "den kl",
-    "vi": "ngày năm lúc",
-    "zh": "号 號",
+NARROW = {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
+"""A table for `str.translate` from the full-width forms of ASCII characters to ASCII."""
+_DIRECTION_MARKS = [0x061C, 0x200E, 0x200F, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+# NFKC would do most of this, but it would also turn 2² into 22.
+_PLAIN: dict[int, str | None] = {
+    **NARROW,
+    **dict.fromkeys(_DIRECTION_MARKS),
+    **dict.fromkeys([0x00A0, 0x2007, 0x2009, 0x202F], "\u00a0"),
+    **dict.fromkeys([0x2019, 0x02BC], "'"),
+    0x2212: "-",
+    0x060C: ",",
+    0x3000: " ",
 }
-# Han and kana are written without spaces, so each character is a word. Other scripts' vowel signs
-# are no letters to `re`, which is why a word is whatever is not something else.
-_WORD = re.compile(
-    r"[0-9]+|[\u3040-\u30ff\u3400-\u9fff]|[^\s!-@\[-`{-~\u2010-\u206f\u3000-\u9fff]+"
+_OTHER_DIGIT = re.compile(r"[^\D0-9]")
+_ACCENT = re.compile("[\u0300-\u036f]")
+# Writers may or may not type these: vowel points, the Arabic tatweel and invisible word breaks.
+_OPTIONAL_MARK = re.compile(
+    "[\u00ad\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u093c\u200b-\u200d]"
+)
+_HALF_WIDTH_KANA = re.compile("[\uff66-\uff9f]+")
+
+_SIGNS_IN_NAME = r"(?:[+#]++(?!\w))?"  # as in C++ and C#
+WORD = re.compile(
+    rf"[{UNSPACED}{HANGUL}]|\d+|(?:[^\W\d_{UNSPACED}{HANGUL}]|[{_INDIC}])+{_SIGNS_IN_NAME}"
+)
+"""Matches one word, as `words` defines it."""
+_BY_CHARACTER = "\u0e00-\u0e7f\u3041-\u30fa\u3400-\u9fff"  # Thai, kana and Chinese characters
+_EXACT_WORD = re.compile(
+    rf"[{_BY_CHARACTER}]|(?:(?<!\w)-(?=[0-9]))?[^\W_{_BY_CHARACTER}]+{_SIGNS_IN_NAME}"
+)
+_NAME_WORD = re.compile(r"[A-Z]?[^\W_A-Z]+|[A-Z]+(?![^\W_A-Z])")
+HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+"""Matches between the words of camelCase, for text that mixes identifiers with prose."""
+_NEGATION = re.compile(
+    rf"\b(?:{'|'.join(WORDS['negations'])})\b|{'|'.join(WORDS['unspaced_negations'])}"
 )
 
 
-def words(text: str) -> Iterator[re.Match[str]]:
-    """The words and the runs of digits in a `plain` text."""
-    return _WORD.finditer(text)
+def plain(text: str) -> str:
+    """Return the text with ASCII digits and signs, and with one kind of non-breaking space."""
+    if text.isascii():
+        return text
+    text = unicodedata.normalize("NFC", text).translate(_PLAIN)
+    return _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text)
 
 
-def between_words(text: str) -> list[str]:
-    return _WORD.split(text)
+def plain_value(text: str) -> str:
+    """Apply `plain` to a text that should be one number, date or time.
+
+    Returns "" if the text is too long for that, has no digits, or mixes two scripts' digits.
+    """
+    if len(text) > _MAX_VALUE:
+        return ""
+    zeros = {ord(char) - int(char) for char in text if char.isdecimal()}
+    return plain(text).strip() if len(zeros) == 1 else ""
 
 
-def key(word: str) -> str:
-    """A word as the vocabulary has it: people leave out capitals and accents."""
-    if word.isascii():
-        return word.lower().lstrip("0") or "0"
-    bare = unicodedata.normalize("NFD", word.upper().casefold())
-    return re.sub("[\u0300-\u036f]", "", bare)
+def caseless(text: str) -> str:
+    """Return the text without capitals, ligatures and full-width forms. Accents stay."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
-@cache
-def vocabulary() -> dict[Phrase, dict[Meaning, set[str]]]:
-    """What each phrase can mean, and in which languages."""
-    from babel import localedata
-
-    found: dict[Phrase, dict[Meaning, set[str]]] = defaultdict(lambda: defaultdict(set))
-
-    def add(language: str, name: str, meaning: Meaning) -> None:
-        phrase = tuple(key(word[0]) for word in words(plain(name)))
-        if not all(word.isdigit() for word in phrase):
-            found[phrase][meaning].add(language)
-
-    for locale in localedata.locale_identifiers():
-        for name, meaning in set(_names(own_data(locale))):
-            add(locale.partition("_")[0], name, meaning)
-    for language, fillers in _FILLERS.items():
-        for filler in fillers.split():
-            add(language, filler, FILLER)
-    return dict(found)
+def unaccented(text: str) -> str:
+    """Return the text without capitals and without Latin, Greek or Cyrillic accents."""
+    return _ACCENT.sub("", unicodedata.normalize("NFD", text.upper().casefold()))
 
 
-def _names(data: dict[str, Any]) -> Iterator[tuple[str, Meaning]]:
-    for number, name in _spelled(data.get("months")):
-        yield name, Meaning("month", number)
-    for number, name in _spelled(data.get("days")):
-        yield name, Meaning("weekday", number)
-    for period, name in _spelled(data.get("day_periods")):
-        if period in ("am", "pm"):
-            yield name, Meaning("half", 12 * (period == "pm"))
-    for pattern in data.get("date_formats", {}).values():
-        for quoted, bare in re.findall(r"'(.*?)'|([^A-Za-z']+)", getattr(pattern, "pattern", "")):
-            for word in words(plain(quoted or bare)):
-                yield word[0], FILLER
+def fold(text: str) -> str:
+    """Return a word or phrase as `Text.folded` would spell it, with hyphens turned into spaces."""
+    return " ".join(Text.of(text).folded.replace("-", " ").split())
 
 
-def _spelled(contexts: dict[str, Any] | None) -> Iterator[tuple[Any, str]]:
-    """The full and the abbreviated names. What is not a dict refers to another of them."""
-    for widths in (contexts or {}).values():
-        for width in ("wide", "abbreviated"):
-            if isinstance(widths, dict) and isinstance(names := widths.get(width), dict):
-                yield from ((at, name) for at, name in names.items() if isinstance(name, str))
+def fold_name(name: str) -> str:
+    """Return a name without case and spacing, so that "In Progress" matches "in_progress".
+
+    Accents stay. A hyphen counts as a space only between two letters, because anywhere else it may
+    be a minus sign, a range or part of a grade such as "A-".
+    """
+    text = name.casefold()
+    if "-" in text:
+        text = "".join(" " if _joins_words(text, at) else char for at, char in enumerate(text))
+    return " ".join(text.replace("_", " ").split())
+
+
+def _joins_words(text: str, at: int) -> bool:
+    return text[at] == "-" and text[at - 1 : at].isalpha() and text[at + 1 : at + 2].isalpha()
+
+
+def bare(name: str) -> str:
+    """Return only the letters and digits of a name, without case or accents.
+
+    Different names can look alike this way ("not able" and "notable"). Use it to find candidates,
+    and use `spelling.respells` before you replace one name with another.
+    """
+    return _bare(name) if len(name) < MAX_NAME else name
+
+
+@lru_cache(maxsize=4096)
+def _bare(name: str) -> str:
+    letters = unaccented(unicodedata.normalize("NFKD", name))
+    return "".join(char for char in letters if unicodedata.category(char)[0] in "LMN")
+
+
+def words(text: str) -> list[str]:
+    """Split a text into runs of letters and runs of digits.
+
+    In Korean and in scripts without spaces, each character counts as a word.
+    """
+    return WORD.findall(text)
+
+
+def exact_words(text: str) -> list[str]:
+    """Split a text like `words`, but keep "A4" in one piece and keep the sign of "-5"."""
+    return _EXACT_WORD.findall(text)
+
+
+def name_words(name: str) -> list[str]:
+    """Split an identifier such as `dueDate` or `due_date` into lower-case words."""
+    return [word.lower() for word in _NAME_WORD.findall(name)]
+
+
+def is_negated(folded: str) -> bool:
+    """Whether a folded text contains a word such as "not" or "without"."""
+    return bool(_NEGATION.search(folded))
+
+
+def only(readings: Collection[T]) -> T | None:
+    """Return the single item of a collection, or None if it has several items or none."""
+    return next(iter(readings)) if len(readings) == 1 else None
+
+
+class Mention(NamedTuple):
+    """A number, date or time found in a `Text`. A "code" is digits in a name, such as INV-204."""
+
+    kind: Literal["number", "code", "date", "time", "offset"]
+    start: int
+    end: int
+    values: frozenset[Hashable]
+    """The values that it may stand for. This is empty if it is too unclear to support any."""
+    weak: bool = False
+    """True if it may be something else altogether, as French "un" may be the article."""
+    shared: bool = False
+    """True if the same characters may be another mention too: "15h" is a time or 15 hours."""
+
+
+class Text(NamedTuple):
+    """A text prepared for searching.
+
+    `cased` keeps capitals and accents, and `folded` has neither. The two have the same length, so
+    a position in one is also valid in the other.
+    """
+
+    cased: str
+    folded: str
+    locale: str | None
+
+    @classmethod
+    def of(cls, text: str, locale: str | None = None) -> "Text":
+        if text.isascii():
+            return cls(text, text.lower(), locale)
+        text = _HALF_WIDTH_KANA.sub(lambda kana: unicodedata.normalize("NFKC", kana[0]), text)
+        text = _OPTIONAL_MARK.sub("", plain(text)).replace("ß", "ss")
+        return cls(text, text.translate({ord(c): _fold_character(c) for c in set(text)}), locale)
+
+    def without(self, found: Iterable[Mention]) -> "Text":
+        """Return a copy in which the mentions are overwritten with NUL, so no position moves."""
+        spans = sorted((mention.start, mention.end) for mention in found)
+        return Text(_blanked(self.cased, spans), _blanked(self.folded, spans), self.locale)
+
+
+def _fold_character(char: str) -> str:
+    if char < "\u0700" or "\u1e00" <= char < "\u2000":
+        char = unicodedata.normalize("NFD", char)[0]
+    return char.upper()[0].lower()[0]
+
+
+def _blanked(text: str, spans: list[Span]) -> str:
+    pieces, at = [], 0
+    for start, end in spans:
+        if end > at:
+            pieces += [text[at:start], "\0" * (end - max(start, at))]
+            at = end
+    return "".join([*pieces, text[at:]])

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ....schemas.identity import fold
 from ....schemas.issue import UNRESOLVED
 from ....schemas.json.pointer import covered, covers, get, parent
 from ....schemas.json.values import MISSING, Json, same
 from ....schemas.text.parts import Part, find_part, spliced
 from ....schemas.text.spelling import respells
+from ....schemas.text.words import fold_name
 from .fix import FixContext
 
 Found = Iterator[tuple[str, Json]]
@@ -23,8 +23,8 @@ def only_match(value: Json, table: Mapping[str, Json]) -> Json:
     if value in table:
         match = table[value]
     else:
-        folded = fold(value)
-        alike = [name for name in table if fold(name) == folded]
+        folded = fold_name(value)
+        alike = [name for name in table if fold_name(name) == folded]
         if not any(respells(value, name, table) for name in alike):
             return MISSING
         match = table[alike[0]]

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from ....schemas.identity import fold
 from ....schemas.json.pointer import child, get, leaves, lineage, members, names, parent, split
 from ....schemas.json.values import MISSING, Json
-from ..framing.prose import name_words
+from ....schemas.text.words import fold_name, name_words
 from .fix import FixContext
 from .stated import Statements
 
@@ -29,11 +28,11 @@ def defaults(site: FixContext) -> Iterator[tuple[str, Json]]:
     if not found:
         return
     strays = _stray_keys(site)
-    folded = {fold(key) for keys in strays.values() for key in keys}
+    folded = {fold_name(key) for keys in strays.values() for key in keys}
 
     @cache
     def among_strays(key: str) -> bool:
-        return any(fold(key) in stray for stray in folded)
+        return any(fold_name(key) in stray for stray in folded)
 
     @cache
     def in_texts(key: str, holder: str, deep: bool) -> bool:

@@ -14,28 +14,17 @@ from itertools import islice
 
 from ....schemas.json.pointer import child, covers, get, leaves, lineage, members, parent, split
 from ....schemas.json.values import Json, dumps, is_number, same
-from ....schemas.text.mentions import Mention
-from ....schemas.text.mentions.languages import languages_of
-from ....schemas.text.mentions.names import names_of_kind, things_called
-from ....schemas.text.mentions.units import differ, units_after, units_named
-from ...guards.claims import claim_of
-from ...guards.passage import Passage, Span
+from ....schemas.text.claims import claim_of
+from ....schemas.text.codes import codes_for, names_of_kind, units_after, units_differ, units_named
+from ....schemas.text.passage import Passage, passage_cache
+from ....schemas.text.words import WORDS, Mention, Span, is_negated, name_words
 from ..framing import dropped_text
-from ..framing.prose import name_words
 from .fix import FixContext
 
 # More text than this is not read, and so it blocks every default.
 _MAX_CHARACTERS, _MAX_NUMBERS, _MAX_TEXTS = 100_000, 1000, 1000
 _MAX_FIGURES = 200  # how many of the contract's figures may explain one in a text
 
-_NEGATION = re.compile(
-    r"""\b(?:
-        not | no | never | without | except | but | instead | other[ ]than | rather[ ]than | \w+n't
-      | nicht | kein\w* | ohne | ausser | statt | pas | sans | sauf | sin | excepto | nao | sem
-      | non | senza | niet | geen | nie | не | без | кроме
-    )\b | [不别非] | 除了 | 以外 | ない | なく | 말고 | 아니""",
-    re.VERBOSE,
-)
 _CLAUSE = re.compile(r"[^.,;!?\n\u3001\u3002]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ications?|ations?|ing|est|ie[ds]|e[drs]|ly|[sey])\Z")
 _CURRENCY_SIGN = re.compile(r"[A-Z]{0,3}+[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0]")
@@ -44,10 +33,7 @@ _ANY_ZONE = re.compile(
     rf"\b(?:(?:UTC|GMT) ?[-+]\d|{_ZONE_NAME.pattern}|[A-Z]{{1,3}}T\b|[A-Z][a-z]++[ -](?i:time)\b)"
 )
 # Codes and names that are ordinary words too. They name a thing only right after a number.
-_EVERYDAY = re.compile(
-    "a[mnst]?|be|he|i[nst]?|m[ey]|no|o[nr]|so|to|us"
-    "|all|bob|cop|cup|gel|gold|mad|marks?|mop|pen|php|real|ron|rub|sol|sum|top|try|won"
-)
+_EVERYDAY = {*WORDS["ordinary_words"]["in_prose"], *WORDS["ordinary_words"]["anywhere"]}
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +53,7 @@ class Statements:
     def __init__(self, site: FixContext) -> None:
         self._site = site
         locale = site.contract_type.locale(site.case.input.context)
-        self._read = cache(lambda text: Passage(text, locale))
+        self._read = passage_cache(locale)
         # A long list asks the same questions for each of its items.
         self._said_against = cache(lambda f: any(self._against(t, f) for t in self._said))
         self._prose = cache(self._prose_in)
@@ -112,11 +98,9 @@ class Statements:
         words = {_stem(word) for word in name_words(key) if len(word) > 3} - taken
         things: list[tuple[str, str]] = []
         if isinstance(default, str):
-            things += things_called(default) + things_called(default.partition("-")[0])
+            things += codes_for(default) + codes_for(default.partition("-")[0])
             # Codes in lower case are mostly words or units, unless the key says otherwise.
-            things += (
-                things_called(default.upper()) if re.search("(?i)currency|country", key) else []
-            )
+            things += codes_for(default.upper()) if re.search("(?i)currency|country", key) else []
         value = None if isinstance(default, dict | list) else default
         return _Field(value, frozenset(words), key, tuple(others), frozenset(things))
 
@@ -200,11 +184,11 @@ def _names_another(passage: Passage, field: _Field) -> bool:
         return True
     if not isinstance(field.default, str) or not (unit := units_named(field.default, ["en"])):
         return False
-    folded, languages = passage.text.folded, languages_of(passage.text)
+    folded, languages = passage.text.folded, passage.languages
     named = [units_after(folded, number.end, languages) for number in passage.of_kind("number")]
     named += [units_named(word, languages) for word in set(passage.words) if len(word) > 4]
     named += [units_named(sign, languages) for sign in re.findall(r"°\w", folded)]
-    return any(differ(unit, other) for other in named)
+    return any(units_differ(unit, other) for other in named)
 
 
 def _has_another_like(passage: Passage, field: _Field) -> bool:
@@ -235,7 +219,8 @@ def _is_negated(passage: Passage, spans: set[Span]) -> bool:
     """Whether the default is named in a clause such as "not in euros"."""
     starts = {start for start, _ in spans}
     return any(
-        _NEGATION.search(clause[0]) and not starts.isdisjoint(range(*clause.span()))
+        (is_negated(clause[0]) or re.search(r"\bbut\b", clause[0]))
+        and not starts.isdisjoint(range(*clause.span()))
         for clause in (_CLAUSE.finditer(passage.text.folded) if starts else ())
     )
 
@@ -245,7 +230,7 @@ def _spells(passage: Passage, name: str) -> bool:
     if name.isascii() and len(name) < 3:
         whole = rf"(?<![A-Za-z0-9']){re.escape(name)}(?![A-Za-z0-9'])"
         starts = {found.start() for found in re.finditer(whole, passage.text.cased)}
-        return bool(starts & _after_numbers(passage) if _EVERYDAY.fullmatch(name) else starts)
+        return bool(starts & _after_numbers(passage) if name in _EVERYDAY else starts)
     spaced = _name(" ".join(name_words(name)))
     return bool(spaced.words) and (
         _stems(spaced) <= _stems(passage) or bool(_quoted(passage, spaced))
@@ -289,7 +274,7 @@ def _things(passage: Passage, field: _Field) -> Iterator[tuple[Span, bool]]:
 
 def _named(passage: Passage, kind: str) -> dict[Span, set[str]]:
     """The places that name a thing of this kind, each with the codes that it may mean."""
-    languages, cased = languages_of(passage.text), passage.text.cased
+    languages, cased = passage.languages, passage.text.cased
     found: dict[Span, set[str]] = defaultdict(set)
     for sign in _CURRENCY_SIGN.finditer(cased) if kind == "currency" else ():
         found[sign.span()] |= names_of_kind(kind, languages).get(sign[0], set())
@@ -322,9 +307,9 @@ def _index(
     for name, codes in names_of_kind(kind, languages).items():
         read = Passage(name, None)
         letters = read.letters
-        tiny_word = len(name) < 3 and _EVERYDAY.fullmatch(name)  # "or" is French for a currency
+        tiny_word = len(name) < 3 and name in _EVERYDAY  # "or" is French for a currency
         if letters and not tiny_word and not _CURRENCY_SIGN.search(name):
             shortest = 2 if not letters.isascii() else 3 if name in english else 5
-            is_clear = len(letters) >= shortest and not _EVERYDAY.fullmatch(letters)
+            is_clear = len(letters) >= shortest and letters not in _EVERYDAY
             index[letters[:3]].append((read, codes, is_clear))
     return index

@@ -9,7 +9,10 @@ import pytest
 from babel.dates import format_date
 from babel.numbers import format_decimal
 
-from micropatch.schemas.text import locale_fault, read_date, read_datetime, read_number, read_time
+from micropatch.schemas.text import locale_fault
+from micropatch.schemas.text.dates import read_date
+from micropatch.schemas.text.numbers import read_number
+from micropatch.schemas.text.times import read_datetime, read_time
 
 LOCALES = (  # noqa: SIM905
     "en_US en_GB en_IN de_DE de_CH de_AT fr_FR fr_CA es_ES es_MX pt_BR it_IT nl_NL sv_SE fi_FI "
@@ -188,7 +191,8 @@ def test_a_locale_must_be_known():
 def test_locale_data_is_not_loaded_until_a_text_needs_it():
     program = """
 import sys
-from micropatch.schemas.text import read_date, read_number
+from micropatch.schemas.text.dates import read_date
+from micropatch.schemas.text.numbers import read_number
 assert read_number("12,480.75", "de_DE") and read_date("25/03/2027", "de_DE")
 assert not read_date("tomorrow", None) and "babel" not in sys.modules
 """

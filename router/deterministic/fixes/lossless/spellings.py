@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from .....schemas import text as written
 from .....schemas.issue import Issue
 from .....schemas.json.values import MISSING, Json, Number, parse, parse_trusted, show
 from .....schemas.json_schema.schema_index import Outline
 from .....schemas.outcome import Reason
+from .....schemas.text.dates import read_date
+from .....schemas.text.numbers import read_number
 from .....schemas.text.spelling import only_name
+from .....schemas.text.times import read_datetime, read_time
 from ...framing import frame
 from ..casts import cast_of
 from ..declared import option_of
@@ -94,7 +96,7 @@ def _among(run: list[str], parts: list[str]) -> bool:
 def written_number(spot: Candidate) -> Iterator[Json]:
     if not (spot.place.types & {"integer", "number"} and _has_digits(spot.value)):
         return
-    if (number := written.read_number(spot.value, _locale(spot))) is not None:
+    if (number := read_number(spot.value, _locale(spot))) is not None:
         text = f"{number:f}"
         whole = "." not in text or ("number" not in spot.place.types and number == int(number))
         yield int(number) if whole else Number(text)
@@ -104,23 +106,23 @@ def written_date(spot: Candidate) -> Iterator[Json]:
     for name in dict.fromkeys(spot.place.keywords("format")) if _has_digits(spot.value) else ():
         found: object = None
         if name == "date":
-            found = written.read_date(spot.value, _locale(spot))
+            found = read_date(spot.value, _locale(spot))
         elif name in ("date-time", "iso-date-time"):
             found = _date_and_time(spot, needs_offset=name == "date-time")
         elif name in ("time", "iso-time"):
-            found = written.read_time(spot.value, _locale(spot))
+            found = read_time(spot.value, _locale(spot))
         if found is not None:
             yield str(found)
 
 
 def _date_and_time(spot: Candidate, *, needs_offset: bool) -> str | None:
     if not (compact := _COMPACT.fullmatch(spot.value.strip())):
-        return written.read_datetime(spot.value, _locale(spot))
+        return read_datetime(spot.value, _locale(spot))
     year, month, day, hour, minute, second, fraction, zone = compact.groups("")
     text = f"{year}-{month}-{day}T{hour}:{minute}:{second or '00'}{fraction}"
     if zone or needs_offset:
-        return written.read_datetime(text + zone, _locale(spot))
-    return text if written.read_datetime(f"{text}Z", _locale(spot)) else None
+        return read_datetime(text + zone, _locale(spot))
+    return text if read_datetime(f"{text}Z", _locale(spot)) else None
 
 
 def _has_digits(value: Json) -> bool:

@@ -1,0 +1,265 @@
+"""Whether a text states a value, however each of them is written.
+
+`claim_of` turns a value into a `Claim`, whose `found_in` lists the places where a passage states
+it. So 12 is found in "a dozen", "2027-03-04" in "4 March 2027", and "DE" in "Germany". The guards
+use this to look for a model's value in the request, and the `default` fix to look for any other.
+"""
+
+import re
+from collections.abc import Callable, Hashable, Iterator
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple
+
+from ..json.values import Json, exactly, is_number
+from .codes import (
+    converted_duration,
+    currency_beside,
+    currency_named,
+    currency_words,
+    is_currency,
+    other_names,
+    units_after,
+    units_differ,
+    units_named,
+)
+from .dates import DateParts, date_parts, find_month
+from .locales import own_language
+from .passage import Passage
+from .words import HANGUL, UNSPACED, WORDS, Mention, Span, name_words
+
+_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
+_MONTH = re.compile(r"((?:19|20)[0-9]{2})-(0[1-9]|1[0-2])")
+_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": "Oe", "Ü": "Ue"})
+_LINK = re.compile(r"https?://(?:www\.)?(\S{4,2000}?)/?")
+_TIME_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/(\w+)")
+_LONGEST_AMOUNT = 60
+_EXACT_WORD = re.compile(r"[\d@/\\]|\w\.\w\w|^[.~*]|\*$")
+_UNSPACED_PAIR = re.compile(f"(?=([{UNSPACED}{HANGUL}]{{2}}))")
+_NOT_UNITS = {*WORDS["ordinary_words"]["in_keys"], *WORDS["ordinary_words"]["anywhere"]}
+_UNIT_AND_JOINER = re.compile(r" ?[^\W\d]{1,12},?(?: [^\W\d]{1,3})? ?")
+
+_Amount = tuple[Mention, frozenset[str]]  # a number, and the units that may follow it
+
+
+class Claim(NamedTuple):
+    kind: str
+    """One of "number", "date", "time", "month" and "text"."""
+    fact: Hashable
+    """The value in a normal form, which is equal for two spellings of the same value."""
+    found_in: Callable[[Passage], list[Span]]
+
+
+def claim_of(value: Json, read: Callable[[str], Passage], *, sure: bool = False) -> Claim | None:
+    """Return the claim that a number or a string makes, or None for any other value.
+
+    `read` makes a `Passage` of a string. With `sure`, words that may not be numbers at all, such as
+    French "un", do not count as stating a number.
+    """
+    if is_number(value):
+        return _number_claim(exactly(value), sure)
+    if not isinstance(value, str):
+        return None
+    own = read(value)
+    if _PLAIN_NUMBER.fullmatch(value):
+        number = _number_claim(Decimal(value), sure)
+        return number._replace(
+            found_in=lambda p: _not_in_codes(number.found_in(p), p) or p.quotes(own)
+        )
+    if month := _MONTH.fullmatch(value):
+        both = int(month[1]), int(month[2])
+        return Claim("month", both, lambda passage: list(find_month(passage.text, *both)))
+    if (
+        len(value) <= _LONGEST_AMOUNT
+        and re.search(r"\d", value)
+        and (moment := _date_or_time_claim(own))
+    ):
+        return moment
+    return Claim("text", own.letters, lambda passage: _find_text(passage, own))
+
+
+def _number_claim(number: Decimal, sure: bool) -> Claim:
+    def found_in(passage: Passage) -> list[Span]:
+        return [(m.start, m.end) for m in passage.numbers.get(number, ()) if not (sure and m.weak)]
+
+    return Claim("number", number, found_in)
+
+
+def _not_in_codes(spans: list[Span], passage: Passage) -> list[Span]:
+    """Leave out digits that are joined to more digits: the string "882" is not in "882-134"."""
+    text = passage.text.folded
+    return [
+        (start, end)
+        for start, end in spans
+        if not re.match(r"\d-", text[max(start - 2, 0) : start])
+        and not re.match(r"-\d", text[end : end + 2])
+    ]
+
+
+def _date_or_time_claim(own: Passage) -> Claim | None:
+    """Return the claim of a value that is a date, a time or both, and otherwise None.
+
+    If the value has an offset from UTC, a passage must state that offset too.
+    """
+    dated = [m for m in own.of_kind("date") if not m.shared]
+    timed = [m for m in own.of_kind("time") if not m.weak]
+    rest = own.text.without([*timed, *own.of_kind("date", "offset")])
+    if (
+        len(dated) > 1
+        or len(timed) > 1
+        or not (dated or timed)
+        or re.search(r"[^\Wt]", rest.folded)
+    ):
+        return None
+    day = None
+    for parts in dated[0].values if dated else ():
+        if isinstance(parts, DateParts) and parts.year:
+            day = date(parts.year, parts.month, parts.day)
+    if dated and day is None:
+        return None
+    clock, offset = own.values("time"), own.values("offset")
+
+    def found_in(passage: Passage) -> list[Span]:
+        times = [m for m in passage.of_kind("time") if m.values & clock]
+        days = [m for m in passage.of_kind("date") if day and passage.states_day(m, day)]
+        if (day and not days) or not offset <= passage.values("offset"):
+            return []
+        return [(m.start, m.end) for m in (times if clock else days)]
+
+    return Claim("date" if day else "time", (day, *clock), found_in)
+
+
+def _find_text(passage: Passage, own: Passage) -> list[Span]:
+    """Find a string, another spelling of it, or else each of its parts between commas.
+
+    The last is how "Paris, France" is found in "Paris in France".
+    """
+    if spans := passage.quotes(own):
+        return spans
+    if own.text.cased == passage.text.cased:
+        return [(0, len(own.text.cased))]
+    if spans := [
+        span
+        for form in _other_spellings(own, passage)
+        for span in _find_name_or_sign(passage, own.read(form))
+    ]:
+        return spans
+    parts = own.text.cased.split(", ")
+    found = [_find_text(passage, own.read(part)) for part in parts] if 1 < len(parts) <= 8 else []
+    return min(found, key=len, default=[])
+
+
+def _other_spellings(own: Passage, passage: Passage) -> Iterator[str]:
+    """Yield other ways to write the same thing, such as "Germany" for DE and 0049 for +49."""
+    text = own.text.cased
+    if link := _LINK.fullmatch(text):
+        yield from (link[1], f"www.{link[1]}")
+    elif re.fullmatch(r"\+\d{8,15}", text):
+        yield f"00{text[1:]}"
+        yield from (f"{text[:at]}0{text[at:]}" for at in (3, 4) if "(0)" in passage.text.cased)
+    elif zone := _TIME_ZONE.fullmatch(text):
+        yield zone[1]
+    elif own.length <= 4:
+        yield from other_names(text, passage.languages)
+        yield from {text.translate(_UMLAUTS)} - {text}
+
+
+def _find_name_or_sign(passage: Passage, name: Passage) -> list[Span]:
+    """A name, or a sign such as €."""
+    if name.letters:
+        return passage.quotes(name) if len(name.letters) > 1 or not name.letters.isascii() else []
+    sign = rf"(?<![A-Za-z]){re.escape(name.text.cased)}"
+    return [found.span() for found in re.finditer(sign, passage.text.cased)]
+
+
+def is_partly_stated(own: Passage, passage: Passage) -> bool:
+    """Whether the passage has enough of the text `own`, as "in Boston" has of "Boston, MA".
+
+    The passage must have the part before the first comma, or a third of the letters. It must also
+    have every number, address and path of the text in full.
+    """
+    text, read = own.text.cased, own.read
+    if days := date_parts(text, None):  # 06-01-2023 has two readings, and either will do
+        claims = (claim_of(str(day.in_year(day.year)), read) for day in days if day.year)
+        return any(claim and claim.kind == "date" and claim.found_in(passage) for claim in claims)
+    if is_currency(text):
+        return bool(currency_words(text, passage.languages).search(passage.text.folded))
+    words = [word.strip(",;:()\"'").rstrip(".") for word in text.split()]
+    exact = (claim_of(word, read) for word in words if _EXACT_WORD.search(word))
+    if not all(claim and claim.found_in(passage) for claim in exact):
+        return False
+    if passage.quotes(read(text.partition(",")[0])):
+        return True
+    pairs = _UNSPACED_PAIR.findall(own.letters)
+    found = sum(pair in passage.letters for pair in pairs)
+    for word in own.words:
+        forms = (word, f"{word}s", word.removesuffix("s")) if len(word) > 2 else ()
+        found += len(word) * any(passage.quotes(read(form)) for form in forms)
+    return 3 * found >= len(own.letters) > 0
+
+
+def in_unit_of(claim: Claim, field: str, locale: str | None) -> Claim:
+    """Adjust a number's claim to the unit or currency that the words in `field` name.
+
+    For a field `minutes`, "2 hours" states 120 and not 2. For a field `amount_usd`, "5000 yen"
+    states nothing.
+    """
+    words = name_words(re.sub(r"\d", " ", field))
+    words = [word for word in words if len(word) > 1 and word not in _NOT_UNITS]
+    languages = ("en", own_language(locale))
+    wanted = frozenset(unit for word in words for unit in units_named(word, languages))
+    money = {code for word in words for code in currency_named(word, languages)}
+    if not (wanted or money):
+        return claim
+
+    def found_in(passage: Passage) -> list[Span]:
+        spans = set(claim.found_in(passage))
+        for span in list(spans) if money else ():
+            given = currency_beside(passage.text, *span)
+            # "pounds" in `weight_pounds` is also a currency, but "5 lbs" must still count.
+            in_unit = wanted & units_after(passage.text.folded, span[1], passage.languages)
+            spans -= {span} if given and given.isdisjoint(money) and not in_unit else set()
+        if "temperature-kelvin" in wanted:  # here 300K is a temperature, and not 300,000
+            spans = {span for span in spans if passage.text.cased[span[1] - 1] != "K"}
+            kelvin = rf"(?<![\d.,-]){re.escape(str(claim.fact))}(?= ?K\b)"
+            spans |= {found.span() for found in re.finditer(kelvin, passage.text.cased)}
+        others, sums = passage.once(_in_other_units, wanted)
+        return sorted((spans - others).union(sums.get(claim.fact, ())))
+
+    return claim._replace(found_in=found_in)
+
+
+def _in_other_units(
+    passage: Passage, wanted: frozenset[str]
+) -> tuple[set[Span], dict[Hashable, list[Span]]]:
+    """Find the amounts that are not in the `wanted` unit.
+
+    Returns their positions and, for those that can be converted, the positions by converted value.
+    """
+    others: set[Span] = set()
+    sums: dict[Hashable, list[Span]] = {}
+    for parts in _amounts_with_units(passage) if wanted else ():
+        if any(units_differ(given, wanted) for _, given in parts):
+            others |= {(number.start, number.end) for number, _ in parts}
+            sizes = [converted_duration(number.values, given, wanted) for number, given in parts]
+            if None not in sizes:
+                span = (parts[0][0].start, parts[-1][0].end)
+                sums.setdefault(sum(filter(None, sizes)), []).append(span)
+    return others, sums
+
+
+def _amounts_with_units(passage: Passage) -> Iterator[list[_Amount]]:
+    """Yield the numbers with their units, grouping those that add up: "1 hour and 30 minutes"."""
+    folded, languages = passage.text.folded, passage.languages
+    parts: list[_Amount] = []
+    for number in sorted(passage.of_kind("number"), key=lambda each: each.start):
+        given = units_after(folded, number.end, languages)
+        if parts:
+            last, unit = parts[-1]
+            gap = _UNIT_AND_JOINER.fullmatch(folded, last.end, number.start)
+            bare = not given and number.end == len(folded)  # the 30 of "2 hours 30"
+            if not (gap and unit and (bare or units_differ(unit, given))):
+                yield parts
+                parts = []
+        parts.append((number, given))
+    yield parts
