@@ -14,19 +14,21 @@ from pathlib import Path
 
 import click
 
+from support.model_server import ModelServer
+
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 BLOCK = re.compile(r"(?:^`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.M | re.S)
 PROGRESS = re.compile(r"\x1b\[\?25l.*\x1b\[2K|[^\n]*\r\x1b\[K", re.S)  # drawn, and then wiped
 
 
-def on_a_terminal(command, folder):
+def on_a_terminal(command, folder, **variables):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("MICROPATCH_")}
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     screen, device = pty.openpty()
     with subprocess.Popen(
         ["sh", "-c", command],
         cwd=folder,
-        env=environment,
+        env=environment | variables,
         stdin=subprocess.DEVNULL,
         stdout=device,
         stderr=subprocess.STDOUT,
@@ -59,10 +61,20 @@ def test_the_tutorial(tmp_path):
     assert commands[0].startswith("micropatch init")
     assert commands[-1] == "python peek.py"
 
-    # Step 4 says that the refund is accepted once its amount is the one that was asked for.
+    # Step 3 lets the reader name real models, and step 4 says that the right amount is accepted.
     app = tmp_path / "app.py"
     app.write_text(app.read_text().replace("200", "20"))
-    assert on_a_terminal("python app.py", tmp_path).startswith("Refund(order='A-17', amount=20,")
+    with ModelServer(['{"reason": "damaged"}'] * 2 + ['{"amount": 20}']) as server:
+        shown = on_a_terminal(
+            "python app.py",
+            tmp_path,
+            OPENAI_BASE_URL=server.url,
+            MICROPATCH_PATCH_MODEL="openai:small",
+            MICROPATCH_SECOND_MODEL="openai:second",
+        )
+    assert "Refund(order='A-17', amount=20, reason='damaged'" in shown
+    assert [call.model for call in server.requests] == ["small", "second", "second"]
+    assert not any("NL91" in call.prompt for call in server.requests)
 
 
 def test_changing_a_policy(tmp_path):
