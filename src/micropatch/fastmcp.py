@@ -16,25 +16,25 @@ from fastmcp.tools import FunctionTool, Tool, ToolResult
 from fastmcp.tools.tool_transform import TransformedTool
 from fastmcp.utilities.versions import VersionSpec, parse_version_key
 
+from .router.deterministic.tool_calls import ToolCall
 from .schemas.errors import ContractTypeError
-from .streams.found_tools import FoundTools, ToolSchema, plain
-from .streams.loader.definitions import field
-from .streams.tool_calls import ToolCall
-from .streams.tools import Tools
+from .streams.library.adapters import (
+    Adapter,
+    ToolSchema,
+    accepted_arguments,
+)
+from .streams.loader.tool_definitions import field
 
 __all__ = ["ToolGate"]
 
 _DOWN = "the server that has the tools cannot be reached; try again later"
-# The gate, name and arguments of a call that was accepted and is on its way under its right name.
+# Set while we dispatch an accepted call again under its corrected name, so that the gate recognizes
+# the call and does not check it twice. It holds the gate, the name and the arguments.
 _renamed: ContextVar[object] = ContextVar("micropatch_renamed", default=None)
 
 
-class ToolGate(Middleware):
+class ToolGate(Adapter, Middleware):
     """Gates the calls to a server's tools. Takes the keys of `Tools.define`, or a `Tools`."""
-
-    def __init__(self, tools: Tools | None = None, /, **keys: Any) -> None:
-        self._found: FoundTools[ToolSchema] = FoundTools(lambda schema: schema, tools, keys)
-        self._contract_types = self._found.contract_types
 
     async def on_list_tools(
         self, context: MiddlewareContext[Any], call_next: CallNext[Any, Sequence[Tool]]
@@ -55,36 +55,45 @@ class ToolGate(Middleware):
         version = _version(message)
         tool = await _tool(server, call.name, version)
         if not await _is_function(tool):
-            # A proxy remembers its backend's tools for minutes. Listing them brings it up to date.
-            is_up = await _list_afresh(server)
+            # A proxy caches its backend's tools for minutes. Listing them refreshes that cache.
+            is_up = await _refresh_tools(server)
             tool = await _tool(server, call.name, version)
             if tool is None and not is_up:
                 await self._refuse(call, _DOWN)
-        meant = None
+        corrected = None
         if tool is not None:
             call.name, offered = tool.name, {}
-        else:  # only the tools that this client can list are candidates, or named in feedback
+        # Use only the tools that this client can list, so that feedback never reveals a hidden
+        # tool.
+        else:
             offered = await _schemas([t for t in await server.list_tools() if t.name != call.name])
-            if meant := self._found.tool_for(call.name, offered):
-                tool = await _tool(server, meant, version)
-                del offered[meant]  # the list has its newest version
+            if corrected := self._gate.tool_for(call.name, offered):
+                tool = await _tool(server, corrected, version)
+                # the list has the newest version, maybe not the one requested
+                del offered[corrected]
         if tool is not None:
             offered |= await _schemas([tool])
-            if (newest := _newer_version(tool)) and not self._found.ready:
+            if (newest := _newer_version(tool)) and not self._gate.tool_set:
                 await self._refuse(call, f"only version {newest} has a known schema; call that")
-        outcome = await self._found.arepair(call, offered, "", context)
+        outcome = await self._gate.arepair(call, offered, "", context)
         if not outcome.accepted:
             raise ToolError(outcome.feedback)
-        if meant:
-            return await self._call_renamed(server, meant, plain(outcome), version)
+        if corrected:
+            return await self._call_renamed(server, corrected, accepted_arguments(outcome), version)
         if outcome.repairs:
-            context = context.copy(message=message.model_copy(update={"arguments": plain(outcome)}))
+            context = context.copy(
+                message=message.model_copy(update={"arguments": accepted_arguments(outcome)})
+            )
         return await call_next(context)
 
     async def _call_renamed(
         self, server: FastMCP[Any], name: str, arguments: dict[str, Any], version: Any
     ) -> ToolResult:
-        """Through all the middleware again, since some may allow or deny a tool by its name."""
+        """Dispatch a call under its corrected name.
+
+        It goes through all the middleware again, because some middleware allows or denies tools by
+        name.
+        """
         token = _renamed.set((self, name, deepcopy(arguments)))
         try:
             return await server.call_tool(name, arguments, version=version)
@@ -92,23 +101,23 @@ class ToolGate(Middleware):
             _renamed.reset(token)
 
     async def _check_policy(self, server: FastMCP[Any]) -> bool:
-        """False if the policy does not fit the tools because a backend is down."""
-        if self._found.checked:
+        """Check the policy against the server's tools. Return False if a backend is down."""
+        if self._gate.checked:
             return True
         tools = await server.list_tools(run_middleware=False)
-        # A server that offers a search in place of its list still serves each tool by name.
-        named = [await server.get_tool(name) for name in self._found.named]
+        # Some servers list only a search tool, but still serve the other tools by name.
+        named = [await server.get_tool(name) for name in self._gate.named_tools]
         offered = await _schemas([tool for tool in (*tools, *named) if tool])
         try:
-            await asyncio.to_thread(self._found.check, offered)
+            await asyncio.to_thread(self._gate.check, offered)
         except ContractTypeError:
-            if await _list_afresh(server):
+            if await _refresh_tools(server):
                 raise
             return False
         return True
 
     async def _refuse(self, call: ToolCall, why: str) -> NoReturn:
-        await self._found.refuse_unchecked(call, why)
+        await self._gate.refuse_unchecked(call, why)
         raise ToolError(f"Nothing was done: {why}.")
 
 
@@ -124,7 +133,9 @@ def _version(message: Any) -> VersionSpec | None:
 
 
 async def _tool(server: FastMCP[Any], name: str, version: VersionSpec | None) -> Tool | None:
-    """The tool that the server would run: of the version asked for, or an app's own."""
+    """Look up a tool as the server would: by name and version, or by the hashed name of an app's
+    tool.
+    """
     tool = await server.get_tool(name, version)
     if tool is None and (hashed := parse_hashed_backend_name(name)):
         return await server.get_tool_by_hash(*hashed, version=version)
@@ -132,7 +143,10 @@ async def _tool(server: FastMCP[Any], name: str, version: VersionSpec | None) ->
 
 
 def _newer_version(tool: Tool) -> str | None:
-    """A backend lists only a tool's newest version, and a proxy gives older ones that schema."""
+    """Return the tool's newest version, if `tool` is an older one.
+
+    A backend lists only the newest version, and a proxy wrongly gives that schema to older ones.
+    """
     listed = field(field(tool.meta, "fastmcp"), "versions") or ()
     newest: str | None = max(map(str, listed), key=parse_version_key, default=None)
     return (
@@ -140,13 +154,17 @@ def _newer_version(tool: Tool) -> str | None:
     )
 
 
-async def _list_afresh(provider: Any) -> bool:
-    """Whether every backend answered. A server's own list leaves out those that did not."""
+async def _refresh_tools(provider: Any) -> bool:
+    """List each backend's tools again, and return whether all the backends answered.
+
+    We ask them one by one, because the server's own list silently leaves out a backend that is
+    down.
+    """
     inner = getattr(provider, "_inner", None) or getattr(provider, "server", None)
-    if inner is not None:  # under a namespace, or mounted
-        return await _list_afresh(inner)
+    if inner is not None:  # a provider that wraps another, for a namespace or a mount
+        return await _refresh_tools(inner)
     if isinstance(provider, AggregateProvider):
-        return all(await asyncio.gather(*map(_list_afresh, provider.providers)))
+        return all(await asyncio.gather(*map(_refresh_tools, provider.providers)))
     try:
         await provider.list_tools()
     except Exception:
@@ -159,10 +177,10 @@ async def _schemas(tools: Sequence[Tool]) -> dict[str, ToolSchema]:
 
 
 async def _is_function(tool: Tool | None) -> bool:
-    """Whether a Python function in this process is behind the tool."""
+    """Whether the tool is implemented by a Python function in this process."""
     if isinstance(tool, TransformedTool):
         return await _is_function(tool.parent_tool)
-    if isinstance(tool, FastMCPProviderTool):  # of a mounted server
+    if isinstance(tool, FastMCPProviderTool):  # a tool of a mounted server
         version = VersionSpec(eq=tool.version) if tool.version else None
         return await _is_function(await tool._server.get_tool(tool._original_name, version))
     return isinstance(tool, FunctionTool)

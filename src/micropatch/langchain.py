@@ -1,4 +1,13 @@
-"""The gate in a LangChain agent: `create_agent(..., middleware=[ToolGate(repair=...)])`."""
+"""The gate in a LangChain agent: `create_agent(..., middleware=[ToolGate(repair=...)])`.
+
+The middleware wraps each model call. It replaces the reply's tool calls with the repaired ones, and
+answers each refused call with an error message, which stops LangChain from running it.
+
+Much of this file recovers the text that the model really wrote. LangChain completes a call that was
+cut off, and keeps the last value of a repeated key, so its parsed arguments can look valid when
+they are not. For a stream we collect the text through a callback (`_Turn`). For an OpenAI-style
+model we use a subclass that keeps the text (`_KeepsText`).
+"""
 
 import asyncio
 import json
@@ -20,98 +29,117 @@ from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from .router.deterministic.tool_calls import RepeatFinder, read_json, with_unique_ids
+from .router.deterministic.tool_calls import RepeatFinder, ToolCall, read_json
 from .schemas.errors import ContractTypeError
 from .schemas.json.values import dumps
 from .schemas.outcome import Outcome
-from .streams.found_tools import FoundTools, ToolSchema, plain
-from .streams.loader.definitions import field, qualified, tool_in
-from .streams.tool_calls import THINKING, ToolCall, finish_of, namespace_of, reason_for
-from .streams.tool_history import after_fallback, history_name
-from .streams.tools import Tools
+from .streams.library.adapters import (
+    ORIGINAL_ARGUMENTS,
+    Adapter,
+    AgentGate,
+    ToolSchema,
+    accepted_arguments,
+)
+from .streams.library.history import history_name, last_fallback, tidy_after_fallback
+from .streams.library.messages import (
+    THINKING,
+    finish_reason_for_part,
+    finish_reason_of,
+    namespace_of,
+)
+from .streams.loader.tool_definitions import field, qualified_name, tools_in
 
 __all__ = ["ToolGate"]
 
-_TEXTS = "micropatch_call_texts"  # a key of `additional_kwargs`, until the reply is gated
-_AS_WRITTEN = "micropatch_arguments"  # a key of `response_metadata`: what to show the model, by id
+# The key in `additional_kwargs` under which a reply carries its calls' text until it is gated.
+_TEXTS = "micropatch_call_texts"
 _CALL_BLOCKS = ("function_call", "tool_use", "tool_call", "invalid_tool_call")
 
 
-class ToolGate(AgentMiddleware[Any, Any]):
+class ToolGate(Adapter, AgentMiddleware[Any, Any]):
     """Gates an agent's tool calls. Takes the keys of `Tools.define`, or a `Tools`."""
 
-    def __init__(self, tools: Tools | None = None, /, **keys: Any) -> None:
-        self._found = FoundTools(_schema, tools, keys)
-        self._contract_types = self._found.contract_types
+    @staticmethod
+    def _schema_of(tool: Any) -> ToolSchema:
+        definition = convert_to_openai_tool(tool) if isinstance(tool, BaseTool) else tool
+        schema = next((schema for _, schema in tools_in(definition)), {"type": "object"})
+        by_pydantic = isinstance(tool, BaseTool) and not isinstance(tool.args_schema, dict)
+        return ToolSchema(schema, by_pydantic)
 
     def wrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
     ) -> ModelResponse:
-        turn = _Turn(request, self._found)
+        turn = _Turn(request, self._gate)
         with turn.listening():
-            response = handler(turn.followed(_for_the_model(request)))
+            response = handler(turn.track(_for_the_model(request)))
         for call in turn.calls(response):
-            turn.settle(call, self._found.repair(call, turn.offered, turn.asked, request))
-        return turn.gated(response)
+            turn.record(call, self._gate.repair(call, turn.offered, turn.user_request, request))
+        return turn.gated_response(response)
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        if self._found.checked:
-            turn = _Turn(request, self._found)
-        else:  # the first turn reads every tool's schema
-            turn = await asyncio.to_thread(_Turn, request, self._found)
+        if self._gate.checked:
+            turn = _Turn(request, self._gate)
+        else:  # the first turn reads every tool's schema, which can be slow
+            turn = await asyncio.to_thread(_Turn, request, self._gate)
         with turn.listening():
-            response = await handler(turn.followed(_for_the_model(request)))
+            response = await handler(turn.track(_for_the_model(request)))
         for call in turn.calls(response):
-            turn.settle(call, await self._found.arepair(call, turn.offered, turn.asked, request))
-        return turn.gated(response)
+            turn.record(
+                call, await self._gate.arepair(call, turn.offered, turn.user_request, request)
+            )
+        return turn.gated_response(response)
 
 
 class _Turn(BaseCallbackHandler):
-    """One reply of the model. It is a callback too, so as to hear a streamed call's own text.
+    """The state of one model call, from the request to the gated reply.
 
-    LangChain closes that or drops its end until it is JSON, so a broken call looks whole.
+    It is also a LangChain callback, so that it receives the raw pieces of streamed tool calls.
     """
 
     run_inline = raise_error = True
 
-    def __init__(self, request: ModelRequest, found: FoundTools[Any]) -> None:
-        self._found, self._request, self._first_offered = found, request, _tools(request)
+    def __init__(self, request: ModelRequest, gate: AgentGate[Any]) -> None:
+        self._gate, self._request, self._first_offered = gate, request, _tools(request)
         with suppress(ContractTypeError):  # the policy may name a tool that later middleware adds
-            found.check(self._first_offered)
-        asked = [each for each in request.messages if isinstance(each, HumanMessage)]
-        self.asked = str(asked[-1].text) if asked else ""
+            gate.check(self._first_offered)
+        from_user = [each for each in request.messages if isinstance(each, HumanMessage)]
+        self.user_request = str(from_user[-1].text) if from_user else ""
         self._chunks: dict[UUID, list[AIMessageChunk]] = {}
-        self._parsed: list[Any] = []  # the calls to gate, as LangChain read them
-        self._settled: dict[int, list[Any]] = {}  # what became of each, by its position there
+        self._parsed: list[Any] = []  # the calls to gate, as LangChain parsed them
+        self._results: dict[int, list[Any]] = {}  # the repaired calls, by position in `_parsed`
         self._repeats = RepeatFinder()
-        self._hidden: dict[str | None, Any] = {}
+        self._original_arguments: dict[str | None, Any] = {}
         self._calls: list[Any] = []
         self._invalid: list[Any] = []
         self._refusals: list[ToolMessage] = []
 
     @cached_property
     def offered(self) -> dict[str, Any]:
-        """The tools that the model was shown, once it has answered."""
+        """The tools that the model was shown. Read this only after the model has answered."""
         return _tools(self._request)
 
-    def followed(self, request: ModelRequest) -> ModelRequest:
-        """A copy of the request that tells this turn what later middleware makes of it."""
+    def track(self, request: ModelRequest) -> ModelRequest:
+        """Return a copy of the request that reports any later `override` back to this turn.
+
+        Later middleware may change the tools or the model, and we need to know the final ones.
+        """
         self._request = copy = request.override(model=_keeping_text(request.model))
         override = copy.override
-        vars(copy)["override"] = lambda **changes: self.followed(override(**changes))
+        vars(copy)["override"] = lambda **changes: self.track(override(**changes))
         return copy
 
     def check_policy(self) -> None:
-        if not self._found.checked:
-            self._found.check(self._first_offered | _tools(self._request))
+        if not self._gate.checked:
+            self._gate.check(self._first_offered | _tools(self._request))
 
     def on_chat_model_start(self, *given: Any, **_: Any) -> None:
         self.check_policy()
 
     @contextmanager
     def listening(self) -> Iterator[None]:
+        """Register this turn as a callback for every model call that is made inside the block."""
         token = _listener().set(self)
         try:
             yield
@@ -128,11 +156,12 @@ class _Turn(BaseCallbackHandler):
             self._chunks.setdefault(run_id, []).append(_chunk(block | {"index": event["index"]}))
 
     def calls(self, response: ModelResponse) -> list[ToolCall]:
-        self.check_policy()  # middleware that retries a model may have swallowed the error
+        """Return the calls in the model's response that need to be gated."""
+        self.check_policy()  # check again, as retry middleware may have swallowed the error
         reply, wanted = _reply(response), self._request.response_format
         shape: Any = getattr(wanted, "schema", wanted)
         outputs = {spec.name for spec in ToolStrategy(shape).schema_specs} if shape else set()
-        # LangChain has dealt with the calls for structured output already.
+        # LangChain has already handled the calls for structured output, so pass those through.
         self._calls = [call for call in reply.tool_calls if call["name"] in outputs]
         self._invalid = [call for call in reply.invalid_tool_calls if call["name"] in outputs]
         self._parsed = [
@@ -141,32 +170,39 @@ class _Turn(BaseCallbackHandler):
             if call["name"] not in outputs
         ]
         ended = "refusal" if reply.additional_kwargs.get("refusal") else None
-        ended = ended or finish_of(reply.response_metadata)
+        ended = ended or finish_reason_of(reply.response_metadata)
         only_text = all(_kind(block) in ("text", *THINKING) for block in _blocks(reply))
         is_output = self._calls or self._invalid or response.structured_response is not None
         text = str(reply.text) if only_text and not is_output else ""
         calls = list(self._as_written(reply, ended))
-        return with_unique_ids(self._found.calls_in(calls, text, ended, self.offered))
+        return self._gate.calls_in(calls, text, ended, self.offered)
 
     def _as_written(self, reply: AIMessage, ended: str | None) -> Iterator[ToolCall]:
-        written, withdrawn = list(self._written(reply)), _before_fallback(reply)
-        # LangChain would run its own `search` for `billing.search`, so the gate gets the full name.
+        """Yield each call with its original text, its full name and its own finish reason."""
+        written, withdrawn = list(self._call_texts(reply)), _before_fallback(reply)
+        # LangChain would run the agent's own `search` for a call to `billing.search`. Adding the
+        # namespace makes the gate refuse it as an unknown tool.
         notes = [*_blocks(reply), *reply.additional_kwargs.get(_TEXTS, ())]
         spaces = {field(each, "call_id", "id"): ns for each in notes if (ns := _namespace(each))}
-        # The two lists hide the order. A cut leaves a call unparseable, or with no arguments yet.
+        # LangChain lists valid and invalid calls separately, so we must infer which came last. A
+        # call that was cut off is either invalid or has no arguments yet.
         ends = reply.invalid_tool_calls[-1:]
         lasts = [*ends, *(c for c in reply.tool_calls[-1:] if not (ends and c["args"]))]
         for position, call in enumerate(self._parsed):
             if found := next((each for each in written if each[0] == call), None):
                 written.remove(found)
             raw = (found and found[1]) or call["args"] or {}
-            reason = reason_for(ended, last=any(call is each for each in lasts))
+            reason = finish_reason_for_part(ended, last=any(call is each for each in lasts))
             reason = "fallback" if call["id"] in withdrawn else reason
-            name = qualified(spaces.get(call["id"]), call["name"] or "")
+            name = qualified_name(spaces.get(call["id"]), call["name"] or "")
             yield ToolCall(call["id"], name, raw, reason, position=position)
 
-    def settle(self, call: ToolCall, outcome: Outcome) -> None:
-        """A call that has an answer does not run. Left among the invalid, it would end the run."""
+    def record(self, call: ToolCall, outcome: Outcome) -> None:
+        """Record a call's outcome, for `gated_response`.
+
+        A refused call is listed as a valid call and given an error message as its answer. LangChain
+        does not run a call that has an answer, whereas an invalid call would end the whole run.
+        """
         if self._repeats.is_repeat(call, outcome):
             return
         if not call.found_in:
@@ -175,33 +211,42 @@ class _Turn(BaseCallbackHandler):
             own = json.loads(dumps(own))
         own = own if isinstance(own, dict) else {}
         is_new = outcome.accepted and (outcome.repairs or isinstance(call.arguments, str))
-        name, args = history_name(outcome), plain(outcome) if is_new else own
+        name, args = history_name(outcome), accepted_arguments(outcome) if is_new else own
         self._calls.append({"name": name, "args": args, "id": call.id, "type": "tool_call"})
-        shown = own if outcome.private else args  # a repair may have put in a private value
+        shown = own if outcome.private else args  # a repair may have added a private value
         if shown != args:
-            self._hidden[call.id] = shown
-        self._settled.setdefault(call.position, []).append(self._calls[-1] | {"args": shown})
+            self._original_arguments[call.id] = shown
+        self._results.setdefault(call.position, []).append(self._calls[-1] | {"args": shown})
         if not outcome.accepted:
             self._refusals.append(
                 ToolMessage(outcome.feedback, tool_call_id=call.id, name=name, status="error")
             )
 
-    def gated(self, response: ModelResponse) -> ModelResponse:
+    def gated_response(self, response: ModelResponse) -> ModelResponse:
+        """Return the response with the repaired calls, followed by the answers to the
+        refused ones.
+        """
         reply = _reply(response)
         notes = {key: value for key, value in reply.additional_kwargs.items() if key != _TEXTS}
         changes = {"tool_calls": self._calls, "invalid_tool_calls": self._invalid}
         new = reply.model_copy(update=changes | {"additional_kwargs": notes})
-        if self._hidden:
-            new.response_metadata = reply.response_metadata | {_AS_WRITTEN: self._hidden}
-        if self._settled and not self._parsed:  # the calls were its text
+        if self._original_arguments:
+            new.response_metadata = reply.response_metadata | {
+                ORIGINAL_ARGUMENTS: self._original_arguments
+            }
+        if self._results and not self._parsed:  # the calls were written as text, so drop that text
             new.content = [block for block in _blocks(reply) if _kind(block) != "text"] or ""
         elif _blocks(reply):
-            new.content = after_fallback(list(self._mended_blocks(reply)))
+            new.content = tidy_after_fallback(list(self._repaired_blocks(reply)))
         result = [new if each is reply else each for each in response.result]
         return replace(response, result=[*result, *self._refusals])
 
-    def _mended_blocks(self, reply: AIMessage) -> Iterator[Any]:
-        """Some providers' calls are in the content too, and the next request is built from that."""
+    def _repaired_blocks(self, reply: AIMessage) -> Iterator[Any]:
+        """Yield the reply's content blocks, with any calls in them repaired.
+
+        For some providers, LangChain builds the next request from these blocks and not
+        `tool_calls`.
+        """
         left = dict(enumerate(self._parsed))
         for block in _blocks(reply):
             id = field(block, "call_id", "id")
@@ -209,16 +254,18 @@ class _Turn(BaseCallbackHandler):
             if position is None or _kind(block) not in _CALL_BLOCKS:
                 yield block
                 continue
-            parsed, calls = left.pop(position), self._settled.get(position, [])
+            parsed, calls = left.pop(position), self._results.get(position, [])
             if calls == [parsed]:
                 yield block
                 continue
             for call in calls:
                 yield _block_for(block, call)
-                block = {"type": block["type"]}  # only one of them may have the item's id
+                block = {"type": block["type"]}  # only the first call may keep the item's id
 
-    def _written(self, reply: AIMessage) -> Iterator[tuple[Any, str | None]]:
-        """Each call as LangChain parsed it, with its text, where a stream or the reply has that."""
+    def _call_texts(self, reply: AIMessage) -> Iterator[tuple[Any, str | None]]:
+        """Yield pairs of a call as LangChain parses it and its original text, where we have that
+        text.
+        """
         streams = reversed(self._chunks.values())
         pieces: list[Any] = [p for one, *rest in streams for p in (one + rest).tool_call_chunks]
         pieces += reply.additional_kwargs.get(_TEXTS, ())
@@ -233,7 +280,9 @@ def _tools(request: ModelRequest) -> dict[str, Any]:
 
 
 def _keeping_text(model: BaseChatModel) -> BaseChatModel:
-    """A copy of an OpenAI-style model that keeps each call's text, which it would discard."""
+    """Return a copy of an OpenAI-style model that keeps each call's text. Other models are
+    unchanged.
+    """
     if not hasattr(type(model), "_create_chat_result") or isinstance(model, _KeepsText):
         return model
     copy = model.model_copy()
@@ -247,7 +296,7 @@ def _class_keeping_text(kind: type) -> type:
 
 
 class _KeepsText:
-    """Overrides a model's methods, so that its messages have their calls' text under `_TEXTS`."""
+    """A mixin for a chat model that saves the text of each call under `_TEXTS` in its message."""
 
     def _create_chat_result(self, response: Any, *given: Any, **named: Any) -> Any:
         result = super()._create_chat_result(response, *given, **named)  # type: ignore[misc]
@@ -255,7 +304,7 @@ class _KeepsText:
             _keep_texts(made.message, field(field(choice, "message"), "tool_calls") or ())
         return result
 
-    # On the Responses API the text is in the content, until LangChain converts that.
+    # With the Responses API, the text is in the message's content until LangChain converts it.
     def _generate(
         self, messages: Any, stop: Any = None, run_manager: Any = None, **named: Any
     ) -> Any:
@@ -269,7 +318,9 @@ class _KeepsText:
         return self._with_texts(await model._agenerate(messages, stop, run_manager, **named))
 
     def _unconverted(self: Any) -> Any:
-        """The `v0` form drops a reply's call items, so `_with_texts` converts to it afterwards."""
+        """Turn off the `v0` conversion, which drops the text. `_with_texts` applies it
+        afterwards.
+        """
         is_v0 = self.output_version == "v0"
         return self.model_copy(update={"output_version": None}) if is_v0 else self
 
@@ -289,7 +340,9 @@ def _keep_texts(message: AIMessage, calls: Iterable[Any]) -> None:
 
 
 def _texts(calls: Iterable[Any]) -> list[dict[str, Any]]:
-    """Those of a provider's calls whose arguments are text, as LangChain's chunks."""
+    """Convert a provider's calls to LangChain's chunk format, skipping any without
+    argument text.
+    """
     return [
         {"id": field(call, "call_id", "id"), "name": field(body, "name"), "args": text}
         | {"namespace": _namespace(call)}
@@ -307,20 +360,21 @@ def _blocks(reply: AIMessage) -> list[Any]:
 
 
 def _kind(block: Any) -> Any:
-    """LangChain's own form of content wraps a block that it does not know."""
+    """Return a content block's type, looking inside LangChain's wrapper for non-standard blocks."""
     return "text" if isinstance(block, str) else field(field(block, "value") or block, "type")
 
 
 def _before_fallback(reply: AIMessage) -> set[str]:
-    """The ids of what a model wrote before it declined and Anthropic went on with another."""
+    """Return the ids of the blocks that a model wrote before it refused and another took over."""
     blocks = _blocks(reply)
-    last = max((at for at, block in enumerate(blocks) if _kind(block) == "fallback"), default=0)
-    return {id for block in blocks[:last] if (id := field(block, "id"))}
+    return {
+        id for block in blocks[: last_fallback(map(_kind, blocks))] if (id := field(block, "id"))
+    }
 
 
 def _block_for(block: dict[str, Any], call: dict[str, Any]) -> dict[str, Any]:
     kept = {k: v for k, v in block.items() if k not in ("partial_json", "error")}
-    if call["name"] != block.get("name"):  # a mended name has the namespace in it
+    if call["name"] != block.get("name"):  # a corrected name already includes the namespace
         kept = {k: v for k, v in kept.items() if k not in ("namespace", "toolset_name")}
     if block["type"] == "function_call":
         arguments = json.dumps(call["args"])
@@ -343,9 +397,10 @@ def _listener() -> ContextVar[Any]:
 
 
 def _for_the_model(request: ModelRequest) -> ModelRequest:
-    """With one answer to each call, and without the private values that repairs put in.
+    """Prepare the history for the model: restore its own arguments, and drop duplicate answers.
 
-    A person who rejects a refused call answers it a second time, which providers refuse.
+    Repaired arguments may contain private values. A duplicate arises when a person rejects a call
+    that we had already refused, and providers reject a history that answers a call twice.
     """
     messages, answered = [], set[str]()
     for message in request.messages:
@@ -355,7 +410,9 @@ def _for_the_model(request: ModelRequest) -> ModelRequest:
             continue
         else:
             answered.add(message.tool_call_id)
-        if isinstance(message, AIMessage) and (own := message.response_metadata.get(_AS_WRITTEN)):
+        if isinstance(message, AIMessage) and (
+            own := message.response_metadata.get(ORIGINAL_ARGUMENTS)
+        ):
             calls = [{**c, "args": own.get(c["id"], c["args"])} for c in message.tool_calls]
             message = message.model_copy(update={"tool_calls": calls})
         messages.append(message)
@@ -364,9 +421,3 @@ def _for_the_model(request: ModelRequest) -> ModelRequest:
 
 def _reply(response: ModelResponse) -> AIMessage:
     return next((m for m in reversed(response.result) if isinstance(m, AIMessage)), AIMessage(""))
-
-
-def _schema(tool: Any) -> ToolSchema:
-    definition = convert_to_openai_tool(tool) if isinstance(tool, BaseTool) else tool
-    schema = next((schema for _, schema in tool_in(definition)), {"type": "object"})
-    return ToolSchema(schema, isinstance(tool, BaseTool) and not isinstance(tool.args_schema, dict))

@@ -1,8 +1,13 @@
-"""Reads contract types, and the schemas, code and tables that they name."""
+"""Loads contract types from YAML files and from Python, with everything that they refer to.
 
-from .assemble import make_type
+Start at `catalog.py`, which finds the types that a name such as `--type trip.yaml` refers to.
+`build.py` turns one type's keys into a checked ContractType, using `files.py` for schemas,
+`code.py` for Python functions and `tables.py` for alias tables. `tool_set.py` builds one type for
+each tool that `tool_definitions.py` reads. `starter.py` writes the file for `micropatch init`.
+"""
+
+from .build import define_type, make_type
 from .catalog import bundled_names, is_reference, load_type, load_types
-from .define import define_type
 from .tool_set import define_tools
 
 __all__ = [

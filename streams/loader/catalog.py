@@ -13,10 +13,9 @@ from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json
 from ...schemas.text.spelling import listing, suggestion
 from . import code
-from .assemble import assemble
-from .definitions import is_tool_list
-from .files import YAML_SUFFIXES, inside, read_yaml
-from .spec import read_spec
+from .build import build_type, read_spec
+from .files import YAML_SUFFIXES, error_context, read_yaml
+from .tool_definitions import is_tool_list
 from .tool_set import read_tool_set
 
 _BUNDLED = Path(schemas.__file__).parent / "bundled"
@@ -40,7 +39,7 @@ def bundled_names() -> list[str]:
 
 
 def load_type(spec: str | PathLike[str]) -> ContractType:
-    """The one type that `spec` names. Raises ContractTypeError for any fault in it."""
+    """Load the single type that `spec` names. Raises ContractTypeError if there are several."""
     found = load_types([spec])
     if len(found) > 1:
         raise ContractTypeError(
@@ -51,22 +50,26 @@ def load_type(spec: str | PathLike[str]) -> ContractType:
 
 
 def load_types(specs: Iterable[str | PathLike[str]]) -> dict[str, ContractType]:
-    """Every type that the specs name, by its own name."""
+    """Load all the types that the specs name, keyed by each type's name."""
     types: dict[str, ContractType] = {}
-    homes: dict[str, Path | str] = {}
+    origins: dict[str, Path | str] = {}
     for spec in specs:
-        for home, found in _sources(spec):
+        for origin, found in _sources(spec):
             for name, contract_type in found.items():
-                if not _same(homes.setdefault(name, home), home):
+                if not _same(origins.setdefault(name, origin), origin):
                     raise ContractTypeError(
-                        f"{home}: name: {homes[name]} is also named {name}; give each its own name"
+                        f"{origin}: name: {origins[name]} is also named {name}; "
+                        "give each its own name"
                     )
                 types[name] = contract_type
     return types
 
 
 def is_reference(module: str, name: str) -> bool:
-    """Whether `module:name` names something in a module, where it could also be two types."""
+    """Whether `module:name` refers to a Python object.
+
+    The same text could also be two types, such as `old.yaml:new.yaml`, separated by a colon.
+    """
     match = _REFERENCE.fullmatch(f"{module}:{name}")
     if match is None or Path(name).suffix in YAML_SUFFIXES:
         return False
@@ -84,16 +87,19 @@ def _same(one: Path | str, other: Path | str) -> bool:
 
 
 def _sources(spec: str | PathLike[str]) -> Iterator[tuple[Path | str, Mapping[str, ContractType]]]:
+    """Yield each file or Python reference that a spec covers, with the types that it defines."""
     text = fspath(spec)
     source, _, tool = text.partition("#")
     if tool and source and not os.path.exists(text):  # noqa: PTH110 (Path's raises on a long name)
-        known = {name: (home, t) for home, found in _sources(source) for name, t in found.items()}
+        known = {
+            name: (origin, t) for origin, found in _sources(source) for name, t in found.items()
+        }
         if tool not in known:
             hint = suggestion(tool, known) or f"; it has {listing(known)}"
             raise ContractTypeError(f"{source}: there is no tool {tool}{hint}")
         yield known[tool][0], {tool: known[tool][1]}
     elif (match := _REFERENCE.fullmatch(text)) and not os.path.exists(text):  # noqa: PTH110
-        with inside(text):
+        with error_context(text):
             found = _from_python(match["name"], Path(match["folder"] or ""))
         yield text, found
     else:
@@ -101,7 +107,7 @@ def _sources(spec: str | PathLike[str]) -> Iterator[tuple[Path | str, Mapping[st
 
 
 def _from_file(path: Path) -> Mapping[str, ContractType]:
-    with inside(path):
+    with error_context(path):
         data = read_yaml(path)
         if isinstance(data, dict) and isinstance(data.get("tools"), str):
             return read_tool_set(data, path.parent)
@@ -111,7 +117,7 @@ def _from_file(path: Path) -> Mapping[str, ContractType]:
                 "`tools: tools.json`; `micropatch init` writes one for such a file"
             )
         spec = read_spec(data)
-        return {spec.name: assemble(spec, None, path.parent, {})}
+        return {spec.name: build_type(spec, None, path.parent, {})}
 
 
 def _from_python(reference: str, folder: Path) -> Mapping[str, ContractType]:
@@ -126,7 +132,8 @@ def _from_python(reference: str, folder: Path) -> Mapping[str, ContractType]:
 
 def _files(spec: str | PathLike[str]) -> list[Path]:
     path, text, bundled = Path(spec), fspath(spec), bundled_names()
-    # A bare bundled name means the same in every working folder; ./trip names a local one.
+    # A bundled name wins over a local file, so that `trip` means the same in every working
+    # directory. Users can write `./trip` for a local one.
     if isinstance(spec, str) and spec in bundled:
         return [_BUNDLED / spec / f"{spec}.yaml"]
     try:
@@ -151,7 +158,7 @@ def _yaml_files(folder: Path) -> list[Path]:
 def _in_folder(folder: Path) -> list[Path]:
     found = []
     for path in _yaml_files(folder):
-        with inside(path):
+        with error_context(path):
             if _is_type(read_yaml(path)):
                 found.append(path)
     if not found:
@@ -163,9 +170,10 @@ def _in_folder(folder: Path) -> list[Path]:
 
 
 def _is_type(data: Json) -> bool:
-    """Whether a file was meant as a type, so that one with a misspelled key is not skipped.
+    """Whether a YAML file in a folder is meant as a type, and not as a table or a schema.
 
-    A table maps every name to a list, and an ontology or a schema has at most one of these keys.
+    The test is loose on purpose, so that a type with a misspelled key gives an error and is not
+    silently skipped. In a table every value is a list, and a schema has at most one of these keys.
     """
     if not isinstance(data, dict):
         return False

@@ -1,4 +1,4 @@
-"""A first type file for a schema or a model: it validates, and shows the rest in comments."""
+"""Writes the type file for `micropatch init`. It only validates; repairs are commented out."""
 
 import heapq
 import json
@@ -15,11 +15,9 @@ from ...schemas.json.pointer import child
 from ...schemas.json_schema.schema_index import Outline
 from ...schemas.json_schema.schema_index.fields import children, fields
 from ...schemas.text.spelling import listing
-from .assemble import read_shape
-from .define import type_name
-from .definitions import is_tool_list
+from .build import read_shape, read_spec, type_name
 from .files import read_data
-from .spec import read_spec
+from .tool_definitions import is_tool_list
 from .tool_set import read_tool_set
 
 MAX_LISTED = 60
@@ -82,7 +80,10 @@ name: {name}
 
 
 def write_starter(source: str, output: Path | None) -> Path:
-    """Write the type for a schema, a list of tools or `module:Class`, by default beside it."""
+    """Write a type file for a schema file, a file of tools or `module:Class`, and return its path.
+
+    Without `output`, the file goes next to the source. An existing file is never overwritten.
+    """
     module, colon, model = source.rpartition(":")
     if colon and re.fullmatch(r"[\w.]+", model) and not Path(source).exists():
         home = Path(module).parent if module.endswith(".py") else Path()
@@ -120,7 +121,7 @@ def write_starter(source: str, output: Path | None) -> Path:
 def _holds_tools(path: Path) -> bool:
     try:
         return is_tool_list(read_data(path))
-    except ContractTypeError:  # it is reported when the file is read as a schema
+    except ContractTypeError:  # the caller reports this when it reads the file as a schema
         return False
 
 
@@ -150,7 +151,7 @@ def _text(name: str, key: str, source: str, outline: Outline) -> str:
 
 
 def _overview(outline: Outline) -> list[str]:
-    """For a schema with too many paths to list: its main objects, each with its keys."""
+    """Summarize a schema that has too many paths to list, as its main objects with their keys."""
     shown: dict[tuple[int, ...], list[str]] = {}
     left = MAX_LISTED
     for position, place, names in _objects(outline):
@@ -172,9 +173,10 @@ def _overview(outline: Outline) -> list[str]:
 
 
 def _objects(outline: Outline) -> Iterator[tuple[tuple[int, ...], str, list[str]]]:
-    """Each kind of object once, with its position, path and keys; first those likeliest to be used.
+    """Yield the position, path and keys of each distinct object in a schema, most likely first.
 
-    A contract is sure to have a required key, and less likely to have one key among many.
+    An object under a required key is certain to appear in a contract. An object under an optional
+    key is taken to be less likely the more siblings the key has.
     """
     pending: list[tuple[float, tuple[int, ...], str]] = [(0.0, (), "")]
     seen = set()
@@ -195,6 +197,6 @@ def _objects(outline: Outline) -> Iterator[tuple[tuple[int, ...], str, list[str]
 
 
 def _scalar(text: str) -> str:
-    """Text as YAML, in quotes only if it could be read as something else."""
+    """Write a string as YAML, with quotes only if it could be read as something else."""
     plain = re.fullmatch(r"(?!(?i:true|false|null)$)[A-Za-z/]([\w./*~-]|:(?=\w))*", text)
     return text if plain else json.dumps(text)

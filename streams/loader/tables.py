@@ -1,4 +1,4 @@
-"""Tables of identities and their aliases, from YAML and CSV files."""
+"""Reads a resolver's table of identities and their aliases from a YAML or CSV file."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from ...schemas.errors import ContractTypeError
 from ...schemas.identity import Table, fold
 from ...schemas.json.values import Json, show
 from ...schemas.text.spelling import listing, suggestion
-from .files import YAML_SUFFIXES, inside, read_text, read_yaml
+from .files import YAML_SUFFIXES, error_context, read_text, read_yaml
 
 _SUFFIXES = (*YAML_SUFFIXES, ".csv", ".tsv")
 _SEPARATORS = ",;\t|"
@@ -17,14 +17,15 @@ _NO_IDENTITY = re.compile(r"^$|^```|[\x00-\x1f]")
 _ALIAS_COLUMN = re.compile(r"alias(es)? ?[0-9]*")
 
 
-def names_table(reference: str) -> bool:
+def is_table_reference(reference: str) -> bool:
     return reference.partition("#")[0].lower().endswith(_SUFFIXES)
 
 
 def read_table(reference: str, folder: Path) -> Table:
+    """Load the table that a reference such as `people.csv` or `ontology.yaml#people` names."""
     name, _, section = reference.partition("#")
     path = folder / name
-    with inside(reference):
+    with error_context(reference):
         if path.suffix.lower() in YAML_SUFFIXES:
             aliases = _from_yaml(_section(read_yaml(path, all_text=True), section))
         elif section:
@@ -83,7 +84,7 @@ def _from_csv(text: str) -> dict[str, list[str]]:
             cells = [cell.strip() for cell in row] + [""] * (len(header) - len(row))
             if not any(cells) or [fold(cell) for cell in cells] == header:
                 continue
-            with inside(f"line {start + 1 + reader.line_num}"):
+            with error_context(f"line {start + 1 + reader.line_num}"):
                 if len(row) == 1 < len(header) and set(row[0]) & set(_SEPARATORS):
                     raise ContractTypeError(f"expected {separator} between the cells")
                 _check_row(cells, header)
@@ -100,20 +101,21 @@ def _check_row(cells: list[str], header: list[str]) -> None:
             f"expected {len(header)} cell(s) as in the header, got {len(cells)}; put | between "
             "aliases, and quotes around a name that has the separator in it"
         )
-    # An identity goes into contracts as it is, so what an export or a paste left must not.
+    # An identity is copied into contracts verbatim, so refuse stray text from an export or a paste.
     if _NO_IDENTITY.search(identity := cells[header.index("identity")]):
         raise ContractTypeError(f"expected an identity on one line, got {show(identity)}")
 
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:
-    """The line that names the `identity` column. It also shows which separator the file uses."""
+    """Find the header row, which has an `identity` cell. Return its index, separator and cells."""
     found = []
     for number, line in enumerate(lines[:50]):
         for separator in _SEPARATORS:
             row = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
             if "identity" in (header := [fold(cell) for cell in row]):
                 found.append((number, separator, header))
-    if found:  # a title may be that word too, so the first with an alias column is preferred
+    # A title line could also say "identity", so prefer the first row that has an alias column too.
+    if found:
         return max(found, key=lambda each: any(map(_ALIAS_COLUMN.fullmatch, each[2])))
     first = next((line for line in lines if line.strip()), "")
     raise ContractTypeError(

@@ -1,29 +1,55 @@
-"""A tool set: one contract type for each tool, from a shared policy and each tool's own keys."""
+"""Builds a contract type for each tool in a set, from a shared policy and each tool's own keys.
+
+A pattern that matches nothing in its schema is normally an error. But a shared policy mentions
+paths that only some tools have. So for each tool we leave out the shared entries that do not fit
+its schema, and report an entry only if it fits no tool at all.
+"""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
-from ...schemas.json.pointer import split
-from ...schemas.json.values import Context, Json, dumps, show
+from ...schemas.json.pointer import is_pointer, split
+from ...schemas.json.values import Context, Json, dumps
 from ...schemas.json_schema.schema_index import Outline
 from ...schemas.json_schema.type_check import find_faults
 from ...schemas.policy import TypeSpec
 from ...schemas.text.spelling import listing, suggestion
-from .assemble import Shape, assemble
-from .define import shape_of, spec_for
-from .definitions import read_definitions
-from .files import inside, read_data
-from .functions import as_written
-from .shared_keys import Entry, entries, laid_over, locks_of, misfits, without
-from .spec import faults
+from .build import Shape, build_type, combined_error, shape_of, spec_for_shape
+from .code import functions_to_references
+from .files import error_context, read_data
+from .tool_definitions import read_definitions
+
+# A tool's own list is added to the shared list for these keys. Replacing the shared list would
+# silently lift a restriction.
+_ADDED_TO = ("locked", "private", "confirm", "rules")
+_BY_ALIAS = ("aliases", "key_aliases")
+
+
+class _PolicyEntry(NamedTuple):
+    """One path pattern in a policy, such as `/amount` in the section `("locked",)`.
+
+    In the alias sections, each alias under a pattern is an entry of its own.
+    """
+
+    section: tuple[str, ...]
+    pattern: str
+    alias: str | None = None
+
+
+_Built: TypeAlias = tuple[ContractType, dict[_PolicyEntry, str]]
+"""A tool's type, and the shared entries that were left out of it, each with the reason."""
 
 
 class ToolPolicy:
-    """The keys are checked at once. What depends on the tools is checked by `types`."""
+    """The policy of a tool set: the `shared` keys, and in `each` the extra keys for single tools.
+
+    The constructor checks the keys themselves. `types` checks them against the tools' schemas,
+    which an adapter learns only when the agent runs.
+    """
 
     def __init__(
         self, shared: Mapping[str, Any], each: Any, folder: Path = Path(), source: str = "a tool"
@@ -32,87 +58,106 @@ class ToolPolicy:
         self._given, self._shared = shared, _checked(shared, shared)
         if not isinstance(each, Mapping | None):
             raise ContractTypeError(f"each: expected keys by the tool's name, got {each!r:.80}")
-        self._trials: dict[bytes, TypeSpec] = {}
+        self._trial_specs: dict[bytes, TypeSpec] = {}
         self.each: dict[str, Mapping[str, Any]] = {}
         for name, own in (each or {}).items():
-            with inside(f"each[{name}]"):
+            with error_context(f"each[{name}]"):
                 if not isinstance(own, Mapping | None):
                     raise ContractTypeError(f"expected keys such as `locked`, got {own!r:.80}")
                 self.each[name] = own or {}
-                _checked(own or {}, laid_over(shared, own or {}))
-        policies = (laid_over(shared, own) for own in ({}, *self.each.values()))
-        self.mends_calls = any(self._trial(as_written(p)[0]).repair.mends_calls for p in policies)
+                _checked(own or {}, _merge_policies(shared, own or {}))
+        policies = (_merge_policies(shared, own) for own in ({}, *self.each.values()))
+        self.mends_calls = any(
+            self._trial_spec(functions_to_references(p)[0]).repair.mends_calls for p in policies
+        )
 
     def types(self, shapes: Mapping[str, Any]) -> dict[str, ContractType]:
-        """For all the tools. Each name in `each`, and each shared pattern, must fit one.
+        """Build the types for all the tools, and check that the whole policy applies to them.
 
-        A tool whose schema cannot be read is logged, and its calls fail closed.
+        If one tool's schema cannot be read, we log a warning and refuse only that tool's calls.
         """
         if unknown := [name for name in self.each if name not in shapes]:
             hints = (
                 (n, suggestion(str(n), shapes) or f"; there are {listing(shapes)}") for n in unknown
             )
-            raise faults([f"each: there is no tool {name}{hint}" for name, hint in hints])
-        made, broken = {}, {}
+            raise combined_error([f"each: there is no tool {name}{hint}" for name, hint in hints])
+        built, broken = {}, {}
         for name, given in shapes.items():
             try:
-                with inside(f"tool {name}"):
+                with error_context(f"tool {name}"):
                     shape = shape_of(given)
             except ContractTypeError as error:
                 broken[name] = error
             else:
-                made[name] = self._made(name, given, shape)
-        if broken and not made:
+                built[name] = self._build(name, given, shape)
+        if broken and not built:
             raise next(iter(broken.values()))
         for fault in broken.values():
             logging.getLogger("micropatch").warning("%s; every call to it will be refused", fault)
-        unread = " ".join(repr(shapes[name]) for name in broken)
-        # A tool that names no keys takes any pattern, so it cannot vouch for one's spelling.
-        keyed = {name for name, (each, _) in made.items() if each.outline.root.names} or made
+        self._check_all_used(built, " ".join(repr(shapes[name]) for name in broken))
+        return {
+            name: built[name][0] if name in built else _always_refusing_type(name)
+            for name in shapes
+        }
+
+    def _check_all_used(self, built: Mapping[str, _Built], broken_schemas: str) -> None:
+        """Raise if a shared pattern fits no tool, since it is then probably misspelled.
+
+        A pattern is excused if its keys appear in the text of the schemas that could not be read.
+        """
+        # A schema with no named keys fits any pattern, so it would hide a misspelled one.
+        keyed = {name for name, (each, _) in built.items() if each.outline.root.names} or built
         unused = []
-        for entry in dict.fromkeys(entries(self._shared)):
-            asked = [name for name in made if name in keyed or not entry.pattern]
-            why = {name: made[name][1].get(entry, "") for name in asked}
+        for entry in dict.fromkeys(_entries(self._shared)):
+            asked = [name for name in built if name in keyed or not entry.pattern]
+            why = {name: built[name][1].get(entry, "") for name in asked}
             keys = [key for key in split(entry.pattern or "") if key.isidentifier()]
-            fits_broken = keys and all(repr(key) in unread for key in keys)
+            fits_broken = keys and all(repr(key) in broken_schemas for key in keys)
             if all(why.values()) and not fits_broken:
                 name = min(why, key=lambda n: ("did you mean" not in why[n], "nothing" in why[n]))
                 unused.append(f"no tool can use this; in {name}, {why[name]}")
         if unused:
-            raise faults(unused)
-        return {name: made[name][0] if name in made else _refusing(name) for name in shapes}
+            raise combined_error(unused)
 
     def type(self, name: str, shape: Any) -> ContractType:
-        """For one tool. It does not depend on which others there are, and nor does its hash."""
-        return self._made(name, shape)[0]
+        """Build the type for one tool. The result, and its hash, do not depend on the
+        other tools.
+        """
+        return self._build(name, shape)[0]
 
-    def _made(
-        self, name: str, given: Any, read: Shape | None = None
-    ) -> tuple[ContractType, dict[Entry, str]]:
-        with inside(f"tool {name}"):
+    def _build(self, name: str, given: Any, read: Shape | None = None) -> _Built:
+        with error_context(f"tool {name}"):
             shape, own = read or shape_of(given), self.each.get(name, {})
-            outline, locks = Outline(shape.schema), locks_of(as_written(own)[0], self._shared)
+            outline, locks = (
+                Outline(shape.schema),
+                _locks_of(functions_to_references(own)[0], self._shared),
+            )
 
             def faults_of(data: dict[str, Json]) -> list[str]:
-                trial = ContractType(self._trial(laid_over(data, locks)), shape)
-                vars(trial)["outline"] = outline  # it is costly, and the same in every trial
+                trial = ContractType(self._trial_spec(_merge_policies(data, locks)), shape)
+                vars(trial)["outline"] = outline  # reuse the index, which is slow to build
                 return find_faults(trial)
 
-            dropped = misfits(self._shared, faults_of)
-            data, functions = as_written(laid_over(without(self._given, set(dropped)), own))
-            spec = spec_for(given, data | {"name": name}, self._source)
-            return assemble(spec, shape, self._folder, functions, outline, is_tool=True), dropped
+            dropped = _entries_that_do_not_fit(self._shared, faults_of)
+            data, functions = functions_to_references(
+                _merge_policies(_without(self._given, set(dropped)), own)
+            )
+            spec = spec_for_shape(given, data | {"name": name}, self._source)
+            return build_type(spec, shape, self._folder, functions, outline, is_tool=True), dropped
 
-    def _trial(self, data: dict[str, Json]) -> TypeSpec:
-        """Most tools try the same few parts of the shared policy."""
-        if (key := dumps(data)) not in self._trials:
-            self._trials[key] = spec_for({}, data | {"name": "tool"})
-        return self._trials[key]
+    def _trial_spec(self, data: dict[str, Json]) -> TypeSpec:
+        """Validate part of the policy. Results are cached, since most tools try the same parts."""
+        if (key := dumps(data)) not in self._trial_specs:
+            self._trial_specs[key] = spec_for_shape({}, data | {"name": "tool"})
+        return self._trial_specs[key]
 
 
-def _refusing(name: str) -> ContractType:
-    """Stands for a tool with a bad schema, so that its name is never taken for another tool's."""
-    spec = spec_for({}, {"name": name, "private": [""]})  # we cannot tell what its schema hides
+def _always_refusing_type(name: str) -> ContractType:
+    """Build a type that refuses every call, for a tool whose schema cannot be read.
+
+    The tool must stay in the set. Otherwise its name could be corrected to that of a similar tool.
+    """
+    spec = spec_for_shape({}, {"name": name, "private": [""]})  # any value might be private
     return ContractType(spec, shape_of({}), {"schema_could_not_be_read": _cannot_check})
 
 
@@ -125,23 +170,115 @@ def define_tools(tools: Any, shared: Mapping[str, Any], each: Any) -> dict[str, 
 
 
 def read_tool_set(data: dict[str, Json], folder: Path) -> dict[str, ContractType]:
-    """The types of a file that has `tools` in place of `name` and `schema`."""
+    """Build the types of a file that has `tools: FILE` in place of `name` and `schema`."""
     shared = dict(data)
     source, each = shared.pop("tools"), shared.pop("each", None)
-    policy = ToolPolicy(shared, each, folder, str(source))
-    if not isinstance(source, str):
-        raise ContractTypeError(f"tools: expected a file such as tools.json, got {show(source)}")
-    with inside(f"tools: {source}"):
+    policy = ToolPolicy(shared, each, folder, source)
+    with error_context(f"tools: {source}"):
         shapes = read_definitions(read_data(folder / source))
     return policy.types(shapes)
 
 
 def _checked(own: Mapping[str, Any], whole: Mapping[str, Any]) -> dict[str, Json]:
+    """Validate the policy `whole`, of which `own` is the newly added part, and return
+    it as data.
+    """
     if "name" in own:
         raise ContractTypeError("name: each tool is a type under its own name; leave this key out")
     for key in own:
         if key not in ("name", "each") and suggestion(str(key), ["each"]).endswith("each?"):
             raise ContractTypeError(f"{key}: unknown key; did you mean each?")
-    data = as_written(whole)[0]
-    spec_for({}, data | {"name": "tool"})
+    data = functions_to_references(whole)[0]
+    spec_for_shape({}, data | {"name": "tool"})
     return data
+
+
+def _merge_policies(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Apply a tool's own keys on top of the shared ones.
+
+    Sections are merged, the lists in `_ADDED_TO` are joined, and any other value is replaced.
+    """
+    merged = dict(shared)
+    for key, value in own.items():
+        below = merged.get(key)
+        if isinstance(below, Mapping) and isinstance(value, Mapping) and not is_pointer(str(key)):
+            value = _merge_policies(below, value)
+        elif key in _ADDED_TO and all(isinstance(v, list | tuple) for v in (below, value)):
+            value = [*shared[key], *(item for item in value if item not in shared[key])]
+        merged[key] = value
+    return merged
+
+
+def _locks_of(own: Mapping[str, Json], shared: Mapping[str, Json]) -> dict[str, Json]:
+    """Return only the `locked` keys of a tool's own policy, for sections that the
+    shared one has.
+    """
+    return {
+        key: value if key == "locked" else _locks_of(value, shared[key])
+        for key, value in own.items()
+        if key == "locked" or (isinstance(value, dict) and isinstance(shared.get(key), dict))
+    }
+
+
+def _entries(data: Mapping[str, Json], section: tuple[str, ...] = ()) -> Iterator[_PolicyEntry]:
+    for key, value in data.items():
+        if not is_pointer(key):
+            if isinstance(value, dict):
+                yield from _entries(value, (*section, key))
+            elif isinstance(value, list):
+                patterns = (item for item in value if isinstance(item, str) and is_pointer(item))
+                yield from (_PolicyEntry((*section, key), pattern) for pattern in patterns)
+        elif section and section[-1] in _BY_ALIAS:
+            yield from (_PolicyEntry(section, key, alias) for alias in value)
+        else:
+            yield _PolicyEntry(section, key)
+
+
+def _without(data: Mapping[str, Any], dropped: set[_PolicyEntry]) -> dict[str, Any]:
+    """Return a copy of a policy with some entries removed."""
+    left: dict[str, Any] = _copied(data)
+    for section, pattern, alias in dropped:
+        holder: Json = left
+        for key in section:
+            holder = holder[key]
+        if isinstance(holder, list):
+            holder[:] = [item for item in holder if item != pattern]
+            continue
+        if alias is not None:
+            del holder[pattern][alias]
+        if alias is None or not holder[pattern]:
+            del holder[pattern]
+    return left
+
+
+def _entries_that_do_not_fit(
+    shared: Mapping[str, Json], faults_of: Callable[[dict[str, Json]], list[str]]
+) -> dict[_PolicyEntry, str]:
+    """Return the shared entries that would be errors for one tool, each with its error message.
+
+    We add the entries to an empty policy one at a time, and reject any that causes an error under
+    its own key. Locks are added first, so if a lock and a permission conflict, the permission is
+    dropped.
+    """
+    found: dict[_PolicyEntry, str] = {}
+    if not faults_of(dict(shared)):
+        return found
+    waiting = sorted(dict.fromkeys(_entries(shared)), key=_trial_order)
+    while waiting:
+        entry = waiting.pop(0)
+        errors = faults_of(_without(shared, {*found, *waiting}))
+        key = ".".join(entry.section)
+        if own := [fault for fault in errors if fault.startswith((f"{key}:", f"{key}["))]:
+            found[entry] = own[0]
+    return found
+
+
+def _copied(value: Any) -> Any:
+    """Copy nested dicts and lists. Unlike `deepcopy`, this leaves the user's callables uncopied."""
+    if isinstance(value, Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    return list(map(_copied, value)) if isinstance(value, list | tuple) else value
+
+
+def _trial_order(entry: _PolicyEntry) -> int:
+    return {"locked": 0, "allow": 2, "remove": 3}.get(entry.section[-1], 1)

@@ -112,7 +112,7 @@ def test_a_crash_in_the_users_function_refuses_the_call_and_is_kept(framework, c
 @everywhere
 def test_no_call_runs_when_the_gate_itself_raises(framework, monkeypatch):
     reached, seen = [], Run()
-    monkeypatch.setattr(Tools, "_handed_over", lambda *given: reached.append(given) or 1 / 0)
+    monkeypatch.setattr(Tools, "_deliver", lambda *given: reached.append(given) or 1 / 0)
     with pytest.raises(Exception, match=r"division by zero|Internal server error"):
         framework.run(framework.gate(), PING, seen)
     assert reached and not seen.ran

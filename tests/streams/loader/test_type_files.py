@@ -34,7 +34,7 @@ HEAD = "name: t\nschema: s.json\n"
         (HEAD + "repair:\n\tframing: true", "line 4: not valid YAML"),
         (HEAD + "locked: !!python/name:os.sep", "line 3: not valid YAML"),
         (HEAD + "locked: &a [*a]", "not valid YAML"),
-        ("name:\xa0t\nschema: s.json", "the file has no-break spaces"),
+        ("name:\xa0t\nschema: s.json", "the text has no-break spaces"),
         (HEAD.encode("utf-16"), "not UTF-8 text"),
         ("name: t\nschema: S.json", "schema: S.json: no such file; did you mean s.json?"),
         ("name: t\nschema: .", "schema: .: cannot be read"),

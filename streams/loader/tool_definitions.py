@@ -1,4 +1,4 @@
-"""Tools' definitions as people have them, read as a schema or a model for each name."""
+"""Reads tool definitions in the formats of OpenAI, Anthropic and MCP, as dicts or SDK objects."""
 
 from collections.abc import Iterator, Mapping, ValuesView
 from functools import lru_cache, partial
@@ -13,36 +13,46 @@ from ...schemas.text.spelling import listing
 VERSION = 1
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+# Keys of a definition that hold an object, but not the schema of the arguments.
 _NO_ARGUMENTS = ("outputSchema", "output_schema", "annotations", "_meta", "cache_control")
-# Anthropic declares each of these in one entry, which names neither its members nor their schemas.
-_POINTER = """double_click hold_key key left_click left_click_drag left_mouse_down left_mouse_up
-    middle_click mouse_move right_click screenshot scroll triple_click type wait zoom"""
+# An Anthropic toolset is declared in one entry that does not list its tools, so we list them here.
+_MOUSE_AND_KEYBOARD = """double_click hold_key key left_click left_click_drag left_mouse_down
+    left_mouse_up middle_click mouse_move right_click screenshot scroll triple_click type wait
+    zoom"""
 _TOOLSETS = {
-    "computer": f"{_POINTER} cursor_position",
-    "browser": f"""{_POINTER} close_tab file_upload find form_input get_page_text hover
-        javascript_exec list_tabs navigate new_tab read_console read_network read_page scroll_to
-        switch_tab""",
+    "computer": f"{_MOUSE_AND_KEYBOARD} cursor_position",
+    "browser": f"""{_MOUSE_AND_KEYBOARD} close_tab file_upload find form_input get_page_text
+        hover javascript_exec list_tabs navigate new_tab read_console read_network read_page
+        scroll_to switch_tab""",
 }
 
 
 def field(source: Any, *names: str) -> Any:
-    """The first of these that is there and not None, in a dict or in an SDK's object."""
+    """Return the first of `names` whose value is not None, from a dict or from an SDK's object.
+
+    `source` may itself be None, so calls can be nested: `field(field(reply, "usage"), "tokens")`.
+    """
     if type(source) is not dict:
-        return _member(source, names)
+        return _attribute(source, names)
     for name in names:
         if name in source and source[name] is not None:
             return source[name]
     return None
 
 
-def _member(source: Any, names: tuple[str, ...]) -> Any:
-    # Asking a pydantic object for an attribute that it lacks costs as much as a small verdict.
+def _attribute(source: Any, names: tuple[str, ...]) -> Any:
+    # Looking up a missing attribute on a pydantic object is about as slow as validating a small
+    # contract, so we read its dict, and use `getattr` only for properties.
     if isinstance(source, BaseModel):
         members: Any = source.__dict__
         if extra := source.__pydantic_extra__:
             members = members | extra
         for name in names:
-            value = getattr(source, name, None) if name in _own(type(source)) else members.get(name)
+            value = (
+                getattr(source, name, None)
+                if name in _class_attributes(type(source))
+                else members.get(name)
+            )
             if value is not None:
                 return value
         return None
@@ -54,26 +64,27 @@ def _member(source: Any, names: tuple[str, ...]) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _own(kind: type) -> frozenset[str]:
-    """What the class itself has, such as a property."""
+def _class_attributes(kind: type) -> frozenset[str]:
     return frozenset(dir(kind))
 
 
-def qualified(namespace: object, name: str) -> str:
-    """A tool's name with its namespace or toolset, as in `crm.search`.
+def qualified_name(namespace: object, name: str) -> str:
+    """Prefix a tool's name with its namespace or toolset, as in `crm.search`.
 
-    OpenAI gives a deferred tool that is in no namespace its own name as one.
+    OpenAI reports a deferred tool that has no namespace with its own name as the namespace, so that
+    case gets no prefix.
     """
     return f"{namespace}.{name}" if namespace and namespace != name else name
 
 
 def is_tool_list(data: Json) -> bool:
-    """Whether a file's data is meant as tools, and not as one schema."""
+    """Whether a file's data is a list of tool definitions, as opposed to a single schema."""
     listed = data if isinstance(data, list) else _listed(data)
     return listed is not None and any(isinstance(each, dict) for each in listed)
 
 
 def read_definitions(given: Any) -> dict[str, Any]:
+    """Return each tool's JSON Schema or pydantic model, keyed by the tool's name."""
     if isinstance(version := field(given, "version"), int) and version > VERSION:
         raise ContractTypeError(
             f"the tools have format version {version}, but this release reads version {VERSION}; "
@@ -83,7 +94,7 @@ def read_definitions(given: Any) -> dict[str, Any]:
     if cursor and isinstance(cursor, str):
         raise ContractTypeError("this is one page of `tools/list`; join the tools of all pages")
     shapes: dict[str, Any] = {}
-    for name, shape in _each(given):
+    for name, shape in _named_shapes(given):
         if not isinstance(name, str) or not name:
             raise ContractTypeError(f"expected each tool to have a name, got {name!r:.80}")
         if name in shapes:
@@ -95,16 +106,16 @@ def read_definitions(given: Any) -> dict[str, Any]:
 
 
 def _listed(given: Any) -> list[Any] | None:
-    """The tools of an MCP result, of its JSON-RPC reply, or of a request to a provider."""
+    """Return the `tools` list of an MCP result, a JSON-RPC reply or a request to a provider."""
     found = field(field(given, "result") or given, "tools")
     return found if isinstance(found, list) else None
 
 
-def _each(given: Any) -> Iterator[tuple[Any, Any]]:
+def _named_shapes(given: Any) -> Iterator[tuple[Any, Any]]:
     listed = given if isinstance(given, list | tuple | ValuesView | Iterator) else _listed(given)
     if listed is not None:
         for definition in listed:
-            yield from tool_in(definition)
+            yield from tools_in(definition)
     elif isinstance(given, Mapping) and all(isinstance(v, type | Mapping) for v in given.values()):
         yield from given.items()
     else:
@@ -114,20 +125,23 @@ def _each(given: Any) -> Iterator[tuple[Any, Any]]:
         )
 
 
-def tool_in(definition: Any) -> Iterator[tuple[Any, Any]]:
-    """The name and shape that a definition gives; none for a tool without JSON arguments."""
+def tools_in(definition: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield the name and shape of each tool in one definition.
+
+    A namespace or toolset yields several tools. A tool that takes free text yields none.
+    """
     if isinstance(definition, type):
         yield definition.__name__, definition
         return
     kind, body = field(definition, "type"), field(definition, "function") or definition
     name, schema = field(body, "name"), field(body, *_SCHEMA_KEYS)
     if kind == "namespace":
-        for member, shape in _each(field(definition, "tools") or []):
-            yield member and qualified(name, member), shape
+        for member, shape in _named_shapes(field(definition, "tools") or []):
+            yield member and qualified_name(name, member), shape
     elif (family := str(kind).partition("_toolset_")[0]) in _TOOLSETS and name is None:
         for member in _TOOLSETS[family].split():
             if field(field(field(definition, "configs"), member), "enabled") is not False:
-                yield qualified(family, member), {"type": "object"}
+                yield qualified_name(family, member), {"type": "object"}
     elif schema is not None:
         yield name, schema
     elif kind in (None, "function"):
@@ -135,12 +149,15 @@ def tool_in(definition: Any) -> Iterator[tuple[Any, Any]]:
             raise ContractTypeError(f"expected a tool's definition, got {definition!r:.80}")
         _refuse_hidden_schema(name, body)
         yield name, {"type": "object", "properties": {}}
-    elif name is not None and kind != "custom":  # the provider's own, such as Anthropic's `bash`
+    elif name is not None and kind != "custom":  # a provider's built-in tool, such as `bash`
         yield name, {"type": "object"}
 
 
 def _refuse_hidden_schema(name: str, body: Any) -> None:
-    """A tool may take no arguments. One whose schema is under a wrong key would take any."""
+    """Raise if a tool that seems to have no schema has one under an unknown key.
+
+    Otherwise a typo such as `paramters` would make the tool accept any arguments.
+    """
     for key, value in body.items() if isinstance(body, Mapping) else ():
         if isinstance(value, Mapping) and value and key not in _NO_ARGUMENTS:
             raise ContractTypeError(
