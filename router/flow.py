@@ -7,37 +7,36 @@ The parts that a type may replace are listed in `loop.py`.
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeAlias
 
-from ..schemas.case import Case, Conclusion, Signal, Stage, hopeless
+from ..schemas.case import Case, Conclusion, Proposal, Signal, Stage, hopeless
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import ModelUnavailable, describe_error
-from ..schemas.issue import Issue
+from ..schemas.issue import Issue, Refused
 from ..schemas.json.pointer import split
 from ..schemas.json.values import Json
 from ..schemas.model import Model, ModelReply
 from ..schemas.outcome import Outcome, Reason
-from ..schemas.patch import Check, Tier
+from ..schemas.patch import Check, Repair, Result, Tier
 from ..schemas.submission import Submission
-from . import events
-from .applier.review import review
+from .applier.apply import attempted, review
 from .deterministic.propose import deterministic
-from .escalation.answers import take_answers
-from .escalation.escalate import escalation
 from .guards.change import long_request
 from .guards.confirm import confirm, unconfirmed
 from .guards.final_answer import final_answer
 from .guards.lost_words import guarded_apply
-from .model_repair.consult import Caller, Calls
+from .loop import located
+from .model_repair.calls import Caller, Calls
 from .model_repair.masking import masked_stage
-from .model_repair.micro_patch.outside import review_patch
-from .model_repair.micro_patch.propose import micro_patch
+from .model_repair.micro_patch.stage import micro_patch
 from .model_repair.models import ARGUMENTS, ROLE_OF, Models, OptionNames, Role
 from .private import EVERYTHING, concealed, private_paths_in
-from .steps import Ask, Step, fail, refuse, verdict
-from .triage import triage
+from .replay import take_answers
+from .steps import Ask, Step, fail, refuse, stage_events, verdict
+from .triage import escalation, triage
 from .validator.admit import examine, open_case, unknown_type
 from .validator.choices import with_options
 from .validator.tool_names import tool_named
@@ -94,6 +93,32 @@ def _applier(contract_type: ContractType, case: Case) -> Conclusion:
     if case.proposal is None:
         return _misplaced(contract_type, case)
     return review(case, case.proposal, guarded_apply(contract_type, case, case.proposal))
+
+
+def _outside_patch(
+    contract_type: ContractType, case: Case, findings: Findings, patch: Json, by: str
+) -> Conclusion:
+    if findings.fatal or not findings.readable:
+        return hopeless(case, findings.fatal or Reason.UNREADABLE, findings.issues[0].message)
+    if patch == [] and not findings.issues:
+        return Conclusion(Signal.VALID, case)
+    try:
+        case = located(contract_type, case)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        detail = f"the path finder raised {describe_error(error)}"
+        return hopeless(case, Reason.INTERNAL_ERROR, detail)
+    proposal = Proposal(Tier.MICRO_PATCH, (Repair(Tier.MICRO_PATCH, by, patch),), case.codes)
+    applied = guarded_apply(contract_type, case, proposal)
+    if isinstance(applied, Refused):
+        result, reason, faults = Result.REFUSED, Reason.PATCH_REFUSED, applied.faults
+    elif faults := applied.findings.issues:
+        result, reason = Result.STILL_INVALID, applied.findings.fatal or Reason.INVALID
+    else:
+        return review(case, proposal, applied)
+    case = replace(attempted(case, proposal, result, faults), issues=faults)
+    return hopeless(case, reason, faults[0].message, faults)
 
 
 def _to_confirm(contract_type: ContractType, case: Case) -> Conclusion:
@@ -199,7 +224,7 @@ class Flow:
         if findings.fatal:
             conclusion = hopeless(case, findings.fatal, case.issues[0].message, case.issues)
         elif carried:
-            conclusion = _contained(partial(take_answers, repairs=carried), contract_type, case)
+            conclusion = _run_safely(partial(take_answers, repairs=carried), contract_type, case)
         else:
             signal = Signal.INVALID if case.issues else Signal.VALID
             conclusion = Conclusion(signal, case, case.issues)
@@ -216,7 +241,7 @@ class Flow:
             return fail(case, Reason.TYPE_CHANGED, detail)
         start = self._clock()
         if stage := _IN_CODE.get(case.stage):
-            return self._move(contract_type, case, _contained(stage, contract_type, case), start)
+            return self._move(contract_type, case, _run_safely(stage, contract_type, case), start)
         calls = self._calls(contract_type, case, start)
         return self._resume(contract_type, case, start, calls, None)
 
@@ -226,7 +251,7 @@ class Flow:
         """A patch from outside goes straight to the applier, and is never repaired further."""
         findings = examine(contract_type, submission)
         case = open_case(contract_type, submission, findings).but(stage=Stage.APPLIER)
-        conclusion = review_patch(contract_type, case, findings, patch, by)
+        conclusion = _outside_patch(contract_type, case, findings, patch, by)
         return self._move(contract_type, case, conclusion, None)
 
     def give_up(
@@ -240,7 +265,7 @@ class Flow:
             case = case.but(private=EVERYTHING) if contract_type.privacy else case
         else:
             return self.refuse(work, reason, issue)
-        return fail(case.but(seconds=_charged(case, seconds)), reason, issue.message)
+        return fail(case.but(seconds=_with_time_added(case, seconds)), reason, issue.message)
 
     def _calls(self, contract_type: ContractType, case: Case, start: float) -> Calls:
         offset = sum(case.seconds.values()) - start
@@ -281,16 +306,18 @@ class Flow:
         """Take the table's row for a stage's conclusion, and charge the time since `start`."""
         is_valid = conclusion.signal is Signal.VALID
         if is_valid and contract_type.spec.confirm and before.stage is not Stage.MICRO_PATCH:
-            conclusion = _contained(_to_confirm, contract_type, conclusion.case)
+            conclusion = _run_safely(_to_confirm, contract_type, conclusion.case)
         if before.check and not before.seconds:
             start = None  # it came by `apply`, whose records are known by having no times
         conclusion = concealed(contract_type, before, conclusion)
         happened = (
-            events.of_stage(contract_type, before, conclusion, self._models)
+            stage_events(contract_type, before, conclusion, self._models)
             if self._with_events
             else ()
         )
-        seconds = before.seconds if start is None else _charged(before, self._clock() - start)
+        seconds = (
+            before.seconds if start is None else _with_time_added(before, self._clock() - start)
+        )
         to = TRANSITIONS[before.stage][conclusion.signal]
         if isinstance(to, Stage):
             return Step(conclusion.case.but(stage=to, seconds=seconds), happened)
@@ -303,7 +330,7 @@ class Flow:
         return Step(outcome, happened)
 
 
-def _charged(case: Case, seconds: float) -> dict[str, float]:
+def _with_time_added(case: Case, seconds: float) -> dict[str, float]:
     tier = str(case.proposal.tier if case.proposal else _TIER_OF.get(case.stage, "none"))
     tier = "none" if case.check else tier
     charged = dict(case.seconds)
@@ -311,7 +338,7 @@ def _charged(case: Case, seconds: float) -> dict[str, float]:
     return charged
 
 
-def _contained(stage: Work, contract_type: ContractType, case: Case) -> Conclusion:
+def _run_safely(stage: Work, contract_type: ContractType, case: Case) -> Conclusion:
     try:
         return stage(with_options(contract_type, case), case)
     except BaseException as error:

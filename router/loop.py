@@ -9,21 +9,26 @@
 A part only proposes. Authority comes from the type alone, and the applier has the last word.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from typing import Protocol
 
+from ..schemas.case import Case, Stop
 from ..schemas.contract_type import ContractType
-from ..schemas.errors import ContractTypeError
+from ..schemas.errors import BadResult, ContractTypeError
 from ..schemas.issue import Issue, Refused
-from ..schemas.json.values import Context, Json, parse_trusted
-from ..schemas.target import Target
-from .model_repair.causes.path_finder import find_causes
-from .model_repair.convergence import hard_cap, quality_stable
-from .model_repair.dialogue import Answer, Talk
+from ..schemas.json.pointer import is_pointer
+from ..schemas.json.values import Context, Json, as_json, parse_trusted
+from ..schemas.model import Target
+from ..schemas.outcome import Reason
+from ..schemas.patch import Attempt, Result, Tier
+from ..schemas.stored import build
+from .model_repair.dialogue import Answer, Round, Talk
 from .model_repair.micro_patch.narrowing import narrow
 from .model_repair.micro_patch.patcher import ask_for_values
-from .round import Round
+from .model_repair.models import max_attempts
+from .model_repair.path_finder import find_causes
 
 
 class Critic(Protocol):
@@ -59,6 +64,61 @@ class Convergence(Protocol):
     """Says, after each attempt by a model tier, why that tier should stop; None to go on."""
 
     def __call__(self, round: Round, /) -> str | None: ...
+
+
+# The default convergence policies
+
+# The type has no part in these failures.
+_ADVICE = {
+    "model_refusal": "the model or its provider's content filter turns this request down",
+    "cut_off": "the model writes more than the answer needs; try another model",
+}
+
+
+def hard_cap(round: Round) -> str | None:
+    """Stop at the tier's `max_attempts`."""
+    last = round.attempts[-1]
+    most = max_attempts(round.contract_type, last.tier)
+    if len(round.attempts) < most:
+        return None
+    return f"{last.tier} made its {most} attempt(s); the last: {_gist(last)}"
+
+
+def quality_stable(round: Round) -> str | None:
+    """Stop when a failure comes back, or two attempts in a row have cured nothing."""
+    if _repeated(round.issues, round.attempts):
+        problem = "the same failure came back after the model was told of it"
+    elif _fruitless(round.attempts) and not hard_cap(round):
+        problem = "two attempts in a row made no progress"
+    else:
+        return None
+    last = round.attempts[-1]
+    advice = f"check that the type `{round.type}` can be satisfied as declared"
+    if last.result is Result.REFUSED and last.faults:
+        advice = _ADVICE.get(last.faults[0].code, advice)
+    return f"{problem} ({_gist(last)}); {advice}"
+
+
+def _repeated(issues: Sequence[Issue], tries: Sequence[Attempt]) -> bool:
+    *earlier, last = tries
+    if last.result is Result.REFUSED:
+        return bool(earlier) and earlier[-1].result is Result.REFUSED
+    if last.result is not Result.STILL_INVALID:
+        return False
+    faults = _keys(last.faults)
+    return _keys(issues) <= faults or any(_keys(a.faults) == faults for a in earlier)
+
+
+def _fruitless(tries: Sequence[Attempt]) -> bool:
+    return len(tries) > 1 and all(attempt.result is not Result.APPLIED for attempt in tries[-2:])
+
+
+def _keys(issues: Sequence[Issue]) -> set[tuple[str, str]]:
+    return {issue.key for issue in issues}
+
+
+def _gist(attempt: Attempt) -> str:
+    return attempt.faults[0].message if attempt.faults else "it left other issues"
 
 
 def near_the_cause(round: Round) -> list[Target]:
@@ -106,3 +166,87 @@ def with_loop(contract_type: ContractType, loop: object) -> ContractType:
         name = getattr(critic, "__name__", type(critic).__name__)
         rules[f"{name} (critic {len(rules) + 1})"] = critic
     return replace(contract_type, rules=rules, loop=loop)
+
+
+def should_stop(
+    contract_type: ContractType,
+    case: Case,
+    tier: Tier,
+    policies: Iterable[Callable[[Round], str | None]],
+) -> Stop | None:
+    """The first policy's reason to stop. The declared cap holds even where it was left out."""
+    round = Round(contract_type, case, attempts=case.tries(tier))
+    for policy in (*policies, hard_cap):
+        if why := policy(round):
+            reason = Reason.ATTEMPTS_EXHAUSTED if policy is hard_cap else Reason.REPAIR_ABANDONED
+            return Stop(tier, reason, str(why))
+    return None
+
+
+# Running the path finder
+
+
+def located(contract_type: ContractType, case: Case) -> Case:
+    """The case with every cause that the path finder can settle without a model."""
+    if not (contract_type.policy.enabled and case.readable):
+        return case
+    if contract_type.loop is None and not any(issue.suspects for issue in case.issues):
+        return case  # the default path finder only chooses among suspects
+    with closing(locating(contract_type, case, case.issues)) as talk:
+        try:
+            next(talk)
+        except StopIteration as end:
+            if isinstance(end.value, Case):
+                return end.value
+    return case
+
+
+def locating(
+    contract_type: ContractType, case: Case, issues: Sequence[Issue]
+) -> Talk[Case | Refused]:
+    """The case once the path finder has seen these of its issues, with the model at hand."""
+    found: Json = loop_of(contract_type).path_finder(Round(contract_type, case, issues))
+    if isinstance(found, Generator):
+        found = yield from _returned(found)
+    if isinstance(found, Refused):
+        return found
+    return case.but(issues=_redirected(case.issues, found or ()))
+
+
+def _returned(finder: Generator[Json, Json, Json]) -> Talk[Json]:
+    """What a generator returns, or else the issues that it yields the way a rule does."""
+    issues: list[Issue] = []
+    try:
+        said = next(finder)
+        while True:
+            if isinstance(said, Issue):
+                issues.append(said)
+                said = next(finder)
+            else:
+                said = finder.send((yield said))
+    except StopIteration as end:
+        return end.value or issues
+
+
+def _redirected(issues: Sequence[Issue], found: Iterable[Issue]) -> tuple[Issue, ...]:
+    """No issue is added or lost, none becomes easier to repair, and a critic's own cause stands."""
+    answers = {(each.key, tuple(each.suspects)): each for each in found}
+
+    def placed(issue: Issue) -> Issue:
+        given = answers.get((issue.key, tuple(issue.suspects)), issue)
+        if given == issue or issue.cause is not None or issue.kind != "local":
+            return issue
+        answer = build(Issue, as_json(given), "an Issue")
+        if not is_pointer(answer.target):
+            raise BadResult("expected the path finder to give a JSON Pointer as the cause")
+        return replace(
+            issue,
+            cause=answer.cause,
+            kind=answer.kind,
+            question=answer.question,
+            candidates=answer.candidates,
+            # Authority follows the suspects, so it stays where the critic pointed.
+            suspects=issue.suspects or (issue.path,),
+        )
+
+    return tuple(map(placed, issues))

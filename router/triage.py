@@ -11,13 +11,14 @@ from ..schemas.json.values import MISSING
 from ..schemas.limits import MAX_ROUNDS
 from ..schemas.outcome import Reason
 from ..schemas.patch import Tier
-from .applier.grants import authority_of
+from .applier.authority import authority_of
 from .deterministic.fixes.fix import CannotFix
 from .deterministic.propose import with_fixes
-from .loop import loop_of
-from .model_repair.causes.locate import located
-from .model_repair.convergence import should_stop
+from .loop import located, loop_of, should_stop
+from .model_repair.calls import Caller, Calls
 from .model_repair.micro_patch.keys import has_remedy
+from .model_repair.models import Role
+from .model_repair.reconsideration import reconsider
 from .private import mask_for
 from .validator.admit import is_call_without_arguments
 
@@ -137,3 +138,18 @@ def reconsiderable(contract_type: ContractType, case: Case) -> list[Issue]:
 def _summary(issues: Sequence[Issue]) -> str:
     more = f" (and {len(issues) - 1} more)" if len(issues) > 1 else ""
     return f"{label(issues[0].path)}: {issues[0].message}{more}"
+
+
+def escalation(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
+    why = case.escalated or ""
+    if any(issue.kind == "identity" for issue in case.issues):
+        return hopeless(case, Reason.NEEDS_CLARIFICATION, why)
+    reachable = reconsiderable(contract_type, case)
+    authorized = all(issue in reachable for issue in open_issues(contract_type, case))
+    gave_up = case.stop(Tier.MICRO_PATCH)
+    if gave_up and not (authorized and caller.models.of(Role.PRIMARY) is not None):
+        return hopeless(case, gave_up.reason, gave_up.detail)
+    if not authorized:
+        return hopeless(case, Reason.INVALID, f"repair.reconsider does not cover it all: {why}")
+    talk = reconsider(contract_type, case, has_second=caller.has_second)
+    return (yield from caller.consult(case, Tier.RECONSIDERATION, talk))

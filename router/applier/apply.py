@@ -1,23 +1,24 @@
 """One change, made whole or not at all. Every check looks at the document that is handed on."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
-from ...schemas.case import Case, Proposal
+from ...schemas.case import Case, Conclusion, Proposal, Signal, Stop, hopeless
 from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue, Refused
-from ...schemas.json.values import Context, Json, as_json, dumps_checked, is_plain
-from ...schemas.patch import Operation, Repair, Tier
+from ...schemas.json.pointer import get, label, leaves, lineage, parent, related, within
+from ...schemas.json.values import MISSING, Context, Json, as_json, dumps_checked, is_plain
+from ...schemas.outcome import Reason
+from ...schemas.patch import Attempt, Operation, Repair, Result, Tier
 from ..validator.admit import is_call_without_arguments
 from ..validator.derive import stale_dates, stale_field
 from ..validator.validate import Findings, validate
-from .authority import Authority
-from .diff import diff, least_changed
-from .grants import authority_of
+from .authority import Authority, authority_of
+from .diff import diff, equality_key, least_changed
 from .rfc6902 import malformed, patched, set_value
-from .valid_values import semantic, valid_changes
 
 _MAX_FAULTS = 20
 
@@ -133,3 +134,132 @@ def refusal(faults: Iterable[Issue]) -> Refused | None:
     if not (first := list(islice(faults, _MAX_FAULTS))):
         return None
     return Refused(tuple({fault.key: fault for fault in first}.values()))
+
+
+# Keeping valid values as they are
+
+MAX_TRIALS = 50
+"""Showing that a change is needed takes a validation of the whole contract, so there is a limit."""
+
+
+def semantic(issues: Sequence[Issue]) -> set[tuple[str, str]]:
+    """The keys of the issues whose cure may change valid values.
+
+    One with `suspects` has named the values to change. That includes any issue that a path finder
+    turned semantic, so a path finder cannot widen a repair.
+    """
+    return {issue.key for issue in issues if issue.kind == "semantic" and not issue.suspects}
+
+
+def valid_changes(
+    before: Json,
+    difference: Sequence[Operation],
+    issues: Sequence[Issue],
+    is_needed: Callable[[Operation], bool],
+) -> Iterator[Issue]:
+    """A fault for each operation of a `diff` from `before` that no issue calls for."""
+    failing = {path for issue in issues for path in issue.suspects or (issue.target,)}
+    short = {issue.path for issue in issues if issue.code == "min_items"}
+    removed = {each["path"] for each in difference if "value" not in each}
+    renamed = removed & {issue.path for issue in issues if issue.unknown_key}
+    # The value of an unknown key may move to the key that was meant.
+    movable = _values(get(before, path) for path in renamed)
+    movable -= _values(e["value"] for e in difference if "value" in e and e["path"] in failing)
+    trials = 0
+    for operation in difference:
+        op, path = operation["op"], operation["path"]
+        old = get(before, path)  # for an item that is inserted, the one that it pushes back
+        if path in failing and (op != "add" or old is MISSING):
+            continue
+        if op == "add":
+            if parent(path) in short or (parent(path) in failing and not get(before, parent(path))):
+                continue
+            if (moved := _values([operation["value"]])) <= movable:
+                movable -= moved
+                continue
+        if (op != "replace" or old is None) and not failing.isdisjoint(lineage(parent(path))):
+            trials += 1
+            if trials <= MAX_TRIALS and is_needed(operation):
+                continue
+        message = f"{label(path)} has no issue, so it must stay as it is (reconsider.failing_only)"
+        yield Issue("not_allowed", path, message)
+
+
+def _values(parts: Iterable[Json]) -> Counter[str]:
+    return Counter(equality_key(value) for part in parts for _, value in leaves(part))
+
+
+# Keeping or undoing a change
+
+
+def review(case: Case, proposal: Proposal, applied: Applied | Refused) -> Conclusion:
+    if isinstance(applied, Refused):
+        return _undone(case, proposal, Result.REFUSED, applied.faults)
+    findings = applied.findings
+    if findings.fatal:
+        case = attempted(case, proposal, Result.STILL_INVALID, findings.issues)
+        return hopeless(
+            case.but(issues=findings.issues), findings.fatal, findings.issues[0].message
+        )
+    if not findings.issues:
+        useful = True
+    elif proposal.tier is Tier.DETERMINISTIC:
+        useful = _symptoms(findings.issues) != _symptoms(case.issues)
+    else:
+        useful = is_progress(case, proposal.repairs, findings)
+    if not useful:
+        return _undone(case, proposal, Result.STILL_INVALID, findings.issues)
+    case = changed(attempted(case, proposal, Result.APPLIED), applied)
+    return Conclusion(Signal.INVALID if case.issues else Signal.VALID, case, case.issues)
+
+
+def is_progress(case: Case, repairs: Sequence[Repair], findings: Findings) -> bool:
+    """Whether a model's change cured something, broke nothing, and left no wrong value behind."""
+    before = {issue.key for issue in case.issues}
+    written = [operation["path"] for repair in repairs for operation in repair.patch]
+    # Rules run only once the shape is right, so what they find then need not be the change's doing.
+    unveiled = findings.shaped and not case.shaped
+
+    def caused(issue: Issue) -> bool:
+        if issue.key in before:
+            return any(within(issue.target, path) for path in written)
+        return not unveiled or any(related(issue.target, path) for path in written)
+
+    cured = before - {issue.key for issue in findings.issues}
+    return bool(cured) and not any(map(caused, findings.issues))
+
+
+def attempted(
+    case: Case, proposal: Proposal, result: Result, faults: tuple[Issue, ...] = ()
+) -> Case:
+    by = ", ".join({repair.by: None for repair in proposal.repairs})
+    attempt = Attempt(proposal.tier, by, result, proposal.codes, faults, proposal.usage)
+    return case.with_attempt(attempt)
+
+
+def changed(case: Case, applied: Applied) -> Case:
+    """The case with the applier's result in it."""
+    findings = applied.findings
+    known = {issue.key for issue in case.found}
+    return case.but(
+        repaired=applied.text,
+        repairs=(*case.repairs, *applied.repairs),
+        readable=findings.readable,
+        shaped=findings.shaped,
+        issues=findings.issues,
+        found=(*case.found, *(issue for issue in findings.issues if issue.key not in known)),
+    )
+
+
+def _symptoms(issues: tuple[Issue, ...]) -> list[tuple[str, str, str]]:
+    """The issues as the critics gave them, without what the path finder added."""
+    return [(issue.code, issue.path, issue.message) for issue in issues]
+
+
+def _undone(
+    case: Case, proposal: Proposal, result: Result, faults: tuple[Issue, ...]
+) -> Conclusion:
+    case = attempted(case, proposal, result, faults)
+    if proposal.tier is Tier.DETERMINISTIC:  # code would only propose the same again
+        case = case.with_stop(Stop(proposal.tier, Reason.INVALID, faults[0].message))
+    return Conclusion(Signal.INVALID, case, faults)

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from ...schemas import references
+from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import (
     child,
@@ -21,10 +23,9 @@ from ...schemas.json.pointer import (
     split,
 )
 from ...schemas.json.values import MISSING, Json, dumps, is_number, same
-from ...schemas.patch import Operation
+from ...schemas.patch import Operation, Tier
 from ...schemas.private.places import Privacy
-from .diff import changes, diff
-from .loss import is_lost, successors
+from .diff import changes, diff, is_lost, successors
 
 _READS = {"copy": "from", "move": "from", "test": "path"}
 
@@ -135,7 +136,9 @@ class Authority(NamedTuple):
                     yield _private(path)
         for pattern in self.locked:
             for path, old, new in changed:
-                yield from (_locked(each, pattern) for each in _hit(pattern, path, old, new))
+                yield from (
+                    _locked(each, pattern) for each in _locked_changes(pattern, path, old, new)
+                )
         for path, _, _ in changed:
             # Reserved values are judged below, on the aligned diff, so that they may shift.
             if (denial := self.denial(path)) and not (
@@ -157,7 +160,9 @@ class Authority(NamedTuple):
             holders = set(map(parent, self.unknown))
             arrived = [(at, new) for at, new in arrived if parent(at) in holders]
         for path, old, new in successors(before, after, self.failing, self.remove):
-            if is_lost(old, new) and not (path in self.unknown and _take(arrived, path, old)):
+            if is_lost(old, new) and not (
+                path in self.unknown and _claim_arrival(arrived, path, old)
+            ):
                 yield self.removal(path)
 
     def _renamed(self, before: Json, operation: Operation) -> Iterator[str]:
@@ -175,7 +180,7 @@ class Authority(NamedTuple):
         return Issue("removal", path, message)
 
 
-def _take(arrived: list[tuple[str, Json]], path: str, value: Json) -> bool:
+def _claim_arrival(arrived: list[tuple[str, Json]], path: str, value: Json) -> bool:
     """Whether the value came to a new key beside `path`, or to the same key a level up or down.
 
     Each new key accounts for one old one. On the way up, a list is no level.
@@ -191,7 +196,7 @@ def _take(arrived: list[tuple[str, Json]], path: str, value: Json) -> bool:
     return False
 
 
-def _hit(pattern: str, path: str, old: Json, new: Json) -> Iterator[str]:
+def _locked_changes(pattern: str, path: str, old: Json, new: Json) -> Iterator[str]:
     """The pointers that a pattern names and whose values differ, at or below a changed `path`."""
     if not overlaps(pattern, path):
         return
@@ -212,3 +217,69 @@ def _private(path: str) -> Issue:
 
 def _reserved(path: str) -> Issue:
     return Issue("reserved", path, f"{label(path)} is set by code or a resolver, never by a model")
+
+
+# Each author's authority
+
+
+def authority_of(
+    contract_type: ContractType, tier: Tier, issues: Sequence[Issue] = ()
+) -> Authority:
+    """What a tier may do to a contract with these issues."""
+    policy, locked = contract_type.policy, contract_type.spec.locked
+    # A path finder sets `cause` and never `suspects`, so it cannot move what counts as failing.
+    failing = {path: None for issue in issues for path in issue.suspects or (issue.target,)}
+    if not policy.enabled:
+        return Authority("repair", locked=locked)
+    if tier is Tier.DETERMINISTIC:
+        rewritten = [*policy.enums, *policy.aliases, *policy.casts, *policy.resolvers]
+        rewritten += [*contract_type.computed, *policy.drop, *policy.lossless, *policy.convert]
+        added = [*policy.defaults, *policy.forced]
+        for at, pairs in policy.key_aliases.items():
+            rewritten += (child(at, alias) for alias in pairs)
+            added += (child(at, key) for key in pairs.values())
+        for items in policy.restore:
+            added.append(child(references.Collection.of(items).path, "*"))
+        return Authority("repair", rewritten + added, locked, remove=rewritten, failing=failing)
+    name = "micro_patch" if tier is Tier.MICRO_PATCH else "reconsider"
+    declared = getattr(policy, name)
+    if declared is None:
+        return Authority(name, locked=locked)
+    # Tier 3 needs `remove` to rename a key, unless that key is a name under `choices`.
+    movable = ("",) if tier is Tier.MICRO_PATCH else contract_type.spec.choices
+    failing_only = getattr(declared, "failing_only", False)
+    return Authority(
+        name,
+        declared.allow,
+        (*locked, *declared.locked),
+        reserved=(*policy.resolvers, *contract_type.computed),
+        resolved=tuple(policy.resolvers),
+        remove=declared.remove,
+        failing=failing,
+        cleared=_symptom_paths(issues),
+        unknown={i.path for i in issues if i.unknown_key and covered(movable, i.path)},
+        moves_levels=tier is Tier.MICRO_PATCH,
+        failing_only=bool(failing_only),
+        keeps_valid=failing_only is None,
+        max_operations=getattr(declared, "max_operations", None),
+        private=contract_type.privacy,
+    )
+
+
+def authority_of_person(contract_type: ContractType, asked: Sequence[str]) -> Authority:
+    """Nothing is reserved from a person, but the type's locks hold, and so does its `remove`."""
+    tiers = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
+    return Authority(
+        "repair",
+        allow=("",),
+        locked=contract_type.spec.locked,
+        remove=[pattern for tier in tiers for pattern in authority_of(contract_type, tier).remove],
+        failing=asked,
+        failing_only=True,
+    )
+
+
+def _symptom_paths(issues: Sequence[Issue]) -> list[str]:
+    suspects = dict.fromkeys(path for issue in issues for path in issue.suspects)
+    causes = {path for issue in issues for path in issue.causes}
+    return [path for path in suspects if not any(related(path, cause) for cause in causes)]

@@ -5,13 +5,14 @@ A part that both documents share is passed over unread, so the work follows the 
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import compress, count, zip_longest
 from operator import is_not
 
 from rapidfuzz.distance import Indel, Levenshtein
 
-from ...schemas.json.pointer import child
+from ...schemas.json.pointer import child, covered, get, leaves, lineage
 from ...schemas.json.values import MISSING, Json, same
 from ...schemas.patch import Operation
 
@@ -20,17 +21,17 @@ Pair = tuple[int, int | None, int | None]
 
 Groups = defaultdict[str, list[Json]]
 
-likeness = json.JSONEncoder(sort_keys=True).encode
+equality_key = json.JSONEncoder(sort_keys=True).encode
 """A key that equal values share. Numbers that round to one float share it too."""
 
 _MAX_TABLE = 10_000  # items: the longest common subsequence takes a bit for each pair of them
 
 
-def by_likeness(values: Iterable[Json]) -> Groups:
+def group_equal(values: Iterable[Json]) -> Groups:
     """The values in groups, so that finding an equal one takes no search through them all."""
     groups: Groups = defaultdict(list)
     for value in values:
-        groups[likeness(value)].append(value)
+        groups[equality_key(value)].append(value)
     return groups
 
 
@@ -110,8 +111,8 @@ def align(before: list[Json], after: list[Json]) -> list[Pair]:
     if len(before) == len(after):
         differing = [int(i) for i, old, new in unshared(before, after) if not same(old, new)]
         in_place = [(i, i, i) for i in differing]
-        left = (likeness(before[i]) for i in differing)
-        arrived = (likeness(after[i]) for i in differing)
+        left = (equality_key(before[i]) for i in differing)
+        arrived = (equality_key(after[i]) for i in differing)
         if len(differing) < 2 or set(arrived).isdisjoint(left):
             return in_place
     shifted = _shifted(before, after)
@@ -124,7 +125,7 @@ def _shifted(before: list[Json], after: list[Json]) -> list[Pair]:
     rest = shorter - head
     tail = next((i for i in range(rest) if not same(before[-1 - i], after[-1 - i])), rest)
     olds, news = range(head, len(before) - tail), range(head, len(after) - tail)
-    keys = [likeness(before[i]) for i in olds], [likeness(after[j]) for j in news]
+    keys = [equality_key(before[i]) for i in olds], [equality_key(after[j]) for j in news]
     return [
         (head + i_end if old is None else old, old, new)
         for i, i_end, j, j_end in _stretches(*keys)
@@ -146,3 +147,74 @@ def _stretches(olds: list[str], news: list[str]) -> Iterator[tuple[int, int, int
         yield i, block.a, j, block.b
         i, j = block.a + block.size, block.b + block.size
         yield block.a, i, block.b, j
+
+
+# Lost content
+
+
+def successors(
+    before: Json, after: Json, failing: Collection[str], spared: Sequence[str] = (), here: str = ""
+) -> Iterator[tuple[str, Json, Json]]:
+    """Each pointer in `before` whose value did not stay, with it and what became of it.
+
+    A list's item that only moved has stayed, and one that was written over became MISSING.
+    `failing` are the pointers known to be wrong, which a repair is expected to rewrite.
+    Nothing is said of what the patterns in `spared` cover.
+    """
+    if covered(spared, here):
+        return
+    if not alike(before, after):
+        if before is not MISSING and not same(before, after):
+            yield here, before, after
+        return
+    pairs = unshared(before, after) if isinstance(before, dict) else None
+    for key, old, new in pairs or _items(before, after, failing, here):
+        yield from successors(old, new, failing, spared, child(here, key))
+
+
+def is_lost(old: Json, new: Json) -> bool:
+    """Whether a value's successor has none of it: it is gone, blank or in place of a container."""
+    if new is MISSING:
+        return True
+    if old in (None, "", [], {}):
+        return False
+    blank = new in (None, [], {}) or (isinstance(new, str) and not new.strip())
+    return blank or isinstance(old, dict | list)
+
+
+def _items(
+    before: list[Json], after: list[Json], failing: Collection[str], here: str
+) -> Iterator[tuple[str | int, Json, Json]]:
+    pairs = align(before, after)
+    arrived = group_equal(after[new] for _, _, new in pairs if new is not None)
+    siblings = cache(lambda: group_equal(before))
+    for _, old, new in pairs:
+        if old is None:
+            continue
+        similar = arrived[equality_key(before[old])]
+        moved = next((i for i, each in enumerate(similar) if same(each, before[old])), None)
+        if moved is not None:
+            del similar[moved]
+        elif _written_over(before[old], item(after, new), siblings, failing, child(here, old)):
+            yield old, before[old], MISSING
+        else:
+            yield old, before[old], item(after, new)
+
+
+def _written_over(
+    old: Json, new: Json, siblings: Callable[[], Groups], failing: Collection[str], here: str
+) -> bool:
+    """Whether another item took this one's place: a copy of a sibling, or a stranger."""
+    if not isinstance(old, dict | list):
+        return False
+    sound = [
+        (path, value)
+        for path, value in leaves(old)
+        if not any(inner and here + inner in failing for inner in lineage(path))
+    ]
+    altered = sum(not same(value, get(new, path)) for path, value in sound)
+    if altered == len(sound) > 1:
+        return True
+    if not altered or new is MISSING:
+        return False
+    return any(same(new, each) for each in siblings()[equality_key(new)])

@@ -17,7 +17,11 @@ _MEMBERS = {
     "copy": ("path", "from"),
     "test": ("path", "value"),
 }
-_EDITS = {"add": jsonpatch.AddOperation, "remove": jsonpatch.RemoveOperation}
+_EDITS = {
+    "add": jsonpatch.AddOperation,
+    "remove": jsonpatch.RemoveOperation,
+    "replace": jsonpatch.ReplaceOperation,
+}
 
 
 def set_value(document: Json, path: str, value: Json) -> Operation:
@@ -51,7 +55,7 @@ def patched(document: Json, patch: Sequence[Operation]) -> Json | Issue:
     `document` stays as it is, and the result shares with it all that the patch did not touch. So
     the work follows the edit, and neither of the two may be edited afterwards.
     """
-    draft = _Draft(document)
+    draft = _WorkingCopy(document)
     for number, operation in enumerate(patch, 1):
         if obstacle := _obstacle(draft.root, operation) or draft.take(operation):
             return Issue("patch_failed", operation["path"], f"operation {number}: {obstacle}")
@@ -72,7 +76,7 @@ def _obstacle(document: Json, operation: Operation) -> str | None:
     return None
 
 
-class _Draft:
+class _WorkingCopy:
     """A document in which each container is copied before its first change."""
 
     def __init__(self, document: Json) -> None:
@@ -112,10 +116,7 @@ class _Draft:
 
     def _edit(self, op: str, path: str, value: Json = None) -> None:
         holder, key = self._holder(path)
-        if op == "replace":  # older releases of jsonpatch cannot replace the key "-"
-            holder[_subscript(holder, key)] = value
-        else:
-            _EDITS[op]({"path": child("", key), "value": value}).apply(holder)
+        _EDITS[op]({"path": child("", key), "value": value}).apply(holder)
 
     def _holder(self, path: str) -> tuple[Json, str]:
         """This draft's own copy of the container of `path`, and the last key."""
@@ -125,11 +126,7 @@ class _Draft:
             if not isinstance(inner := member(holder, key), (dict, list)):
                 raise LookupError
             if id(inner) not in self._copies:
-                inner = holder[_subscript(holder, key)] = inner.copy()
+                inner = holder[key if isinstance(holder, dict) else int(key)] = inner.copy()
                 self._copies[id(inner)] = inner
             holder = inner
         return holder, last
-
-
-def _subscript(holder: Json, key: str) -> str | int:
-    return key if isinstance(holder, dict) else int(key)

@@ -1,1 +1,2 @@
-"""The escalation stage, and the questions that only a person can answer."""
+# FORWARD
+# ruff: noqa

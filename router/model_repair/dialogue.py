@@ -2,23 +2,65 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeVar
+from functools import cached_property
+from typing import Protocol, TypeAlias, TypeVar
 
 from ...schemas.case import Case
+from ...schemas.contract_type import ContractType
 from ...schemas.errors import BadResult
 from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import label
-from ...schemas.json.values import Json, parse_exact, parse_trusted
+from ...schemas.json.values import Context, Json, as_json, dumps, parse_exact, parse_trusted
 from ...schemas.json_schema.schema_index import Outline
-from ...schemas.model import ModelReply, ModelRequest
-from ...schemas.patch import Operation, Tier
-from ...schemas.target import Target
+from ...schemas.model import ModelReply, ModelRequest, Target
+from ...schemas.patch import Attempt, Operation, Tier
 from ..deterministic.framing import frame
-from .size import cut
 
 ANY_OBJECT = Outline({"type": "object"})
 _NOT_ACCEPTED = "Your last answer was not accepted:"
 _MAX_LINES, _MAX_LINE = 2, 140
+
+
+class Round:
+    """A contract under repair. `contract` and `context` are copies: editing them changes nothing.
+
+    `issues` are those that the part is to deal with. `attempts` are those made so far: by one
+    tier, for a convergence policy, and otherwise by all. `contract_type`, `case` and
+    `second`, which marks the `second_question` guard's turn, are private.
+    """
+
+    def __init__(
+        self,
+        contract_type: ContractType,
+        case: Case,
+        issues: Sequence[Issue] | None = None,
+        attempts: Sequence[Attempt] | None = None,
+    ) -> None:
+        self.contract_type, self.case = contract_type, case
+        self.id, self.type = case.id, case.type
+        self.number = len(case.attempts) + 1
+        self.issues = tuple(case.issues if issues is None else issues)
+        self.attempts = tuple(case.attempts if attempts is None else attempts)
+
+    @cached_property
+    def contract(self) -> Json:
+        """The contract as it stands, or None while its text is not yet JSON."""
+        return parse_trusted(self.case.text) if self.case.readable else None
+
+    @cached_property
+    def context(self) -> Context:
+        copy: Context = as_json(self.case.input.context)
+        return copy
+
+    def to_json(self) -> bytes:
+        """All of the round as one line: the very message that the router reads on Kafka."""
+        return self.case.to_json()
+
+
+class RoundStore(Protocol):
+    """Any callable that takes each round as it begins, such as a list's `append`."""
+
+    def __call__(self, round: Round, /) -> object: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,3 +141,22 @@ def feedback(case: Case, tier: Tier) -> list[str]:
 def failure_line(issue: Issue) -> str:
     """One line, whatever the contract put in the path or the message, so it forges no other."""
     return " ".join(f"- {label(issue.path)}: {issue.message}".splitlines())
+
+
+# Size limits
+
+MAX_TARGET_BYTES = 1200  # about one value: its facts, its choices and its schema together
+
+
+def size_of(value: Json) -> int:
+    return len(dumps(value))
+
+
+def cut(text: str, size: int) -> str:
+    """The text in at most `size` bytes of JSON, marked where its end is missing."""
+    if size_of(text) <= size:
+        return text
+    text = text[:size]
+    while text and (over := size_of(text + "...") - size) > 0:
+        text = text[: -max(1, over // 6)]
+    return text + "..."

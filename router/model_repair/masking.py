@@ -19,10 +19,10 @@ from ...schemas.model import ModelReply, ModelRequest
 from ...schemas.patch import Operation, Result
 from ...schemas.private.mask import ANY_MASK, LabelledMask, real_path
 from ...schemas.submission import Submission
+from ..applier.apply import attempted
 from ..applier.diff import alike
-from ..applier.review import attempted
 from ..private import mask_for
-from .consult import Calls
+from .calls import Calls
 
 NOTE = " A <redacted...> tag stands for a valid private value. Leave each exactly as it is."
 _LIKE_A_MASK = re.compile(r"<redacted|redacted[\W_]?zz", re.IGNORECASE)

@@ -8,7 +8,6 @@ from ...schemas.contract_type import ContractType
 from ...schemas.errors import MicropatchError
 from ...schemas.model import Model, Price
 from ...schemas.patch import Tier
-from .convergence import max_attempts
 
 
 class Role(StrEnum):
@@ -81,6 +80,15 @@ class Models:
                     f"{model.name} is unknown; give it with {self._settings[role].price} "
                     "(dollars for a million tokens)"
                 )
+
+
+def max_attempts(contract_type: ContractType, tier: Tier) -> int:
+    declared = (
+        contract_type.policy.micro_patch
+        if tier is Tier.MICRO_PATCH
+        else contract_type.policy.reconsider
+    )
+    return declared.max_attempts if declared else 0
 
 
 def _uses(contract_type: ContractType, role: Role) -> bool:

@@ -1,19 +1,6 @@
-"""How much a small model is shown."""
-
-from ...schemas.json.values import Json, dumps
-
-MAX_BYTES = 1200  # about one value: its facts, its choices and its schema together
-
-
-def size_of(value: Json) -> int:
-    return len(dumps(value))
-
-
-def cut(text: str, size: int) -> str:
-    """The text in at most `size` bytes of JSON, marked where its end is missing."""
-    if size_of(text) <= size:
-        return text
-    text = text[:size]
-    while text and (over := size_of(text + "...") - size) > 0:
-        text = text[: -max(1, over // 6)]
-    return text + "..."
+# FORWARD
+# ruff: noqa
+# mypy: implicit-reexport
+from .dialogue import MAX_TARGET_BYTES as MAX_BYTES
+from .dialogue import size_of as size_of
+from .dialogue import cut as cut

@@ -1,1 +1,2 @@
-"""What stored outcomes show."""
+# FORWARD
+# ruff: noqa

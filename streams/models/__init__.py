@@ -1,10 +1,23 @@
 """Clients for language models. Each provider's SDK is imported only when it is opened."""
 
+import os
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
 from ...schemas.errors import MicropatchError
 from ...schemas.model import Model, Price
-from .server import own_server
 
 __all__ = ["open_model"]
+
+
+@dataclass(frozen=True, slots=True)
+class OwnServer:
+    """One model's own address and key. The two settings are named in messages."""
+
+    url: str = field(repr=False)
+    key: str = field(repr=False)
+    url_setting: str
+    key_setting: str
 
 
 def open_model(
@@ -61,3 +74,40 @@ def open_at(spec: str, price: Price | None, source: object) -> Model:
         f"{spec!r} is not a model: write openai:NAME, anthropic:NAME or replay:FILE "
         "(for a local server, openai:NAME with OPENAI_BASE_URL set)"
     )
+
+
+def own_server(
+    url: str | None, key: str | None, url_setting: str, key_setting: str
+) -> OwnServer | None:
+    """None where the model has no address of its own, and so uses its provider's variables."""
+    key = checked_key(key_setting, key or "")
+    if url is not None:
+        return OwnServer(checked_url(url_setting, url.strip()), key, url_setting, key_setting)
+    if key:
+        raise MicropatchError(f"{key_setting} needs {url_setting}, the server that it is meant for")
+    return None
+
+
+def custom_headers(variable: str) -> list[str]:
+    """The headers that an SDK adds from this variable. They may hold another server's key."""
+    lines = os.environ.get(variable, "").split("\n")
+    return [line.partition(":")[0].strip() for line in lines if ":" in line]
+
+
+def checked_url(variable: str, url: str) -> str:
+    """The address itself is never quoted, since it may hold a password."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    except ValueError:
+        pass
+    raise MicropatchError(f"{variable} is not an address; write it as http://HOST:PORT/PATH")
+
+
+def checked_key(variable: str, key: str) -> str:
+    """A key read from a file often ends in a line break, which no header may hold."""
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise MicropatchError(f"{variable} holds characters that no key has; copy the key again")
+    return key

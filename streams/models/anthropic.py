@@ -1,6 +1,5 @@
 """Anthropic's Messages API. It offers no log-probabilities."""
 
-import inspect
 import os
 from typing import Any
 
@@ -9,17 +8,16 @@ from pydantic import BaseModel, NonNegativeInt
 
 from ...schemas.errors import MicropatchError
 from ...schemas.model import ModelRequest
-from . import dialects
-from .options import TEMPERATURE, Form, Option, Wishes
-from .prices import Tokens
-from .provider import Answer, Finish, ProviderModel, with_schema_in_words
-from .server import Server, checked_key, checked_url, custom_headers
+from . import OwnServer, checked_key, checked_url, custom_headers, dialects
+from .prices import TokenCounts
+from .provider import Finish, ProviderModel, RawReply, with_schema_in_words
+from .retry import TEMPERATURE, Negotiation, Preferences, RequestOption
 
-_SCHEMA = Option("json_schema", ("format", "schema", "grammar"), lasting=False)
+_SCHEMA = RequestOption("json_schema", ("format", "schema", "grammar"), constant=False)
 # Some models call it `between_tools` when thinking is off. Some can only be told to think little.
-_DISABLED = Option("disabled", ("thinking",))
-_BETWEEN_TOOLS = Option("between_tools", ("thinking", "effort"))
-_LOW_EFFORT = Option("low", ("effort",))
+_DISABLED = RequestOption("disabled", ("thinking",))
+_BETWEEN_TOOLS = RequestOption("between_tools", ("thinking", "effort"))
+_LOW_EFFORT = RequestOption("low", ("effort",))
 
 # Any other reason, or none, does not show that the model had finished.
 _FINISH: dict[str | None, Finish] = {
@@ -30,22 +28,20 @@ _FINISH: dict[str | None, Finish] = {
 
 # The SDK's own retries and timeouts know nothing of our deadline. Its own spans would count each
 # call's tokens twice, and a variable can make them hold the prompt.
-_SETTINGS: dict[str, Any] = {"max_retries": 0, "timeout": None}
-if "open_telemetry" in inspect.signature(anthropic.AsyncAnthropic).parameters:
-    _SETTINGS["open_telemetry"] = False
+_SETTINGS: dict[str, Any] = {"max_retries": 0, "timeout": None, "open_telemetry": False}
 
 
 class AnthropicModel(ProviderModel):
     provider = "anthropic"
     sdk = anthropic
 
-    def _open(self, own: Server | None) -> anthropic.AsyncAnthropic:
+    def _open(self, own: OwnServer | None) -> anthropic.AsyncAnthropic:
         return _own_client(own) if own else _client(self._model)
 
     def _endpoint(self, client: Any) -> Any:
         return client.messages.with_raw_response
 
-    def _wishes(self, request: ModelRequest) -> Wishes:
+    def _preferences(self, request: ModelRequest) -> Preferences:
         enforced = request.schema is not None and dialects.for_anthropic(request.schema)
         return (
             [_SCHEMA] if enforced else [],
@@ -53,34 +49,34 @@ class AnthropicModel(ProviderModel):
             [_DISABLED, _BETWEEN_TOOLS, _LOW_EFFORT],
         )
 
-    def _body(self, request: ModelRequest, form: Form) -> dict[str, Any]:
+    def _body(self, request: ModelRequest, negotiation: Negotiation) -> dict[str, Any]:
         body: dict[str, Any] = {
             "model": self._model,
-            "max_tokens": form.max_tokens,
+            "max_tokens": negotiation.max_tokens,
             "messages": [{"role": "user", "content": request.prompt}],
         }
-        if TEMPERATURE in form.options:
+        if TEMPERATURE in negotiation.options:
             body["extra_body"] = {"temperature": 0}  # only older models take it; the SDK does not
-        for thinking in form.options & {_DISABLED, _BETWEEN_TOOLS}:
+        for thinking in negotiation.options & {_DISABLED, _BETWEEN_TOOLS}:
             body["thinking"] = {"type": thinking.value}
-        if form.options & {_BETWEEN_TOOLS, _LOW_EFFORT}:
+        if negotiation.options & {_BETWEEN_TOOLS, _LOW_EFFORT}:
             body["output_config"] = {"effort": "low"}
         if request.system:
             body["system"] = request.system
-        if _SCHEMA in form.options:
+        if _SCHEMA in negotiation.options:
             enforced = {"type": "json_schema", "schema": dialects.for_anthropic(request.schema)}
             body.setdefault("output_config", {})["format"] = enforced
         elif request.schema is not None:
             body["system"] = with_schema_in_words(request)
         return body
 
-    def _read(self, body: bytes, request: ModelRequest) -> Answer:
+    def _read(self, body: bytes, request: ModelRequest) -> RawReply:
         reply = _Message.model_validate_json(body)
         tokens = None
         if usage := reply.usage:
             read = usage.cache_read_input_tokens or 0
             written = usage.cache_creation_input_tokens or 0
-            tokens = Tokens(
+            tokens = TokenCounts(
                 (usage.input_tokens or 0) + read + written,  # cached tokens come on top
                 usage.output_tokens or 0,
                 read,
@@ -91,10 +87,10 @@ class AnthropicModel(ProviderModel):
         text = "".join(block.text for block in reply.content if block.type == "text")
         thought = any(block.type.endswith("thinking") for block in reply.content)
         finish = _FINISH.get(reply.stop_reason, "length")
-        return Answer(text, finish, tokens, shows_thinking=thought)
+        return RawReply(text, finish, tokens, shows_thinking=thought)
 
 
-def _own_client(server: Server) -> anthropic.AsyncAnthropic:
+def _own_client(server: OwnServer) -> anthropic.AsyncAnthropic:
     key = server.key or "none"  # without one, the SDK would look for the user's other credentials
     others = ["Authorization", *custom_headers("ANTHROPIC_CUSTOM_HEADERS")]
     headers: dict[str, Any] = {**dict.fromkeys(others, anthropic.Omit()), "X-Api-Key": key}

@@ -82,7 +82,7 @@ def _closed(node: Schema) -> bool:
     return bool(types) or "anyOf" in node
 
 
-class _TooLarge(Exception):
+class _SchemaTooLarge(Exception):
     pass
 
 
@@ -96,13 +96,13 @@ class _Simplifier:
     def run(self, schema: Json) -> Schema:
         try:
             return self._simplify(schema, schema, ())
-        except _TooLarge:
+        except _SchemaTooLarge:
             return {}
 
     def _simplify(self, node: Json, root: Json, above: tuple[int, ...]) -> Schema:
         self._nodes += 1
         if self._nodes > _MAX_NODES or len(above) > _MAX_DEPTH:
-            raise _TooLarge
+            raise _SchemaTooLarge
         if not isinstance(node, dict) or id(node) in above:  # the second is recursion
             return {}
         simple = self._shape(node, node if "$id" in node else root, (*above, id(node)))

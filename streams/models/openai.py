@@ -1,28 +1,29 @@
 """OpenAI's Chat Completions API, and the local servers and gateways that speak it."""
 
+import codecs
 import os
 import re
-from typing import Any
+from itertools import accumulate
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 import openai
+from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 
 from ...schemas.errors import MicropatchError, ModelUnavailable, RequestRefused
 from ...schemas.model import ModelRequest
-from . import dialects
-from .completion import read_completion
-from .options import TEMPERATURE, Form, Option, Wishes
-from .prices import is_local
-from .provider import Answer, ProviderModel, with_schema_in_words
-from .server import Server, checked_key, checked_url, custom_headers
+from . import OwnServer, checked_key, checked_url, custom_headers, dialects
+from .prices import TokenCounts, is_local
+from .provider import Finish, ProviderModel, RawReply, with_schema_in_words
+from .retry import TEMPERATURE, Negotiation, Preferences, RequestOption
 
 _HOST = "api.openai.com"
 _ACCOUNT_HEADERS = ("OpenAI-Organization", "OpenAI-Project")
 
-_SCHEMA = Option("json_schema", ("response_format", "schema", "grammar"), lasting=False)
-_JSON_MODE = Option("json_object", ("response_format",), lasting=False)
-_LOGPROBS = Option("true", ("logprobs",))
-_EFFORTS = Option("none", ("reasoning_effort",)), Option("low", ("reasoning_effort",))
+_SCHEMA = RequestOption("json_schema", ("response_format", "schema", "grammar"), constant=False)
+_JSON_MODE = RequestOption("json_object", ("response_format",), constant=False)
+_LOGPROBS = RequestOption("true", ("logprobs",))
+_EFFORTS = RequestOption("none", ("reasoning_effort",)), RequestOption("low", ("reasoning_effort",))
 
 # A word, or several marks in a row. Tokenizers spend at least one token on each.
 _MARKS = r"!-/:-@\[-`{-~"
@@ -34,7 +35,7 @@ class OpenAIModel(ProviderModel):
     provider = "openai"
     sdk = openai
 
-    def _open(self, own: Server | None) -> openai.AsyncOpenAI:
+    def _open(self, own: OwnServer | None) -> openai.AsyncOpenAI:
         others: list[str] = []  # headers that the environment has for another server
         if own:
             url, key = own.url, own.key
@@ -67,25 +68,27 @@ class OpenAIModel(ProviderModel):
         dialect = dialects.for_openai if _is_hosted(self._url) else dialects.for_local
         return None if request.schema is None else dialect(request.schema)
 
-    def _wishes(self, request: ModelRequest) -> Wishes:
+    def _preferences(self, request: ModelRequest) -> Preferences:
         formats = [_SCHEMA] if self._schema(request) else []
         if request.schema is not None and dialects.is_object(request.schema):
             formats.append(_JSON_MODE)  # which can only write an object
         return formats, [_LOGPROBS] if request.logprobs else [], [TEMPERATURE], _EFFORTS
 
-    def _body(self, request: ModelRequest, form: Form) -> dict[str, Any]:
+    def _body(self, request: ModelRequest, negotiation: Negotiation) -> dict[str, Any]:
         body: dict[str, Any] = {"model": self._model}
         hosted, system = _is_hosted(self._url), request.system
         # Some local servers ignore the newer name, and would then write without a limit.
-        form.newer_limit |= hosted
-        body["max_completion_tokens" if form.newer_limit else "max_tokens"] = form.max_tokens
-        if TEMPERATURE in form.options:
+        negotiation.newer_limit |= hosted
+        body["max_completion_tokens" if negotiation.newer_limit else "max_tokens"] = (
+            negotiation.max_tokens
+        )
+        if TEMPERATURE in negotiation.options:
             body["temperature"] = 0
-        if _LOGPROBS in form.options:
+        if _LOGPROBS in negotiation.options:
             body["logprobs"] = True
-        for effort in form.options.intersection(_EFFORTS):
-            body["extra_body"] = {"reasoning_effort": effort.value}  # older SDKs do not know it
-        if _SCHEMA in form.options:
+        for effort in negotiation.options.intersection(_EFFORTS):
+            body["reasoning_effort"] = effort.value
+        if _SCHEMA in negotiation.options:
             strict = hosted or dialects.for_openai(request.schema) is not None
             body["response_format"] = {
                 "type": "json_schema",
@@ -93,14 +96,14 @@ class OpenAIModel(ProviderModel):
             }
         elif request.schema is not None:
             system = with_schema_in_words(request)
-            if _JSON_MODE in form.options:
+            if _JSON_MODE in negotiation.options:
                 body["response_format"] = {"type": "json_object"}
         body["messages"] = [{"role": "system", "content": system}] if system else []
         body["messages"].append({"role": "user", "content": request.prompt})
         return body
 
-    def _read(self, body: bytes, request: ModelRequest) -> Answer | ModelUnavailable:
-        answer = read_completion(body)
+    def _read(self, body: bytes, request: ModelRequest) -> RawReply | ModelUnavailable:
+        answer = _read_completion(body)
         if answer.tokens and self._was_cut(request, answer.tokens.input):
             return RequestRefused(
                 f"the server read only {answer.tokens.input} tokens of the prompt; give the model "
@@ -122,3 +125,138 @@ class OpenAIModel(ProviderModel):
 
 def _is_hosted(url: str) -> bool:
     return f".{urlsplit(url).hostname}".endswith(f".{_HOST}")  # regions are below it
+
+
+# Reading the response
+
+# Any other reason, or none, does not show that the model had finished.
+_STOPS = ("stop", "eos")
+_LEAST_LOGPROB = -9999.0
+
+
+class _Chunk(BaseModel):
+    type: str = "text"
+    text: str = ""
+
+
+class _ChatMessage(BaseModel):
+    content: str | list[_Chunk] | None = None  # Mistral sends a list, with its thinking in it
+    refusal: str | None = None
+    reasoning: object = None
+    reasoning_content: object = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "".join(chunk.text for chunk in self.content if chunk.type == "text")
+        return self.content or ""
+
+    @property
+    def shows_thinking(self) -> bool:
+        chunks = self.content if isinstance(self.content, list) else []
+        apart = str(self.reasoning or self.reasoning_content or "").strip()
+        return bool(apart) or any(chunk.type == "thinking" for chunk in chunks)
+
+
+class _Logprob(BaseModel):
+    token: str
+    logprob: float | None = None
+    data: list[Annotated[int, Field(ge=0, le=255)]] | None = Field(None, alias="bytes")
+
+    @property
+    def finite(self) -> float:
+        """Servers write minus infinity in several ways, and a recording can hold none of them."""
+        known = self.logprob is not None and self.logprob > _LEAST_LOGPROB
+        return min(self.logprob or 0.0, 0.0) if known else _LEAST_LOGPROB
+
+
+class _Logprobs(BaseModel):
+    content: list[_Logprob] | None = None
+
+
+class _ChatChoice(BaseModel):
+    message: _ChatMessage | None = None  # a filter may leave it out
+    finish_reason: str | None = None
+    logprobs: _Logprobs | None = None
+
+    @model_validator(mode="after")
+    def _is_a_reply(self) -> Self:
+        if self.message is None and self.finish_reason in (None, *_STOPS):
+            raise ValueError("neither a message nor a reason for its absence")
+        return self
+
+
+class _PromptDetails(BaseModel):
+    cached_tokens: NonNegativeInt | None = None
+    cache_write_tokens: NonNegativeInt | None = None
+
+
+class _CompletionDetails(BaseModel):
+    reasoning_tokens: NonNegativeInt | None = None
+
+
+class _ChatUsage(BaseModel):
+    prompt_tokens: NonNegativeInt | None = None
+    completion_tokens: NonNegativeInt | None = None
+    total_tokens: NonNegativeInt | None = None
+    prompt_tokens_details: _PromptDetails | None = None
+    completion_tokens_details: _CompletionDetails | None = None
+
+
+class _Completion(BaseModel):
+    choices: list[_ChatChoice] = Field(min_length=1)
+    usage: _ChatUsage | None = None
+    service_tier: str | None = None
+
+
+def _read_completion(body: bytes) -> RawReply:
+    reply = _Completion.model_validate_json(body)
+    choice = reply.choices[0]
+    message, reason = choice.message or _ChatMessage(), choice.finish_reason or ""
+    finish: Finish = "stop" if reason in _STOPS else "length"
+    if message.refusal or reason.startswith("content_filter"):  # Gemini adds which filter
+        finish = "refusal"
+    text = message.refusal or message.text
+    scored = choice.logprobs.content if choice.logprobs else None
+    return RawReply(
+        text,
+        finish,
+        _tokens(reply.usage) if reply.usage else None,
+        reply.service_tier,
+        _tokens_of(text, scored) if scored else None,
+        message.shows_thinking,
+    )
+
+
+def _tokens(usage: _ChatUsage) -> TokenCounts:
+    cache = usage.prompt_tokens_details or _PromptDetails()
+    prompt = usage.prompt_tokens or 0  # cached tokens are a part of these
+    written = usage.completion_tokens or 0
+    thinking = (usage.completion_tokens_details or _CompletionDetails()).reasoning_tokens or 0
+    rest = (usage.total_tokens or 0) - prompt if prompt else 0  # Gemini counts thinking only here
+    # Most providers count thinking as a part of the completion. A few count it on top.
+    output = max(written + thinking if thinking > written else written, rest)
+    return TokenCounts(
+        prompt,
+        output,
+        thinking=thinking or (output - written if written else 0),
+        read=cache.cached_tokens or 0,
+        written=cache.cache_write_tokens or 0,
+    )
+
+
+def _tokens_of(text: str, scored: list[_Logprob]) -> tuple[tuple[str, float], ...]:
+    """The tokens that spell `text`. Some servers list those of the thinking before them."""
+    # A token can end inside a character, and then only its bytes say what it was.
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+    pieces = [decode(bytes(each.data)) if each.data else each.token for each in scored]
+    tokens = [(piece, each.finite) for piece, each in zip(pieces, scored, strict=True)]
+    answer = text.strip()
+    start = "".join(pieces).rfind(answer)
+    if not answer or start < 0:
+        return tuple(tokens)
+    return tuple(
+        token
+        for token, end in zip(tokens, accumulate(map(len, pieces)), strict=True)
+        if end + (not token[0]) > start and end - len(token[0]) < start + len(answer)
+    )

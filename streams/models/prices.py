@@ -17,7 +17,7 @@ _LOCAL_NAMES = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".h
 
 
 @dataclass(frozen=True, slots=True)
-class Tokens:
+class TokenCounts:
     """`input` includes both kinds of cached token, and `written` includes `written_for_an_hour`.
 
     `output` includes `thinking`.
@@ -31,14 +31,14 @@ class Tokens:
     thinking: int = 0
 
 
-class Tariff:
+class Pricing:
     """The user's price if there is one, else the listed price, else none."""
 
     def __init__(self, provider: str, model: str, url: str, override: Price | None) -> None:
         self._listed = None if override or is_local(url) else _look_up(provider, model, url)
         self.ceiling = _ceiling(self._listed[1]) if self._listed else override
 
-    def cost(self, tokens: Tokens, service_tier: str | None) -> float | None:
+    def cost(self, tokens: TokenCounts, service_tier: str | None) -> float | None:
         if self.ceiling is None:
             return None
         if self._listed:
@@ -92,12 +92,12 @@ def _ceiling(model: ModelInfo) -> Price | None:
         ]
         rates += [model.get_prices(now.replace(hour=hour)) for hour in range(24)]
     # The one-hour cache is left out: it has to be asked for, and we never do.
-    into = _dearest(rates, "input_mtok", "cache_write_mtok")
-    out = _dearest(rates, "output_mtok", "output_reasoning_mtok")
+    into = _highest(rates, "input_mtok", "cache_write_mtok")
+    out = _highest(rates, "output_mtok", "output_reasoning_mtok")
     return None if into is None or out is None else Price(into, out)
 
 
-def _dearest(rates: list[ModelPrice], *keys: str) -> float | None:
+def _highest(rates: list[ModelPrice], *keys: str) -> float | None:
     found: list[Decimal] = []
     for rate in (getattr(each, key, None) for each in rates for key in keys):
         if isinstance(rate, TieredPrices):

@@ -17,21 +17,20 @@ from ...schemas.errors import MicropatchError, ModelUnavailable, NoAnswer, Postp
 from ...schemas.json.values import dumps
 from ...schemas.model import ModelReply, ModelRequest, Price
 from ..background import close_on, in_background, on_own_thread
-from .options import Form, Learnt, Wishes
-from .prices import Tariff, Tokens
-from .retry import MAX_TRIES, Failure, checked_body
-from .server import Server
+from . import OwnServer
+from .prices import Pricing, TokenCounts
+from .retry import MAX_TRIES, CallFailure, Negotiation, Preferences, ServerLimits, checked_body
 
 Finish = Literal["stop", "length", "refusal"]
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class RawReply:
     """A provider's reply before it is priced."""
 
     text: str
     finish: Finish
-    tokens: Tokens | None
+    tokens: TokenCounts | None
     service_tier: str | None = None
     logprobs: tuple[tuple[str, float], ...] | None = None
     shows_thinking: bool = False
@@ -51,14 +50,14 @@ class ProviderModel(ABC):
         self.name, self._model = f"{self.provider}:{model}", model
         self._url_setting = f"{self.provider.upper()}_BASE_URL"
         self._key_setting = f"{self.provider.upper()}_API_KEY"
-        self._borrowed = not (source is None or isinstance(source, Server))
-        if isinstance(source, Server):
+        self._is_users_client = not (source is None or isinstance(source, OwnServer))
+        if isinstance(source, OwnServer):
             self._url_setting, self._key_setting = source.url_setting, source.key_setting
-        if source is None or isinstance(source, Server):
+        if source is None or isinstance(source, OwnServer):
             self._client = self._open(source)
         else:
             self._url_setting, self._key_setting = "your client's base_url", "your client"
-            self._client = self._borrow(source)
+            self._client = self._copy_of(source)
         # The SDK imports this on first use, which would come out of the first call's time.
         self._api = self._endpoint(self._client)
         self._is_async = inspect.iscoroutinefunction(self._client.close)
@@ -66,14 +65,14 @@ class ProviderModel(ABC):
         address = urlsplit(self._url)
         usual_port = 443 if address.scheme == "https" else 80
         self.host_and_port = address.hostname, address.port or usual_port
-        self._tariff = Tariff(self.provider, model, self._url, price)
-        self.price = self._tariff.ceiling
-        self._learnt = Learnt()
+        self._pricing = Pricing(self.provider, model, self._url, price)
+        self.price = self._pricing.ceiling
+        self._limits = ServerLimits()
         self._warned = False
         self._loop: asyncio.AbstractEventLoop | None = None
 
     @abstractmethod
-    def _open(self, own: Server | None) -> Any:
+    def _open(self, own: OwnServer | None) -> Any:
         """An async client of our own. Raises MicropatchError."""
 
     @abstractmethod
@@ -81,17 +80,17 @@ class ProviderModel(ABC):
         """The part of the client whose `create` gives a raw response."""
 
     @abstractmethod
-    def _wishes(self, request: ModelRequest) -> Wishes: ...
+    def _preferences(self, request: ModelRequest) -> Preferences: ...
 
     @abstractmethod
-    def _body(self, request: ModelRequest, form: Form) -> dict[str, Any]:
+    def _body(self, request: ModelRequest, negotiation: Negotiation) -> dict[str, Any]:
         """The arguments of `create`."""
 
     @abstractmethod
-    def _read(self, body: bytes, request: ModelRequest) -> Answer | ModelUnavailable:
+    def _read(self, body: bytes, request: ModelRequest) -> RawReply | ModelUnavailable:
         """Raises ValidationError: the SDKs pass on whatever a server sends, unchecked."""
 
-    def _borrow(self, client: Any) -> Any:
+    def _copy_of(self, client: Any) -> Any:
         """A copy that shares the client's connections and settings. It is never closed."""
         try:
             self._endpoint(client)
@@ -105,7 +104,7 @@ class ProviderModel(ABC):
     async def complete(self, request: ModelRequest, /) -> ModelReply:
         call = self._call(request, time.monotonic() + request.timeout)
         # The connections of a user's client belong to the user's loop, so its calls stay there.
-        result = await (call if self._borrowed else asyncio.wrap_future(in_background(call)))
+        result = await (call if self._is_users_client else asyncio.wrap_future(in_background(call)))
         if isinstance(result, ModelUnavailable):
             # Raised here so that no SDK error, with its headers and body, hangs on as its context.
             result.args = (f"{self.name}: {result}",)
@@ -117,9 +116,13 @@ class ProviderModel(ABC):
                 f"{self.name} gives no log-probabilities, so the confidence guard cannot run"
             )
         tokens = _billed(result, request)
-        cost = self._tariff.cost(tokens, result.service_tier)
+        cost = self._pricing.cost(tokens, result.service_tier)
         output = tokens.output
-        if result.finish == "length" and result.text and not (result.tokens or Tokens(0, 0)).output:
+        if (
+            result.finish == "length"
+            and result.text
+            and not (result.tokens or TokenCounts(0, 0)).output
+        ):
             # The estimate sets the cost, but a count above the text's size would read as thinking.
             output = min(output, len(result.text.encode(errors="replace")))
         thinking = tokens.thinking
@@ -129,10 +132,10 @@ class ProviderModel(ABC):
             result.text, result.finish, tokens.input, output, cost, result.logprobs, thinking
         )
 
-    async def _call(self, request: ModelRequest, deadline: float) -> Answer | ModelUnavailable:
+    async def _call(self, request: ModelRequest, deadline: float) -> RawReply | ModelUnavailable:
         """The answer, or why there is none."""
         loop = asyncio.get_running_loop()
-        if loop is not self._loop and not self._borrowed:
+        if loop is not self._loop and not self._is_users_client:
             if self._loop is not None:  # the first call since a fork
                 self._client = self._client.copy(http_client=self.sdk.DefaultAsyncHttpxClient())
                 self._api = self._endpoint(self._client)
@@ -143,7 +146,7 @@ class ProviderModel(ABC):
             return late
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
-                return await self._persist(request, deadline)
+                return await self._send_with_retries(request, deadline)
         except TimeoutError:
             return late
         except self.sdk.APITimeoutError:
@@ -155,37 +158,39 @@ class ProviderModel(ABC):
             why = f"the request could not be made ({type(error).__name__})"
         return ModelUnavailable(why)
 
-    async def _persist(self, request: ModelRequest, deadline: float) -> Answer | ModelUnavailable:
-        form = Form(self._learnt, self._wishes(request), request.max_tokens)
+    async def _send_with_retries(
+        self, request: ModelRequest, deadline: float
+    ) -> RawReply | ModelUnavailable:
+        negotiation = Negotiation(self._limits, self._preferences(request), request.max_tokens)
         tries = 0
         while True:
             try:
-                answer = self._read(await self._send(request, form), request)
-            except Failure as failure:
-                if failure.ending:
-                    if failure.ending == "length":  # a filter may come before any other check
-                        form.note_answer()
-                    return Answer("", failure.ending, None)
-                if not failure.spend_cap and form.give_way(failure):
+                answer = self._read(await self._send(request, negotiation), request)
+            except CallFailure as failure:
+                if failure.finish:
+                    if failure.finish == "length":  # a filter may come before any other check
+                        negotiation.note_answer()
+                    return RawReply("", failure.finish, None)
+                if not failure.spend_cap and negotiation.adjust(failure):
                     continue
                 tries += 1
                 why = failure.explain(self._url_setting, self._key_setting)
                 why += f" ({tries} tries)" if tries > 1 else ""
-                if not failure.passing or tries == MAX_TRIES:
-                    return (RequestRefused if failure.of_this_request else ModelUnavailable)(why)
+                if not failure.transient or tries == MAX_TRIES:
+                    return (RequestRefused if failure.is_bad_request else ModelUnavailable)(why)
                 pause = failure.pause(tries)
                 if time.monotonic() + pause >= deadline:
                     why += f"; a wait of {pause:.1f} s would pass the time limit"
                     return Postponed(why, pause) if failure.asked_pause() else ModelUnavailable(why)
                 await asyncio.sleep(pause)
             else:
-                form.note_answer()
+                negotiation.note_answer()
                 return answer
 
-    async def _send(self, request: ModelRequest, form: Form) -> bytes:
+    async def _send(self, request: ModelRequest, negotiation: Negotiation) -> bytes:
         """Make one request. Raises Failure."""
-        create = partial(self._api.create, **self._body(request, form))
-        if self._borrowed:
+        create = partial(self._api.create, **self._body(request, negotiation))
+        if self._is_users_client:
             # A blocking call cannot be cancelled, so it must end by itself.
             own = getattr(self._client.timeout, "read", self._client.timeout)
             if own is None or own > request.timeout:
@@ -199,17 +204,19 @@ class ProviderModel(ABC):
             else:
                 response = (await asyncio.wrap_future(on_own_thread(create))).http_response
         except self.sdk.APIStatusError as error:
-            raise Failure(error.status_code, error.response.text, error.response.headers) from None
+            raise CallFailure(
+                error.status_code, error.response.text, error.response.headers
+            ) from None
         except self.sdk.APITimeoutError:
             raise
         except self.sdk.APIConnectionError:
-            raise Failure from None
+            raise CallFailure from None
         return checked_body(response.content, response.headers)
 
 
-def _billed(answer: Answer, request: ModelRequest) -> Tokens:
+def _billed(answer: RawReply, request: ModelRequest) -> TokenCounts:
     """The counts reported or, so that a silent server never looks free, high estimates."""
-    tokens = answer.tokens or Tokens(0, 0)
+    tokens = answer.tokens or TokenCounts(0, 0)
     # A refusal can truly have no output, but only a server that counts at all can say so.
     if not tokens.output and (answer.text or not tokens.input):
         tokens = replace(tokens, output=request.max_tokens)

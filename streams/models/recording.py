@@ -13,8 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 
-from ...router.model_repair.reconsider import parts
-from ...router.model_repair.reconsider import propose as reconsider
+from ...router.model_repair.reconsideration import ASK_FOR_CHANGES, ASK_FOR_WHOLE, reply_tokens
 from ...schemas.errors import FormatError, MicropatchError, ModelUnavailable
 from ...schemas.json.values import Json, dumps, parse, parse_exact
 from ...schemas.json_schema.schema_index import Outline
@@ -226,9 +225,9 @@ def _unabridged(request: ModelRequest, schemas: Sequence[str]) -> Iterator[Model
     for schema in schemas if is_abridged else lines[1:2]:
         if not is_abridged or _are_parts_of(lines[1:start], schema, contract):
             yield ModelRequest(
-                system=request.system.replace(parts.FORM, reconsider.WHOLE),
+                system=request.system.replace(ASK_FOR_CHANGES, ASK_FOR_WHOLE),
                 prompt="\n".join(["Schema:", schema, *rest]),
-                max_tokens=reconsider.reply_tokens(len(contract.encode())),
+                max_tokens=reply_tokens(len(contract.encode())),
                 logprobs=request.logprobs,
             )
 

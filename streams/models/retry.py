@@ -7,9 +7,11 @@ import math
 import random
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
-from typing import Literal
+from itertools import product
+from typing import Literal, TypeAlias
 
 import orjson
 
@@ -36,7 +38,7 @@ _RETRY_DELAY = re.compile(r'retrydelay\\*"\s*:\s*\\*"([0-9]{1,9}(?:\.[0-9]+)?)s'
 _STATUS = re.compile("[45][0-9][0-9]")
 
 
-class Failure(Exception):
+class CallFailure(Exception):
     """One request that brought no reply. Without a status, no response came at all."""
 
     def __init__(
@@ -68,10 +70,10 @@ class Failure(Exception):
 
     @property
     def unexplained(self) -> bool:
-        return self.of_this_request and not self.too_long
+        return self.is_bad_request and not self.too_long
 
     @property
-    def ending(self) -> Literal["length", "refusal"] | None:
+    def finish(self) -> Literal["length", "refusal"] | None:
         """How the model's turn ended, where a provider reports that as an error."""
         if self.objects_to(*_FILTERS):
             return "refusal"
@@ -86,11 +88,11 @@ class Failure(Exception):
         )
 
     @property
-    def of_this_request(self) -> bool:
+    def is_bad_request(self) -> bool:
         return self.status in (400, 413, 422) and not self.spend_cap
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         """Whether the same request may succeed later."""
         if self.spend_cap or self._headers.get("x-should-retry") == "false":
             return False
@@ -132,7 +134,7 @@ class Failure(Exception):
             advice = "rate limited; make fewer calls at once, or raise the limit"
         elif self.too_long:
             advice = "the request is too long for this model"
-        elif self.status >= 500 or self.passing:
+        elif self.status >= 500 or self.transient:
             advice = "the server is failing or overloaded; try again later"
         else:
             advice = "the request was turned down; the server's own log may say why"
@@ -151,5 +153,90 @@ def checked_body(body: bytes, headers: Mapping[str, str]) -> bytes:
             if "rate_limit" in f"{code} {error.get('type')}" and not _STATUS.fullmatch(code):
                 code = "429"
             if _STATUS.fullmatch(code):
-                raise Failure(int(code), orjson.dumps(error).decode(), headers)
+                raise CallFailure(int(code), orjson.dumps(error).decode(), headers)
     return body
+
+
+# Optional fields of a request
+
+_LEAST_LIMIT = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class RequestOption:
+    """One optional field with its value. `names` are what an error would call it.
+
+    It is not `lasting` if it differs from one request to the next, as a schema does.
+    """
+
+    value: str
+    names: tuple[str, ...]
+    constant: bool = True
+
+
+Chosen: TypeAlias = frozenset[RequestOption]
+Preferences: TypeAlias = Sequence[Sequence[RequestOption]]
+"""What a request would like, the most important first. Each lists its forms, the best first."""
+
+TEMPERATURE = RequestOption("0", ("temperature",))
+
+
+@dataclass(slots=True)
+class ServerLimits:
+    """What a model's earlier calls have shown. `most_tokens` is the highest limit that it takes."""
+
+    refused: set[Chosen] = field(default_factory=set)
+    answered: set[Chosen] = field(default_factory=set)
+    most_tokens: int | None = None
+    wants_newer_limit: bool = False
+
+
+class Negotiation:
+    """The options and the token limit of one call, which shrink as the server turns them down."""
+
+    def __init__(self, limits: ServerLimits, preferences: Preferences, max_tokens: int) -> None:
+        self._limits, self._preferences = limits, preferences
+        self._refused: set[Chosen] = set()
+        self._refused_this_time: set[Chosen] = set()
+        self._most_tokens: int | None = None
+        self.max_tokens = min(max_tokens, limits.most_tokens or max_tokens)
+        self.newer_limit = limits.wants_newer_limit
+        self.options = self._best()
+
+    def _best(self) -> Chosen:
+        refused = self._refused | self._refused_this_time | self._limits.refused
+        for forms in product(*([*choices, None] for choices in self._preferences)):
+            chosen = frozenset(filter(None, forms))
+            if not any(each <= chosen for each in refused):
+                break
+        return chosen
+
+    def adjust(self, failure: CallFailure) -> bool:
+        """Change the request after this failure. False if no change could help."""
+        sent = [each for choices in self._preferences for each in choices if each in self.options]
+        if named := next((each for each in sent if failure.names(*each.names)), None):
+            (self._refused if named.constant else self._refused_this_time).add(frozenset([named]))
+            self.options = self._best()
+        elif failure.names("max_completion_tokens") and not self.newer_limit:
+            self.newer_limit = True
+        elif failure.about_the_limit and self.max_tokens > _LEAST_LIMIT:
+            # Nearly every model's most is a power of two, and a 400 is not billed.
+            self.max_tokens = 2 ** ((self.max_tokens - 1).bit_length() - 1)
+            # What fits beside this prompt says nothing about the next.
+            self._most_tokens = None if failure.too_long else self.max_tokens
+        elif failure.unexplained and sent:
+            # If these options have worked before, the fault lay in this request's content.
+            if not any(self.options <= each for each in self._limits.answered):
+                self._refused.add(self.options)
+            self.options = frozenset()
+        else:
+            return False
+        return True
+
+    def note_answer(self) -> None:
+        """Only an answer shows that what was changed had been the trouble."""
+        limits = self._limits
+        limits.answered.add(self.options)
+        limits.refused |= self._refused
+        limits.most_tokens = self._most_tokens or limits.most_tokens
+        limits.wants_newer_limit |= self.newer_limit

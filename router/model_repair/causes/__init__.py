@@ -1,1 +1,2 @@
-"""Which value is behind an issue."""
+# FORWARD
+# ruff: noqa

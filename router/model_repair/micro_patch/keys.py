@@ -8,7 +8,7 @@ from ....schemas.json.values import MISSING, Json
 from ....schemas.json_schema.schema_index import forms
 from ....schemas.json_schema.schema_index.node import SchemaNode
 from ....schemas.patch import Operation, Tier
-from ...applier.grants import authority_of
+from ...applier.authority import authority_of
 
 _MOST_PLACES = 12
 

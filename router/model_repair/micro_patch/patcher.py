@@ -9,15 +9,12 @@ from dataclasses import replace
 from ....schemas.issue import Issue, Refused
 from ....schemas.json.pointer import child, get, parent
 from ....schemas.json.values import Json, same, show
-from ....schemas.model import ModelRequest
+from ....schemas.model import Target
 from ....schemas.patch import Operation, Tier
-from ....schemas.target import Target
 from ...applier.rfc6902 import set_value
-from ...round import Round
-from ..dialogue import ANY_OBJECT, Abstained, Dialogue, Talk, abstained, feedback, read_reply
-from .form import constraints, options
+from ..dialogue import ANY_OBJECT, Abstained, Dialogue, Round, Talk, abstained, feedback, read_reply
 from .keys import moved
-from .prompt import DROP, Question, fates, reply_key
+from .prompt import DROP, Prompt, constraints, key_options, options, reply_key
 
 _TOO_LARGE = "what a small model would need to see does not fit in 2 KB"
 
@@ -30,15 +27,13 @@ def ask_for_values(round: Round, targets: Sequence[Target]) -> Dialogue:
         answers = yield from _answers(round, asked)
         if isinstance(answers, Abstained | Refused):
             return answers
-        if not round.second:  # a second answer is only compared with the first
-            if unsure := [target for target in asked if answers[target.name] is None]:
-                return abstained(unsure)
-            if misfits := [t for t in asked if not _fits(round, t, answers[t.name])]:
-                return Refused(tuple(map(_misfit, misfits)))
+        if unsure := [target for target in asked if answers[target.name] is None]:
+            return abstained(unsure)
+        if misfits := [t for t in asked if not _fits(round, t, answers[t.name])]:
+            return Refused(tuple(map(_misfit, misfits)))
         for target in asked:
-            patch += [
-                op for op in _operations(round, target, answers[target.name]) if op not in patch
-            ]
+            operations = _operations(round.case.contract, target, answers[target.name])
+            patch += [operation for operation in operations if operation not in patch]
         if len({operation["path"] for operation in patch}) < len(patch):
             return abstained(asked, "the model gave two unknown keys the same meaning")
     return patch
@@ -49,11 +44,12 @@ def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abst
     if not targets:
         return {}
     case = round.case
-    told = () if round.second else feedback(case, Tier.MICRO_PATCH)
-    whole = Question(case.contract, targets, case.shaped, told, round.second, round.type)
-    requests = [(targets, _request(whole))]
+    prompt = Prompt(
+        case.contract, targets, case.shaped, feedback(case, Tier.MICRO_PATCH), round.type
+    )
+    requests = [(targets, prompt.request())]
     if requests[0][1] is None:
-        requests = [([each], _request(replace(whole, targets=[each]))) for each in targets]
+        requests = [([each], replace(prompt, targets=[each]).request()) for each in targets]
     answers: dict[str, Json] = {}
     for group, request in requests:
         if request is None or any(other is None for _, other in requests):
@@ -69,13 +65,6 @@ def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abst
             return Refused((Issue("bad_reply", "", message),))
         answers |= {name: given[name] for name in names}
     return answers
-
-
-def _request(question: Question) -> ModelRequest | None:
-    """No call is spent on an answer that the second question could not confirm."""
-    if question.second or replace(question, told=(), second=True).request():
-        return question.request()
-    return None
 
 
 def _by_name(contract: Json, targets: Sequence[Target], given: dict[str, Json]) -> dict[str, Json]:
@@ -94,7 +83,7 @@ def _fits(round: Round, target: Target, answer: Json) -> bool:
     if target.removable and answer == DROP:
         return True
     if target.unknown or target.surplus:
-        return isinstance(answer, str) and answer in (target.surplus or fates(target))
+        return isinstance(answer, str) and answer in (target.surplus or key_options(target))
     if target.gains:
         present = get(round.case.contract, target.path)
         if not isinstance(answer, dict) or not same(
@@ -105,23 +94,21 @@ def _fits(round: Round, target: Target, answer: Json) -> bool:
     return round.contract_type.outline.accepts(target.path, answer, round.case.contract)
 
 
-def _operations(round: Round, target: Target, answer: Json) -> list[Operation]:
-    contract, path = round.case.contract, target.path
+def _operations(contract: Json, target: Target, answer: Json) -> list[Operation]:
+    path = target.path
     if target.removable and answer == DROP:
         return [{"op": "remove", "path": path}]
-    if not (target.unknown or target.surplus or target.gains):
-        return [set_value(contract, path, answer)]
-    if not _fits(round, target, answer):
-        return []
     if target.gains:
         return [set_value(contract, path, get(contract, path) | answer)]
     if target.surplus:
         return [{"op": "remove", "path": child(path, answer)}]
-    return moved(contract, path, target.elsewhere.get(answer) or child(parent(path), answer))
+    if target.unknown:
+        return moved(contract, path, target.elsewhere.get(answer) or child(parent(path), answer))
+    return [set_value(contract, path, answer)]
 
 
 def _misfit(target: Target) -> Issue:
     if target.unknown:
-        return Issue("bad_value", target.path, f"expected {options(fates(target))}")
+        return Issue("bad_value", target.path, f"expected {options(key_options(target))}")
     wanted = show(constraints(target.schema), 200)
     return Issue("bad_value", target.path, f"the value does not fit {wanted}")

@@ -24,9 +24,8 @@ from ..schemas.model import Model, Price
 from ..schemas.outcome import Reason
 from ..streams.layout import PLAIN, Layout
 from ..streams.loader import is_reference, load_types
-from ..streams.models import open_at
+from ..streams.models import open_at, own_server
 from ..streams.models.recording import Recorder
-from ..streams.models.server import own_server
 
 F = TypeVar("F", bound=Callable[..., Any])
 MODEL_FLAGS: dict[Any, OptionNames] = {

@@ -7,11 +7,11 @@ import pytest
 from micropatch.router.applier.diff import (
     align,
     alike,
-    by_likeness,
     changes,
     diff,
+    equality_key,
+    group_equal,
     least_changed,
-    likeness,
     unshared,
 )
 from micropatch.schemas.json.values import MISSING, dumps, parse_exact
@@ -23,7 +23,11 @@ def test_only_two_lists_or_two_objects_are_alike():
 
 
 def test_likeness_ignores_the_order_of_keys():
-    assert likeness({"a": 1, "b": 2}) == likeness({"b": 2, "a": 1}) != likeness({"a": 2, "b": 1})
+    assert (
+        equality_key({"a": 1, "b": 2})
+        == equality_key({"b": 2, "a": 1})
+        != equality_key({"a": 2, "b": 1})
+    )
 
 
 def test_changes_name_each_value_that_differs_with_both_sides():
@@ -149,5 +153,5 @@ def test_the_most_items_are_kept_up_to_a_size_and_the_fewest_edits_made_beyond(s
 
 
 def test_equal_values_share_a_group():
-    groups = by_likeness([{"a": 1, "b": 2}, True, {"b": 2, "a": 1}, 1])
+    groups = group_equal([{"a": 1, "b": 2}, True, {"b": 2, "a": 1}, 1])
     assert [len(group) for group in groups.values()] == [2, 1, 1]

@@ -3,8 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from micropatch import Issue
-from micropatch.router.applier.authority import Authority
-from micropatch.router.applier.grants import authority_of, authority_of_person
+from micropatch.router.applier.authority import Authority, authority_of, authority_of_person
 from micropatch.schemas.patch import Tier
 from micropatch.schemas.policy import RepairPolicy
 

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from micropatch.router.applier.loss import is_lost, successors
+from micropatch.router.applier.diff import is_lost, successors
 from micropatch.schemas.json.values import MISSING, parse_exact
 
 A, B, C = ({"sku": sku, "qty": qty} for qty, sku in enumerate("ABC"))
 
 
-def fates(before, after, failing=()):
+def key_options(before, after, failing=()):
     return list(successors(before, json.loads(json.dumps(after)), failing))
 
 
@@ -33,21 +33,21 @@ def test_a_scalar_may_become_anything_but_a_container_may_not():
 def test_what_stayed_or_arrived_has_no_successor():
     before = {"kept": 1.5, "changed": {"x": 1}, "gone": 2}
     after = {"kept": 1.5, "changed": {"x": 2}, "new": 3}
-    assert fates(before, after) == [("/changed/x", 1, 2), ("/gone", 2, MISSING)]
+    assert key_options(before, after) == [("/changed/x", 1, 2), ("/gone", 2, MISSING)]
 
 
 def test_an_item_that_only_moved_has_stayed():
-    assert fates([A, B, C], [C, A, B]) == []
-    assert fates([A, B, C], [B, C, A]) == []
+    assert key_options([A, B, C], [C, A, B]) == []
+    assert key_options([A, B, C], [B, C, A]) == []
 
 
 def test_a_removal_is_seen_past_an_insertion_or_a_move():
-    assert fates([A, B, C], ["new", A, B]) == [("/2", C, MISSING)]
-    assert fates([1, 2, 3, 4, 5], [2, 3, 4, 1]) == [("/4", 5, 1)]
+    assert key_options([A, B, C], ["new", A, B]) == [("/2", C, MISSING)]
+    assert key_options([1, 2, 3, 4, 5], [2, 3, 4, 1]) == [("/4", 5, 1)]
 
 
 def test_one_arrival_stands_for_only_one_of_two_equal_items():
-    assert fates([A, A, 1, 2, 3], [1, 2, 3, A]) == [("/1", A, MISSING)]
+    assert key_options([A, A, 1, 2, 3], [1, 2, 3, A]) == [("/1", A, MISSING)]
 
 
 def test_a_number_that_rounds_alike_has_not_moved():
@@ -56,31 +56,31 @@ def test_a_number_that_rounds_alike_has_not_moved():
 
 
 def test_an_item_that_keeps_some_of_its_values_was_edited():
-    assert fates([A, B], [A, B | {"qty": 9}]) == [("/1/qty", 1, 9)]
-    assert fates([{"qty": 1}], [{"qty": 9}]) == [("/0/qty", 1, 9)]
+    assert key_options([A, B], [A, B | {"qty": 9}]) == [("/1/qty", 1, 9)]
+    assert key_options([{"qty": 1}], [{"qty": 9}]) == [("/0/qty", 1, 9)]
 
 
 @pytest.mark.parametrize("size", [2, 3, 300])
 def test_an_item_that_keeps_none_of_its_values_was_written_over(size):
     old = {str(key): 0 for key in range(size)}
-    assert fates([old], [dict.fromkeys(old, 1)]) == [("/0", old, MISSING)]
+    assert key_options([old], [dict.fromkeys(old, 1)]) == [("/0", old, MISSING)]
 
 
 def test_an_item_that_became_a_copy_of_its_sibling_was_written_over():
     near = A | {"qty": 9}
-    assert fates([A, near], [A, A]) == [("/1", near, MISSING)]
-    assert fates([[1], [2]], [[1], [1]]) == [("/1", [2], MISSING)]
-    assert fates(["a", "b"], ["a", "a"]) == [("/1", "b", "a")]
+    assert key_options([A, near], [A, A]) == [("/1", near, MISSING)]
+    assert key_options([[1], [2]], [[1], [1]]) == [("/1", [2], MISSING)]
+    assert key_options(["a", "b"], ["a", "a"]) == [("/1", "b", "a")]
 
 
 def test_failing_values_are_expected_to_be_rewritten():
-    assert fates([A, A | {"qty": 9}], [A, A], ["/1/qty"]) == [("/1/qty", 9, 0)]
-    assert fates([A], [B], ["/0/qty"]) == [("/0/sku", "A", "B"), ("/0/qty", 0, 1)]
-    assert len(fates([{"in": A}], [{"in": B}], ["/0/in"])) == 2
+    assert key_options([A, A | {"qty": 9}], [A, A], ["/1/qty"]) == [("/1/qty", 9, 0)]
+    assert key_options([A], [B], ["/0/qty"]) == [("/0/sku", "A", "B"), ("/0/qty", 0, 1)]
+    assert len(key_options([{"in": A}], [{"in": B}], ["/0/in"])) == 2
 
 
 def test_a_whole_failing_item_may_still_not_be_written_over():
-    assert fates([A], [B], ["/0"]) == [("/0", A, MISSING)]
+    assert key_options([A], [B], ["/0"]) == [("/0", A, MISSING)]
 
 
 def test_nothing_is_said_of_what_is_spared():

@@ -3,8 +3,7 @@ from dataclasses import replace
 import pytest
 
 from micropatch import Issue
-from micropatch.router.applier.apply import Applied
-from micropatch.router.applier.review import is_progress, review
+from micropatch.router.applier.apply import Applied, is_progress, review
 from micropatch.router.validator.validate import Findings
 from micropatch.schemas.case import Case, Proposal, Signal, Stage, Stop
 from micropatch.schemas.issue import Refused

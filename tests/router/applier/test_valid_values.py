@@ -3,8 +3,8 @@ import json
 import pytest
 
 from micropatch import Issue
+from micropatch.router.applier.apply import semantic, valid_changes
 from micropatch.router.applier.diff import diff
-from micropatch.router.applier.valid_values import semantic, valid_changes
 
 
 def refused(before, after, *issues, needed=True):

@@ -6,7 +6,7 @@ import pytest
 
 from micropatch import Gate, Loop, Outcome
 from micropatch.router.flow import Flow
-from micropatch.router.model_repair.causes import trials
+from micropatch.router.model_repair import path_finder
 from micropatch.router.receipts.replay import replay
 from micropatch.router.steps import Ask
 from micropatch.schemas.case import Case
@@ -109,7 +109,7 @@ def test_a_path_finder_that_names_no_suspect_leads_to_no_patch(reply, reason, ca
 
 
 def test_when_the_trials_run_out_nothing_is_guessed(monkeypatch):
-    monkeypatch.setattr(trials, "MAX_TRIALS", 0)
+    monkeypatch.setattr(path_finder, "MAX_TRIALS", 0)
     outcome = repair(FLIPPED, PASSAGES, loop=Loop(patcher=to_target("sibling_of")))
     assert (outcome.reason, outcome.repairs) == ("needs_clarification", ())
 

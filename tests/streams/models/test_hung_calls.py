@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from micropatch.router.model_repair import budget, consult
+from micropatch.router.model_repair import calls
+from micropatch.router.model_repair.calls import call_limit
 from micropatch.schemas.model import Price
 from micropatch.schemas.patch import Tier
 from micropatch.schemas.policy import Budget
@@ -21,7 +22,7 @@ ANSWER = '{"currency": "EUR"}'
 @pytest.fixture
 def repair(tmp_path, monkeypatch):
     def run(model, limit=0.2, **budget_keys):
-        monkeypatch.setattr(consult, "call_limit", lambda *of: budget.call_limit(*of) - 30 + limit)
+        monkeypatch.setattr(calls, "call_limit", lambda *of: call_limit(*of) - 30 + limit)
         policy = {"micro_patch": {"allow": ["/currency"], "guards": []}, "budget": budget_keys}
         return gate(tmp_path, repair=policy, patch_model=model).repair(BROKEN)
 
@@ -38,7 +39,7 @@ def taking(*seconds, **options):
 )
 def test_the_limits_are_as_documented(seconds, small, primary):
     tiers = Tier.MICRO_PATCH, Tier.RECONSIDERATION
-    assert [budget.call_limit(Budget(seconds=seconds), tier) for tier in tiers] == [small, primary]
+    assert [call_limit(Budget(seconds=seconds), tier) for tier in tiers] == [small, primary]
 
 
 def test_a_call_that_hangs_is_made_once_more_and_both_are_counted(repair):

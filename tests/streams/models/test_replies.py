@@ -247,5 +247,5 @@ def test_a_model_on_loopback_gets_no_hosted_price(serve):
     ],
 )
 def test_only_an_address_on_the_internet_has_a_listed_price(host, priced):
-    tariff = _prices.Tariff("openai", "gpt-6-luna", f"http://{host}/v1", None)
-    assert (tariff.ceiling is not None) == priced
+    pricing = _prices.Pricing("openai", "gpt-6-luna", f"http://{host}/v1", None)
+    assert (pricing.ceiling is not None) == priced

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from micropatch import ModelReply, Outcome, Price, open_model
-from micropatch.router.model_repair.consult import UNSCORED
+from micropatch.router.model_repair.calls import UNSCORED
 from micropatch.streams.models.recording import Recorder
 from support.model_server import Response, openai_body, thinker
 from support.types import gate, order, replying

@@ -97,7 +97,7 @@ def test_a_senseless_retry_after_is_ignored(serve, wait):
 
 
 def test_pauses_grow():
-    first, _, third = (_retry.Failure(503).pause(tries) for tries in (1, 2, 3))
+    first, _, third = (_retry.CallFailure(503).pause(tries) for tries in (1, 2, 3))
     assert 0 < 2 * first <= third
 
 

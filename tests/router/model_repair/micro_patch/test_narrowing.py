@@ -5,7 +5,7 @@ import json
 import pytest
 
 from micropatch import ContractTypeError, Gate, Loop
-from micropatch.router.model_repair.size import MAX_BYTES
+from micropatch.router.model_repair.dialogue import MAX_TARGET_BYTES
 from micropatch.schemas.json.values import dumps
 from micropatch.streams.models.scripted import ScriptedModel
 from support.types import answering, gate, replying, write_type
@@ -55,7 +55,7 @@ def test_an_item_is_shown_with_what_refers_to_it_under_the_cap(tmp_path):
     (target,) = shop_targets(tmp_path, [EGG, FLOUR | {"sold_by": "?", "parts": ["B"]}], lines)
     assert target.facts["parts 0 item"] == EGG
     assert target.facts["referred to by (1)"]["unit"] == "kg"
-    assert size(target) <= MAX_BYTES
+    assert size(target) <= MAX_TARGET_BYTES
 
 
 def test_a_target_keeps_its_name_wherever_its_item_stands(tmp_path):
@@ -88,7 +88,7 @@ LARGE = {
 @pytest.mark.parametrize(("schema", "contract"), LARGE.values(), ids=LARGE)
 def test_nothing_large_breaks_the_cap_or_the_size_of_a_request(tmp_path, schema, contract):
     (target,) = targets_for(tmp_path, one_field(schema), contract, repair=CODE)
-    assert size(target) <= MAX_BYTES
+    assert size(target) <= MAX_TARGET_BYTES
     assert target.choices in ((), ["kg", "each"])
 
     small = ScriptedModel(lambda request: '{"code": "wrong"}', keep_requests=True)

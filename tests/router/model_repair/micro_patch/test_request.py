@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from micropatch.router.model_repair.micro_patch.passages import excerpt, passages, sent_size
+from micropatch.router.model_repair.micro_patch.prompt import excerpt, passages, sent_size
 from support.types import answering, gate, replying
 
 STAY = {

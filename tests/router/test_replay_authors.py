@@ -5,7 +5,7 @@ import json
 import pytest
 
 from micropatch import Gate, Outcome
-from micropatch.router.receipts.replay import replay
+from micropatch.router.replay import replay
 from micropatch.streams.loader import load_type
 from support.types import answering, order, replying, write_type
 

@@ -7,7 +7,7 @@ import pytest
 from micropatch import Gate, Outcome
 from micropatch.router.deterministic import fixes
 from micropatch.router.deterministic.fixes.lossless.search import RANKS
-from micropatch.router.receipts.replay import replay
+from micropatch.router.replay import replay
 from micropatch.streams.loader import make_type
 from support.lossless import TEXT, WHOLE, closed, listed
 from support.types import answering

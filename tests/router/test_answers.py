@@ -8,8 +8,8 @@ import pytest
 from micropatch import Outcome
 from micropatch.inbox.resubmit import answered, fingerprint, redriven
 from micropatch.router.flow import Flow
-from micropatch.router.receipts.history import history
-from micropatch.router.receipts.replay import replay
+from micropatch.router.history import history
+from micropatch.router.replay import replay
 from micropatch.schemas.errors import ModelUnavailable
 from micropatch.schemas.patch import Repair, Tier
 from micropatch.schemas.submission import Submission

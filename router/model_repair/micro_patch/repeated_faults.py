@@ -17,15 +17,14 @@ from ....schemas.issue import Issue
 from ....schemas.json.pointer import child, get, leaves, lineage, parent, split
 from ....schemas.json.values import Json, dumps, is_number, same
 from ....schemas.json_schema.unions import UNION_CODES
+from ....schemas.model import Target
 from ....schemas.patch import Operation
-from ....schemas.target import Target
 from ....schemas.text.spelling import bare, near
 from ...guards.change import key_of
 from ...guards.claims import claim_of
 from ...guards.passage import Passage
 from ...guards.placeholders import is_placeholder
-from ...round import Round
-from ..size import cut
+from ..dialogue import Round, cut
 from .keys import absent_keys, is_removable, moved, other_levels
 from .narrowing import entries, scalars
 
@@ -36,11 +35,11 @@ _FOR_EXAMPLE = 80
 _RESHAPED = frozenset({"array", "boolean", "object"})
 _SORTS = tuple(map(re.compile, (r"[^\W\d]", r"\w@\w", r"^\w+://")))
 
-Likes = Mapping[str, Sequence[str]]
+Repeats = Mapping[str, Sequence[str]]
 """For the path that is asked about, the other paths that have the same fault."""
 
 
-def like_faults(contract_type: ContractType, case: Case, issues: Sequence[Issue]) -> Likes:
+def repeated_faults(contract_type: ContractType, case: Case, issues: Sequence[Issue]) -> Repeats:
     if len(issues) < _FEWEST:
         return {}
     at = Counter(issue.target for issue in issues)
@@ -52,7 +51,7 @@ def like_faults(contract_type: ContractType, case: Case, issues: Sequence[Issue]
     for issue in issues:
         path = issue.target
         alone = at[path] == 1 and path not in holding and at.keys().isdisjoint(lineage(path)[1:])
-        if alone and (mistake := _likeness(contract_type, case, issue)):
+        if alone and (mistake := _signature(contract_type, case, issue)):
             # An unknown key most likely means one that its own object lacks.
             wanted = lacking.get(parent(path), ()) if issue.unknown_key else ()
             groups.setdefault((mistake, *wanted), []).append(path)
@@ -63,7 +62,7 @@ def like_faults(contract_type: ContractType, case: Case, issues: Sequence[Issue]
     }
 
 
-def _likeness(contract_type: ContractType, case: Case, issue: Issue) -> Hashable | None:
+def _signature(contract_type: ContractType, case: Case, issue: Issue) -> Hashable | None:
     """What two like faults share, or None if the fault itself does not say what was meant."""
     path, value = issue.target, get(case.contract, issue.target)
     if (
@@ -93,7 +92,7 @@ def _says_something(value: Json, key: str, locale: str | None) -> bool:
     return bool(own.letters.strip("0")) and not is_placeholder(own, Passage(key, locale))
 
 
-def for_all(round: Round, target: Target, others: Sequence[str]) -> Target:
+def shared_target(round: Round, target: Target, others: Sequence[str]) -> Target:
     """The target with only those facts that hold in every place."""
     contract = round.case.contract
     if target.unknown:
@@ -114,13 +113,15 @@ def for_all(round: Round, target: Target, others: Sequence[str]) -> Target:
     return replace(target, facts=shared, request="", removable=False)
 
 
-def copies(round: Round, patch: Sequence[Operation], likes: Likes) -> list[Operation] | None:
+def copy_operations(
+    round: Round, patch: Sequence[Operation], repeats: Repeats
+) -> list[Operation] | None:
     """The same operations for the other places; None if an answer may not hold there."""
     made: list[Operation] = []
-    for operation, mistake in _shared(round, patch, likes):
+    for operation, mistake in _shared(round, patch, repeats):
         if not mistake.is_answered_by(_answer(operation)):
             return None
-        others = likes[_subject(operation)]
+        others = repeats[_subject(operation)]
         if "value" in operation:
             made += (operation | {"path": other} for other in others)
         else:
@@ -128,17 +129,17 @@ def copies(round: Round, patch: Sequence[Operation], likes: Likes) -> list[Opera
     return made
 
 
-def is_evident(round: Round, patch: Sequence[Operation], likes: Likes) -> bool:
+def is_evident(round: Round, patch: Sequence[Operation], repeats: Repeats) -> bool:
     """Whether code can see each shared answer in its mistake, so that it is not just a guess."""
-    return all(mistake.shows(_answer(each)) for each, mistake in _shared(round, patch, likes))
+    return all(mistake.shows(_answer(each)) for each, mistake in _shared(round, patch, repeats))
 
 
-def borne_out(
-    shared: Sequence[Operation], own: Sequence[Operation], likes: Likes
+def confirmed_rest(
+    shared: Sequence[Operation], own: Sequence[Operation], repeats: Repeats
 ) -> Iterator[Operation]:
     """The rest of a shared repair, where the places that got their `own` answers all agree."""
     expected, given = ({_subject(each): each for each in patch} for patch in (shared, own))
-    for first, others in likes.items():
+    for first, others in repeats.items():
         paths = [path for path in (first, *others) if path in expected]
         asked = [path for path in paths if path in given]
         if len(asked) > 1 and all(same(given[path], expected[path]) for path in asked):
@@ -146,11 +147,11 @@ def borne_out(
 
 
 def _shared(
-    round: Round, patch: Sequence[Operation], likes: Likes
+    round: Round, patch: Sequence[Operation], repeats: Repeats
 ) -> Iterator[tuple[Operation, "_Mistake"]]:
     for operation in patch:
-        if (path := _subject(operation)) in likes:
-            yield operation, _Mistake(round.contract_type, round.case, [path, *likes[path]])
+        if (path := _subject(operation)) in repeats:
+            yield operation, _Mistake(round.contract_type, round.case, [path, *repeats[path]])
 
 
 def _subject(operation: Operation) -> str:

@@ -1,0 +1,267 @@
+"""One attempt by a model tier: its dialogue, run call by call under the budget."""
+
+import re
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from ...schemas.case import Case, Conclusion, Proposal, Signal, Stop, hopeless
+from ...schemas.errors import ModelUnavailable, NoAnswer, describe_error
+from ...schemas.issue import Issue, Refused
+from ...schemas.json.pointer import label
+from ...schemas.json.values import dumps
+from ...schemas.model import Model, ModelReply, ModelRequest, Price
+from ...schemas.outcome import Reason
+from ...schemas.patch import Attempt, Check, Reading, Repair, Result, Tier, Usage
+from ...schemas.policy import Budget
+from ..deterministic.framing.reasoning import CLOSE, OPEN
+from .dialogue import Abstained, Answer, Dialogue, Talk, is_scored
+from .models import ROLE_OF, Models, Role
+
+UNSCORED = "the confidence guard could not run: the model gave no log-probabilities for its answer"
+_THINKING_LIMIT = "thinking used up the token limit before there was an answer"
+_NO_MORE = "budget.usd leaves no room for more"
+_SLOW = "if the model is that slow, raise budget.seconds"
+
+Call: TypeAlias = tuple[Model, ModelRequest]
+Calls: TypeAlias = Generator[Call, ModelReply | ModelUnavailable, Conclusion]
+"""Yields each call that the budget covers, and is sent what came of it."""
+
+
+@dataclass(slots=True)
+class Caller:
+    """`seconds` gives the working time that the case has used, this step included."""
+
+    models: Models
+    budget: Budget
+    seconds: Callable[[], float]
+    tier: Tier
+
+    @property
+    def has_second(self) -> bool:
+        """Whether a request `for_second` reaches another model than the tier's own."""
+        second, own = self.models.of(Role.SECOND), self.models.of(ROLE_OF[self.tier])
+        if second is None or own is None:
+            return second is not None
+        # A name with its provider, as in `openai:NAME`, is one model wherever it is served.
+        return second is not own and not (second.name == own.name and ":" in own.name)
+
+    def consult(self, case: Case, tier: Tier, dialogue: Dialogue) -> Calls:
+        model, second, reply = self.models.of(ROLE_OF[tier]), self.models.of(Role.SECOND), None
+        # It is the patcher's own until a model has had a part in it.
+        attempt = Attempt(tier, "patcher", Result.INTERRUPTED, case.codes)
+        notes: tuple[str, ...] = ()
+
+        def interrupted(reason: Reason, detail: str) -> Conclusion:
+            spent = case.with_attempt(attempt) if attempt.usage.calls else case
+            return hopeless(spent, reason, detail)
+
+        while True:
+            try:
+                request = next(dialogue) if reply is None else dialogue.send(reply)
+            except StopIteration as end:
+                return _concluded(case, attempt, end.value, notes)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # caught here so that the calls so far are accounted for
+                detail = f"the {case.stage} stage raised {describe_error(error)}"
+                return interrupted(Reason.INTERNAL_ERROR, detail)
+            if model is None:
+                stop = Stop(tier, Reason.NO_MODEL, self.models.missing(ROLE_OF[tier]))
+                return Conclusion(Signal.NO_PROPOSAL, case.with_stop(stop))
+            reader = second if request.for_second else None
+            asked = reader or model
+            answer, usage = yield from self._call(asked, request, case.usage + attempt.usage, tier)
+            if usage.calls and reader:
+                case = case.with_reading(Reading(Check.SECOND_QUESTION, reader.name, usage))
+            elif usage.calls:
+                attempt = replace(attempt, by=model.name, usage=attempt.usage + usage)
+            if isinstance(answer, Stop):
+                return interrupted(answer.reason, answer.detail)
+            reply = answer
+            if ran_out_thinking(
+                reply
+            ):  # another attempt would end the same way, but another tier may not
+                fault = Issue("cut_off", "", _THINKING_LIMIT)
+                case = case.with_attempt(replace(attempt, faults=(fault,)))
+                advice = "choose a model whose thinking can be turned off"
+                detail = f"{asked.name}: {_THINKING_LIMIT}; {advice}"
+                stop = Stop(tier, Reason.MODEL_UNAVAILABLE, detail)
+                return Conclusion(Signal.NO_PROPOSAL, case.with_stop(stop))
+            if request.logprobs and not is_scored(reply):
+                notes = (UNSCORED,)
+
+    def check(
+        self, case: Case, check: Check, model: Model, talk: Talk[tuple[Issue, ...]]
+    ) -> Generator[Call, ModelReply | ModelUnavailable, tuple[Case, tuple[Issue, ...] | Stop]]:
+        """Have a model read for a check, which passes if the talk ends with no issue.
+
+        The case comes back with the reading in it, if a call was made.
+        """
+        usage = Usage()
+        found: tuple[Issue, ...] | Stop
+        try:
+            request = next(talk)
+            while True:
+                reply, used = yield from self._call(model, request, case.usage + usage, Tier.NONE)
+                usage += used
+                if isinstance(reply, ModelReply) and ran_out_thinking(reply):
+                    reply = Stop(
+                        Tier.NONE, Reason.MODEL_UNAVAILABLE, f"{model.name}: {_THINKING_LIMIT}"
+                    )
+                if isinstance(reply, Stop):
+                    found = reply
+                    break
+                request = talk.send(reply)
+        except StopIteration as end:
+            found = end.value
+        except Exception as error:  # caught here so that the calls so far are accounted for
+            found = Stop(Tier.NONE, Reason.INTERNAL_ERROR, f"it raised {describe_error(error)}")
+        if usage.calls:
+            case = case.with_reading(Reading(check, model.name, usage, passed=found == ()))
+        return case, found
+
+    def _call(
+        self, model: Model, request: ModelRequest, before: Usage, tier: Tier
+    ) -> Generator[Call, ModelReply | ModelUnavailable, tuple[ModelReply | Stop, Usage]]:
+        """One request, made once more with room if thinking used up its tokens, or if it hung."""
+        usage, cause, hung = Usage(), "", ""
+        wanted = THINKING_TOKENS if model.name in self.models.thinkers else 0
+        while True:
+            seconds, spent = self.seconds(), before + usage
+            room = affordable(self.budget, spent, model, request, wanted)
+            left = self.budget.seconds - seconds
+            limit = min(left, call_limit(self.budget, tier))
+            sent = replace(
+                with_thinking_tokens(request, room), timeout=limit, spare_seconds=left - limit
+            )
+            short = budget_problem(self.budget, spent, seconds, model, sent)
+            if hung and short:
+                return Stop(tier, Reason.MODEL_UNAVAILABLE, f"{hung}, and {short}"), usage
+            if short or (cause and not room):
+                return Stop(tier, Reason.BUDGET_EXHAUSTED, cause + (short or _NO_MORE)), usage
+            reply = yield model, sent
+            if isinstance(reply, NoAnswer):
+                usage += usage_of_hung(self.budget, model, sent)
+                if hung or limit == left:
+                    return Stop(tier, Reason.MODEL_UNAVAILABLE, f"{cause}{reply}; {_SLOW}"), usage
+                hung = str(reply)
+                continue
+            if isinstance(reply, ModelUnavailable):
+                usage += usage_of(model, ModelReply(""))
+                return Stop(tier, Reason.MODEL_UNAVAILABLE, cause + str(reply)), usage
+            usage += usage_of(model, reply)
+            if (room or reply.thinking_tokens) and reply.finish == "stop":
+                self.models.thinkers.add(model.name)
+            if room == THINKING_TOKENS or not ran_out_thinking(reply):
+                return reply, usage
+            cause = f"{model.name}: {_THINKING_LIMIT}, and "
+            if wanted:
+                return Stop(tier, Reason.BUDGET_EXHAUSTED, cause + _NO_MORE), usage
+            wanted = THINKING_TOKENS
+
+
+def _concluded(case: Case, attempt: Attempt, answer: Answer, notes: tuple[str, ...]) -> Conclusion:
+    if isinstance(answer, Refused):
+        refused = replace(attempt, result=Result.REFUSED, faults=answer.faults)
+        return Conclusion(Signal.NO_PROPOSAL, case.with_attempt(refused), answer.faults)
+    if isinstance(answer, Abstained):
+        asked = {issue.key: issue for issue in answer.issues}
+        issues = tuple(_as_question(i, asked[i.key]) if i.key in asked else i for i in case.issues)
+        detail = answer.why or f"{attempt.by} could not tell from what it was given"
+        case = replace(case, issues=issues).with_attempt(replace(attempt, result=Result.ABSTAINED))
+        stop = Stop(attempt.tier, Reason.NEEDS_CLARIFICATION, detail)
+        return Conclusion(Signal.NO_PROPOSAL, case.with_stop(stop))
+    repair = Repair(attempt.tier, attempt.by, answer, notes)
+    proposal = Proposal(attempt.tier, (repair,), attempt.codes, attempt.usage)
+    return Conclusion(Signal.PROPOSED, replace(case, proposal=proposal))
+
+
+def _as_question(issue: Issue, asked: Issue) -> Issue:
+    """The issue with a question for a person. Nothing that authority depends on is taken over."""
+    question = asked.question or issue.question or f"What should {label(asked.target)} be?"
+    # Tier 1 would take a single candidate for settled.
+    offered = asked.target == issue.target and len(asked.candidates) > 1
+    return replace(
+        issue, question=question, candidates=asked.candidates if offered else issue.candidates
+    )
+
+
+# The budget
+
+_CHAT_TOKENS = 64  # what a provider may add around the messages
+
+
+def call_limit(budget: Budget, tier: Tier) -> float:
+    """How long one call may take. A budget above the default is for a slow model, which gets it."""
+    return (60 if tier is Tier.RECONSIDERATION else 30) + max(0, budget.seconds - Budget().seconds)
+
+
+def budget_problem(
+    budget: Budget, spent: Usage, seconds: float, model: Model, request: ModelRequest
+) -> str | None:
+    """Which ceiling the call could break; None if the budget covers it."""
+    if spent.calls >= budget.calls:
+        return f"the next call would pass budget.calls ({budget.calls})"
+    if seconds >= budget.seconds:
+        return f"no time is left of budget.seconds ({budget.seconds:g})"
+    if budget.usd is None:
+        return None
+    if model.price is None or spent.cost_usd is None:
+        return "budget.usd cannot be kept, because a model's price is unknown"
+    most = _worst_cost(model.price, request)
+    if spent.cost_usd + most > budget.usd:
+        return (
+            f"the next call could cost ${most:.6f}, and ${budget.usd - spent.cost_usd:.6f} "
+            "is left of budget.usd"
+        )
+    return None
+
+
+def affordable(budget: Budget, spent: Usage, model: Model, request: ModelRequest, more: int) -> int:
+    """How many of `more` output tokens the money covers, on top of the request's own."""
+    if budget.usd is None or model.price is None or not model.price.output:
+        return more
+    spare = budget.usd - (spent.cost_usd or 0) - _worst_cost(model.price, request)
+    return int(max(0, min(more, spare / model.price.of(0, 1) - 1)))  # less one, for rounding
+
+
+def usage_of_hung(budget: Budget, model: Model, request: ModelRequest) -> Usage:
+    """A cancelled call may be billed, so under a cap it is charged the most it could cost."""
+    if budget.usd is None or model.price is None:
+        return usage_of(model, ModelReply(""))
+    return Usage(1, 0, 0, _worst_cost(model.price, request))
+
+
+def _worst_cost(price: Price, request: ModelRequest) -> float:
+    # No token is shorter than a byte, so this holds for every tokenizer.
+    size = len(dumps([request.system, request.prompt, request.schema])) + _CHAT_TOKENS
+    return price.of(size, request.max_tokens)
+
+
+def usage_of(model: Model, reply: ModelReply) -> Usage:
+    cost = reply.cost_usd
+    if cost is None and model.price is not None:
+        cost = model.price.of(reply.input_tokens, reply.output_tokens)
+    return Usage(1, reply.input_tokens, reply.output_tokens, cost)
+
+
+# Models that think before they answer
+
+THINKING_TOKENS = 8192
+_TAG = re.compile(f"{OPEN}|{CLOSE}")
+
+
+def with_thinking_tokens(request: ModelRequest, room: int) -> ModelRequest:
+    more = room - request.thinking_tokens
+    return replace(request, max_tokens=request.max_tokens + more, thinking_tokens=room)
+
+
+def ran_out_thinking(reply: ModelReply) -> bool:
+    """Whether thinking, hidden or written out, left too few tokens for the answer."""
+    if reply.finish != "length":
+        return False
+    # No token is shorter than a byte, so any count above the text's size went on something else.
+    size = len(reply.text.encode(errors="replace"))
+    hidden = reply.thinking_tokens > 0 or reply.output_tokens > size
+    return hidden or not reply.text.strip() or _TAG.search(reply.text) is not None

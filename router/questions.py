@@ -1,0 +1,89 @@
+"""What a person is asked, and how far an answer may reach."""
+
+from collections.abc import Sequence
+
+from ..schemas.case import Case, Proposal
+from ..schemas.contract_type import ContractType
+from ..schemas.issue import UNCONFIRMED, Issue, Refused
+from ..schemas.json.pointer import get, label
+from ..schemas.json.values import parse_trusted, same
+from ..schemas.outcome import Outcome, Reason
+from ..schemas.patch import Repair
+from ..schemas.resubmission import confirmed_paths
+from .applier.apply import Applied, is_progress
+from .applier.authority import authority_of_person
+from .guards.confirm import unconfirmed
+from .guards.lost_words import guarded_apply
+from .triage import patchable, reconsiderable
+from .validator.validate import Findings
+
+CORRECTABLE = frozenset(
+    {
+        Reason.INVALID,
+        Reason.NO_MODEL,
+        Reason.MODEL_UNAVAILABLE,
+        Reason.REPAIR_ABANDONED,
+        Reason.ATTEMPTS_EXHAUSTED,
+        Reason.BUDGET_EXHAUSTED,
+    }
+)
+"""A record that failed for one of these asks nothing, but its issues say which values are wrong."""
+
+
+def questions(issues: Sequence[Issue]) -> list[Issue]:
+    """Those of a `needs_clarification` record's issues that wait for a person.
+
+    An identity stops the flow before any model is asked, so the others may yet be repaired.
+    """
+    personal = [issue for issue in issues if issue.kind == "identity"]
+    return personal or [issue for issue in issues if issue.question]
+
+
+def open_to_answer(failed: Outcome) -> Sequence[Issue]:
+    """The issues of a failed record whose values a person may give."""
+    if failed.reason is Reason.NEEDS_CLARIFICATION:
+        return questions(failed.issues)
+    return failed.issues if failed.reason in CORRECTABLE else ()
+
+
+def askable(contract_type: ContractType, case: Case) -> list[Issue]:
+    """The issues that can end as a question: identities, and those on which a model may abstain."""
+    if not (contract_type.policy.enabled and case.readable):
+        return [issue for issue in case.issues if issue.code == UNCONFIRMED]
+    modelled = [*patchable(contract_type, case), *reconsiderable(contract_type, case)]
+    return [issue for issue in case.issues if issue.kind == "identity" or issue in modelled]
+
+
+def as_asked(contract_type: ContractType, case: Case) -> Case:
+    """The case as a person saw it. A valid contract's questions are those of `confirm`."""
+    return case if case.issues else case.but(issues=unconfirmed(contract_type, case))
+
+
+def apply_answer(contract_type: ContractType, case: Case, answer: Repair) -> Applied | Refused:
+    """Put an answer through the applier. It must settle what it sets, and break nothing else."""
+    is_valid, case = not case.issues, as_asked(contract_type, case)
+    if confirmed_paths(answer) and not (is_valid and case.issues):
+        return Refused((Issue("not_allowed", "", "the contract has nothing to confirm"),))
+    if confirmed_paths(answer) and not answer.patch:
+        return Applied(case.text, (answer,), Findings((), readable=True, shaped=True))
+    asked = [path for issue in case.issues for path in issue.causes]
+    authority = authority_of_person(contract_type, asked)
+    if is_valid:  # the person was asked about the whole value, so may give a shorter list
+        authority = authority._replace(remove=[*authority.remove, *asked])
+    applied = guarded_apply(contract_type, case, Proposal(answer.tier, (answer,)), authority)
+    if isinstance(applied, Refused):
+        return applied
+    contract = parse_trusted(applied.text)
+    for operation in answer.patch:
+        path = operation["path"]
+        if operation["op"] not in ("add", "replace") or path not in asked:
+            message = f"an answer sets a failing value, and {label(path)} is not one"
+            return Refused((Issue("not_allowed", path, message),))
+        if not same(get(contract, path), operation["value"], loose_numbers=True):
+            message = f"{label(path)} is worked out by code, which gives another value"
+            return Refused((Issue("reserved", path, message),))
+    findings = applied.findings
+    if findings.issues and (findings.fatal or not is_progress(case, [answer], findings)):
+        fresh = tuple(issue for issue in findings.issues if issue not in case.issues)
+        return Refused(fresh or findings.issues)
+    return applied

@@ -1,0 +1,309 @@
+"""Recorded repairs, made again with no model.
+
+Code's repairs are never taken from the record: code is run again, and must offer the same. A
+model's or a person's patch is taken as it stands, and goes through the applier once more.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from ..schemas.case import Case, Conclusion, Proposal, Signal, hopeless
+from ..schemas.contract_type import ContractType
+from ..schemas.issue import Issue, Refused
+from ..schemas.json.pointer import label
+from ..schemas.json.values import Json, as_json, same, show
+from ..schemas.limits import MAX_ISSUES
+from ..schemas.outcome import Outcome, Reason
+from ..schemas.patch import Attempt, Check, Repair, Result, Tier
+from ..schemas.private.mask import REDACTED, starred_keys
+from ..schemas.resubmission import PERSON, is_answer
+from .applier.apply import Applied, changed
+from .applier.diff import changes
+from .deterministic.fixes import find_fixes
+from .deterministic.fixes.fix import CannotFix, Fix, as_repairs
+from .deterministic.propose import PROSE_READ, is_code, reading
+from .guards.confirm import unconfirmed
+from .guards.lost_words import guarded_apply
+from .loop import located
+from .model_repair.models import max_attempts
+from .questions import apply_answer, as_asked, askable
+from .validator.admit import examine, open_case
+from .validator.choices import with_options
+from .validator.tool_names import TOOL_NAME
+
+_MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
+
+
+def replay(contract_type: ContractType, outcome: Outcome) -> Issue | None:
+    """The first way in which an accepted outcome does not follow from its input; else None.
+
+    The hashes are the caller's to compare: this asks what the type, as it is now, would permit.
+    """
+    findings = examine(contract_type, outcome.input)
+    if findings.fatal:
+        return Issue("input", "", f"its input cannot be accepted: {findings.issues[0].message}")
+    case = open_case(contract_type, outcome.input, findings)
+    if case.repairs != tuple(outcome.repairs[: len(case.repairs)]):
+        return Issue("repair", "", "its first repairs are not those that its call needed")
+    renamed = any(repair.by == TOOL_NAME for repair in case.repairs)
+    while len(case.repairs) < len(outcome.repairs):
+        redone = redo(contract_type, case, outcome.repairs)
+        if isinstance(redone, Refused):
+            fault, number = redone.faults[0], len(case.repairs)
+            by = outcome.repairs[number].by
+            return Issue("repair", fault.path, f"repair {number + 1} by {by}: {fault.message}")
+        case = redone
+    if unrecorded := case.repairs[len(outcome.repairs) :]:
+        told = _describe(contract_type, unrecorded[0])
+        return Issue("repair", "", f"code also gives {told}, which is not recorded")
+    if case.issues:
+        first = case.issues[0]
+        message = f"the replay ends invalid: {label(first.path)}: {first.message}"
+        return Issue("invalid", first.path, message)
+    return (
+        _difference(contract_type, case.contract, outcome.contract)
+        or _missing_reading(contract_type, case, outcome)
+        or _false_claim(outcome, renamed=renamed)
+        or _too_many(contract_type, outcome)
+        or _false_author(outcome)
+    )
+
+
+def redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | Refused:
+    """The case after the next round of `recorded`, whose first repairs it already has.
+
+    A round is one pass through the applier, so it may add several repairs.
+    """
+    rest = recorded[len(case.repairs) :]
+    applied = _round(contract_type, case, rest)
+    if isinstance(applied, Refused):
+        return applied
+    findings = applied.findings
+    if findings.fatal:
+        return Refused(findings.issues)
+    for made, claimed in zip(applied.repairs, rest, strict=False):
+        if not same(_effect(made), _effect(claimed)):
+            has, gives = (_describe(contract_type, each) for each in (claimed, made))
+            return _refused(f"the record has {has}, but code gives {gives}")
+    return changed(case, applied)
+
+
+def _effect(repair: Repair) -> Json:
+    """Framing's notes only name what it tolerated, and each release may name that differently."""
+    return as_json(replace(repair, notes=()) if repair.by == "framing" else repair)
+
+
+def _round(contract_type: ContractType, case: Case, rest: Sequence[Repair]) -> Applied | Refused:
+    first = rest[0]
+    if not (contract_type.policy.enabled or (is_answer(first) and case.readable)):
+        return _refused(f"the type `{contract_type.name}` declares no repair")
+    case = located(with_options(contract_type, case), case)  # as the router does every round
+    if first.tier is Tier.DETERMINISTIC or not case.readable:
+        if case.readable:
+            proposal = _fixes_by_code(contract_type, case, rest)
+        else:
+            proposal = reading(contract_type, case, read=PROSE_READ in first.notes)
+        if isinstance(proposal, Issue):
+            return Refused((proposal,))
+        if not proposal.repairs:
+            why = "code has nothing to repair here under this release's rules"
+            return _refused(f"the record has {_describe(contract_type, first)}, but {why}")
+        return guarded_apply(contract_type, case, proposal)
+    if first.tier is Tier.NONE:
+        return _refused("the tier `none` may change nothing")
+    if is_answer(first):
+        return apply_answer(contract_type, case, first)
+    return guarded_apply(contract_type, case, Proposal(first.tier, (first,)))
+
+
+def _refused(message: str) -> Refused:
+    return Refused((Issue("not_replayed", "", message),))
+
+
+def _describe(contract_type: ContractType, repair: Repair) -> str:
+    """A patch that was not made fits no contract, so we cannot tell what in it is private."""
+    patch = REDACTED if contract_type.privacy and repair.patch else repair.patch
+    return f"{repair.by} ({repair.tier}) {show(patch or repair.notes, 200)}"
+
+
+def _difference(contract_type: ContractType, replayed: Json, recorded: Json) -> Issue | None:
+    """By value, since a database or `jq -S` may have sorted a stored outcome's keys."""
+    for path, made, claimed in changes(replayed, recorded):
+        if privacy := contract_type.privacy:
+            made, claimed = (privacy.mask(each).at(path) for each in (replayed, recorded))
+            path = starred_keys(path, privacy.known_keys)
+        message = "the contract has {} at {}, but the replay gives {}"
+        return Issue("contract", path, message.format(show(claimed), label(path), show(made)))
+    return None
+
+
+def _missing_reading(contract_type: ContractType, case: Case, outcome: Outcome) -> Issue | None:
+    """Where it could be accepted only on a model's reading, and records none that passed."""
+    passed = {each.check for each in outcome.readings if each.passed}
+    if Check.CONFIRM not in passed and unconfirmed(contract_type, case):
+        return Issue("record", "", "no reading and no person confirmed its `confirm` paths")
+    link = outcome.input.resubmission
+    own = outcome.repairs[len(link.repairs) if link else 0 :]
+    if Check.FINAL_ANSWER not in passed and any(PROSE_READ in repair.notes for repair in own):
+        return Issue("record", "", "no reading found its document to be the reply's final answer")
+    return None
+
+
+def _false_claim(outcome: Outcome, *, renamed: bool) -> Issue | None:
+    """Where the record contradicts itself about whose it is, or about who took part."""
+    if outcome.id != outcome.input.id or not (
+        renamed or outcome.input.type in (None, outcome.type)
+    ):
+        return Issue("record", "", "its id or its type is not that of its input")
+    used = {each.tier for each in outcome.repairs} | {each.tier for each in outcome.attempts}
+    highest = max(used, key=list(Tier).index, default=Tier.NONE)
+    if outcome.tier is not highest:
+        return Issue("record", "", f"its tier is {outcome.tier}, but the highest used is {highest}")
+    link = outcome.input.resubmission
+    given = [repair for repair in (link.repairs if link else ()) if is_answer(repair)]
+    if not same(as_json(given), as_json(list(filter(is_answer, outcome.repairs)))):
+        return Issue("record", "", "the answers among its repairs are not those in its input")
+    return None
+
+
+def _too_many(contract_type: ContractType, outcome: Outcome) -> Issue | None:
+    """Otherwise one patch could be split into several, each within `max_operations`."""
+    link = outcome.input.resubmission
+    own = outcome.repairs[len(link.repairs) if link else 0 :]
+    for tier in _MODEL_TIERS:
+        made, most = sum(repair.tier is tier for repair in own), max_attempts(contract_type, tier)
+        if made > most:
+            return Issue("record", "", f"it has {made} {tier} repairs, but the type allows {most}")
+    return None
+
+
+def _false_author(outcome: Outcome) -> Issue | None:
+    """Where a model's patch is put down to code, to a person or to another model."""
+    link = outcome.input.resubmission
+    carried = link.repairs if link else ()
+    if [(r.tier, r.by) for r in outcome.repairs[: len(carried)]] != [
+        (r.tier, r.by) for r in carried
+    ]:
+        return Issue("record", "", "the authors of its first repairs are not those in its input")
+    kept = (a for a in outcome.attempts if a.tier in _MODEL_TIERS and a.result is Result.APPLIED)
+    # Only `apply` lets its caller name the author, and it neither times its work nor asks a model.
+    named_freely = not (outcome.seconds or any(each.usage.calls for each in outcome.attempts))
+    for number, repair in enumerate(outcome.repairs, 1):
+        if repair.tier not in _MODEL_TIERS or is_answer(repair):
+            continue
+        told = f"repair {number} is a {repair.tier} patch by {repair.by}"
+        if not named_freely and (is_code(repair.by) or repair.by.startswith(PERSON)):
+            return Issue("record", "", f"{told}, which is no author of that tier")
+        if number > len(carried):
+            attempt = next(kept, None)
+            if attempt is None or (attempt.tier, attempt.by) != (repair.tier, repair.by):
+                return Issue("record", "", f"{told}, but its attempts do not show that author")
+    return None
+
+
+# Tier 1's repairs
+
+
+def _fixes_by_code(
+    contract_type: ContractType, case: Case, recorded: Sequence[Repair]
+) -> Proposal | Issue:
+    """The first of the recorded repairs that code offers; if none, what it would do instead."""
+    try:
+        fixes = find_fixes(contract_type, case)
+        # A fix that was not there at the time may now give a value a second reading.
+        known = {repair.by for repair in recorded}
+        repairs = max(
+            _offered(fixes, recorded),
+            _offered(find_fixes(contract_type, case, known), recorded),
+            key=len,
+        )
+    except CannotFix as error:
+        return Issue("not_replayed", "", str(error))
+    return Proposal(Tier.DETERMINISTIC, repairs or as_repairs(fixes), case.codes)
+
+
+def _offered(fixes: Sequence[Fix], recorded: Sequence[Repair]) -> tuple[Repair, ...]:
+    waiting: dict[tuple[str, str], list[Fix]] = {}
+    for fix in fixes:
+        waiting.setdefault((fix.by, fix.patch[0]["path"]), []).append(fix)
+    made: set[Fix | None] = {None}
+
+    def is_offered(repair: Repair) -> bool:
+        patch, done = repair.patch, 0
+        while done < len(patch):
+            for fix in waiting.get((repair.by, str(patch[done].get("path"))), ()):
+                claimed = patch[done : done + len(fix.patch)]
+                if fix.after in made and fix not in made and same(as_json(fix.patch), claimed):
+                    made.add(fix)
+                    done += len(fix.patch)
+                    break
+            else:
+                return False
+        return done > 0 and repair.tier is Tier.DETERMINISTIC and not repair.notes
+
+    return tuple(takewhile(is_offered, recorded))
+
+
+# Resubmissions that carry a person's answer
+
+
+def take_answers(
+    contract_type: ContractType, opened: Case, repairs: tuple[Repair, ...]
+) -> Conclusion:
+    """Make the earlier repairs again, with no model, and then the answer. The flow does the rest.
+
+    A kept answer is no attempt: tier 3 still has all of its own, should another issue need it.
+    """
+    if not is_answer(repairs[-1]) or len(repairs) > MAX_ISSUES:
+        detail = f"a resubmission's repairs must end with an answer, and be at most {MAX_ISSUES:,}"
+        return hopeless(opened, Reason.BAD_INPUT, detail)
+    case = opened
+    while len(case.repairs) < len(repairs):
+        redone = redo(contract_type, case, repairs)
+        if not isinstance(redone, Refused):
+            case = redone
+        elif len(case.repairs) == len(repairs) - 1:
+            asked = as_asked(contract_type, located(contract_type, case))
+            return _ask_again(contract_type, asked, repairs[-1], redone.faults)
+        else:
+            return _type_changed(contract_type, opened, redone.faults[0].message)
+    return Conclusion(Signal.INVALID if case.issues else Signal.VALID, case)
+
+
+def _type_changed(contract_type: ContractType, case: Case, why: str) -> Conclusion:
+    detail = (
+        f"the repairs before the answer do not hold under `{case.type}` as it is now ({why}); "
+        "redrive this record to start afresh"
+    )
+    return hopeless(case, Reason.TYPE_CHANGED, detail)
+
+
+def _ask_again(
+    contract_type: ContractType, case: Case, answer: Repair, faults: tuple[Issue, ...]
+) -> Conclusion:
+    """A refused answer changes nothing, and leaves the question open for a better one."""
+    paths = [operation.get("path") for operation in answer.patch]
+    again = {
+        issue.key: _as_question(contract_type, case, issue)
+        for issue in askable(contract_type, case)
+        if issue.kind == "identity" or any(path in paths for path in issue.causes)
+    }
+    codes = tuple(dict.fromkeys(code for code, _ in again))
+    case = case.with_attempt(Attempt(answer.tier, answer.by, Result.REFUSED, codes, faults))
+    why = f"the answer by {answer.by} was refused: {label(faults[0].path)}: {faults[0].message}"
+    if not again:
+        # An invalid contract stays just that, and open to a better correction.
+        return hopeless(case, Reason.INVALID if case.issues else Reason.PATCH_REFUSED, why, faults)
+    issues = tuple(again.get(issue.key, issue) for issue in case.issues)
+    asked = replace(case, issues=issues, escalated=why)
+    return Conclusion(Signal.FOR_PRIMARY_OR_PERSON, asked, faults)
+
+
+def _as_question(contract_type: ContractType, case: Case, issue: Issue) -> Issue:
+    """A model has already given this up, so it goes back to a person and costs no second call."""
+    question = issue.question or f"What should {' or '.join(map(label, issue.causes))} be?"
+    candidates = issue.candidates
+    if not candidates and len(issue.causes) == 1:
+        candidates = contract_type.outline.choices(issue.causes[0], case.contract)
+    return replace(issue, kind="identity", question=question, candidates=candidates)
