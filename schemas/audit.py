@@ -70,6 +70,10 @@ class Mark:
     note: str = ""
     time: AwareDatetime = field(default_factory=partial(datetime.now, UTC))
 
+    def replaces(self, other: "Mark | None") -> bool:
+        """Whether this mark counts in place of another mark on the same repair."""
+        return other is None or self.time >= other.time
+
 
 AuditEntry: TypeAlias = Drawn | Mark
 

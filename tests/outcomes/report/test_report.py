@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from micropatch.cli.main import main
 from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, analysis
-from micropatch.outcomes.report.counters import MAX_GROUPS, OTHER, Groups
+from micropatch.outcomes.report.tally import MAX_GROUPS, OTHER, Groups
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.client.headers import describe
 from support.kafka_backend import flow_of, local_worker
@@ -131,14 +131,17 @@ def test_failures_are_counted_by_code_and_path_with_no_attempt_made():
         ("invalid", "enum", "/a", 1),
         ("invalid", None, "", 1),
     ]
-    assert re.search(r"enum +/l/\*/unit +2 +66.7%", report(input=lines_of(rows)).stdout)
+    assert re.search(
+        r"not one of those allowed; .+ /l/\*/unit +2 +66.7%", report(input=lines_of(rows)).stdout
+    )
 
 
 def test_a_bar_is_as_long_as_its_share():
     page = report("--html", input=lines_of([ROWS[0], *[invalid("/a")] * 3])).stdout
     widths = re.findall(r'<rect width="([\d.]+)%"', page)
-    # Valid, failed; /a among the failures; three rates; the agent; /a among all inputs.
-    assert list(map(float, widths)) == [25, 75, 100, 0, 0, 75, 75, 75]
+    # Valid, failed; answered, dismissed, open; /a among the failures;
+    # three rates; the agent; /a among all inputs.
+    assert list(map(float, widths)) == [25, 75, 0, 0, 100, 100, 0, 0, 75, 75, 75]
 
 
 def test_rates_over_time_do_not_depend_on_the_order():
@@ -168,7 +171,9 @@ def test_any_time_or_none_can_be_reported():
 
 def test_an_unknown_price_is_never_zero():
     unpriced = row("a", "micro_patch", 1, "/a", [SMALL | {"usage": {"calls": 1, "cost_usd": None}}])
-    figures = json.loads(report("--json", input=LINES + json.dumps(unpriced)).stdout)
+    figures = json.loads(
+        report("--json", "--prompt-tokens", "0", input=LINES + json.dumps(unpriced)).stdout
+    )
     assert figures["per_model_repair"]["cost_usd"] is None
     assert figures["saving_estimate"]["saved_usd"] is None
 
@@ -185,7 +190,7 @@ def test_no_outcomes_is_a_report_of_nothing():
 
 
 def test_contract_text_stays_text_in_the_tables():
-    shown = report().stdout
+    shown = report("--prompt-tokens", "0").stdout
     assert "an estimate" in shown
     assert "</script>[bold]\\u001b[2J" in shown
     assert "\x1b" not in shown

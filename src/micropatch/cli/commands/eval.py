@@ -6,13 +6,12 @@ from typing import Any
 
 import click
 
-from ...outcomes.evaluation import faults
-from ...outcomes.evaluation.bound_words import conclusion, parse_limit
-from ...outcomes.evaluation.cases import Labelled, check_valid, read_cases, type_for
-from ...outcomes.evaluation.floors import Search, search_floors
-from ...outcomes.evaluation.run import evaluate, models_of
-from ...outcomes.evaluation.score import VERSION, WRONG, Score
-from ...outcomes.evaluation.taped import TapedFlow
+from ...display import plain
+from ...outcomes.evaluation.bound import parse_limit
+from ...outcomes.evaluation.cases import Labelled, check_valid, inject, read_cases, type_for
+from ...outcomes.evaluation.floors import CachingFlow, Search, search_floors
+from ...outcomes.evaluation.score import VERSION, WRONG, Score, evaluate, models_of
+from ...outcomes.evaluation.tables import conclusion, print_scores
 from ...router.flow import Flow
 from ...schemas.errors import FormatError
 from ...schemas.json.values import Json, dumps
@@ -20,13 +19,22 @@ from ...schemas.outcome import Reason
 from ...schemas.submission import Submission
 from ...streams.files.submissions import Rejected
 from ..inputs import FILE, name_of, read_inputs
-from ..options import build_flow, context_option, json_option, model_options, option, type_option
+from ..options import (
+    Command,
+    build_flow,
+    context_option,
+    json_option,
+    model_options,
+    option,
+    type_option,
+)
 from ..output import print_json
-from ..terminal import plain
+from ..progress import Progress
 
 
 @click.command(
     "eval",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch eval --type order.yaml cases.jsonl --patch-model openai:gpt-6-luna
@@ -39,6 +47,7 @@ Examples:
 @click.argument("files", nargs=-1, required=True, type=FILE)
 @option(
     "--inject",
+    "faults",
     type=click.IntRange(1, 1000),
     metavar="N",
     help="The files hold valid contracts: make up to N cases of each, with one fault apiece.",
@@ -53,7 +62,7 @@ Examples:
 @option(
     "--max-wrong",
     metavar="SHARE",
-    callback=parse_limit,
+    type=parse_limit,
     help="Find the confidence floor at which at most this share of accepted model repairs is "
     "wrong, at 95% confidence: 2% or 0.02.",
 )
@@ -70,7 +79,7 @@ Examples:
 def command(
     types: tuple[str, ...],
     files: tuple[str, ...],
-    inject: int | None,
+    faults: int | None,
     seed: int,
     baseline: bool,
     max_wrong: float | None,
@@ -88,32 +97,22 @@ def command(
     The exit status is 1 if the gate accepted anything wrongly, or if a model was unavailable.
     With --max-wrong, a model's wrong repairs give 1 only if no floor is shown to keep the limit.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from ...outcomes.evaluation.score_table import print_scores
-
     flow = build_flow(types, **models)
     if max_wrong:
-        flow = TapedFlow(flow)
-    if inject:
-        cases = list(_injected(files, flow, context, inject, seed))
+        flow = CachingFlow(flow)
+    if faults:
+        cases = list(_injected(files, flow, context, faults, seed))
     else:
         cases = list(_labelled(files, flow, context))
     if not cases:
         raise FormatError(f"no case was found in {', '.join(map(name_of, files))}")
 
     regenerating = models_of(flow) if baseline else []
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task("cases", total=len(cases) * (1 + len(regenerating)))
-        scores = evaluate(
-            flow, cases, regenerating, concurrency=concurrency, tick=lambda: bar.advance(task)
-        )
-        search = None
-        if max_wrong and isinstance(flow, TapedFlow):
-            bar.add_task("floors", total=None)
-            search = search_floors(flow, cases, scores[0], max_wrong, concurrency)
+    with Progress("cases run") as progress:
+        scores = evaluate(flow, cases, regenerating, concurrency=concurrency, tick=progress.advance)
+    search = None
+    if max_wrong and isinstance(flow, CachingFlow):
+        search = search_floors(flow, cases, scores[0], max_wrong, concurrency)
 
     used = {"patch": flow.patch_model, "primary": flow.primary_model, "second": flow.second_model}
     names = {tier: model.name if model else None for tier, model in used.items()}
@@ -124,7 +123,7 @@ def command(
         print_json(dumps(report))
         if search:
             click.echo("\n".join(conclusion(search)), err=True)
-    if search and inject:
+    if search and faults:
         click.echo("Warning: a bound from injected faults does not hold for real ones", err=True)
     sys.exit(1 if _warn_of_outages(scores) or _too_wrong(scores[0], search) else 0)
 
@@ -159,11 +158,11 @@ def _injected(
         check_valid(
             contract_type, found.raw or b"", context, f"{found.id}: a contract for --inject"
         )
-        yield from faults.inject(contract_type, found, count, seed)
+        yield from inject(contract_type, found, count, seed)
 
 
 def _warn_of_outages(scores: Sequence[Score]) -> bool:
-    """A model that never answers is never wrong, and that must not pass for a good result."""
+    """Warn if a model gave no reply, since it then looks as if it made no mistakes."""
     notes = [
         f"{count} case(s) of {score.model or score.method} ended as {reason}"
         for score in scores

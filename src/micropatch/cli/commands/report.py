@@ -5,26 +5,31 @@ from pathlib import Path
 
 import click
 
+from ...display import plain
+from ...outcomes.evaluation.bound import parse_limit
+from ...outcomes.report.audits import BROKEN
+from ...outcomes.report.tables import limit_in_words, page, print_tables
 from ...outcomes.report.tally import Tally
 from ...schemas.json.values import dumps
 from ...schemas.model import Price
-from ...schemas.outcome import Outcome
-from ...streams.files.outcomes import Damaged, read_outcomes
+from ...streams.files.outcomes import Damaged, Entry, read_entries
 from ...streams.kafka.client.cluster import Cluster
-from ..inputs import FILE, name_of, open_with_progress
+from ..inputs import FILE
 from ..kafka_options import kafka_options
-from ..options import option, parse_price
+from ..options import Command, check_one_source, option, parse_price
 from ..output import print_json
-from ..terminal import plain
-from ..traffic import check_one_source
+from ..progress import Progress
 
 
 @click.command(
     "report",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch report outcomes.jsonl
-  micropatch report outcomes.jsonl --regeneration-price 3,15 --html report.html
+  micropatch report outcomes.jsonl --html report.html
+  micropatch report outcomes.jsonl --prompt-tokens 900 --regeneration-price 3,15
+  micropatch report outcomes.jsonl --max-wrong 2%
   micropatch report --broker localhost:9092 --json
 """,
 )
@@ -47,8 +52,14 @@ Examples:
 @option(
     "--prompt-tokens",
     type=click.IntRange(0),
-    default=0,
-    help="For the estimated saving: the tokens of the prompt that a regeneration would resend.",
+    help="Estimate the saving, given the tokens of the prompt that a regeneration would resend.",
+)
+@option(
+    "--max-wrong",
+    type=parse_limit,
+    metavar="SHARE",
+    help="Exit with 1 once the marks of `audit` show that more than this share of accepted "
+    "repairs is wrong: 2% or 0.02.",
 )
 @kafka_options
 def command(
@@ -56,48 +67,52 @@ def command(
     as_json: bool,
     html: str | None,
     regeneration_price: Price | None,
-    prompt_tokens: int,
+    prompt_tokens: int | None,
+    max_wrong: float | None,
     cluster: Cluster,
 ) -> None:
-    """Report rates, tokens, cost and latency from files of outcomes, or from the topics.
+    """Report verdicts, wrong repairs, cost and latency, from files of outcomes or from Kafka.
 
-    A damaged line is named and left out, and the exit status is then 1.
+    Each input counts once, and people's answers are shown apart. A damaged line is named and
+    left out, and the exit status is then 1.
     """
     _check_call(files, as_json, html)
     tally = Tally()
+    with Progress("records read", beside_results=True) as progress:
 
-    def take(found: Outcome | Damaged) -> None:
-        if isinstance(found, Outcome):
-            tally.add(found)
-        else:
-            tally.damaged += 1
-            click.echo(plain(str(found)), err=True)
+        def take(entry: Entry) -> None:
+            if isinstance(entry, Damaged):
+                progress.say(str(entry))
+            tally.add(entry)
+            progress.advance()
 
-    for path in files:
-        with open_with_progress(path) as stream:
-            for found in read_outcomes(stream, name_of(path)):
-                take(found)
-    if not files:
-        from ...outcomes.report.topics import tally_topics
-        from ...streams.kafka.client.lifetime import run_quietly
+        for name, stream in progress.open_each(files):
+            for _, entry in read_entries(stream, name):
+                take(entry)
+        if not files:
+            from ...outcomes.report.sources import tally_topics
+            from ...streams.kafka.client.lifetime import run_quietly
 
-        run_quietly(tally_topics(cluster, tally, take))
+            run_quietly(tally_topics(cluster, tally, take))
 
-    from ...outcomes.report.render import page, print_tables
-
-    figures = tally.figures(regeneration_price, prompt_tokens)
+    figures = tally.figures(regeneration_price, prompt_tokens, max_wrong)
     if html:
         with click.open_file(html, "wb") as out:
             out.write(page(figures).encode())
     if as_json:
         print_json(dumps(figures))
-    elif html != "-":
+    if not as_json and html != "-":
         print_tables(figures)
-    sys.exit(1 if tally.damaged else 0)
+    elif max_wrong:
+        click.echo(plain(limit_in_words(figures)), err=True)
+    if regeneration_price and prompt_tokens is None:
+        click.echo("No saving is estimated without --prompt-tokens.", err=True)
+    broken = max_wrong and figures["audit"]["max_wrong"]["state"] == BROKEN
+    sys.exit(1 if broken or figures["damaged"] else 0)
 
 
 def _check_call(files: tuple[str, ...], as_json: bool, html: str | None) -> None:
-    # So that `report --html outcomes.jsonl` cannot write the page over the outcomes.
+    # Without this check, `report --html outcomes.jsonl` would overwrite the outcomes.
     if html not in (None, "-") and Path(html or "").suffix.lower() not in (".html", ".htm"):
         raise click.UsageError(
             f"--html takes the page's name, ending in .html, but got {html}; "

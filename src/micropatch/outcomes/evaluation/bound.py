@@ -1,51 +1,97 @@
-"""Exact bounds on the share of wrong repairs, and a choice among floors that keeps them valid."""
+"""Exact confidence bounds on the share of repairs that are wrong.
+
+If 2 of 64 repairs were wrong, the true share could still be well above 3%. The upper bound is the
+highest share at which so good a result has more than a 5% chance, here 9.52%. This is the one-sided
+Clopper-Pearson bound, which we find by bisecting on the binomial distribution.
+"""
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
-from ...schemas.json.values import Json
+from ...schemas.errors import MicropatchError
+from ...schemas.json.values import Json, show
 
 RISK = 0.05
 """The chance that a bound which we state does not hold."""
 
 _GRID = (0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
+_LOWEST_LIMIT = 0.0001
 _STEPS = 10**6
 _MOST_REPAIRS = 10**8
 
 
 @dataclass(frozen=True, slots=True)
 class Wrong:
-    """`count` wrong ones out of so many accepted model repairs."""
+    """The result of checking `of` repairs, of which `count` were wrong."""
 
     count: int
     of: int
 
     def shows(self, limit: float, risk: float = RISK) -> bool:
-        """Whether so few would be wrong with no more than that chance, were the share `limit`."""
-        # A count at the mean or above has a chance of a half or more.
+        """Whether this result shows that the true share is below `limit`."""
+        # A count at or above the mean shows nothing, and `_at_most` does not handle it.
         return self.count < self.of * limit and _at_most(self.count, self.of, limit) <= risk
 
+    def exceeds(self, limit: float, risk: float = RISK) -> bool:
+        """Whether this result shows that the true share is above `limit`."""
+        return Wrong(self.of - self.count, self.of).shows(1 - limit, risk)
+
+    def lower_bound(self, risk: float = RISK) -> float:
+        return round(1 - Wrong(self.of - self.count, self.of).upper_bound(risk), 6)
+
     def upper_bound(self, risk: float = RISK) -> float:
-        """Clopper and Pearson's, one-sided, rounded up."""
+        """Return the lowest limit that this result shows, rounded up to six decimal places."""
         return bisect_left(range(_STEPS), True, key=lambda i: self.shows(i / _STEPS, risk)) / _STEPS
 
     def to_dict(self) -> dict[str, Json]:
         return {"count": self.count, "of": self.of, "upper_bound": self.upper_bound()}
 
 
+def parse_limit(text: str) -> float:
+    """Read the value of `--max-wrong`, which is a share such as `2%` or `0.02`."""
+    number = text.strip().removesuffix("%")
+    try:
+        limit = float(Decimal(number) / (1 if number == text.strip() else 100))
+    except (ArithmeticError, ValueError):
+        limit = math.nan
+    if limit == 0:
+        raise MicropatchError("--max-wrong: no sample can show 0; give a share such as 1%")
+    if not _LOWEST_LIMIT <= limit < 1:
+        raise MicropatchError(
+            f"--max-wrong: expected a share from {_LOWEST_LIMIT:.2%} to under 100%, such as 2.5% "
+            f"or 0.025, not {show(text)}"
+        )
+    return limit
+
+
+def percent_up(bound: float) -> str:
+    """Format an upper bound as a percentage. It is rounded up, so that it stays true."""
+    return f"{math.ceil(round(bound * 10**4, 6)) / 100:g}%"
+
+
+def percent_down(bound: float) -> str:
+    """Format a lower bound as a percentage. It is rounded down, so that it stays true."""
+    return f"{math.floor(round(bound * 10**4, 6)) / 100:g}%"
+
+
 def floors_from(own: float) -> list[float]:
-    """The type's own floor and those above it. They must not depend on the cases."""
+    """Return the values of `min_confidence` to try: the type's own, then fixed higher ones.
+
+    They must not depend on the cases, or the bounds would no longer hold.
+    """
     return [own, *(floor for floor in _GRID if floor > own)]
 
 
 def risks(results: Sequence[Wrong], limit: float) -> list[float]:
-    """The part of RISK that each floor is tested with, given their results from the lowest up.
+    """Divide RISK among the confidence floors, given their results from the lowest floor up.
 
-    This is the fallback procedure for multiple tests. The type's own floor has half and the others
-    share the rest, and a floor that passes hands its part to the next one down. So the chance that
-    any floor passes wrongly is at most RISK, whether or not errors fall as confidence rises.
+    Testing nine floors at 5% each would let one pass by luck far too often. So we use the fallback
+    procedure for multiple tests. The type's own floor gets half of RISK and the others share the
+    rest. A floor that passes hands its part to the next one down. The chance that any floor passes
+    wrongly is then at most RISK, whether or not errors fall as confidence rises.
     """
     parts, handed = [], 0.0
     for result, own in zip(reversed(results), reversed(_shares(len(results))), strict=True):
@@ -54,13 +100,21 @@ def risks(results: Sequence[Wrong], limit: float) -> list[float]:
     return parts[::-1]
 
 
-def fewest_more(result: Wrong, limit: float, risk: float) -> int | None:
-    """How many more repairs it takes to show the limit if none of them is wrong."""
-    return _first(lambda more: Wrong(result.count, result.of + more).shows(limit, risk))
+def fewest_more(result: Wrong, limit: float, risk: float, unchecked: int = 0) -> int | None:
+    """Return how many more repairs must be checked to show the limit, if none of them is wrong.
+
+    `unchecked` repairs are already in the sample, and count as wrong until they are checked.
+    """
+
+    def enough(more: int) -> bool:
+        left = max(0, unchecked - more)
+        return Wrong(result.count + left, result.of + more + left).shows(limit, risk)
+
+    return _smallest(enough)
 
 
 def likely_more(result: Wrong, limit: float, risk: float) -> int | None:
-    """About how many it takes if the same share is wrong; None if that share is too high."""
+    """Like `fewest_more`, if the same share stays wrong. None if that share is over the limit."""
     if result.count >= result.of * limit:
         return None
 
@@ -68,27 +122,27 @@ def likely_more(result: Wrong, limit: float, risk: float) -> int | None:
         total = result.of + more
         return Wrong(math.ceil(result.count * total / result.of), total).shows(limit, risk)
 
-    return _first(enough)
+    return _smallest(enough)
 
 
 def _shares(floors: int) -> list[float]:
     return [RISK] if floors == 1 else [RISK / 2] + [RISK / 2 / (floors - 1)] * (floors - 1)
 
 
-def _first(enough: Callable[[int], bool]) -> int | None:
+def _smallest(enough: Callable[[int], bool]) -> int | None:
     found = bisect_left(range(_MOST_REPAIRS), True, key=enough)
     return found if found < _MOST_REPAIRS else None
 
 
 def _at_most(count: int, of: int, share: float) -> float:
-    """The binomial distribution function, for a count below the mean."""
+    """Return the binomial chance of at most `count` in `of`, for a count below the mean."""
     ways = math.lgamma(of + 1) - math.lgamma(count + 1) - math.lgamma(of - count + 1)
     exactly = math.exp(ways + count * math.log(share) + (of - count) * math.log1p(-share))
     return exactly * sum(_ratios(count, of, share))
 
 
 def _ratios(count: int, of: int, share: float) -> Iterator[float]:
-    """The chance of each count from this one down, over that of this one, until it vanishes."""
+    """Yield P(k) / P(count) for k = count, count - 1 and so on, until it is negligible."""
     ratio = 1.0
     while ratio > 1e-17:
         yield ratio

@@ -1,29 +1,105 @@
-"""The lowest confidence floor that keeps wrong model repairs under a limit.
+"""`eval --max-wrong`: finding the lowest `min_confidence` that keeps wrong repairs under a limit.
 
-The cases go through the real gate at each floor. Dropping the unlikely answers from one run would
-miss what tier 3 then makes of them, and its repairs count too.
+We call each value of `min_confidence` a floor. The cases go through the real gate at every floor.
+It would be simpler to run them once and drop the unconfident answers afterwards. But an answer that
+the floor refuses goes on to tier 3, and tier 3's repairs can be wrong too. To keep the extra runs
+cheap, model replies are cached, so only requests that are new at a higher floor cost anything.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
+from ...router.flow import Flow
+from ...router.model_repair.budget import usage_of
+from ...router.model_repair.thinking import starved, with_room
+from ...router.steps import Ask, Step
+from ...schemas.case import Case
 from ...schemas.contract_type import ContractType
-from ...schemas.json.values import Json
+from ...schemas.errors import ModelUnavailable
+from ...schemas.json.values import Json, dumps
+from ...schemas.model import ModelReply
 from ...schemas.outcome import Reason
 from ...schemas.patch import Usage
 from ...schemas.policy import MicroPatch
+from ...schemas.submission import Submission
 from .bound import Wrong, fewest_more, floors_from, likely_more, risks
 from .cases import Labelled
-from .run import evaluate
-from .score import Score
-from .taped import TapedFlow
+from .score import RIGHT, Score, evaluate
+
+Reply: TypeAlias = ModelReply | ModelUnavailable
+
+
+@dataclass(slots=True)
+class _ReplyCache:
+    """The replies that one case has had to each request, in order.
+
+    Cases never share a reply, since the statistics assume that they are independent.
+    """
+
+    replies: dict[bytes, list[Reply]] = field(default_factory=dict)
+    played: Counter[bytes] = field(default_factory=Counter)
+    paid: Usage = field(default_factory=Usage)
+    scored: bool = False
+
+    def play(self, step: Step | Ask) -> Step | Ask:
+        """Answer a step's requests from the cache as far as possible, and cache new replies."""
+        if isinstance(step, Step):
+            return step
+        asked = with_room(step.request, 0)
+        key = dumps([step.model.name, asked.system, asked.prompt, asked.schema, asked.max_tokens])
+        known = self.replies.setdefault(key, [])
+        if self.played[key] < len(known):
+            self.played[key] += 1
+            return self.play(step.resume(known[self.played[key] - 1]))
+
+        def resume(reply: Reply) -> Step | Ask:
+            said = reply if isinstance(reply, ModelReply) else ModelReply("")
+            self.paid += usage_of(step.model, said)
+            self.scored |= asked.logprobs and bool(said.logprobs)
+            # If the model spent all its tokens on thinking, the request is sent again with more.
+            # Only that second reply is worth caching.
+            if step.request.thinking_tokens or not starved(said):
+                known.append(reply)
+                self.played[key] += 1
+            return self.play(step.resume(reply))
+
+        return Ask(step.model, step.request, resume)
+
+
+class CachingFlow(Flow):
+    """A copy of `flow` that caches model replies, with other `types` if those are given.
+
+    If `flow` is itself a CachingFlow, the two share one cache. Case ids may repeat, so the cache is
+    keyed by `id(submission)`, and the caller must keep the submissions alive.
+    """
+
+    def __init__(self, flow: Flow, types: Mapping[str, ContractType] | None = None) -> None:
+        models = flow.patch_model, flow.primary_model, flow.second_model
+        super().__init__(types or flow.types, *models, with_events=False)
+        self._caches: dict[int, _ReplyCache] = flow._caches if isinstance(flow, CachingFlow) else {}
+
+    def admit(self, submission: Submission) -> Step:
+        self._caches.setdefault(id(submission), _ReplyCache()).played.clear()
+        return super().admit(submission)
+
+    def step(self, case: Case) -> Step | Ask:
+        return self._caches[id(case.input)].play(super().step(case))
+
+    def scored(self, submission: Submission) -> bool:
+        """Whether a model gave log-probabilities for this case. A floor needs them to act."""
+        return self._caches[id(submission)].scored
+
+    @property
+    def paid(self) -> Usage:
+        return sum((cache.paid for cache in self._caches.values()), Usage())
 
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """One floor's result, and the risk that it was tested with. No `floor`: the type as it is."""
+    """The result at one floor. `floor` is None if the type could only be tested as it is."""
 
     floor: float | None
     wrong: Wrong
@@ -36,7 +112,11 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class Search:
-    """`trials` run from the type's own floor up. `unanswered` counts cases that met an outage."""
+    """The results at all floors, from the type's own floor up.
+
+    `no_floor` says why no floor could be tried, if none could. `unanswered` counts the cases that
+    needed a model and got no reply.
+    """
 
     limit: float
     cases: int
@@ -47,13 +127,13 @@ class Search:
 
     @property
     def chosen(self) -> Trial | None:
-        """A model that never answers is never wrong, so an outage shows nothing."""
+        """The lowest floor that keeps the limit. None after an outage, which hides errors."""
         passed = (each for each in self.trials if each.wrong.shows(self.limit, each.risk))
         return None if self.unanswered else next(passed, None)
 
     @property
     def more_cases(self) -> int | None:
-        """The fewest that could be enough: no more wrong, and as large a share accepted."""
+        """How many more cases would show the limit, if none of them is repaired wrongly."""
         if not any(trial.wrong.of for trial in self.trials) and not self.unanswered:
             return fewest_more(Wrong(0, 0), self.limit, self.trials[0].risk)
         return self._cases(fewest_more)
@@ -63,6 +143,7 @@ class Search:
         return self._cases(likely_more)
 
     def _cases(self, repairs: Callable[[Wrong, float, float], int | None]) -> int | None:
+        """Turn a number of repairs into a number of cases, at the floor that needs the fewest."""
         if self.chosen or self.unanswered:
             return None
         needs = (
@@ -87,22 +168,24 @@ class Search:
 
 
 def search_floors(
-    flow: TapedFlow, cases: Sequence[Labelled], first: Score, limit: float, concurrency: int
+    flow: CachingFlow, cases: Sequence[Labelled], first: Score, limit: float, concurrency: int
 ) -> Search:
-    """`first` is the score that `flow` got on these cases."""
+    """Run the cases at each higher floor. `first` is their score with the types as they are."""
     kinds = {case.contract_type.name: case.contract_type for case in cases}.values()
     own = [tier.min_confidence for kind in kinds for _, tier in _guarded(kind)]
     again = [case for case in cases if flow.scored(case.submission)]
-    rest = [m for c, m in zip(cases, first.marks, strict=True) if not flow.scored(c.submission)]
+    rest = [m for c, m in zip(cases, first.cases, strict=True) if not flow.scored(c.submission)]
     floors = floors_from(min(own)) if own and again else []
 
     scores = [first]
     for floor in floors[1:]:
-        raised = TapedFlow(flow, {kind.name: _raised(kind, floor) for kind in kinds})
+        raised = CachingFlow(flow, {kind.name: _raised(kind, floor) for kind in kinds})
         (score,) = evaluate(raised, again, concurrency=concurrency)
-        scores.append(replace(score, marks=rest + score.marks))
+        scores.append(replace(score, cases=rest + score.cases))
 
-    results = [score.wrong_model_repairs for score in scores]
+    # A repair that could not be judged counts as wrong here, so that it cannot help to pass.
+    repairs = [[case.verdict for case in score.cases if case.by_model] for score in scores]
+    results = [Wrong(len(verdicts) - verdicts.count(RIGHT), len(verdicts)) for verdicts in repairs]
     labels: Sequence[float | None] = floors or [None]
     return Search(
         limit,
@@ -118,7 +201,7 @@ def search_floors(
 
 
 def _guarded(kind: ContractType) -> Iterator[tuple[str, MicroPatch]]:
-    """The tiers that have a floor, each under its key."""
+    """Yield the name and the settings of each tier that has the confidence guard."""
     for key, tier in kind.policy:
         if "confidence" in getattr(tier, "guards", ()):
             yield key, tier

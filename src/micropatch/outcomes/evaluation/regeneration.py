@@ -1,6 +1,7 @@
-"""The usual alternative, for comparison: ask for the whole contract again and take what is valid.
+"""The baseline for `eval`: ask the model for the whole contract again, and accept any valid reply.
 
-It has no authority check and no guard, so nothing here may ever publish a contract.
+This is what most retry loops do. It has no authority check and no guards, so its outcomes are only
+for scoring and must never be published.
 """
 
 from dataclasses import replace
@@ -29,25 +30,30 @@ SYSTEM = "Correct the JSON so that it is valid. Reply with the whole corrected J
 
 def regenerate(contract_type: ContractType, submission: Submission, model: Model) -> Step | Ask:
     start = Outcome(id=submission.id, type=contract_type.name, input=submission)
-    return _judge(contract_type, model, start, submission.raw or b"")
+    return _attempt(contract_type, model, start, submission.raw or b"")
 
 
-def _judge(
+def _attempt(
     contract_type: ContractType, model: Model, so_far: Outcome, text: bytes, room: int = 0
 ) -> Step | Ask:
+    """Accept `text` if it is valid, and otherwise ask the model again while attempts are left.
+
+    `room` is the number of extra tokens that the model gets for thinking.
+    """
     findings = validate(contract_type, text, so_far.input.context)
     if not findings.issues:
         return Step(replace(so_far, text=text))
-    # As in the gate, the call that showed a model to need room for thinking is no try.
+    # As in the gate, a call that ran out of tokens while thinking does not count as an attempt.
     if findings.fatal or len(so_far.attempts) >= ATTEMPTS + bool(room):
         reason = findings.fatal or Reason.ATTEMPTS_EXHAUSTED
         return Step(replace(so_far, reason=reason, issues=findings.issues))
 
     case, masking = open_case(contract_type, replace(so_far.input, raw=text), findings), None
     if contract_type.privacy:
-        if not findings.readable:  # we cannot tell what is private in it
+        if not findings.readable:  # without parsing it, we cannot find its private values
             return Step(replace(so_far, reason=Reason.UNREADABLE, issues=findings.issues))
-        first = mask_for(contract_type, case.but(input=so_far.input))  # an answer may drop some
+        # The model's reply may have dropped a private value that the request still mentions.
+        first = mask_for(contract_type, case.but(input=so_far.input))
         masking = Masking(contract_type, case, first.values())
         case = masking.shown
     lines = [case.text.decode(), "Errors:"]
@@ -57,7 +63,8 @@ def _judge(
     request = ModelRequest(
         system=SYSTEM + dumps(contract_type.shape.schema).decode(),
         prompt="\n".join(lines),
-        schema=contract_type.shape.schema,  # left free, a small model often writes the schema back
+        # Without constrained output, a small model often replies with the schema itself.
+        schema=contract_type.shape.schema,
         max_tokens=len(so_far.input.raw or b"") + 256,
         timeout=contract_type.policy.budget.seconds,
     )
@@ -81,6 +88,6 @@ def _judge(
             usage=so_far.usage + usage,
         )
         latest = text if isinstance(answer, Refused) else dumps(answer)
-        return _judge(contract_type, model, spent, latest, ROOM if starved(reply) else room)
+        return _attempt(contract_type, model, spent, latest, ROOM if starved(reply) else room)
 
     return Ask(model, masking.request(request) if masking else request, resume)

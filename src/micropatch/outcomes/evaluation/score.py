@@ -1,22 +1,28 @@
-"""Outcomes held against their labels: right, accepted wrongly, or failed closed."""
+"""Running cases through the gate or the baseline, and judging each outcome by its label."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
+from ...router.flow import Flow
 from ...router.receipts.history import last_document
+from ...router.steps import Ask, Step
 from ...schemas.json.pointer import child, covered
 from ...schemas.json.values import MISSING, Json, same
+from ...schemas.model import Model
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Check, Tier, Usage
 from ...schemas.private.mask import starred_keys
+from ...streams.runner import run_in_order
 from .bound import Wrong
 from .cases import Labelled
+from .regeneration import regenerate
 
 VERSION = 1
 RIGHT, WRONG, CLOSED = VERDICTS = ("right", "wrong_accepted", "failed_closed")
+UNJUDGED = "unjudged"
 _CONFIRMED = ("right_passed", "right_held", "wrong_stopped", "wrong_passed")
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -28,7 +34,7 @@ class Share:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval, which stays honest at a count of 0, where ours should be."""
+        """Wilson's 95% interval. Unlike the normal one, it is still sound at a count of 0."""
         if not self.of:
             return 0.0, 1.0
         centre = self.count + _Z**2 / 2
@@ -41,10 +47,11 @@ class Share:
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
-    """One case's result. `differs` is where an accepted contract departs from its label.
+class CaseResult:
+    """`differs` has the paths at which an accepted contract is not the expected one.
 
-    `by_model` says that it was accepted, and that a model had a part in its repair.
+    `answerable` means that the case has an expected contract. `by_model` means that the case was
+    accepted, and that a model had a part in its repair.
     """
 
     id: str
@@ -58,15 +65,15 @@ class Mark:
 
 @dataclass(slots=True)
 class Score:
-    """How one method did. `model` names the one that regenerated.
+    """How one method did on all the cases. For the baseline, `model` is the model that it used.
 
-    `spent` is by the tiers' own models, and `read` by the checks. `confirm` counts what became of
-    the contracts that a second model read for it.
+    `spent` is the usage of each tier, and `read` that of each check by a second model. `confirm`
+    counts the right and the wrong contracts that the `confirm` check passed or stopped.
     """
 
     method: str
     model: str | None = None
-    marks: list[Mark] = field(default_factory=list)
+    cases: list[CaseResult] = field(default_factory=list)
     spent: dict[Tier, Usage] = field(default_factory=dict)
     read: dict[Check, Usage] = field(default_factory=dict)
     confirm: dict[str, int] = field(default_factory=dict)
@@ -78,12 +85,21 @@ class Score:
             differs = tuple(_differences(case.expected, outcome.contract, case.free, ""))
             if privacy := case.contract_type.privacy:
                 differs = tuple(starred_keys(path, privacy.known_keys) for path in differs)
-        verdict = CLOSED if not outcome.accepted else RIGHT if answerable and not differs else WRONG
+        if not outcome.accepted:
+            verdict = CLOSED
+        elif answerable:
+            verdict = WRONG if differs else RIGHT
+        elif case.wrong is None or same(case.wrong, outcome.contract, loose_numbers=True):
+            verdict = WRONG
+        else:
+            verdict = UNJUDGED
         confirming = [each for each in outcome.readings if each.check is Check.CONFIRM]
         repair_calls = outcome.usage.calls - sum(each.usage.calls for each in confirming)
         by_model = outcome.accepted and repair_calls > 0
-        self.marks.append(
-            Mark(outcome.id, verdict, answerable, outcome.tier, outcome.reason, differs, by_model)
+        self.cases.append(
+            CaseResult(
+                outcome.id, verdict, answerable, outcome.tier, outcome.reason, differs, by_model
+            )
         )
         for attempt in outcome.attempts:
             self.spent[attempt.tier] = self.spent.get(attempt.tier, Usage()) + attempt.usage
@@ -103,14 +119,14 @@ class Score:
         self.confirm[result] += 1
 
     def share(self, verdict: str) -> Share:
-        """Out of all cases; for `right`, out of those that have a right answer."""
-        pool = [mark for mark in self.marks if mark.answerable or verdict != RIGHT]
-        return Share(sum(mark.verdict == verdict for mark in pool), len(pool))
+        """Count a verdict among all cases, or `right` among those with an expected contract."""
+        pool = [case for case in self.cases if case.answerable or verdict != RIGHT]
+        return Share(sum(case.verdict == verdict for case in pool), len(pool))
 
     @property
     def wrong_model_repairs(self) -> Wrong:
-        verdicts = [mark.verdict for mark in self.marks if mark.by_model]
-        return Wrong(verdicts.count(WRONG), len(verdicts))
+        verdicts = [case.verdict for case in self.cases if case.by_model]
+        return Wrong(verdicts.count(WRONG), len(verdicts) - verdicts.count(UNJUDGED))
 
     @property
     def usage(self) -> Usage:
@@ -118,12 +134,12 @@ class Score:
 
     @property
     def reasons(self) -> dict[str, int]:
-        return dict(Counter(str(mark.reason) for mark in self.marks if mark.reason).most_common())
+        return dict(Counter(str(case.reason) for case in self.cases if case.reason).most_common())
 
     def tiers(self) -> Iterator[tuple[Tier, dict[str, int], Usage]]:
-        """A case counts at the highest tier that it used, and a call at the tier that made it."""
+        """Yield each tier with its verdicts and usage. A case counts at its highest tier."""
         for tier in Tier:
-            ended = [mark.verdict for mark in self.marks if mark.tier is tier]
+            ended = [case.verdict for case in self.cases if case.tier is tier]
             if ended or tier in self.spent:
                 counts = {verdict: ended.count(verdict) for verdict in VERDICTS}
                 yield tier, counts, self.spent.get(tier, Usage())
@@ -134,14 +150,43 @@ class Score:
             "method": self.method,
             "model": self.model,
             **{verdict: self.share(verdict) for verdict in VERDICTS},
+            UNJUDGED: self.share(UNJUDGED).count,
             "wrong_model_repairs": self.wrong_model_repairs,
             "reasons": self.reasons,
             "usage": self.usage,
             "tiers": None if self.model else tiers,
             "readings": {check.value: usage for check, usage in self.read.items()},
             "confirm": self.confirm or None,
-            "cases": self.marks,
+            "cases": self.cases,
         }
+
+
+def models_of(flow: Flow) -> list[Model]:
+    """Return the patch model and the primary model, or one of them if they are the same."""
+    return list({m.name: m for m in (flow.patch_model, flow.primary_model) if m}.values())
+
+
+def evaluate(
+    flow: Flow,
+    cases: Sequence[Labelled],
+    regenerating: Iterable[Model] = (),
+    *,
+    concurrency: int = 1,
+    tick: Callable[[], None] = lambda: None,
+) -> list[Score]:
+    """Return the gate's score, then each regenerating model's. `tick` is called for each case."""
+
+    def scored(score: Score, steps: Iterable[Step | Ask]) -> Score:
+        for case, outcome in zip(cases, run_in_order(flow, steps, (), concurrency), strict=True):
+            score.add(case, outcome)
+            tick()
+        return score
+
+    scores = [scored(Score("micropatch"), (flow.admit(case.submission) for case in cases))]
+    for model in regenerating:
+        steps = (regenerate(case.contract_type, case.submission, model) for case in cases)
+        scores.append(scored(Score("regeneration", model.name), steps))
+    return scores
 
 
 def _differences(wanted: Json, got: Json, free: Sequence[str], path: str) -> Iterator[str]:

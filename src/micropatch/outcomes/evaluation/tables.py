@@ -1,4 +1,4 @@
-"""An evaluation, for people."""
+"""The results of `eval` as tables and sentences for a terminal."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,17 +7,21 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ...cli.terminal import plain
+from ...display import plain
 from ...schemas.json.pointer import label
 from ...schemas.patch import Usage
 from ...schemas.text.spelling import listing
-from .bound_words import at_most, bounded, conclusion
+from .bound import Wrong, percent_up
 from .floors import Search
-from .score import RIGHT, VERDICTS, WRONG, Score, Share
+from .score import RIGHT, UNJUDGED, VERDICTS, WRONG, Score, Share
 
 _HEADINGS = ("right", "accepted wrongly", "failed closed")
 _SPENDING = ("calls", "tokens in", "tokens out", "cost")
 _MAX_LISTED = 20
+_NO_FLOOR = {
+    "no_guard": "No floor was tried, since `confidence` is not among the type's guards.",
+    "no_logprobs": "No floor was tried, since no model gave log-probabilities.",
+}
 
 
 def print_scores(
@@ -30,7 +34,7 @@ def print_scores(
 
 def _parts(scores: Sequence[Score], models: dict[str, str | None]) -> Iterator[RenderableType]:
     ours = scores[0]
-    yield f"{len(ours.marks)} cases, {ours.share(RIGHT).of} of them with a right answer"
+    yield f"{len(ours.cases)} cases, {ours.share(RIGHT).of} of them with a right answer"
     yield "; ".join(f"{tier} model: {name or 'none'}" for tier, name in models.items())
 
     results = _table("with 95% intervals", *_HEADINGS)
@@ -40,7 +44,7 @@ def _parts(scores: Sequence[Score], models: dict[str, str | None]) -> Iterator[R
     yield "Wrong among accepted model repairs"
     for score in scores:
         name = f"regeneration by {score.model}" if score.model else score.method
-        yield f"  {name}: {bounded(score.wrong_model_repairs)}"
+        yield f"  {name}: {_with_bound(score.wrong_model_repairs)}"
 
     spending = _table("by tier", "right", "wrong", "closed", *_SPENDING)
     for tier, ended, usage in ours.tiers():
@@ -56,13 +60,15 @@ def _parts(scores: Sequence[Score], models: dict[str, str | None]) -> Iterator[R
     if ours.confirm:
         counts = (f"{count} {what.replace('_', ' ')}" for what, count in ours.confirm.items())
         yield "Read for confirm: " + ", ".join(counts)
+    if unjudged := ours.share(UNJUDGED).count:
+        yield f"Not judged: {unjudged}, accepted with another repair than the one marked wrong"
     if ours.reasons:
         yield "Failed closed as: " + ", ".join(f"{why} {n}" for why, n in ours.reasons.items())
-    wrong = [mark for mark in ours.marks if mark.verdict == WRONG]
-    for mark in wrong[:_MAX_LISTED]:
-        where = listing(map(label, mark.differs), 3)
+    wrong = [case for case in ours.cases if case.verdict == WRONG]
+    for case in wrong[:_MAX_LISTED]:
+        where = listing(map(label, case.differs), 3)
         fault = f"differs at {where}" if where else "should have failed closed"
-        yield f"Accepted wrongly: {mark.id} {fault}"
+        yield f"Accepted wrongly: {case.id} {fault}"
     if len(wrong) > _MAX_LISTED:
         yield f"... and {len(wrong) - _MAX_LISTED} more; --json lists every case"
 
@@ -73,7 +79,7 @@ def _floors(search: Search) -> Iterator[RenderableType]:
     else:
         table = _table("min_confidence", "model repairs", "wrong", "at most")
         for trial in search.trials:
-            bound = at_most(trial.wrong.upper_bound(trial.risk))
+            bound = percent_up(trial.wrong.upper_bound(trial.risk))
             table.add_row(f"{trial.floor:g}", str(trial.wrong.of), str(trial.wrong.count), bound)
         yield table
         calls, _, _, cost = _spent(search.paid)
@@ -103,3 +109,47 @@ def _share(share: Share) -> str:
 def _spent(usage: Usage) -> list[str]:
     cost = "unknown" if usage.cost_usd is None else f"${usage.cost_usd:.6f}"
     return [f"{usage.calls:,}", f"{usage.input_tokens:,}", f"{usage.output_tokens:,}", cost]
+
+
+def _with_bound(wrong: Wrong) -> str:
+    if not wrong.of:
+        return "none was accepted"
+    share = f"{wrong.count} of {wrong.of} ({wrong.count / wrong.of:.1%})"
+    return f"{share}; at most {percent_up(wrong.upper_bound())} at 95% confidence"
+
+
+def conclusion(search: Search) -> Iterator[str]:
+    """Say whether the limit of `--max-wrong` was shown, and what to do next."""
+    goal = f"at most {search.limit * 100:g}% of accepted model repairs are wrong"
+    chosen, own = search.chosen, search.trials[0]
+    if search.unanswered:
+        yield f"Not shown that {goal}: {search.unanswered} case(s) needed a model and got no reply."
+        return
+    if chosen is None:
+        yield f"Not shown that {goal}. {_needs(search)}"
+    elif chosen.floor is None:
+        yield f"With the type as it is, {goal}, at 95% confidence."
+    else:
+        yield f"With min_confidence: {chosen.floor:g}, {goal}, at 95% confidence."
+        yield (
+            "The type has that floor already."
+            if chosen is own
+            else f"Raise it to that in each tier that has the confidence guard. Model repairs then "
+            f"go from {own.wrong.of} to {chosen.wrong.of}, and wrong ones from {own.wrong.count} "
+            f"to {chosen.wrong.count}."
+        )
+    if search.no_floor and (chosen or own.wrong.of):
+        yield _NO_FLOOR[search.no_floor]
+
+
+def _needs(search: Search) -> str:
+    fewest, likely = search.more_cases, search.more_cases_at_this_rate
+    if fewest is None:
+        return "Too many are wrong for more cases to help."
+    least = f"It needs at least {fewest:,} more cases"
+    if not any(trial.wrong.of for trial in search.trials):
+        return f"No model repair was accepted. {least}, each of which a model repairs rightly."
+    least += " like these, with no more wrong"
+    if likely is None:
+        return f"{least}. At the present share of wrong ones, no number of cases is enough."
+    return f"{least}." if likely <= fewest else f"{least}; at the present share, about {likely:,}."

@@ -1,0 +1,190 @@
+"""Counting each input once, however many outcomes it has.
+
+An input that fails can be answered or redriven, fail again, and so on. Each step is a new outcome
+that links to the one before it, so the outcomes of one input form a chain. The same outcome may
+also turn up twice, and files may come in any order. We therefore cannot tell which outcome is an
+input's first until we have seen them all.
+
+So a short summary of each outcome goes into a temporary SQLite database, which spills to disk when
+it grows. At the end we read the summaries back, sorted by chain. Only the links between outcomes
+stay in memory, and most outcomes have none.
+"""
+
+import re
+import sqlite3
+import weakref
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import groupby
+from operator import itemgetter
+from typing import Literal, NamedTuple, TypeAlias
+
+import orjson
+
+from ...inbox.resubmit import fingerprint
+from ...schemas.issue import Issue
+from ...schemas.json.pointer import parent, split
+from ...schemas.json.values import Context, show
+from ...schemas.outcome import Outcome
+from ...schemas.patch import Tier
+from ...schemas.private.mask import starred_keys
+from ...schemas.resubmission import is_answer
+
+Ending: TypeAlias = Literal["answered", "redriven", "dismissed", "open", "pending"]
+"""What became of an input that failed. `pending` means resubmitted, with no verdict yet."""
+
+EXPIRED = "expired"
+"""Stands in for the reason of a failure that we know of only through a later resubmission."""
+
+YEAR_1 = datetime(1, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_NO_TIME = 2**62  # sorts after every real time
+_LIKE_A_FIELD = re.compile("[A-Za-z_]+[0-9]?")
+
+
+class Summary(NamedTuple):
+    """What the report needs from one outcome. It holds no value from the contract.
+
+    `problems` has the code and the path of each issue. `by_person` means that a person's answer
+    is part of the outcome, whether or not it was accepted.
+    """
+
+    agent: str
+    prompt_version: str
+    type: str = ""
+    tier: str = Tier.NONE
+    reason: str | None = None
+    problems: Collection[tuple[str, str]] = ()
+    asked_model: bool = False
+    escalated: bool = False
+    by_person: bool = False
+    input_bytes: int = 0
+    contract_bytes: int = 0
+
+
+class Input(NamedTuple):
+    """One input, with the gate's first verdict on it and the time of that since the year 1.
+
+    `accepted` is the first of its outcomes that was accepted, if any was. `ending` is None unless
+    the first verdict was a failure.
+    """
+
+    first: Summary
+    time: timedelta | None
+    accepted: Summary | None
+    ending: Ending | None
+
+
+def summary_of(outcome: Outcome) -> Summary:
+    agent = agent_of(outcome.input.context)
+    if outcome.accepted and not outcome.repairs:
+        return Summary(*agent)
+    link = outcome.input.resubmission
+    return Summary(
+        *agent,
+        type=outcome.type or "",
+        tier=outcome.tier,
+        reason=outcome.reason,
+        problems=sorted({(each.code, _path(each, outcome.known_keys)) for each in outcome.issues}),
+        asked_model=any(attempt.usage.calls for attempt in outcome.attempts),
+        escalated=outcome.escalated is not None,
+        by_person=bool(link and link.repairs) or any(map(is_answer, outcome.repairs)),
+        input_bytes=len(outcome.input.raw or b""),
+        contract_bytes=len(outcome.text or b""),
+    )
+
+
+def agent_of(context: Context) -> tuple[str, str]:
+    """Return the agent's name and its prompt version. Each is empty if the context lacks it."""
+    agent, version = (context.get(key, "") for key in ("agent", "prompt_version"))
+    return (
+        agent if isinstance(agent, str) else show(agent),
+        version if isinstance(version, str) else show(version),
+    )
+
+
+def _path(issue: Issue, known_keys: Collection[str] | None) -> str:
+    """Return the issue's path with `*` for each index, and for each key that may be data.
+
+    An outcome from release 0.1.0 does not list the keys that the schema names. For those we keep
+    the keys that look like field names.
+    """
+    if known_keys is None:
+        keys = split(parent(issue.path) if issue.unknown_key else issue.path)
+        known_keys = list(filter(_LIKE_A_FIELD.fullmatch, keys))
+    return starred_keys(issue.path, known_keys)
+
+
+class Inputs:
+    """Takes outcomes in any order, and yields one `Input` for each chain of them."""
+
+    def __init__(self) -> None:
+        self.dismissed: set[str] = set()
+        """The fingerprints of the failures that were dismissed."""
+        self.resubmitted: set[str] = set()
+        """The fingerprints of the failures that were answered or redriven."""
+        self._parents: dict[str, str] = {}
+        self._anonymous = 0
+        self._database = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
+        self._database.create_function("chain_of", 1, self._chain_of)
+        self._database.execute(
+            "CREATE TABLE outcomes (key, time, summary, PRIMARY KEY (key, time)) WITHOUT ROWID"
+        )
+
+    def add(self, outcome: Outcome, summary: Summary) -> bool:
+        """Return False if this very outcome was added before, as when two files overlap."""
+        submission = outcome.input
+        if submission.id or submission.source or submission.resubmission:
+            key = fingerprint(submission)
+        else:  # with neither an id nor a source, equal texts may well be different inputs
+            self._anonymous += 1
+            key = str(self._anonymous)
+        link = submission.resubmission
+        return self.add_summary(key, link.of if link else None, outcome.time, summary)
+
+    def add_summary(
+        self, key: str, resubmits: str | None, time: datetime | None, summary: Summary
+    ) -> bool:
+        """Like `add`, given the input's fingerprint and that of the failure which it follows."""
+        if resubmits:
+            self._parents[key] = resubmits
+            self.resubmitted.add(resubmits)
+        moment = (time - YEAR_1) // _MICROSECOND if time else _NO_TIME
+        row = key, moment, orjson.dumps(tuple(summary))
+        inserted = self._database.execute("INSERT OR IGNORE INTO outcomes VALUES (?, ?, ?)", row)
+        return inserted.rowcount > 0
+
+    def pending(self) -> set[str]:
+        """Return the failures that were resubmitted, but whose next outcome we have not seen."""
+        return self.resubmitted - set(self._parents.values())
+
+    def __iter__(self) -> Iterator[Input]:
+        pending = self.pending()
+        rows = self._database.execute(
+            "SELECT chain_of(key), key, time, summary FROM outcomes ORDER BY 1, time, key"
+        )
+        for root, group in groupby(rows, itemgetter(0)):
+            chain = [(key, time, Summary(*orjson.loads(data))) for _, key, time, data in group]
+            summaries = [summary for _, _, summary in chain]
+            accepted = next((each for each in summaries if each.reason is None), None)
+            # If the chain's first outcome has expired, all we know is that it was a failure.
+            expired = _NO_TIME, Summary(*summaries[0][:2], reason=EXPIRED)
+            time, first = next(((t, each) for key, t, each in chain if key == root), expired)
+            ending = None
+            if first.reason is not None:
+                ending = self._ending({key for key, _, _ in chain}, accepted, pending)
+            yield Input(first, None if time == _NO_TIME else time * _MICROSECOND, accepted, ending)
+
+    def _ending(self, keys: set[str], accepted: Summary | None, pending: set[str]) -> Ending:
+        if accepted:
+            return "answered" if accepted.by_person else "redriven"
+        if any(key not in self.resubmitted and key not in self.dismissed for key in keys):
+            return "open"
+        return "pending" if keys & pending else "dismissed"
+
+    def _chain_of(self, key: str) -> str:
+        """Return the earliest fingerprint in the chain, which names the chain."""
+        while key in self._parents:  # a fingerprint hashes its parent's, so there is no cycle
+            key = self._parents[key]
+        return key
