@@ -21,6 +21,7 @@ from typing import NamedTuple
 from ....schemas.json.pointer import child, get
 from ....schemas.json.values import parse_trusted
 from ....schemas.json_schema.schema_index import Outline
+from ....schemas.text.words import name_words
 from .errors import FramingError
 from .reply import ScannedReply
 
@@ -162,7 +163,6 @@ _ENDINGS = ".!?:\u3002\uff01\uff1f\uff1a"
 _SENTENCE = re.compile(rf"((?:[^{_ENDINGS}\n`<\[]|`[\w.-]{{1,80}}+`){{1,200}}+)([{_ENDINGS}]?)\**+")
 _PLAIN = str.maketrans("\u2019\u3002\uff01\uff1f\uff1a\uff0c", "'.!?:,", "*\u00a1")
 _FULL_STOP = re.compile(r"[.;\u3002]?")
-_NAME_WORD = re.compile(r"[A-Z]?[^\W_A-Z]+|[A-Z]+(?![^\W_A-Z])")
 _FUNCTION_KEYS = ("function", "function_name", "name", "tool", "tool_name")
 _MAX_CALLS = 20  # in a list of calls, only this many are searched for function names
 
@@ -205,11 +205,6 @@ def check_prose(reply: ScannedReply, outline: Outline, name: str) -> None:
 def without_marks(text: str) -> str:
     """Remove fences, answer tags and chat template tokens from a text."""
     return _allowed_after().marks.sub(" ", _allowed_before().marks.sub(" ", text))
-
-
-def name_words(name: str) -> list[str]:
-    """The words of a name such as `dueDate` or `due_date`, in lower case."""
-    return [word.lower() for word in _NAME_WORD.findall(name)]
 
 
 def _first_unknown(

@@ -22,11 +22,12 @@ from ....schemas.json.values import dumps, parse, show
 from ....schemas.json_schema.schema_index import Outline
 from ....schemas.limits import MAX_BYTES, MAX_DEPTH
 from ....schemas.text.spelling import nearest
+from ....schemas.text.words import name_words
 from . import reasoning
 from .comments import is_english, omission_error, says_omitted
 from .errors import FramingError
 from .json_reader import MAX_DIGITS, ParsedValue
-from .prose import EXTRA_TEXT, name_words
+from .prose import EXTRA_TEXT
 from .reply import ScannedReply, Span
 
 _LABELS = ("yaml", "yml")
