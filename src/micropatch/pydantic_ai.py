@@ -8,10 +8,12 @@ refuse them. `run_stream` can bypass those hooks, so `before_node_run` also wrap
 
 import asyncio
 import json
+import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -58,6 +60,8 @@ _Raw = str | dict[str, Any]
 _OUTPUT = "final_result"
 # The key in a reply's metadata that records how each corrected call was originally written.
 _NOTES = "micropatch"
+# The key in a reply's provider details that lists the ids of the calls before a `fallback` block.
+_WITHDRAWN = "micropatch_withdrawn"
 
 
 class ToolGate(Adapter, AbstractCapability[Any]):
@@ -76,6 +80,8 @@ class ToolGate(Adapter, AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
+        if anthropic := sys.modules.get("pydantic_ai.models.anthropic"):
+            _watch_for_fallbacks(anthropic.AnthropicStreamedResponse)
         if not self._gate.checked:
             output = request_context.model_request_parameters.output_object
             schemas = {_OUTPUT: ToolSchema(output.json_schema, True)} if output else {}
@@ -287,6 +293,25 @@ class ToolGate(Adapter, AbstractCapability[Any]):
         return next((m for m in reversed(ctx.messages) if isinstance(m, ModelResponse)), None)
 
 
+@cache
+def _watch_for_fallbacks(stream_class: Any) -> None:
+    """Make pydantic-ai's Anthropic streams record which calls came before a `fallback` block.
+
+    That block means that the model refused part way and another took over, so the earlier calls
+    must not run. pydantic-ai drops the block without a trace. We patch the class, once, because no
+    hook can reach the stream when `run` streams a long reply internally.
+    """
+    map_event = stream_class._map_event
+
+    def watching(stream: Any, event: Any) -> Any:
+        if field(field(event, "content_block"), "type") == "fallback":
+            ids = [call.tool_call_id for call in stream.get().tool_calls]
+            stream.provider_details = {**(stream.provider_details or {}), _WITHDRAWN: ids}
+        return map_event(stream, event)
+
+    stream_class._map_event = watching
+
+
 def _as_written(reply: ModelResponse | None, part: ToolCallPart, name: str, raw: _Raw) -> ToolCall:
     """Rebuild a call as the model wrote it, including its namespace.
 
@@ -337,6 +362,8 @@ def _finish_reason_for_call(reply: ModelResponse, call: ToolCallPart) -> str | N
     A normal finish proves only that the last part of the reply is complete, so an earlier call gets
     no reason. Framing then adds no closing brackets to it.
     """
+    if call.tool_call_id in (field(reply.provider_details, _WITHDRAWN) or ()):
+        return "fallback"
     calls, ended = reply.tool_calls, _finish_reason(reply)
     last = not calls or calls[-1].tool_call_id == call.tool_call_id
     if stopped_by_itself(ended) and calls and not (last and reply.parts[-1] is calls[-1]):
@@ -361,7 +388,7 @@ def _with_calls(reply: ModelResponse, calls: list[tuple[ToolCall, str]]) -> Mode
     notes = {
         call.id: {"name": call.name, "found_in": call.found_in, "finish_reason": call.finish_reason}
         for call, name in calls
-        if call.found_in or call.name != name
+        if call.found_in or call.name != name or call.finish_reason == "fallback"
     }
     metadata = {**(reply.metadata or {}), _NOTES: notes} if notes else reply.metadata
     return replace(reply, parts=parts, metadata=metadata)

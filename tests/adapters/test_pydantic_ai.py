@@ -260,6 +260,70 @@ def test_only_a_known_good_ending_lets_calls_run(ai, driver, monkeypatch, ending
     assert len(seen.ran) == ran
 
 
+def with_fallback(at, *calls):
+    """An Anthropic reply in which a second model takes over after the first `at` calls."""
+    reply, models = anthropic_reply(*calls, ending="tool_use"), {"model": "claude-haiku-4-5"}
+    block = {"type": "fallback", "from": models, "to": models, "trigger": {"type": "refusal"}}
+    reply["content"].insert(at, block)
+    return reply
+
+
+def run_anthropic(agent, way):
+    """With a large `max_tokens`, pydantic-ai streams the request even for `run`."""
+
+    async def run():
+        settings = {"max_tokens": 64_000 if way == "long run" else 99}
+        if way != "run_stream":
+            return (await agent.run("Go", model_settings=settings)).output
+        async with agent.run_stream("Go", model_settings=settings) as result:
+            return await result.get_output()
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize("way", ["run_stream", "long run"])
+@pytest.mark.parametrize("withdrawn", [0, 1, 2])
+def test_a_call_before_a_fallback_block_never_runs(ai, driver, monkeypatch, way, withdrawn):
+    seen, calls = Run(), [("a", "tip", '{"amount": 2}'), ("b", "tip", '{"amount": 3}')]
+    gate = driver.ToolGate(keep=(kept := []).append)
+    with provider(monkeypatch, with_fallback(withdrawn, *calls), anthropic_reply()) as server:
+        agent = ai.Agent("anthropic:claude-haiku-4-5", tools=seen.tools(), capabilities=[gate])
+        run_anthropic(agent, way)
+    assert server.bodies[0]["stream"]
+    assert sorted(seen.ran) == [("tip", 2), ("tip", 3)][withdrawn:]
+    assert sorted(each.id for each in kept if not each.accepted) == ["a", "b"][:withdrawn]
+
+
+def test_a_call_before_a_fallback_block_never_runs_without_a_stream(ai, driver, monkeypatch):
+    seen, reply = Run(), with_fallback(1, ("a", "tip", '{"amount": 2}'))
+    # pydantic-ai itself fails on such a reply. This test notices if it starts to skip the block.
+    with provider(monkeypatch, reply, anthropic_reply()) as server, suppress(AssertionError):
+        agent = ai.Agent("anthropic:claude-haiku-4-5", tools=seen.tools())
+        agent.run_sync("Go", capabilities=[driver.ToolGate()], model_settings={"max_tokens": 99})
+    assert (server.bodies[0].get("stream", False), seen.ran) == (False, [])
+
+
+def test_a_new_id_or_name_does_not_revive_a_call_before_a_fallback(ai, driver, monkeypatch):
+    calls = [("a", "tip", '{"amount": 1}'), ("a", "tip", '{"amount": 2}')]
+    calls += [("b", "Tip", '{"amount": 3}'), ("c", "tip", '{"amount": 4}')]
+    seen, gate = Run(), driver.ToolGate(repair={"tool_calls": True})
+    with provider(monkeypatch, with_fallback(3, *calls), anthropic_reply()):
+        agent = ai.Agent("anthropic:claude-haiku-4-5", tools=seen.tools(), capabilities=[gate])
+        run_anthropic(agent, "run_stream")
+    assert seen.ran == [("tip", 4)]
+
+
+@pytest.mark.parametrize("way", ["run_stream", "long run"])
+def test_an_output_before_a_fallback_block_is_never_the_result(ai, driver, monkeypatch, way):
+    calls = [(id, "final_result", f'{{"total": {total}}}') for id, total in (("a", 1), ("b", 2))]
+    gate, output = driver.ToolGate(keep=(kept := []).append), None
+    with provider(monkeypatch, with_fallback(1, *calls)), suppress(ai.UnexpectedModelBehavior):
+        agent = ai.Agent("anthropic:claude-haiku-4-5", output_type=Bill, capabilities=[gate])
+        output = run_anthropic(agent, way)
+    assert (kept[0].id, kept[0].accepted) == ("a", False)
+    assert output == (None if way == "run_stream" else Bill(total=2))
+
+
 @pytest.mark.parametrize("ending", ["stop", "content_filter"])
 def test_a_streamed_output_needs_a_good_ending_too(ai, driver, ending):
     class Ending(ai.models.wrapper.WrapperModel):

@@ -14,15 +14,35 @@ USAGE = {"input_tokens": 1, "output_tokens": 1}
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        body = json.dumps(self.server.replies.pop(0)).encode()
+        reply, is_stream = self.server.replies.pop(0), self.server.bodies[-1].get("stream")
+        body = ("".join(_anthropic_events(reply)) if is_stream else json.dumps(reply)).encode()
         self.send_response(200)
-        self.send_header("content-type", "application/json")
+        self.send_header("content-type", "text/event-stream" if is_stream else "application/json")
         self.send_header("content-length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 
     def log_message(self, *_):
         pass
+
+
+def _anthropic_events(reply):
+    """The same message as server-sent events."""
+
+    def event(kind, **fields):
+        return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
+
+    yield event("message_start", message=reply | {"content": [], "stop_reason": None})
+    for index, block in enumerate(reply["content"]):
+        is_call = block["type"] == "tool_use"
+        opening = block | {"input": {}} if is_call else block
+        yield event("content_block_start", index=index, content_block=opening)
+        if is_call:
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+            yield event("content_block_delta", index=index, delta=delta)
+        yield event("content_block_stop", index=index)
+    yield event("message_delta", delta={"stop_reason": reply["stop_reason"]}, usage=USAGE)
+    yield event("message_stop")
 
 
 @contextmanager
