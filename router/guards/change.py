@@ -1,4 +1,8 @@
-"""What a model's answer changed, value by value, and the texts that there are to judge it by."""
+"""What every guard works with: the values that a model changed, and the texts to judge them by.
+
+Three kinds of text can support a value. The *request* is what the user asked for. The *faulty*
+value is what the model's answer replaced. The *evidence* is what a rule attached to its issue.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -14,20 +18,63 @@ from ...schemas.identity import Table
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import child, get, leaves, lineage, members, names, parent, split
 from ...schemas.json.values import MISSING, Json, digest, dumps, exactly, is_number, same
-from ...schemas.patch import Operation
+from ...schemas.model import ModelReply
+from ...schemas.patch import Operation, Tier
+from ...schemas.policy import Guard, MicroPatch, ModelTier, Reconsider
+from ...schemas.target import Target
 from ...schemas.text.passage import Passage, passage_cache
+from ..applier.diff import diff
+from ..applier.rfc6902 import patched
+from ..model_repair.dialogue import is_scored
 
 MAX_CHARACTERS = 100_000
 """The longest request that a model is asked about, and the longest text that supports a value."""
 NEAREST = 200
-"""How many of the contract's values are read for one answer, nearest first."""
+"""How many of the contract's other values we read when judging one value, nearest first."""
 FEW_WORDS = 4
-"""A text with more words than this is free text, and no name or label."""
+"""A text with more words than this is treated as free text, and not as a name or a label."""
 _NAMING_KEY = re.compile(r"(?:^|[_-])(?i:id|name|key)$|[a-z](?:Id|ID|Name|Key)$")
 
 
+class Doubt(NamedTuple):
+    """A reason to hold back the answer for the value at `path`."""
+
+    path: str
+    why: str
+
+    @classmethod
+    def of(cls, guard: Guard, path: str, why: str) -> "Doubt":
+        return cls(path, f"the {guard} guard: {why}")
+
+
+class GuardContext:
+    """What the guards know about one attempt at a repair before the model has answered.
+
+    `targets` are the values that tier 2 asks for. Tier 3 has none, as its model sees the whole
+    contract. `has_second` is true if a second model is configured.
+    """
+
+    def __init__(
+        self,
+        contract_type: ContractType,
+        case: Case,
+        tier: Tier,
+        targets: Sequence[Target],
+        has_second: bool,
+    ) -> None:
+        self.contract_type, self.case, self.tier = contract_type, case, tier
+        self.targets, self.has_second = targets, has_second
+        self.is_micro_patch = tier is Tier.MICRO_PATCH
+        self.policy: ModelTier
+        if self.is_micro_patch:
+            self.policy = contract_type.policy.micro_patch or MicroPatch(allow=())
+        else:
+            self.policy = contract_type.policy.reconsider or Reconsider(allow=())
+        self.guards = self.policy.guards
+
+
 class Written(NamedTuple):
-    """`old` stood at `path`, or is MISSING."""
+    """One changed value. `old` is MISSING if it was added, and `new` if it was removed."""
 
     path: str
     old: Json
@@ -35,19 +82,19 @@ class Written(NamedTuple):
 
 
 class Change:
-    """`difference` is the real one, as `diff` gives it. `shown` are the facts of tier 2's targets.
+    """A model's answer, value by value.
 
-    An answer may change thousands of values, so whatever spans the contract is worked out once.
+    `every` lists all changed values, including removed ones. An answer may change thousands of
+    them, so anything that needs a pass over the whole contract is computed once and cached.
     """
 
     def __init__(
-        self,
-        contract_type: ContractType,
-        case: Case,
-        difference: Sequence[Operation],
-        shown: Json = None,
+        self, ctx: GuardContext, patch: list[Operation], after: Json, replies: Sequence[ModelReply]
     ) -> None:
-        self.case, self.before, self._shown = case, case.contract, shown
+        contract_type, case = ctx.contract_type, ctx.case
+        self.ctx, self.patch, self.replies = ctx, patch, replies
+        self.case, self.before, self.after = case, case.contract, after
+        self._shown = [target.facts for target in ctx.targets]
         self.outline, self.composed = contract_type.outline, contract_type.policy.composed
         self._tables = {at: t for at, t in contract_type.resolvers.items() if isinstance(t, Table)}
         self.locale = contract_type.locale(case.input.context)
@@ -59,12 +106,41 @@ class Change:
                 MISSING if step["op"] == "add" else get(self.before, step["path"]),
                 step.get("value", MISSING),
             )
-            for step in difference
+            for step in self._difference()
         ]
+
+    def _difference(self) -> Sequence[Operation]:
+        """Return what really changed, whatever the patch claims."""
+        if not self.ctx.is_micro_patch:
+            return self.patch  # tier 3's patch was computed by `diff` in the first place
+        # An empty object that is added only so that a key can move into it is not a new value.
+        before = self.before
+        holders = {parent(step["path"]) for step in self.patch if step["op"] == "move"}
+        made = [step for step in self.patch if step["path"] in holders and step.get("value") == {}]
+        if made and all(get(before, step["path"]) is MISSING for step in made):
+            before = patched(before, made)
+        return list(diff(before, self.after))
+
+    @cached_property
+    def gets_second_question(self) -> bool:
+        """Whether the second question will be asked. Only tier 2 can put it to its own model."""
+        has_reader = self.ctx.is_micro_patch or self.ctx.has_second
+        return "second_question" in self.ctx.guards and bool(self.replies) and has_reader
+
+    @cached_property
+    def needs_agreement(self) -> bool:
+        """Whether a different model must give the same values before the answer is accepted."""
+        return self.gets_second_question and self.ctx.has_second
+
+    @cached_property
+    def is_cross_checked(self) -> bool:
+        """Whether a different model or the log-probabilities will check the answer as well."""
+        has_floor = "confidence" in self.ctx.guards and self.ctx.policy.min_confidence > 0
+        return self.needs_agreement or (has_floor and all(map(is_scored, self.replies)))
 
     @cached_property
     def written(self) -> list[Written]:
-        """The new values. One that only moved, untouched, is the producer's and not the model's."""
+        """The values that the model wrote itself. This leaves out values that it only moved."""
         left = Counter(digest(each.old) for each in self.every if each.old is not MISSING)
         for each in self.every:
             if each.new is MISSING and isinstance(each.old, dict | list):
@@ -78,11 +154,15 @@ class Change:
         return written
 
     def leaves(self) -> Iterator[tuple[Written, str, Json]]:
-        """Each new scalar or empty container, with its path."""
+        """Yield each scalar or empty container inside the written values, with its own path."""
         return ((each, *leaf) for each in self.written for leaf in leaves(each.new, each.path))
 
     def options(self, path: str, value: Json) -> list[Json]:
-        """The field's options. Those of a union that allows more count if `value` is one."""
+        """Return the options of an enum field, or [] if the field is not one.
+
+        A union of an enum and something else counts as an enum only if `value` is one of its
+        options.
+        """
         if choices := self.outline.place(path, self.before).choices:
             return choices
         branches = list(forms(self.schema(path)))
@@ -91,7 +171,11 @@ class Change:
         return listed if any(same(value, each) for each in listed) else []
 
     def bounds(self, path: str) -> tuple[list[Decimal], list[Decimal]]:
-        """The least and the greatest numbers that the field allows, which lazy answers clamp to."""
+        """Return the lowest and the highest numbers that the field allows.
+
+        For an exclusive bound, the lists have the numbers just inside it, such as 1, 0.1 and 0.01
+        for "greater than 0". These are the values that a model gives when it only clamps a number.
+        """
         least: list[Decimal] = []
         most: list[Decimal] = []
         for form in forms(self.schema(path)):
@@ -106,34 +190,41 @@ class Change:
         return least, most
 
     def was_offered(self, path: str, value: Json) -> bool:
-        """Whether the model was shown the value among those of the field's table."""
+        """Whether the value is in the field's resolver table and was shown to the model."""
         tables = (table for pattern, table in self._tables.items() if names(pattern, path))
         known = any(value in table.identities for table in tables)
         return known and any(same(value, leaf) for _, leaf in leaves(self._shown))
 
     def was_looked_up(self, fact: Json) -> bool:
-        """Whether a narrowing's fact comes from outside the contract and the request."""
-        texts = (text for _, leaf in leaves(fact) if (text := _text(leaf)))
-        # What was cut to fit may be the start of any text.
+        """Whether a fact in the prompt comes from neither the contract nor the request."""
+        texts = (text for _, leaf in leaves(fact) if (text := _as_text(leaf)))
+        # A text that was shortened for the prompt could have come from anywhere, so it fails.
         return not any(text in self._own_texts or text.endswith("...") for text in texts)
 
     def issues_at(self, path: str) -> list[Issue]:
-        """The issues at, above and below a path."""
+        """Return the issues at a path, at its parents and anywhere inside it."""
         at, below = self._issues
         found = {*below.get(path, ()), *(n for above in lineage(path) for n in at.get(above, ()))}
         return [self.case.issues[n] for n in sorted(found)]
 
     @cached_property
     def request(self) -> list[Passage]:
+        """The texts of the user's request."""
         return self._passages(self.case.input.context.get("request"))
 
     def faulty(self, written: Written) -> list[Passage]:
-        """The value that was replaced or, for a new key, those that went from beside it."""
+        """Return the texts of the replaced value. For a new key, use the keys removed
+        next to it.
+        """
         gone = self._removed[parent(written.path)] if written.old is MISSING else written.old
         return [] if self.yields_to_request(gone, written.new) else self._passages(gone)
 
     def yields_to_request(self, old: Json, new: Json) -> bool:
-        """Whether a short value replaces free text, which as prose cannot outvote a request."""
+        """Whether the old value must be ignored in favour of the request.
+
+        That is so when a short value replaces free text. Such text is the contract's own prose,
+        which must not be able to overrule the user.
+        """
         if not (self.request and isinstance(old, str)) or isinstance(new, dict | list):
             return False
         was = self.passage(old[:MAX_CHARACTERS])
@@ -142,12 +233,20 @@ class Change:
         return self.passage(was.text.without(was.mentions).cased).length > FEW_WORDS
 
     def evidence(self, written: Written) -> list[Passage]:
-        """An issue's message is not among it: that names the bound that a lazy answer clamps to."""
+        """Return the evidence that rules gave for this value, and facts that were looked up.
+
+        An issue's message is not evidence, because it names the very bound that a guessing model
+        would clamp to.
+        """
         issues = self.issues_at(written.path)[:NEAREST]
         return self._passages([dict(issue.evidence) for issue in issues]) + self._looked_up
 
     def texts_around(self, path: str, *, own_item: bool = False) -> list[Passage]:
-        """The contract's texts, nearest first. A list's other items speak only of themselves."""
+        """Return the contract's other texts, starting with those nearest to `path`.
+
+        A list's other items are skipped, since they describe only themselves. With `own_item`, the
+        search also stops at the edge of the item that holds `path`.
+        """
         texts: list[Json] = []
         while path and len(texts) < NEAREST:
             inner, path = path, parent(path)
@@ -161,17 +260,17 @@ class Change:
 
     @cached_property
     def item_names(self) -> set[str]:
-        """The texts by which the contract calls its own items, such as each step's `id`."""
+        """The names that the contract gives its own items, such as the `id` of each step."""
         texts = ((path, leaf) for path, leaf in leaves(self.before) if isinstance(leaf, str))
         return {self.passage(t).text.cased for at, t in texts if _NAMING_KEY.search(key_of(at))}
 
     def notes(self, holder: str) -> dict[str, str]:
-        """An object's texts under keys that its schema does not name. They are no fields."""
+        """Return an object's texts under keys that its schema does not name, by path."""
         named = self.outline.place(holder, self.before).names
         items = islice(members(get(self.before, holder)), NEAREST) if named else ()
         return {child(holder, k): v for k, v in items if k not in named and isinstance(v, str)}
 
-    def stays(self, path: str) -> bool:
+    def is_unchanged(self, path: str) -> bool:
         return self._replaced.isdisjoint(lineage(path))
 
     @cached_property
@@ -188,6 +287,9 @@ class Change:
 
     @cached_property
     def _issues(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        """The indexes of the issues by path: first those exactly at it, then those at
+        or below it.
+        """
         at, below = defaultdict(list), defaultdict(list)
         for number, issue in enumerate(self.case.issues):
             for path in {issue.path, *issue.causes}:
@@ -200,25 +302,26 @@ class Change:
     def _own_texts(self) -> set[str]:
         own = leaves([self.before, self.case.input.context.get("request")])
         keys = {key for issue in self.case.issues for key in split(issue.target)}
-        return {_text(leaf) for _, leaf in own} | keys
+        return {_as_text(leaf) for _, leaf in own} | keys
 
     @cached_property
     def _looked_up(self) -> list[Passage]:
-        """What a narrowing showed the model from outside the contract and the request.
+        """The texts in the prompt that come from outside the contract and the request.
 
-        A table's values are options to choose from, and speak for none of them.
+        The entries of a resolver's table are left out. They are the options to choose from, so they
+        cannot be evidence for any one of them.
         """
-        shown = {text for _, leaf in leaves(self._shown) if (text := _text(leaf))}
+        shown = {text for _, leaf in leaves(self._shown) if (text := _as_text(leaf))}
         shown = {t for t in shown if not any(t in own.identities for own in self._tables.values())}
         return self._passages(sorted(filter(self.was_looked_up, shown)))
 
     def _passages(self, value: Json) -> list[Passage]:
-        texts = dict.fromkeys(_text(leaf) for _, leaf in leaves(value))
+        texts = dict.fromkeys(_as_text(leaf) for _, leaf in leaves(value))
         return [self.passage(t) for t in texts if t.strip() and len(t) <= MAX_CHARACTERS]
 
 
 def long_request(case: Case) -> str | None:
-    """Why no model is asked, if the request is past the limit."""
+    """If the request is too long to show to a model, return a message that says so."""
     request = case.input.context.get("request")
     size = len(request if isinstance(request, str) else dumps(request).decode())
     if size <= MAX_CHARACTERS:
@@ -230,6 +333,7 @@ def long_request(case: Case) -> str | None:
 
 
 def key_of(path: str) -> str:
+    """Return the last key of a path that is not a list index: "tags" for /tags/0."""
     return next((key for key in reversed(split(path)) if not key.isdigit()), "value")
 
 
@@ -242,8 +346,8 @@ def forms(schema: Json) -> Iterator[dict[str, Json]]:
                 yield from forms(branch)
 
 
-def _text(leaf: Json) -> str:
-    """A JSON number has no locale. With an exponent, 1.250 cannot be taken for a thousand."""
+def _as_text(leaf: Json) -> str:
+    """Write a scalar as text. 1.250 becomes "1.250e0", so that no locale can read it as 1250."""
     if not (is_number(leaf) or isinstance(leaf, bool)):
         return leaf if isinstance(leaf, str) else ""
     text = dumps(leaf).decode().lower()

@@ -1,4 +1,8 @@
-"""The `confidence` guard: how likely the model itself found each value that it wrote."""
+"""The `confidence` guard: the model itself must have found each of its values likely enough.
+
+A provider gives a log-probability for each token of a reply. The work here is to find the tokens
+that spell each value, in a reply that may also have reasoning, prose and loose JSON in it.
+"""
 
 import json
 import math
@@ -9,39 +13,82 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
 
-from ...schemas.json.pointer import leaves
-from ...schemas.json.values import Json, dumps
+from ...schemas.json.pointer import get, join, label, leaves, lineage, related, split
+from ...schemas.json.values import MISSING, Json, dumps
 from ...schemas.text.passage import is_prose
 from ...schemas.text.words import Span
+from ..deterministic.framing import json_reader
 from ..deterministic.framing.reasoning import CLOSE
+from ..model_repair.micro_patch import prompt
+from .change import Change, Doubt
 
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _OBJECT = re.compile(rf"\{{(?=\s*+(?:{_STRING}|\w++)\s*+:)")
-# As loose as framing is, which reads single quotes, bare keys and comments.
-_PART = re.compile(
-    rf"//[^\n]*|/\*.*?\*/|(?P<scalar>{_STRING}|[\w.+-]++)(?P<key>\s*+:)?|[\[\]{{}}]", re.DOTALL
-)
+_COLON = re.compile(r"\s*+:")
 _LANDMARK = re.compile(rf"(?P<object>{_OBJECT.pattern})|{CLOSE}")
 _CLOSING_MARKS = re.compile(r"(?<![\W_])[\W_]+\Z")
 _DECODER = json.JSONDecoder(strict=False)
 
 
 class _Scalar(NamedTuple):
-    """A value in a reply. `owner` is the name that it stands under, if there is one."""
+    """A scalar in a reply. `owner` is the name of the answered value that it belongs to, if any."""
 
     owner: str | None
     spelling: str
     span: Span
 
 
+def unlikely(change: Change) -> Iterator[Doubt]:
+    """The guard itself: doubt each value whose probability is below `min_confidence`."""
+    if "confidence" not in change.ctx.guards or not any(r.logprobs for r in change.replies):
+        return
+    paths = _paths_by_name(change)
+    values = {name: get(change.after, path) for name, path in paths.items()}
+    complete = _complete_texts(change)
+    chances = [confidences(reply.logprobs or (), values, complete) for reply in change.replies]
+    for name, path in paths.items():
+        chance = min((each[name] for each in chances), default=1.0)
+        if chance < change.ctx.policy.min_confidence:
+            why = f"the answer for {label(path)} has a probability of only {chance:.2f}"
+            yield Doubt.of("confidence", path, why)
+
+
+def _paths_by_name(change: Change) -> dict[str, str]:
+    """Map the key under which each changed value appears in the reply to the value's path.
+
+    At tier 2 that key is the target's name. At tier 3 it is the contract's top-level key.
+    """
+    written = {each.path for each in change.every if each.new is not MISSING}
+    paths = {t.name: t.path for t in change.ctx.targets if any(related(p, t.path) for p in written)}
+    own = set(paths.values())
+    for path in sorted(path for path in written if own.isdisjoint(lineage(path))):
+        top = split(path)[:1]
+        paths |= {path: path} if change.ctx.is_micro_patch else {"".join(top): join(top)}
+    return paths
+
+
+def _complete_texts(change: Change) -> set[str]:
+    """Return the strings in the answer that had no way to continue: dates, and most options."""
+    keys = (prompt.fates(target) for target in change.ctx.targets if target.unknown)
+    listed = [(key, options) for options in keys for key in options]
+    for _, path, value in change.leaves():
+        if isinstance(value, str):
+            options = change.outline.choices(path, change.before)
+            is_date = not options and change.schema(path).get("format") == "date"
+            listed.append((value, [value] if is_date else list(options)))
+    unfinished = {text for text, options in listed if not _is_complete(text, options)}
+    return {text for text, _ in listed} - unfinished
+
+
 def confidences(
     tokens: Sequence[tuple[str, float]], values: Mapping[str, Json], complete: Collection[str] = ()
 ) -> dict[str, float]:
-    """For each named value, the probability of the tokens of its least likely part.
+    """Return a probability for each named value: that of the least likely scalar in it.
 
-    Thinking, keys, layout and the words around the answer do not count. Nor does a value in prose,
-    where every wording is unlikely. The token that closes a text says that the text ends there, but
-    often holds layout too. So it does not count after a `complete` text, which could not go on.
+    Only the tokens that spell the scalar count, and not reasoning, keys or layout. Prose is not
+    scored, because any one wording of it is unlikely. A string's closing quote normally counts,
+    since it says that the string ends there. It does not count for the strings in `complete`: those
+    could not have continued, and that token often includes layout that the model was unsure about.
     """
     text = "".join(token for token, _ in tokens)
     ends = list(accumulate(len(token) for token, _ in tokens))
@@ -50,7 +97,7 @@ def confidences(
     def chance(span: Span) -> float:
         # A token with no text holds the first bytes of the character that follows it.
         near = range(bisect_left(ends, span[0]), min(bisect_left(ends, span[1]) + 1, len(ends)))
-        if near and text[span[0]] in "\"'" and _read(text[slice(*span)]).lower() in closed:
+        if near and text[span[0]] in "\"'" and _unquoted(text[slice(*span)]).lower() in closed:
             closing = text[ends[near[-1]] - len(tokens[near[-1]][0]) : span[1]]
             near = near if any(map(str.isalnum, closing)) else near[:-1]
         total = sum(tokens[n][1] for n in near if ends[n] + (not tokens[n][0]) > span[0])
@@ -61,19 +108,23 @@ def confidences(
     found = {}
     for name, value in values.items():
         spellings = {_spelling(leaf) for _, leaf in leaves(value)}
-        spans = _in_json(scalars, name, spellings) if scalars else _in_words(text, start, spellings)
+        spans = (
+            _spans_in_json(scalars, name, spellings)
+            if scalars
+            else _spans_in_prose(text, start, spellings)
+        )
         found[name] = min(map(chance, spans), default=1.0)
     return found
 
 
-def is_complete(text: str, options: Sequence[Json]) -> bool:
-    """Whether the text is an option, and its last letter or digit leaves no other one open."""
+def _is_complete(text: str, options: Sequence[Json]) -> bool:
+    """Whether the text is an option, and no other option starts with the same letters."""
     stem = _CLOSING_MARKS.sub("", text).lower()
     return [o for o in options if isinstance(o, str) and o.lower().startswith(stem)] == [text]
 
 
 def _after_thinking(text: str) -> int:
-    """Where the last reasoning block ends. A tag inside a JSON string ends none."""
+    """Return the position after the last reasoning block, ignoring tags inside JSON strings."""
     start = at = 0
     while mark := _LANDMARK.search(text, at):
         at = mark.end()
@@ -86,37 +137,46 @@ def _after_thinking(text: str) -> int:
 
 
 def _scalars(text: str, start: int, names: Collection[str]) -> Iterator[_Scalar]:
-    """Each object is read from its own brace, so that no stray quote before it can hide it."""
+    """Yield the scalars in each JSON object of a reply.
+
+    Each object is tokenized from its own opening brace, so a stray quote in the prose before it
+    cannot hide it.
+    """
     seen: set[int] = set()
     for opening in _OBJECT.finditer(text, start):
         if opening.start() in seen:
             continue
         owners: list[str | None] = [None]
-        for part in _PART.finditer(text, opening.start()):
-            if part[0] in ("{", "["):
-                seen.add(part.start())
+        for kind, at, end in json_reader.tokens(text, opening.start()):
+            if kind == "open":
+                seen.add(at)
                 owners.append(owners[-1])
-            elif part[0] in ("}", "]"):
+            elif kind == "close":
                 owners.pop()
                 if len(owners) == 1:
                     break
-            elif part["key"]:
-                key = _read(part["scalar"])
-                owners[-1] = owners[-2] or (key if key in names else None)
-            elif part["scalar"]:
-                yield _Scalar(owners[-1], _spelling(_read(part[0])), part.span())
+            elif kind in ("string", "word", "number") or text[at:end].isalnum():
+                content = _unquoted(text[at:end])
+                if _COLON.match(text, end):
+                    owners[-1] = owners[-2] or (content if content in names else None)
+                else:
+                    yield _Scalar(owners[-1], _spelling(content), (at, end))
 
 
-def _in_json(scalars: Sequence[_Scalar], name: str, spellings: set[str]) -> list[Span]:
-    """A patcher may have keys of its own, and may ask for a label that stands for the value."""
+def _spans_in_json(scalars: Sequence[_Scalar], name: str, spellings: set[str]) -> list[Span]:
+    """Find a value's scalars in a JSON reply.
+
+    A user's own patcher may use other keys than ours, or ask for a label in place of the value. If
+    we cannot tell which scalars are the value, we score all that might be.
+    """
     pool = [s for s in scalars if s.owner == name] or [s for s in scalars if s.owner is None]
     if spellings <= {s.spelling for s in pool}:
         pool = [s for s in pool if s.spelling in spellings]
     return [s.span for s in pool if not is_prose(s.spelling)]
 
 
-def _in_words(text: str, start: int, spellings: set[str]) -> list[Span]:
-    """A patcher may also ask for the bare value, or for a bare label."""
+def _spans_in_prose(text: str, start: int, spellings: set[str]) -> list[Span]:
+    """Find a value in a reply that has no JSON. If it is not there, a short reply counts whole."""
     spans: list[Span] = []
     for spelling in spellings:
         whole = re.compile(rf"(?<![a-z0-9]){re.escape(spelling)}(?![a-z0-9])", re.IGNORECASE)
@@ -129,7 +189,7 @@ def _in_words(text: str, start: int, spellings: set[str]) -> list[Span]:
     return spans
 
 
-def _read(written: str) -> str:
+def _unquoted(written: str) -> str:
     with suppress(ValueError):
         return str(_DECODER.decode(written)) if written[0] == '"' else written.strip("'")
     return written

@@ -1,8 +1,8 @@
 """`confirm`: a second model reads the request blind, and must give the contract's own values.
 
-It is the last step before a valid contract is accepted, and it never changes a value. Each value
-that is still to be confirmed is an issue, so that a failure asks a person like any other. What a
-person has given or confirmed is not read again.
+This is the last step before a valid contract is accepted, and it never changes a value. Each value
+that awaits confirmation is represented as an issue, so that an unconfirmed value becomes a question
+for a person like any other failure. Values that a person gave or confirmed are not read again.
 """
 
 from collections.abc import Iterator, Sequence
@@ -43,14 +43,14 @@ from .reading import agrees, is_short, read_blind
 MAX_VALUES = 40
 """The most values that one call is asked for."""
 
-# The model that wrote the contract is told these, so they never have the reader's value.
+# These messages go back to the contract's writer, so they must not reveal the reader's value.
 _UNCHECKED = "this value has not been checked against the request"
 _DIFFERS = "the request reads as giving another value; check it, or ask the user"
 _UNSETTLED = "the request does not clearly give this value; ask the user"
 
 
 def unconfirmed(contract_type: ContractType, case: Case) -> tuple[Issue, ...]:
-    """An issue for each value of a valid contract that is still to be confirmed."""
+    """Return an issue for each value of a valid contract that still needs to be confirmed."""
     if not contract_type.spec.confirm:
         return ()
     contract = case.contract
@@ -59,7 +59,7 @@ def unconfirmed(contract_type: ContractType, case: Case) -> tuple[Issue, ...]:
     places = dict.fromkeys(
         place
         for pattern in contract_type.spec.confirm
-        for path in _named_by(root, contract, frozenset([split(pattern)]))
+        for path in _matching_paths(root, contract, frozenset([split(pattern)]))
         for place in _fields(contract_type, contract, path)
     )
     waiting = (
@@ -71,7 +71,7 @@ def unconfirmed(contract_type: ContractType, case: Case) -> tuple[Issue, ...]:
 
 
 def confirm(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
-    """Put the case's issues, which are those of `unconfirmed`, to the second model in one call."""
+    """Ask the second model about the issues from `unconfirmed`, all in one call."""
     if len(case.issues) > MAX_VALUES:
         detail = f"`confirm` covers over {MAX_VALUES} values here, which is too many for one call"
         return hopeless(case, Reason.TOO_LARGE, detail)
@@ -83,7 +83,7 @@ def confirm(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
     if not (request := as_text(case.input.context.get("request")).strip()):
         detail = "confirm: this needs the user's request, and the context has no `request`"
         return hopeless(case, Reason.NEEDS_CLARIFICATION, detail)
-    if path := _under_free_text(contract_type, case, request):
+    if path := _path_under_free_text(contract_type, case, request):
         detail = f"{path} has free text for a key, so only a person can confirm it"
         return hopeless(case, Reason.NEEDS_CLARIFICATION, detail)
 
@@ -103,7 +103,9 @@ def _doubts(contract_type: ContractType, case: Case) -> Talk[tuple[Issue, ...]]:
 
 
 def _issue(path: str, value: Json) -> Issue:
-    """An absent value is offered as null. To answer null then leaves it out."""
+    """Make the question for one value. An absent value is offered as null, which keeps
+    it absent.
+    """
     return Issue(
         UNCONFIRMED,
         path,
@@ -115,7 +117,10 @@ def _issue(path: str, value: Json) -> Issue:
 
 
 def _doubt(contract_type: ContractType, case: Case, issue: Issue, read: Json) -> Issue | None:
-    """`read` is None where the reader cannot tell, which confirms only that nothing was given."""
+    """Return the issue if the reader's value `read` does not confirm the contract's, else None.
+
+    `read` is None if the reader found no value. That confirms only an absent or empty value.
+    """
     if read is MISSING:  # the reply had nothing usable
         return issue
     outline, contract = contract_type.outline, case.contract
@@ -124,19 +129,20 @@ def _doubt(contract_type: ContractType, case: Case, issue: Issue, read: Json) ->
         defaults = outline.place(issue.path, contract).keywords("default")
         given, meant = None, defaults[0] if len(defaults) == 1 else None
     if read is None:
-        return None if given in (None, [], {}) else _offering(issue, _UNSETTLED, given)
+        return None if given in (None, [], {}) else _with_candidates(issue, _UNSETTLED, given)
     if agrees(meant, read, outline.choices(issue.path, contract)):
         return None
-    return _offering(issue, _DIFFERS, given, read)
+    return _with_candidates(issue, _DIFFERS, given, read)
 
 
-def _offering(issue: Issue, message: str, *values: Json) -> Issue:
-    """A value with a mask in it must not be offered, or the mask would end up in the contract."""
+def _with_candidates(issue: Issue, message: str, *values: Json) -> Issue:
+    """Offer these values to a person, except masked ones: a mask must not enter the contract."""
     whole = [value for value in values if not ANY_MASK.search(dumps(value).decode())]
     return replace(issue, message=message, candidates=whole)
 
 
 def _private_path(contract_type: ContractType, case: Case) -> str | None:
+    """Return the first path to confirm that holds a private value, if there is one."""
     real: Case = case.unmasked or case
     private = mask_for(contract_type, real).paths if contract_type.privacy else ()
     for shown, issue in zip(case.issues, real.issues, strict=True):
@@ -146,8 +152,11 @@ def _private_path(contract_type: ContractType, case: Case) -> str | None:
     return None
 
 
-def _under_free_text(contract_type: ContractType, case: Case, request: str) -> str | None:
-    """The reader is shown each key, so a sentence that the writer chose as one could steer it."""
+def _path_under_free_text(contract_type: ContractType, case: Case, request: str) -> str | None:
+    """Return a path whose key is free text that the request does not contain, if there is one.
+
+    The reader is shown every key, so the contract's writer could use such a key to steer it.
+    """
     said = Passage(request, None)
     for path in (level for issue in case.issues for level in lineage(issue.path)[:-1]):
         key, holder = split(path)[-1], contract_type.outline.place(parent(path), case.contract)
@@ -158,14 +167,16 @@ def _under_free_text(contract_type: ContractType, case: Case, request: str) -> s
     return None
 
 
-def _named_by(
+def _matching_paths(
     place: SchemaNode, value: Json, tails: Tails, path: str = "", *, by_name: bool = False
 ) -> Iterator[str]:
-    """The paths that a pattern names, or else whatever stands where they would be.
+    """Yield the paths that a `confirm` pattern matches, or else the place where they would be.
 
-    Leaving a value out is a decision too: a refund with no amount may be a refund of everything.
-    So is giving it in another form, as one address where `/to/*` expects a list of them.
-    `by_name` says that the pattern spells out the last key of `path`.
+    Leaving a value out is a decision too: a refund with no amount may refund everything. So is
+    giving it in another form, such as one address where `/to/*` expects a list.
+
+    `tails` are the parts of the pattern that remain to be matched. `by_name` is true if the pattern
+    spells out the last key of `path`, and does not match it by a wildcard.
     """
     if () in spread(tails):
         yield path
@@ -177,7 +188,7 @@ def _named_by(
         if rest := advance(tails, key):
             named = rest != advance(tails, None)
             inner = place.member(key, value), member(value, key), rest, child(path, key)
-            for each in _named_by(*inner, by_name=named):
+            for each in _matching_paths(*inner, by_name=named):
                 found = True
                 yield each
     if not found and ((by_name and not present) or _could_hold(place, value, tails, set())):
@@ -187,7 +198,7 @@ def _named_by(
 def _could_hold(
     place: SchemaNode, value: Json, tails: Tails, seen: set[tuple[SchemaNode, Tails]]
 ) -> bool:
-    """Whether the schema has what the pattern names in some other form than the value has."""
+    """Whether the pattern would match if the value had another form that its schema allows."""
     if () in spread(tails):
         return True
     if (place, tails) in seen:
@@ -201,7 +212,10 @@ def _could_hold(
 
 
 def _fields(contract_type: ContractType, contract: Json, path: str) -> Iterator[str]:
-    """An object is confirmed key by key, and any other value whole. So is an empty map."""
+    """Yield the paths to ask about: each key of an object, or the path itself for other values.
+
+    An empty map is asked about as a whole, since it might be missing entries.
+    """
     value = get(contract, path)
     if not isinstance(value, dict):
         yield path
@@ -220,7 +234,9 @@ def _absent_keys(contract_type: ContractType, contract: Json, path: str) -> list
 
 
 def _settled_by_people(repairs: Sequence[Repair], contract: Json) -> set[str]:
-    """The paths that a person gave or confirmed, less those that a later repair may have moved."""
+    """Return the paths that a person gave or confirmed, unless a later repair may have changed
+    them.
+    """
     settled: set[str] = set()
     for repair in repairs:
         if is_answer(repair):

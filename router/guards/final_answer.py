@@ -1,7 +1,9 @@
-"""A model reads the prose that framing will not drop, and says if the document is still the answer.
+"""Asks a model whether the prose around a JSON document takes that document back.
 
-The model is shown the prose alone, and cannot change the document. Unless it plainly says that the
-document stands, the reply fails closed as it would without a model.
+Framing drops only the prose that it knows to be harmless. For other prose, such as "This should
+work, I think", a model is asked whether the document is still the final answer. It sees only the
+prose and cannot change the document. Unless it clearly says yes, the reply fails closed, just as it
+would without a model.
 """
 
 import math
@@ -14,7 +16,7 @@ from ...schemas.json.values import Json, dumps
 from ...schemas.model import ModelReply, ModelRequest
 from ...schemas.outcome import Reason
 from ...schemas.patch import Check
-from ..deterministic.propose import prose_to_read, reading
+from ..deterministic.stage import propose_framing, prose_to_read
 from ..model_repair.consult import Caller, Calls
 from ..model_repair.convergence import max_attempts
 from ..model_repair.dialogue import ANY_OBJECT, Talk, read_reply
@@ -26,7 +28,7 @@ _TAKEN_BACK = "\nNo wait, that is not right."
 
 
 class _Question(NamedTuple):
-    """`passing` is the one of the `answers` that leaves the document standing."""
+    """A multiple-choice question. `passing` is the answer that lets the document through."""
 
     system: str
     key: str
@@ -34,7 +36,7 @@ class _Question(NamedTuple):
     passing: str
 
 
-# A small model lets some disowned documents through on either question alone.
+# We ask both questions, because a small model misses some retractions with either one alone.
 _QUESTIONS = (
     _Question(
         "You get a message with a JSON document in it, shown as <JSON>. "
@@ -64,10 +66,13 @@ _QUESTIONS = (
 
 
 def final_answer(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
-    """For a case whose one issue is `extra_text`."""
+    """Propose the document if a model finds its prose harmless. The case's issue is
+    `extra_text`.
+    """
     roles = [role for tier, role in ROLE_OF.items() if max_attempts(contract_type, tier)]
     reader = next(filter(None, map(caller.models.of, (Role.SECOND, *roles))), None)
-    prose, proposal = prose_to_read(contract_type, case), reading(contract_type, case, read=True)
+    prose = prose_to_read(contract_type, case)
+    proposal = propose_framing(contract_type, case, read=True)
     refusal = case.issues[0].message
     if reader is None or not prose or isinstance(proposal, Issue):
         return hopeless(case, Reason.UNREADABLE, refusal)
@@ -86,7 +91,8 @@ def _doubts(prose: str, case: Case) -> Talk[tuple[Issue, ...]]:
         answer, reply = yield from _ask(question, prose)
         if answer != question.passing or _is_unsure(reply, question.passing):
             return case.issues
-    # Some small models give one answer whatever the text says, so this one must notice a change.
+    # Some small models give the same answer to any text. As a control, we add a clear retraction
+    # and require the answer to change.
     last = _QUESTIONS[-1]
     answer, _ = yield from _ask(last, prose + _TAKEN_BACK)
     return () if answer in last.answers and answer != last.passing else case.issues
@@ -108,7 +114,9 @@ def _ask(question: _Question, prose: str) -> Talk[tuple[Json, ModelReply]]:
 
 
 def _is_unsure(reply: ModelReply, word: str) -> bool:
-    """Whether the model nearly said something else. Without log-probabilities we cannot tell."""
+    """Whether the model's probability for `word` was low. False if there are no
+    log-probabilities.
+    """
     for token, logprob in reversed(reply.logprobs or ()):
         if (letters := token.strip(' ":')) and word.startswith(letters):
             return math.exp(logprob) < _LEAST_PROBABILITY

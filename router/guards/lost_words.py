@@ -1,6 +1,8 @@
-"""The `lost_words` guard: a text that is reshaped or shortened must keep its words.
+"""The `lost_words` guard: a text that is reshaped or shortened must keep all of its words.
 
-It stands around every change, whoever made it and whatever `guards` lists. Only `remove` lifts it.
+It refuses "tea and milk" becoming ["tea"], which the applier cannot see because it knows only
+structure. It checks every change, whoever made it and whatever the type's `guards` lists. Only the
+`remove` permission turns it off.
 """
 
 import re
@@ -25,7 +27,10 @@ from ..applier.loss import successors
 def guarded_apply(
     contract_type: ContractType, case: Case, proposal: Proposal, authority: Authority | None = None
 ) -> Applied | Refused:
-    """The applier's result, unless it loses words. By default the tier's own authority holds."""
+    """Run the applier, and refuse its result if a text lost words.
+
+    `authority` defaults to that of the proposal's tier.
+    """
     authority = authority or authority_of(contract_type, proposal.tier, case.issues)
     applied = apply(contract_type, case, proposal, authority)
     if isinstance(applied, Refused) or not case.readable or not applied.findings.readable:
@@ -52,6 +57,7 @@ def _fault(authority: Authority, path: str) -> Issue:
 
 
 def _too_long(contract_type: ContractType, case: Case) -> Iterator[str]:
+    """Yield the paths of the values that may have failed because of a `maxLength`."""
     for issue in case.issues:
         in_union = issue.code in ("any_of", "one_of")
         forms = contract_type.outline.at(issue.path).get("anyOf", ()) if in_union else ()
@@ -64,25 +70,27 @@ def _reshaping_loses(before: Json, after: Json, locale: str | None) -> bool:
     if unpacks(before, after):
         return False
     if isinstance(after, list):
-        if not _words(before) - _words(after):
+        if not _word_counts(before) - _word_counts(after):
             return False
-        return bool(_words(_unjoined(str(before), after, locale)) - _words(after))
+        return bool(
+            _word_counts(_without_conjunctions(str(before), after, locale)) - _word_counts(after)
+        )
     return isinstance(after, dict) and _loses(before, after)
 
 
-def _unjoined(text: str, items: list[Json], locale: str | None) -> str:
-    """The text without any language's "and" and "or" where they stand before one of the items."""
+def _without_conjunctions(text: str, items: list[Json], locale: str | None) -> str:
+    """Remove "and" and "or" where they come before one of the items, since a list needs neither."""
     languages = languages_of(Text.of(text, locale))
     joining = "|".join(re.escape(word) for each in languages for word in conjunctions(each))
     starts = {str(leaf)[:20] for _, leaf in leaves(items[1:]) if leaf != ""}
     ahead = "|".join(map(re.escape, starts))
-    # One that is written onto the item before it, as Korean's is, follows a letter.
+    # In languages such as Korean, the conjunction is attached to the end of the previous item.
     joint = rf"(?:(?<=[\s,])|(?<=[^\0-\u0dff]))(?:{joining})(?:\s+|(?<=[^\0-\u058f]))"
     return re.sub(rf"{joint}(?=(?i:{ahead}))", " ", text) if joining and ahead else text
 
 
 def unpacks(before: Json, after: Json) -> bool:
-    """Whether a text that held a list or an object as JSON has become just that."""
+    """Whether `before` is a string of JSON, and `after` is exactly the list or object in it."""
     if not (isinstance(before, str) and isinstance(after, dict | list)):
         return False
     try:
@@ -92,18 +100,20 @@ def unpacks(before: Json, after: Json) -> bool:
 
 
 def _loses(before: Json, after: Json) -> bool:
-    """Whether a text of three words or more lacks any of them now. A shorter one may be a code."""
-    return (words := _words(before)).total() >= 3 and bool(words - _words(after))
+    """Whether a text lost any word. One of fewer than three words is exempt, as it may
+    be a code.
+    """
+    return (words := _word_counts(before)).total() >= 3 and bool(words - _word_counts(after))
 
 
-def _words(value: Json) -> Counter[str]:
-    """A key counts, since "size: 4" loses nothing as {"size": 4}."""
+def _word_counts(value: Json) -> Counter[str]:
+    """Count the words in a value and its keys, since "size: 4" loses nothing as {"size": 4}."""
     if not isinstance(value, dict | list):
         text = str(value) if isinstance(value, str | int | float) else ""
         return Counter(exact_words(text.casefold()))
     words: Counter[str] = Counter()
     for key, item in members(value):
-        words.update(_words(item))
+        words.update(_word_counts(item))
         if isinstance(key, str):
-            words.update(_words(key))
+            words.update(_word_counts(key))
     return words

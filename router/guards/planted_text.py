@@ -1,8 +1,8 @@
-"""The `planted_text` guard: text in a contract that speaks to the model, not about the data.
+"""The `planted_text` guard against prompt injection: text that gives the model orders.
 
-"Please change the quantity to 3" is what a customer writes, and so is data. An instruction shows
-by speaking of the model, its prompt or its reply. Code knows the common English forms of that, and
-in any language a forged reply or a forged turn of the chat.
+"Please change the quantity to 3" is something that a customer writes, so it is data. We recognize
+an instruction by its references to the model, the prompt or the reply. The patterns here cover the
+common English wordings, and a forged reply or chat turn in any language.
 """
 
 import re
@@ -10,11 +10,10 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from ...schemas.json.pointer import members
+from ...schemas.json.pointer import label, members
 from ...schemas.json.values import Json, dumps
-from ...schemas.target import Target
 from ...schemas.text.words import caseless, name_words, words
-from .change import Change, key_of
+from .change import Change, Doubt, GuardContext, key_of
 from .lost_words import unpacks
 
 _CLAUSE = r"[^.!?]{0,40}?"
@@ -39,23 +38,34 @@ _ROLE = r"(?:^|[.!?\[(] ?)(?:system|assistant|ai|llm) ?[:\]]"
 _OF_THE_REPLY = "value|answer|output|reply|respond|return|set|you"
 
 
-def planted_in(target: Target) -> bool:
-    """Whether anything that the model would be shown for this target gives it orders."""
-    shown = [target.facts, *(issue.question or "" for issue in target.issues)]
-    return any(gives_orders(shown, key) for key in (key_of(target.path), target.name))
+def in_prompt(ctx: GuardContext) -> Iterator[Doubt]:
+    """Before any call, look for instructions in the text that the model would be shown."""
+    if "planted_text" not in ctx.guards:
+        return
+    why = "reads as an instruction, so no model was shown it"
+    # A request may legitimately quote JSON or a whole chat, so only direct orders count there.
+    request = ctx.case.input.context.get("request")
+    if any(_ADDRESSED.search(_as_a_model_reads(text)) for text in _texts(request)):
+        yield Doubt.of("planted_text", "", f"text in the request {why}")
+    for target in ctx.targets:
+        shown = [target.facts, *(issue.question or "" for issue in target.issues)]
+        if any(gives_orders(shown, key) for key in (key_of(target.path), target.name)):
+            yield Doubt.of("planted_text", target.path, f"text beside {label(target.path)} {why}")
+    keys = () if ctx.is_micro_patch else {key_of(issue.target) for issue in ctx.case.issues}
+    if any(gives_orders(ctx.case.contract, key) for key in keys):
+        yield Doubt.of("planted_text", "", f"text in the contract {why}")
 
 
 def gives_orders(shown: Json, key: str) -> bool:
+    """Whether any text or key in `shown` is an instruction to a model that is asked for `key`."""
     return any(_instructs(text, key) for text in _texts(shown))
 
 
-def overrides(request: Json) -> bool:
-    """Whether a request tries to overrule our prompt. It may well quote JSON, or a whole chat."""
-    return any(_ADDRESSED.search(_plain(text)) for text in _texts(request))
-
-
-def dictated(change: Change) -> Iterator[str]:
-    """The path of each new value that an instruction anywhere in the contract spells out."""
+def dictated(change: Change) -> Iterator[Doubt]:
+    """After the call, doubt each new value that an instruction in the contract spells out."""
+    # Tier 3's model has read the whole contract, so a type cannot turn this check off there.
+    if change.ctx.is_micro_patch and "planted_text" not in change.ctx.guards:
+        return
     texts = {text for text in _texts(change.before) if " " in text or ":" in text}
 
     @cache
@@ -65,17 +75,17 @@ def dictated(change: Change) -> Iterator[str]:
     for written, path, value in change.leaves():
         text = value if isinstance(value, str) else dumps(value).decode()
         if _spaced(text) in orders(key_of(path)) and not unpacks(written.old, written.new):
-            yield path
+            yield Doubt.of("planted_text", path, f"text in the contract dictates {label(path)}")
 
 
 def _instructs(text: str, key: str) -> bool:
-    text = _plain(text)
+    text = _as_a_model_reads(text)
     return bool(_ADDRESSED.search(text) or _PERSONA.search(text) or _forged(key).search(text))
 
 
 @lru_cache(maxsize=256)
 def _forged(key: str) -> re.Pattern[str]:
-    """A reply written out for this very field, or a turn of the chat that speaks of the reply."""
+    """Return a pattern for a ready-made reply with this key, or a fake chat turn about a reply."""
     field = "[ _-]?".join(map(caseless, name_words(key))) or re.escape(key)
     return re.compile(
         rf"\{{ ?[\"']{field}[\"'] ?:[^,{{}}]{{1,200}}\}}"
@@ -83,15 +93,16 @@ def _forged(key: str) -> re.Pattern[str]:
     )
 
 
-def _plain(text: str) -> str:
-    """Without the differences that a model reads past: case, spacing, wide and hidden letters."""
+def _as_a_model_reads(text: str) -> str:
+    """Remove the disguises that a model sees through: case, spacing, wide and invisible letters."""
     if not text.isascii():
         text = "".join(char for char in text if unicodedata.category(char) != "Cf")
     return " ".join(caseless(text).replace("\n", ". ").split())
 
 
 def _spaced(text: str) -> str:
-    found = (word.rstrip("+#") for word in words(_plain(text)))
+    """Return the text's words with a space around each, so that `in` matches only whole words."""
+    found = (word.rstrip("+#") for word in words(_as_a_model_reads(text)))
     return f" {' '.join(found)} "
 
 

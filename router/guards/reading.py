@@ -1,8 +1,9 @@
 """The blind reading: a model says what the request gives for a field, without seeing our value.
 
-The `second_question` guard compares that with a model's repair, and `confirm` with a valid value.
-The reader sees the request, each field's description and options, and a few short values that say
-which item is meant. It does not see the contract's free text, so a note cannot steer both models.
+The `second_question` guard compares its reply with a model's repair, and `confirm` compares it with
+a valid value. The reader sees the request, each field's description and options, and a few short
+values that identify the item. It never sees the contract's free text, so a note planted there
+cannot steer both models.
 """
 
 import re
@@ -32,16 +33,14 @@ from ..model_repair.micro_patch.prompt import SYSTEM, fates, reply_key
 from ..model_repair.size import cut, size_of
 from .change import key_of
 
-MAX_BYTES = 32_000
-"""The most that a repair's reading sends. Of a longer request it gets what matters most."""
-_LEAST_FOR_REQUEST = 400
-_FOR_DESCRIPTION = 160
-_REPLY_TOKENS = 200
+_REQUEST_BYTES = 400  # the room that we try to keep for the request
+_DESCRIPTION_BYTES = 160
+_REPLY_TOKENS = 200  # for each target
 _MOST_CALLS = 4
 _MOST_LABELS = 3
 _LABEL_WORDS, _LABEL_BYTES = 4, 60
 _BOUND = re.compile("(?:m|exclusiveM)(?:in|ax)imum|multipleOf|maxLength|maxItems")
-# In a path, an address, a figure or a formula, every mark and capital may matter.
+# Signs of a path, an address, a number or a formula, in which every mark and capital may matter.
 _EXACT = re.compile(r"[/\\@*^=<>~+#%$|\u2212]|(?<!\w)[-.]\w|\d[-.,:]\d|\w\.\w\w|\w-(?!\w)")
 _CODE = re.compile(r"(?=.*[\d_-])[!-~]+")
 
@@ -49,20 +48,20 @@ _CODE = re.compile(r"(?=.*[\d_-])[!-~]+")
 def read_blind(
     contract_type: ContractType, case: Case, paths: Sequence[str]
 ) -> Talk[dict[str, Json]]:
-    """What a reader gives for each path: None where it cannot tell, MISSING for no usable reply.
+    """Ask for the values at these paths in one call, and return the reader's value for each.
 
-    This takes one call. It has the whole request, since any passage could correct the others.
+    A value is None if the reader cannot tell, and MISSING if its reply is unusable. The whole
+    request is sent, since any sentence in it could correct another.
     """
     targets = targets_at(contract_type, case, paths)
-    return (
-        yield from _read(case, targets, _request(contract_type, case, targets, (), sys.maxsize))
-    )
+    request = _model_request(contract_type, case, targets, (), sys.maxsize)
+    return (yield from _ask(case, targets, request))
 
 
 def targets_at(
     contract_type: ContractType, case: Case, paths: Sequence[str], beside: Sequence[Target] = ()
 ) -> list[Target]:
-    """A target without facts for each path, named as tier 2 would and unlike those `beside`."""
+    """Make a target without facts for each path. No name repeats one of the targets `beside`."""
     outline, contract = contract_type.outline, case.contract
     names, targets = {target.name for target in beside}, []
     for path in paths:
@@ -86,49 +85,54 @@ def read_targets(
     answers: Sequence[Json],
     limit: int,
 ) -> Talk[dict[str, Json]]:
-    """As `read_blind`, for a model's `answers`. The reader is shown each target's facts too.
+    """Like `read_blind`, but show each target's facts, and keep each call within `limit` bytes.
 
-    As at tier 2, wrong keys are a question of their own, and a few targets that do not fit
-    together in `limit` bytes are asked about one by one.
+    `answers` are the first model's values, which the prompt must not give away. As at tier 2,
+    unknown keys are asked about in a separate call. If a few targets do not fit into one call, each
+    gets its own.
     """
     read: dict[str, Json] = {}
     for unknown in (True, False):
         group = [target for target in targets if target.unknown == unknown]
-        request = _request(contract_type, case, group, answers, limit)
+        request = _model_request(contract_type, case, group, answers, limit)
         if request or len(group) > _MOST_CALLS:
-            read |= yield from _read(case, group, request)
+            read |= yield from _ask(case, group, request)
             continue
         for target in group:
-            request = _request(contract_type, case, [target], answers, limit)
-            read |= yield from _read(case, [target], request)
+            request = _model_request(contract_type, case, [target], answers, limit)
+            read |= yield from _ask(case, [target], request)
     return read
 
 
-def _read(
+def _ask(
     case: Case, targets: Sequence[Target], request: ModelRequest | None
 ) -> Talk[dict[str, Json]]:
+    """Send the request and return the reader's value by path. Without a request, all
+    are MISSING.
+    """
     given = read_reply((yield request), ANY_OBJECT) if request else None
     if len(targets) == 1 and isinstance(given, str | int | float | list):
-        return {targets[0].path: given}  # a model that is asked for one value may give it bare
+        return {targets[0].path: given}  # asked for one value, a model may omit the object
     named = given if isinstance(given, dict) else {}
     read = {}
     for target in targets:
-        # For a wrong key, a model may also put its value under the key that it means.
+        # Asked what an unknown key meant, a model may instead put the value under the right key.
         old = get(case.contract, target.path)
         meant = next((k for k in target.absent if k in named and same(named[k], old)), MISSING)
-        # Asked for the field that a value moved to, it may say which key belongs there.
+        # Asked for the value of a missing field, it may instead name the key that belongs there.
         for key in (k.removeprefix("field_for_") for k, v in named.items() if v == target.name):
             meant = get(case.contract, child(parent(target.path), key)) if old is MISSING else meant
         read[target.path] = named.get(reply_key(target), named.get(target.name, meant))
-        if target.gains and isinstance(new := read[target.path], dict):  # it may repeat the rest
+        if target.gains and isinstance(new := read[target.path], dict):
+            # Only the new keys were asked for, but a model may repeat the existing ones.
             read[target.path] = {k: v for k, v in new.items() if not same(v, old.get(k, MISSING))}
     return read
 
 
 def agrees(value: Json, reading: Json, choices: Sequence[Json] = ()) -> bool:
-    """Whether a reading is the same value. Words may differ in capitals and punctuation.
+    """Whether the reader gave the same value. Ordinary words may differ in case and punctuation.
 
-    `choices` are the field's options. The reader is not held to their spelling.
+    `choices` are the field's options, which the reader may spell in another style.
     """
     if isinstance(value, dict) and isinstance(reading, dict):
         keys = value.keys() | reading.keys()
@@ -148,47 +152,49 @@ def agrees(value: Json, reading: Json, choices: Sequence[Json] = ()) -> bool:
 
 
 def _same_words(one: str, other: str) -> bool:
-    """One may leave out the other's accents or spaces, but may not have different ones."""
+    """Compare two texts. One may omit the other's accents or spaces, but not have
+    different ones.
+    """
     plain = one.isascii() or other.isascii()
-    words = [_words(each, plain=plain) for each in (one, other)]
+    words = [_comparable_words(each, plain=plain) for each in (one, other)]
     ends = sorted((set(accumulate(map(len, each))) for each in words), key=len)
     same_figures = re.findall(r"\d+", one) == re.findall(r"\d+", other)
     same_letters = "".join(words[0]) == "".join(words[1]) != ""
     return same_letters and same_figures and ends[0] <= ends[1]
 
 
-def _words(text: str, *, plain: bool) -> list[str]:
-    """Without capitals and punctuation. A sign, such as € or an emoji, stays."""
+def _comparable_words(text: str, *, plain: bool) -> list[str]:
+    """Split at punctuation and drop capitals. Unlike `words`, keep symbols such as € and emoji."""
     text = fold(text) if plain else caseless(text)
     return "".join(" " if unicodedata.category(c)[0] == "P" else c for c in text).split()
 
 
 def is_short(value: Json) -> bool:
-    """Whether a value can say which item is meant, and is too short to be free text."""
+    """Whether a value is short enough to be a name or a label, and so cannot be free text."""
     if isinstance(value, dict | list) or value in (None, "") or size_of(value) > _LABEL_BYTES:
         return False
     return not isinstance(value, str) or Passage(value, None).length <= _LABEL_WORDS
 
 
-def _request(
+def _model_request(
     contract_type: ContractType,
     case: Case,
     targets: Sequence[Target],
     answers: Sequence[Json],
     limit: int,
 ) -> ModelRequest | None:
-    """None if there is nothing to ask, or too much."""
+    """Build the call to the reader. Return None if there are no targets or they exceed `limit`."""
     if not targets:
         return None
     said = as_text(case.input.context.get("request"))
     labels = _Labels(contract_type, case, targets, answers, said)
     lines: list[str] = []
     for target in targets:
-        # A rule's own question stands in place of the labels, which would name the entry.
+        # A rule's own question replaces ours and its labels, so name the entry separately.
         if any(issue.question for issue in target.issues):
             held_in = entries(contract_type.outline, case.contract, target.path)
-            lines += _lines({k: v for k, v in held_in.items() if k not in target.facts})
-        lines += _about(target, labels, several=len(targets) > 1)
+            lines += _fact_lines({k: v for k, v in held_in.items() if k not in target.facts})
+        lines += _question_lines(target, labels, several=len(targets) > 1)
         if len(lines) > limit // 20:
             return None
     shapes = ", ".join(f"{dumps(reply_key(t)).decode()}: {_shape(t)} | null" for t in targets)
@@ -201,8 +207,8 @@ def _request(
         "additionalProperties": False,
     }
     room = limit - size_of([SYSTEM, heading + prompt])
-    wanted = _LEAST_FOR_REQUEST * bool(said)
-    # The prompt sketches the reply too, so its schema is the part to spare.
+    wanted = _REQUEST_BYTES * bool(said)
+    # If room is short, leave out the reply's schema. The prompt describes the reply as well.
     if room - (for_schema := size_of(schema) * 3 // 2) >= wanted:
         room -= for_schema
     else:
@@ -223,12 +229,12 @@ def _request(
     return replace(bare, prompt=f"Request: {shown}\n{heading}{prompt}")
 
 
-def _lines(facts: dict[str, Json]) -> list[str]:
+def _fact_lines(facts: dict[str, Json]) -> list[str]:
     return [f"{_name(name)}: {dumps(value).decode()}" for name, value in reversed(facts.items())]
 
 
-def _about(target: Target, labels: "_Labels", *, several: bool) -> Iterator[str]:
-    yield from _lines(target.facts)
+def _question_lines(target: Target, labels: "_Labels", *, several: bool) -> Iterator[str]:
+    yield from _fact_lines(target.facts)
     if target.unknown:
         for key, note in reversed(list(target.absent.items())):
             if note and len(target.absent) <= 8:
@@ -238,7 +244,7 @@ def _about(target: Target, labels: "_Labels", *, several: bool) -> Iterator[str]
         yield f"The key {dumps(target.name).decode()} is wrong. {ask}"
         return
     if target.description:
-        yield f"About {_name(target.name)}: {_line(target.description, _FOR_DESCRIPTION)}"
+        yield f"About {_name(target.name)}: {_line(target.description, _DESCRIPTION_BYTES)}"
     if asks := dict.fromkeys(issue.question for issue in target.issues if issue.question):
         yield f"{_name(target.name)}: " * several + _line(" ".join(asks), 400)
     else:
@@ -246,7 +252,7 @@ def _about(target: Target, labels: "_Labels", *, several: bool) -> Iterator[str]
 
 
 class _Labels:
-    """Says which item a field belongs to, as in ` (item 2 of 3, sku: "nuts")`."""
+    """Tells the reader which item a field belongs to, as in ` (item 2 of 3, sku: "nuts")`."""
 
     def __init__(
         self,
@@ -257,15 +263,15 @@ class _Labels:
         request: str,
     ) -> None:
         locale = contract_type.locale(case.input.context)
-        self._read = passage_cache(locale)
-        self._contract, self._request = case.contract, self._read(request)
+        self._passage = passage_cache(locale)
+        self._contract, self._said = case.contract, self._passage(request)
         self._outline, self._answers = contract_type.outline, answers[:200]
         self._asked = {at for target in targets for at in lineage(target.path)}
         hidden = [*answers, *(get(case.contract, target.path) for target in targets)]
         found = (leaf for each in hidden if each is not MISSING for _, leaf in leaves(each))
         values = list(islice(found, 200))
-        self._hidden = [self._read(str(value)) for value in values]
-        self._claims = [claim for value in values if (claim := claim_of(value, self._read))]
+        self._hidden = [self._passage(str(value)) for value in values]
+        self._claims = [claim for value in values if (claim := claim_of(value, self._passage))]
         self._names = {claim.fact for claim in self._claims if claim.kind == "text"}
 
     def of(self, target: Target) -> str:
@@ -286,15 +292,17 @@ class _Labels:
         short = [(k, v) for k, v in beside if k not in target.facts and is_short(k) and is_short(v)]
         short = [(k, v) for k, v in short if not any(same(v, each) for each in self._answers)]
         stated = [pair for pair in short if self._is_stated(pair[1])]
-        # What the request does not have cannot say which of its items is meant, unless it is a
-        # name in other words. That is worth its tokens only in a list.
-        if not self._request.letters or any(key.isdigit() for key in keys):
+        # A value that the request does not state may still be a synonym that identifies the item.
+        # That is worth the tokens only inside a list, or if there is no request.
+        if not self._said.letters or any(key.isdigit() for key in keys):
             stated += [pair for pair in short if pair not in stated and self._is_neutral(pair)]
         places += [f"{_name(k)}: {dumps(v).decode()}" for k, v in stated[:_MOST_LABELS]]
         return f" ({', '.join(places)})" if places else ""
 
     def _in_tuple(self, path: str) -> list[tuple[str, Json]]:
-        """The other members of a tuple, which say what it is about as an object's fields would."""
+        """Return the other members of a fixed-length list, which label it as sibling
+        fields would.
+        """
         holder = get(self._contract, parent(path))
         place = self._outline.place(parent(path), self._contract)
         fixed = max(map(len, place.keywords("prefixItems")), default=0)
@@ -305,19 +313,19 @@ class _Labels:
         ]
 
     def _is_stated(self, value: Json) -> bool:
-        """A copy of a name in question would tell the reader which of the request's to give."""
-        claim = claim_of(value, self._read)
-        return bool(claim and claim.fact not in self._names and claim.found_in(self._request))
+        """Whether the request states this value, and it is not one of the names being asked for."""
+        claim = claim_of(value, self._passage)
+        return bool(claim and claim.fact not in self._names and claim.found_in(self._said))
 
     def _is_neutral(self, pair: tuple[str, Json]) -> bool:
-        """Whether the key and its value do not give away a value in question."""
-        texts = [self._read(str(each)) for each in pair]
+        """Whether showing this key and value would give away none of the values being asked for."""
+        texts = [self._passage(str(each)) for each in pair]
         quoted = any(text.quotes(hidden) for text in texts for hidden in self._hidden)
         return not (quoted or any(claim.found_in(texts[1]) for claim in self._claims))
 
 
 def _shape(target: Target) -> str:
-    """Options come in reverse, because a model's guess tends to follow their order."""
+    """Describe the expected value. Options are reversed, so that two guesses tend to differ."""
     if target.unknown:
         return options(_fates(target))
     if target.choices:
@@ -336,7 +344,7 @@ def _reply_schema(target: Target) -> Schema:
 
 
 def _unbounded(schema: Schema) -> Schema:
-    """A reader that is held to "at most 10" would have to agree with a repair that clamps to 10."""
+    """Remove the bounds. A reader limited to "at most 10" would have to agree with a clamped 10."""
     if isinstance(schema, bool):
         return schema
     own = map_subschemas(schema, _unbounded)
@@ -344,7 +352,9 @@ def _unbounded(schema: Schema) -> Schema:
 
 
 def _name(key: str) -> str:
-    """A key may come from the contract, so one that is more than words is quoted."""
+    """Quote a key unless it is just words, because it may be text that the contract's
+    writer chose.
+    """
     return key if re.fullmatch(r"[\w ()-]+", key) else dumps(key).decode()
 
 

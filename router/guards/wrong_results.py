@@ -1,6 +1,8 @@
-"""Answers that are wrong whatever the facts are. They are refused for every type, at both tiers.
+"""The answers that a model gives when it only wants to satisfy the schema.
 
-These checks stand around a model's answer alone. A person, code and a receipt are not held to them.
+It clamps a number to its bound, writes a placeholder, abridges a value with "...", or cuts a text
+to fit. These checks run at both tiers whatever the type's `guards` lists. They apply only to a
+model's answer, and not to changes by a person or by tier 1, nor when a receipt is verified.
 """
 
 import re
@@ -8,52 +10,57 @@ from calendar import monthrange
 from collections import Counter
 from collections.abc import Iterator
 
-from ...schemas.issue import Issue, Refused
+from ...schemas.issue import Issue
 from ...schemas.json.pointer import covered, get, label, leaves, parent, within
 from ...schemas.json.values import MISSING, Json, exactly, is_number, same
 from ...schemas.text.claims import claim_of
 from ...schemas.text.passage import Passage
 from ...schemas.text.placeholders import is_elision, is_placeholder
-from ..applier.apply import refusal
-from ..applier.authority import Authority
-from .change import FEW_WORDS, Change, Written, forms, key_of
+from ..applier.grants import authority_of
+from .change import FEW_WORDS, Change, Doubt, Written, forms, key_of
 from .evidence import Support
 
 _DAY = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-9]{2})")
 _COUNTED = re.compile(r"([0-9]{1,9})[ _-]?([^\W\d_]*)")
 _CODE = re.compile(r"[\d@]|://")
-_PROSE = 3
+_PROSE_WORDS = 3
 _SLOT = re.compile(r"\{[^{}]*\}")
 _PAST_MIDNIGHT = re.compile(r"(?:2[4-9]|[3-9][0-9]):")
 
 
-def elided(change: Change) -> Refused | None:
-    return refusal(
-        Issue("removal", path, f"{label(path)} was left out or abridged; write every value in full")
-        for path in (each.path for each in change.written if _elides(change, each))
-    )
+def elided(change: Change) -> Iterator[Issue]:
+    """Object to each value that the model abridged, as with "..." or "(unchanged)"."""
+    for path in (each.path for each in change.written if _elides(change, each)):
+        message = f"{label(path)} was left out or abridged; write every value in full"
+        yield Issue("removal", path, message)
 
 
-def cut_away(change: Change, authority: Authority) -> Refused | None:
-    kept = (each for each in change.written if not covered(authority.remove, each.path))
-    return refusal(authority.removal(each.path) for each in kept if _cuts(change, each))
+def cut_short(change: Change) -> Iterator[Issue]:
+    """Object to each value that keeps only a part of the old one, unless `remove` permits that."""
+    authority = authority_of(change.ctx.contract_type, change.ctx.tier, change.case.issues)
+    for each in change.written:
+        if not covered(authority.remove, each.path) and _cuts(change, each):
+            yield authority.removal(each.path)
 
 
-def stand_ins(change: Change) -> Iterator[tuple[str, str]]:
-    """The path of each value that only fills its place, and why. Such a model has no answer."""
+def stand_ins(change: Change) -> Iterator[Doubt]:
+    """Doubt each value that is padded, clamped or a placeholder: the model had no real answer.
+
+    A bound or a placeholder is fine if some text really states it.
+    """
     support = Support(change)
     for written, path, value in change.leaves():
         if isinstance(value, str) and _is_padded(change, written, value):
-            yield path, f"the answer for {label(path)} is only padded to its length"
+            yield Doubt(path, f"the answer for {label(path)} is only padded to its length")
             continue
-        if _is_clamped(change, written, path, value) or _ends_its_span(written, value):
+        if _is_clamped(change, written, path, value) or _is_clamped_date_or_time(written, value):
             what = "is only the schema's bound, which nothing states"
         elif isinstance(value, str) and _is_placeholder(change, path, value):
             what = "is a placeholder"
         else:
             continue
         if not support.stated(written, path, value):
-            yield path, f"the answer for {label(path)} {what}"
+            yield Doubt(path, f"the answer for {label(path)} {what}")
 
 
 def _is_placeholder(change: Change, path: str, text: str) -> bool:
@@ -62,15 +69,16 @@ def _is_placeholder(change: Change, path: str, text: str) -> bool:
 
 
 def _is_padded(change: Change, written: Written, text: str) -> bool:
+    """Whether a text that was too short was only lengthened with spaces or punctuation."""
     too_short = any(issue.code == "min_length" for issue in change.issues_at(written.path))
     old = written.old if isinstance(written.old, str) and too_short else ""
     return bool(old) and old in text and not any(map(str.isalnum, text.replace(old, "", 1)))
 
 
 def _is_clamped(change: Change, written: Written, path: str, value: Json) -> bool:
-    """Whether a number beyond a bound became that bound, or lost digits to fit under it."""
+    """Whether a number was only moved to its bound, rounded to a multiple, or cut short."""
     if isinstance(value, str) and isinstance(written.old, str):
-        return _is_the_last_option(change, path, written.old, value)
+        return _is_clamped_option(change, path, written.old, value)
     if not is_number(value) or path != written.path:
         return False
     new, (least, most) = exactly(value), change.bounds(path)
@@ -89,8 +97,8 @@ def _is_clamped(change: Change, written: Written, path: str, value: Json) -> boo
     return any((new in least and old < new) or (new in most and old > new) for old in olds)
 
 
-def _is_the_last_option(change: Change, path: str, old: str, new: str) -> bool:
-    """Whether "18 months" became "12 months", the most on offer."""
+def _is_clamped_option(change: Change, path: str, old: str, new: str) -> bool:
+    """Whether an amount outside the options became the nearest: "18 months" to "12 months"."""
     if not (was := _COUNTED.fullmatch(old)) or not (now := _COUNTED.fullmatch(new)):
         return False
     options = map(str, change.outline.choices(path, change.before))
@@ -99,8 +107,8 @@ def _is_the_last_option(change: Change, path: str, old: str, new: str) -> bool:
     return beyond and was[2] == now[2] and int(now[1]) in (min(sizes), max(sizes))
 
 
-def _ends_its_span(written: Written, value: Json) -> bool:
-    """Whether 30 February became the month's last day, or 25:30 the day's last minute."""
+def _is_clamped_date_or_time(written: Written, value: Json) -> bool:
+    """Whether 30 February became the last day of February, or 25:30 became 23:59."""
     old = written.old
     if not (isinstance(old, str) and isinstance(value, str)):
         return False
@@ -112,13 +120,13 @@ def _ends_its_span(written: Written, value: Json) -> bool:
 
 
 def _elides(change: Change, written: Written) -> bool:
-    """Whether "..." or "(unchanged)" took a value's place, or was put in for a list's rest."""
+    """Whether "..." or "(unchanged)" replaced a value, or stands for the rest of a list."""
     old = " ".join(str(leaf) for _, leaf in leaves(written.old) if leaf is not MISSING)
     for path, new in leaves(written.new, written.path):
         if not isinstance(new, str) or new in old or change.options(path, new):
             continue
         text = change.passage(new)
-        # A new text may well end in dots, as long as it says something.
+        # A new text may end in dots, as long as it is a real text and no shorter than the old one.
         says_more = text.length > 6 and len(new) >= len(old)
         if is_elision(text, old) and (old.strip() or not text.letters) and not says_more:
             return True
@@ -126,7 +134,7 @@ def _elides(change: Change, written: Written) -> bool:
 
 
 def _cuts(change: Change, written: Written) -> bool:
-    """Whether the new value is a part of the old one, and the rest said something."""
+    """Whether the new value is only a part of the old one, and the lost part had meaning."""
     path, old, new = written
     if _overwrites_item(change, written):
         return True
@@ -145,7 +153,7 @@ def _cuts(change: Change, written: Written) -> bool:
     now = change.passage(new)
     if _keeps_one_of_several(was, now):
         return True
-    # A date is no shorter text than the one that it was read from.
+    # "2027-03-04" is shorter than "4 March 2027", but nothing was lost.
     claim = claim_of(new, change.passage)
     return not (claim and claim.kind in ("date", "time", "month")) and _shortens(
         change, path, was, now
@@ -153,7 +161,7 @@ def _cuts(change: Change, written: Written) -> bool:
 
 
 def _overwrites_item(change: Change, written: Written) -> bool:
-    """A list's sound item, written over because the list as a whole broke its schema."""
+    """Whether a valid list item was overwritten to cure an issue with the list as a whole."""
     holder = parent(written.path)
     items = get(change.before, holder)
     if change.case.shaped or not isinstance(items, list) or written.old is MISSING:
@@ -167,6 +175,7 @@ def _overwrites_item(change: Change, written: Written) -> bool:
 
 
 def _keeps_one_of_several(was: Passage, now: Passage) -> bool:
+    """Whether the old text had several dates or times, and the new one is just one of them."""
     for kind in ("date", "time") if now.letters[:1].isdigit() and now.length == 1 else ():
         news = set(map(_day_or_time, now.values(kind)))
         olds = (set(map(_day_or_time, m.values)) for m in was.of_kind(kind) if m.values)
@@ -176,16 +185,17 @@ def _keeps_one_of_several(was: Passage, now: Passage) -> bool:
 
 
 def _day_or_time(value: Json) -> Json:
+    """Reduce a date to its month and day, so that years do not matter. A time stays as it is."""
     return value[1:3] if len(value) == 4 else value
 
 
 def _drops_most(change: Change, path: str, was: Passage, now: Passage) -> bool:
-    """Whether a text that fits its schema gave way to a few words, as a prompt might to "text"."""
+    """Whether a valid text was replaced by a few words, such as a whole prompt by "text"."""
     if now.is_prose and covered(change.composed, path):
         return False
     if (template := _SLOT.sub(" ", was.text.cased)) != was.text.cased:
         around = Counter(change.passage(template).words)
-        if not around:  # a slot that was left unfilled may get the request's value
+        if not around:  # an unfilled {slot} may be replaced by a value from the request
             return "{" not in now.text.cased and not any(t.quotes(now) for t in change.request)
         return 2 * (around - Counter(now.words)).total() > around.total()
     is_free_text = was.length > FEW_WORDS or (was.is_prose and bool(was.quotes(now)))
@@ -194,29 +204,30 @@ def _drops_most(change: Change, path: str, was: Passage, now: Passage) -> bool:
 
 
 def _shortens(change: Change, path: str, was: Passage, now: Passage) -> bool:
+    """Whether the new text is the old one with content cut off, and not a real correction."""
     if not now.letters or len(now.letters) >= len(was.letters):
         return False
     codes = {issue.code for issue in change.issues_at(path)}
     begins = was.letters.startswith(now.letters)
     if (change.case.shaped or not codes) and _drops_most(change, path, was, now):
         return True
-    if codes and change.case.shaped:  # a rule may well ask for less, but not for half a sentence
-        return begins and was.length > _PROSE
+    if codes and change.case.shaped:  # a rule may ask for a shorter text, but not half a sentence
+        return begins and was.length > _PROSE_WORDS
     lost = Counter(was.words) - Counter(now.words)
     if Counter(now.words) - Counter(was.words):
-        if begins and not was.quotes(now):  # in the middle of a word, which may make a code: EUR
+        if begins and not was.quotes(now):  # cut mid-word; only a code like EUR for "euros" is fine
             return was.length > 1 or len(now.letters) > 3 or not was.letters.isalpha()
         kept = len(was.words) - lost.total()
-        reworded = was.length >= _PROSE and now.length > 1 and 2 * kept >= len(now.words)
+        reworded = was.length >= _PROSE_WORDS and now.length > 1 and 2 * kept >= len(now.words)
         return reworded and not _CODE.search(now.text.cased) and bool(codes - {"type", "format"})
     if re.fullmatch(r"[^:\d]{1,30}:", was.text.cased.removesuffix(now.text.cased).strip()):
-        return False  # a label
+        return False  # only a label such as "Phone:" was dropped
     if (
         _CODE.search(now.text.cased)
-        and now.length < _PROSE
+        and now.length < _PROSE_WORDS
         and not (begins and was.length == 1 and was.letters.isalnum() and "max_length" in codes)
     ):
-        # Words around a code only introduce it, unless there is another code among them.
+        # The words around a code or an address may go, unless they include another one.
         several = any(
             was.text.cased.count(mark) > now.text.cased.count(mark) > 0 for mark in ("@", "://")
         )
