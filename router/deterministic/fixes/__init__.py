@@ -1,4 +1,21 @@
-"""Tier 1: repairs that need no model. Each is declared for a path and recorded by its name."""
+"""Tier 1's fixes: repairs of a parsed contract that need no model.
+
+A fix runs only where the type's `repair` section allows it, and is recorded under its name.
+`find_fixes` tries them in this order:
+
+    restore                           items.py     copy from a source in the context
+    resolver, alias                   values.py    look the value up in a table
+    convert                           values.py    call the user's own function
+    lossless                          lossless.py  the same values in another form (rewrites.py)
+    enum_case, cast, default, forced  values.py and defaults.py
+    derived                           the applier  recompute a derived field
+    drop                              items.py     remove the item, as a last resort
+
+To add another form in which models write a right value, add a function to `rewrites.py` and list it
+in `RANKS` there. To add a fix that sets a value from somewhere else, write a function that takes a
+`FixContext` and yields (path, value), and list it in `VALUE_FIXES` below. Stored outcomes contain
+the names of fixes, so never rename one.
+"""
 
 from collections.abc import Callable, Container, Iterable, Iterator
 
@@ -11,84 +28,89 @@ from ...applier.apply import recompute
 from ...applier.grants import authority_of
 from ...applier.rfc6902 import set_value
 from ...validator.choices import with_options
-from .casts import cast_of, casts
-from .convert import converted
-from .declared import aliases, enum_case, forced, identities, option_of
+from . import values
 from .defaults import defaults
 from .fix import Fix, FixContext
 from .items import dropped, restored
-from .lossless.search import NAMES, lossless
+from .lossless import NAMES, lossless
 
-Finder = Callable[[FixContext], Iterable[tuple[str, Json]]]
+ValueFix = Callable[[FixContext], Iterable[tuple[str, Json]]]
 
-# Where two fixes want one value, the first wins. `convert` and `lossless` come between these.
-_LOOKED_UP: dict[str, Finder] = {"resolver": identities, "alias": aliases}
-_ONE_VALUE: dict[str, Finder] = {
-    "enum_case": enum_case,
-    "cast": casts,
+# If two fixes want to change the same value, the one that is listed first wins.
+LOOKUPS: dict[str, ValueFix] = {"resolver": values.identities, "alias": values.aliases}
+VALUE_FIXES: dict[str, ValueFix] = {
+    "enum_case": values.enum_case,
+    "cast": values.casts,
     "default": defaults,
-    "forced": forced,
+    "forced": values.forced,
 }
 
-FIXES = frozenset({*_LOOKED_UP, *_ONE_VALUE, *NAMES, "drop", "time_window"})
+FIXES = frozenset({*LOOKUPS, *VALUE_FIXES, *NAMES, "drop", "time_window"})
 FIXES_WITH_A_SOURCE = ("convert:", "derived:", "restore:")
+"""The names of these fixes continue with the function or the source that gave the value."""
 
 
 def find_fixes(contract_type: ContractType, case: Case, only: Container[str] = NAMES) -> list[Fix]:
-    """What code can do about these issues now; more may follow once it is done.
+    """Return the fixes for the case's current issues. Applying them may make more fixes possible.
 
-    `only` names the changes of form that may be considered. Raises CannotFix.
+    `only` limits which of the `lossless` fixes may be used. Raises CannotFix.
     """
     contract_type = with_options(contract_type, case)
-    contract, issues, context = case.contract, case.issues, case.input.context
-    policy = contract_type.policy
-    if policy.restore and (fix := next(restored(contract_type, contract, issues, context), None)):
-        return [fix]  # what the source says beats what can be inferred
-    site, chosen = FixContext(contract_type, case), _Chosen(contract_type)
+    ctx, policy = FixContext(contract_type, case), contract_type.policy
+    if policy.restore and (fix := next(restored(ctx), None)):
+        return [fix]  # the source's own values are better than anything that we could infer
+    chosen = _Selection(contract_type)
     if policy.resolvers or policy.aliases:
-        chosen.take(_setting(site, _LOOKED_UP))
+        chosen.take(_run(ctx, LOOKUPS))
     if policy.convert:
-        chosen.take(converted(site))
-    # A value that seems to be missing may turn up once the others have their right form. Where
-    # `lossless` cannot choose between an enum's case or a cast and another form, those two win.
-    if not chosen.take(_without_search(site, only) or lossless(site, only)):
-        chosen.take(_setting(site, _ONE_VALUE))
+        chosen.take(values.converted(ctx))
+    # Defaults wait until `lossless` finds nothing more, because a value that seems to be missing
+    # may turn up under a misspelled key. `enum_case` and `cast` get their turn then too, which
+    # settles the values for which `lossless` found several readings.
+    if not chosen.take(_shortcut(ctx, only) or lossless(ctx, only)):
+        chosen.take(_run(ctx, VALUE_FIXES))
     if chosen.fixes:
         return list(chosen.fixes)  # the applier recomputes derived values after them
     derived: list[Fix] = []
-    for repair in recompute(contract_type, contract, context)[1]:
+    for repair in recompute(contract_type, case.contract, case.input.context)[1]:
         derived.append(Fix(repair.by, repair.patch, derived[-1] if derived else None))
-    if any(site.is_failing(path) for fix in derived for path in fix.paths):
+    if any(ctx.is_failing(path) for fix in derived for path in fix.paths):
         return derived
-    return dropped(site)
+    return dropped(ctx)
 
 
-def _without_search(site: FixContext, only: Container[str]) -> list[Fix]:
-    """The commonest repairs: a cast cures every issue, or an enum's case does. Otherwise none."""
-    policy, codes = site.contract_type.policy, {issue.code for issue in site.issues}
-    if site.case.shaped or codes not in ({"type"}, {"enum"}):
+def _shortcut(ctx: FixContext, only: Container[str]) -> list[Fix]:
+    """Skip the `lossless` search in the commonest case, to save time.
+
+    That case is when casts alone cure every issue, or `enum_case` alone does. Otherwise return [].
+    """
+    policy, codes = ctx.contract_type.policy, {issue.code for issue in ctx.issues}
+    if ctx.case.shaped or codes not in ({"type"}, {"enum"}):
         return []
     name, declared = ("cast", policy.casts) if "type" in codes else ("enum_case", policy.enums)
-    if name not in only or not all_covered(policy.lossless or declared, site.targets):
+    if name not in only or not all_covered(policy.lossless or declared, ctx.targets):
         return []
     fixes = []
-    for path in site.targets:
-        old, place = get(site.contract, path), site.contract_type.outline.place(path, site.contract)
-        new = cast_of(site, old, place.types) if name == "cast" else option_of(old, place.choices)
+    for path in ctx.targets:
+        old, place = get(ctx.contract, path), ctx.contract_type.outline.place(path, ctx.contract)
+        if name == "cast":
+            new = values.cast_of(ctx, old, place.types)
+        else:
+            new = values.option_of(old, place.choices)
         if new is MISSING or isinstance(new, (dict, list)) or not place.accepts(new):
             return []
         fixes.append(Fix(name, [{"op": "replace", "path": path, "value": new}]))
     return fixes
 
 
-def _setting(site: FixContext, finders: dict[str, Finder]) -> Iterator[Fix]:
-    for name, finder in finders.items():
-        for path, value in finder(site):
-            yield Fix(name, [set_value(site.contract, path, value)])
+def _run(ctx: FixContext, fixes: dict[str, ValueFix]) -> Iterator[Fix]:
+    for name, find in fixes.items():
+        for path, value in find(ctx):
+            yield Fix(name, [set_value(ctx.contract, path, value)])
 
 
-class _Chosen:
-    """The fixes that are within tier 1's authority and keep out of each other's way."""
+class _Selection:
+    """Collects the fixes that tier 1 is allowed to make and that do not overlap."""
 
     def __init__(self, contract_type: ContractType) -> None:
         self._authority = authority_of(contract_type, Tier.DETERMINISTIC)
@@ -97,6 +119,7 @@ class _Chosen:
         self._above: set[str] = set()
 
     def take(self, fixes: Iterable[Fix]) -> bool:
+        """Add each fix that is allowed and conflicts with none so far. Return True if any was."""
         before = len(self.fixes)
         for fix in fixes:
             paths = fix.paths

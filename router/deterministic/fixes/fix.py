@@ -1,4 +1,4 @@
-"""What every fix works with: the values that it may act on, and the form of its result."""
+"""What every fix works with: the contract and its issues, and the form of a fix's result."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +15,11 @@ from ...validator.ranges import NUMBER_RANGE
 
 
 class Fix:
-    """Its operations are made together or not at all, and only once the fix `after` is made."""
+    """Patch operations that are applied all together or not at all.
+
+    `by` is the name of the fix. If `after` is given, this fix is valid only once that one is
+    applied.
+    """
 
     def __init__(self, by: str, patch: list[Operation], after: "Fix | None" = None) -> None:
         self.by, self.patch, self.after = by, patch, after
@@ -24,7 +28,7 @@ class Fix:
 
 
 class CannotFix(Exception):
-    """The user's own function or context is at fault, so the contract fails closed."""
+    """The user's own function or context is faulty, so the contract must fail closed."""
 
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
@@ -32,7 +36,7 @@ class CannotFix(Exception):
 
 
 def as_repairs(fixes: Iterable[Fix]) -> tuple[Repair, ...]:
-    """One repair for each name, and a further one only where a fix must wait for another."""
+    """Group the fixes into one repair for each name. A fix that depends on another comes later."""
     patches: dict[tuple[int, str], list[Operation]] = {}
     for fix in sorted(fixes, key=attrgetter("depth")):
         patches.setdefault((fix.depth, fix.by), []).extend(fix.patch)
@@ -40,23 +44,27 @@ def as_repairs(fixes: Iterable[Fix]) -> tuple[Repair, ...]:
 
 
 class FixContext:
-    """A contract with the issues that code may take on. The others need a model or a person."""
+    """A contract, with those of its issues that code may fix.
+
+    `targets` are the paths of those issues. Any other issue needs a model or a person.
+    """
 
     def __init__(self, contract_type: ContractType, case: Case) -> None:
         self.contract_type, self.case, self.contract = contract_type, case, case.contract
-        # No fix may hand on a number out of range, since a converter would get it as infinity.
+        # Also leave alone any number that is out of range: a converter would get it as infinity.
         held = {i.target for i in case.issues if i.kind != "local" or i.code == NUMBER_RANGE}
         self.issues = [issue for issue in case.issues if issue.target not in held]
         self.targets = {issue.target: None for issue in self.issues}
 
     def is_failing(self, path: str) -> bool:
-        """Whether an issue points at `path` or at something that holds it."""
+        """Whether there is an issue at `path` or at one of its parents."""
         return not self.targets.keys().isdisjoint(lineage(path))
 
     def wrong_values(self, patterns: Collection[str]) -> Iterator[tuple[str, Json]]:
-        """The scalars that the patterns cover and that are themselves wrong.
+        """Yield the path and value of each invalid scalar that one of the patterns covers.
 
-        An issue on a whole object, as a union gives, does not make its sound members wrong.
+        A union reports its issue on a whole object, so we check each scalar inside against the
+        schema.
         """
         accepts = self.contract_type.outline.accepts
         for target in self.targets if patterns else ():
@@ -73,14 +81,14 @@ class FixContext:
 
 @dataclass(slots=True)
 class Candidate:
-    """A value that `lossless` looks at.
+    """A value that the `lossless` search is looking at, with its schema in `place`.
 
-    `after` is the last fix that it took to get this value here, and `made` names those of them
-    that were made at this very path. `key` is its own in its object, and None in a list.
-    `in_map` says that the writer chose that key, and the schema does not name it.
+    `key` is the value's key in its object, or None in a list. `in_map` is true if the schema does
+    not name that key, so the writer chose it. `after` is the last fix that was needed to arrive at
+    this value, and `made` names the fixes that were already made at this same path.
     """
 
-    site: FixContext
+    ctx: FixContext
     value: Json
     place: SchemaNode
     path: str = ""
@@ -91,20 +99,24 @@ class Candidate:
 
     @property
     def is_rejected(self) -> bool:
-        """An issue on a scalar settles it, since a pydantic model can refuse more than it shows."""
+        """Whether the value is invalid.
+
+        An issue on a scalar is enough, because a pydantic model can refuse more than its schema
+        shows.
+        """
         untouched = self.after is None and not isinstance(self.value, (dict, list))
-        return (untouched and self.path in self.site.targets) or not self.place.accepts(self.value)
+        return (untouched and self.path in self.ctx.targets) or not self.place.accepts(self.value)
 
     def member(self, key: str | int, container: Json, after: Fix | None) -> "Candidate":
         place, name = self.place.member(str(key), container), key if isinstance(key, str) else None
         path, in_map = child(self.path, key), name is not None and self.place.is_entry(name)
-        return Candidate(self.site, container[key], place, path, name, after, in_map=in_map)
+        return Candidate(self.ctx, container[key], place, path, name, after, in_map=in_map)
 
     def changed(self, value: Json, fix: Fix) -> "Candidate":
         made = (*self.made, fix.by)
-        return Candidate(self.site, value, self.place, self.path, self.key, fix, made, self.in_map)
+        return Candidate(self.ctx, value, self.place, self.path, self.key, fix, made, self.in_map)
 
     def hides_known_key(self, key: str, holder: dict[str, Json]) -> bool:
-        """Whether an unknown key of the object here may be a known one in disguise."""
-        known = self.site.contract_type.key_check.known(self.place.forms, holder)
+        """Whether an unknown key of this object may be a known key that is misspelled or nested."""
+        known = self.ctx.contract_type.key_check.known(self.place.forms, holder)
         return known.hidden_by(key, holder) is not None

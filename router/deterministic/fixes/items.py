@@ -1,9 +1,7 @@
-"""Fixes to whole items: restored from a source in the context or, as a last resort, dropped."""
+"""The fixes for whole items: `restore` copies them from a source, and `drop` removes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from ....schemas.contract_type import ContractType
-from ....schemas.issue import Issue
 from ....schemas.json.pointer import (
     child,
     get,
@@ -15,24 +13,23 @@ from ....schemas.json.pointer import (
     split,
     within,
 )
-from ....schemas.json.values import MISSING, Context, Json, same
+from ....schemas.json.values import MISSING, Json, same
 from ....schemas.patch import Operation, Tier
 from ....schemas.references import Collection, References
 from ....schemas.text.spelling import bare, nearest
 from ...applier.grants import authority_of
 from ...applier.rfc6902 import set_value
 from .fix import Candidate, Fix, FixContext
-from .lossless.keys import routes
+from .lossless import routes
 
 _MISSPELLED = 0.85  # `due_dat` for `due_date`, but not `max_results` for `min_results`
 
 
-def restored(
-    contract_type: ContractType, contract: Json, issues: Sequence[Issue], context: Context
-) -> Iterator[Fix]:
-    """The source's own records for missing items, and its values for failing ones."""
-    for pattern, where in contract_type.policy.restore.items():
-        authority = authority_of(contract_type, Tier.DETERMINISTIC)
+def restored(ctx: FixContext) -> Iterator[Fix]:
+    """Copy missing items, and the right values for wrong ones, from a source in the context."""
+    contract, context = ctx.contract, ctx.case.input.context
+    authority = authority_of(ctx.contract_type, Tier.DETERMINISTIC)
+    for pattern, where in ctx.contract_type.policy.restore.items():
         collection, source = Collection.of(pattern), get(dict(context), where)
         if not isinstance(source, dict if collection.field is None else list):
             continue
@@ -40,8 +37,8 @@ def restored(
         records = {name: held[place] for name, place in places if place is not None}
         patch: list[Operation] = []
         for path, value in (
-            *_values(collection, records, contract, issues),
-            *_missing(contract_type, collection, records, contract, issues),
+            *_corrected_values(ctx, collection, records),
+            *_missing_items(ctx, collection, records),
         ):
             taken = any(related(path, operation["path"]) for operation in patch)
             if not taken and authority.denial(path) is None:
@@ -50,33 +47,34 @@ def restored(
             yield Fix(f"restore:{where}", patch)
 
 
-def _values(
-    collection: Collection, records: dict[Json, Json], contract: Json, issues: Sequence[Issue]
+def _corrected_values(
+    ctx: FixContext, collection: Collection, records: dict[Json, Json]
 ) -> Iterator[tuple[str, Json]]:
+    """Yield the source's value for each wrong value. `records` are the source's items by name."""
+    contract, issues = ctx.contract, ctx.case.issues
     depth = len(split(collection.path))
     places = collection.places(get(contract, collection.path)).items()
     name_at = {str(place): name for name, place in places if place is not None}
     for issue in issues:
         for path in (issue.target, *issue.suspects) if issue.kind != "semantic" else ():
             keys = split(path)[depth:]
-            # A whole item is never written over: it may hold more than the source's record does.
+            # Never overwrite a whole item, because it may hold more than the source's record does.
             if within(path, collection.path) and len(keys) > 1 and keys[0] in name_at:
                 value = get(records.get(name_at[keys[0]]), join(keys[1:]))
                 if value is not MISSING and not same(value, get(contract, path)):
                     yield path, value
 
 
-def _missing(
-    contract_type: ContractType,
-    collection: Collection,
-    records: dict[Json, Json],
-    contract: Json,
-    issues: Sequence[Issue],
+def _missing_items(
+    ctx: FixContext, collection: Collection, records: dict[Json, Json]
 ) -> Iterator[tuple[str, Json]]:
+    """Yield the source's record for each item that the contract refers to but lacks."""
+    contract_type, contract, issues = ctx.contract_type, ctx.contract, ctx.case.issues
     items = get(contract, collection.path)
     if not isinstance(items, dict if collection.field is None else list):
         return
-    # References are checked only once the schema fits, and a fix that cures no issue ends tier 1.
+    # Wait until an issue asks for the item, because tier 1 stops after a fix that cures nothing.
+    # Dangling references are reported only once the contract fits its schema.
     if not any(i.code == "dangling_reference" or i.target == collection.path for i in issues):
         return
     present = collection.places(items)
@@ -87,9 +85,11 @@ def _missing(
         yield child(collection.path, name if collection.field is None else index), records[name]
 
 
-def dropped(site: FixContext) -> list[Fix]:
-    """The removal of each item that has an issue listed in `repair.drop`, if nothing needs it."""
-    contract_type, contract, issues = site.contract_type, site.contract, site.case.issues
+def dropped(ctx: FixContext) -> list[Fix]:
+    """Remove each item that has an issue listed under `repair.drop`, unless something
+    refers to it.
+    """
+    contract_type, contract, issues = ctx.contract_type, ctx.contract, ctx.case.issues
     paths = {
         issue.path
         for issue in issues
@@ -105,25 +105,28 @@ def dropped(site: FixContext) -> list[Fix]:
         for path in paths - needed
         if get(contract, path) is not MISSING
         and authority.denial(path) is None
-        and not _may_be_known(site, path)
+        and not _may_be_known(ctx, path)
     ]
-    # Last first, so that no removal shifts the next.
+    # Remove the last item first, so that no removal changes the index of another.
     free.sort(key=lambda path: [(len(key), key) for key in split(path)], reverse=True)
     patch = [{"op": "remove", "path": path} for path in free]
     return [Fix("drop", patch)] if patch else []
 
 
-def _may_be_known(site: FixContext, path: str) -> bool:
-    """Whether an unknown key may be a known one in disguise, or has no known one beside it."""
-    holder, key = get(site.contract, parent(path)), split(path)[-1]
-    place = site.contract_type.outline.place(parent(path), site.contract)
+def _may_be_known(ctx: FixContext, path: str) -> bool:
+    """Whether an unknown key may be a known key in disguise, so that dropping it would lose data.
+
+    We also assume so if the object has no known key at all.
+    """
+    holder, key = get(ctx.contract, parent(path)), split(path)[-1]
+    place = ctx.contract_type.outline.place(parent(path), ctx.contract)
     if not isinstance(holder, dict) or key in place.names or holder[key] is None:
         return False
     if place.names and holder.keys().isdisjoint(place.names) and not place.describes(key, holder):
         return True
-    spot = Candidate(site, holder, place, parent(path))
-    aliased = (get(holder, join(route)) for _, route in routes(spot, key))
-    if spot.hides_known_key(key, holder) or any(not same(holder[key], v) for v in aliased):
+    candidate = Candidate(ctx, holder, place, parent(path))
+    aliased = (get(holder, join(route)) for _, route in routes(candidate, key))
+    if candidate.hides_known_key(key, holder) or any(not same(holder[key], v) for v in aliased):
         return True
     absent = [bare(name) for name in place.names if name not in holder]
     return nearest(bare(key), absent, cutoff=_MISSPELLED) is not None
