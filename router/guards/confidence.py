@@ -69,7 +69,7 @@ def _paths_by_name(change: Change) -> dict[str, str]:
 
 def _complete_texts(change: Change) -> set[str]:
     """Return the strings in the answer that had no way to continue: dates, and most options."""
-    keys = (prompt.fates(target) for target in change.ctx.targets if target.unknown)
+    keys = (prompt.key_options(target) for target in change.ctx.targets if target.unknown)
     listed = [(key, options) for options in keys for key in options]
     for _, path, value in change.leaves():
         if isinstance(value, str):

@@ -29,7 +29,7 @@ from ..model_repair.dialogue import ANY_OBJECT, Talk, read_reply
 from ..model_repair.micro_patch.form import options, reply_schema, sketch
 from ..model_repair.micro_patch.narrowing import entries
 from ..model_repair.micro_patch.passages import as_text, excerpt
-from ..model_repair.micro_patch.prompt import SYSTEM, fates, reply_key
+from ..model_repair.micro_patch.prompt import SYSTEM, key_options, reply_key
 from ..model_repair.size import cut, size_of
 from .change import key_of
 
@@ -327,19 +327,19 @@ class _Labels:
 def _shape(target: Target) -> str:
     """Describe the expected value. Options are reversed, so that two guesses tend to differ."""
     if target.unknown:
-        return options(_fates(target))
+        return options(_reversed_key_options(target))
     if target.choices:
         return options(list(target.choices), reverse=True)
     return sketch(target.schema, reverse=True).replace("true | false", "false | true")
 
 
-def _fates(target: Target) -> list[Json]:
-    return fates(target)[::-1]
+def _reversed_key_options(target: Target) -> list[Json]:
+    return key_options(target)[::-1]
 
 
 def _reply_schema(target: Target) -> Schema:
     if target.unknown:
-        return reply_schema({"enum": _fates(target)}, listed=True)
+        return reply_schema({"enum": _reversed_key_options(target)}, listed=True)
     return reply_schema(_unbounded(target.schema), listed=False)
 
 

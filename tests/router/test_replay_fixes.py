@@ -6,7 +6,7 @@ import pytest
 
 from micropatch import Gate, Outcome
 from micropatch.router.deterministic import fixes
-from micropatch.router.deterministic.fixes.lossless.search import RANKS
+from micropatch.router.deterministic.fixes.rewrites import RANKS
 from micropatch.router.replay import replay
 from micropatch.streams.loader import make_type
 from support.lossless import TEXT, WHOLE, closed, listed
@@ -37,7 +37,7 @@ def test_it_verifies_once_there_are_more_fixes(monkeypatch, later):
     sent = {"tags": "x-y", "n": "a dozen"}
     record = receipt(sent)
     monkeypatch.setitem(RANKS[-1], "later", later)
-    monkeypatch.setattr(fixes.find_fixes, "__defaults__", (fixes.NAMES | {"later"},))
+    monkeypatch.setattr(fixes.find_fixes, "__defaults__", (fixes.lossless.NAMES | {"later"},))
     assert Gate(TYPE, patch_model=answering({"n": 12})).repair(json.dumps(sent)).repairs != (
         Outcome.from_json(json.dumps(record)).repairs
     )

@@ -28,11 +28,8 @@ from ...applier.apply import recompute
 from ...applier.grants import authority_of
 from ...applier.rfc6902 import set_value
 from ...validator.choices import with_options
-from . import values
-from .defaults import defaults
+from . import defaults, items, lossless, values
 from .fix import Fix, FixContext
-from .items import dropped, restored
-from .lossless import NAMES, lossless
 
 ValueFix = Callable[[FixContext], Iterable[tuple[str, Json]]]
 
@@ -41,23 +38,25 @@ LOOKUPS: dict[str, ValueFix] = {"resolver": values.identities, "alias": values.a
 VALUE_FIXES: dict[str, ValueFix] = {
     "enum_case": values.enum_case,
     "cast": values.casts,
-    "default": defaults,
+    "default": defaults.fill_defaults,
     "forced": values.forced,
 }
 
-FIXES = frozenset({*LOOKUPS, *VALUE_FIXES, *NAMES, "drop", "time_window"})
+FIXES = frozenset({*LOOKUPS, *VALUE_FIXES, *lossless.NAMES, "drop", "time_window"})
 FIXES_WITH_A_SOURCE = ("convert:", "derived:", "restore:")
 """The names of these fixes continue with the function or the source that gave the value."""
 
 
-def find_fixes(contract_type: ContractType, case: Case, only: Container[str] = NAMES) -> list[Fix]:
+def find_fixes(
+    contract_type: ContractType, case: Case, only: Container[str] = lossless.NAMES
+) -> list[Fix]:
     """Return the fixes for the case's current issues. Applying them may make more fixes possible.
 
     `only` limits which of the `lossless` fixes may be used. Raises CannotFix.
     """
     contract_type = with_options(contract_type, case)
     ctx, policy = FixContext(contract_type, case), contract_type.policy
-    if policy.restore and (fix := next(restored(ctx), None)):
+    if policy.restore and (fix := next(items.restored(ctx), None)):
         return [fix]  # the source's own values are better than anything that we could infer
     chosen = _Selection(contract_type)
     if policy.resolvers or policy.aliases:
@@ -67,7 +66,7 @@ def find_fixes(contract_type: ContractType, case: Case, only: Container[str] = N
     # Defaults wait until `lossless` finds nothing more, because a value that seems to be missing
     # may turn up under a misspelled key. `enum_case` and `cast` get their turn then too, which
     # settles the values for which `lossless` found several readings.
-    if not chosen.take(_shortcut(ctx, only) or lossless(ctx, only)):
+    if not chosen.take(_shortcut(ctx, only) or lossless.search(ctx, only)):
         chosen.take(_run(ctx, VALUE_FIXES))
     if chosen.fixes:
         return list(chosen.fixes)  # the applier recomputes derived values after them
@@ -76,7 +75,7 @@ def find_fixes(contract_type: ContractType, case: Case, only: Container[str] = N
         derived.append(Fix(repair.by, repair.patch, derived[-1] if derived else None))
     if any(ctx.is_failing(path) for fix in derived for path in fix.paths):
         return derived
-    return dropped(ctx)
+    return items.dropped(ctx)
 
 
 def _shortcut(ctx: FixContext, only: Container[str]) -> list[Fix]:

@@ -54,7 +54,7 @@ _ANY_ZONE = re.compile(
 _EVERYDAY = {*WORDS["ordinary_words"]["in_prose"], *WORDS["ordinary_words"]["anywhere"]}
 
 
-def defaults(ctx: FixContext) -> Iterator[tuple[str, Json]]:
+def fill_defaults(ctx: FixContext) -> Iterator[tuple[str, Json]]:
     """Fill in missing keys. A null or a wrong value is left alone, because the model
     did give it.
     """

@@ -41,7 +41,7 @@ Route = tuple[str, ...]
 """The keys under which a value belongs, such as ("address", "city"). Empty if there are none."""
 
 
-def lossless(ctx: FixContext, only: Container[str]) -> list[Fix]:
+def search(ctx: FixContext, only: Container[str]) -> list[Fix]:
     """Return the changes of form that the type allows. `only` names the fixes that may be used."""
     policy = ctx.contract_type.policy
     if ctx.case.shaped or not (ctx.targets and (policy.lossless or policy.key_aliases)):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 
-from ...router.deterministic.fixes.lossless.search import NAMES
+from ...router.deterministic.fixes.lossless import NAMES
 from ...router.deterministic.propose import EMPTY_ARGUMENTS
 from ...router.receipts.history import documents
 from ...schemas.contract_type import ContractType
