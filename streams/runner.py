@@ -145,9 +145,7 @@ async def finish(
 def finish_blocking(
     flow: Flow, state: Outcome | Ask, sinks: Sequence[EventSink], store: RoundStore | None = None
 ) -> Outcome:
-    """The blocking form of `finish`. It works even if the calling thread is running an
-    event loop.
-    """
+    """The blocking form of `finish`. It works even inside a running event loop."""
     while isinstance(state, Ask):
         reply = in_background(call(state.model, state.request, parent_in(flow))).result()
         state = advance(flow, state.resume(reply), sinks, store)

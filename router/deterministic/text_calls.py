@@ -301,9 +301,7 @@ def _members(pairs: list[tuple[Json, ast.expr]], lines: list[bytes]) -> dict[str
 
 
 def _literal(node: ast.expr | None, lines: list[bytes]) -> Json:
-    """Convert a Python literal to JSON, keeping a number's digits. Raises ValueError for other
-    code.
-    """
+    """Convert a Python literal to JSON, keeping a number's digits, or raise ValueError."""
     match node:
         case ast.Constant(str() | bool() | None):
             return node.value

@@ -133,9 +133,7 @@ def _version(message: Any) -> VersionSpec | None:
 
 
 async def _tool(server: FastMCP[Any], name: str, version: VersionSpec | None) -> Tool | None:
-    """Look up a tool as the server would: by name and version, or by the hashed name of an app's
-    tool.
-    """
+    """Look up a tool as the server would: by name and version, or by an app's hashed name."""
     tool = await server.get_tool(name, version)
     if tool is None and (hashed := parse_hashed_backend_name(name)):
         return await server.get_tool_by_hash(*hashed, version=version)

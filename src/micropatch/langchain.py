@@ -86,9 +86,8 @@ class ToolGate(Adapter, AgentMiddleware[Any, Any]):
         with turn.listening():
             response = await handler(turn.track(_for_the_model(request)))
         for call in turn.calls(response):
-            turn.record(
-                call, await self._gate.arepair(call, turn.offered, turn.user_request, request)
-            )
+            outcome = await self._gate.arepair(call, turn.offered, turn.user_request, request)
+            turn.record(call, outcome)
         return turn.gated_response(response)
 
 
@@ -110,7 +109,7 @@ class _Turn(BaseCallbackHandler):
         self._parsed: list[Any] = []  # the calls to gate, as LangChain parsed them
         self._results: dict[int, list[Any]] = {}  # the repaired calls, by position in `_parsed`
         self._repeats = RepeatFinder()
-        self._original_arguments: dict[str | None, Any] = {}
+        self._originals: dict[str | None, Any] = {}  # the model's own arguments, by call id
         self._calls: list[Any] = []
         self._invalid: list[Any] = []
         self._refusals: list[ToolMessage] = []
@@ -183,7 +182,7 @@ class _Turn(BaseCallbackHandler):
         # LangChain would run the agent's own `search` for a call to `billing.search`. Adding the
         # namespace makes the gate refuse it as an unknown tool.
         notes = [*_blocks(reply), *reply.additional_kwargs.get(_TEXTS, ())]
-        spaces = {field(each, "call_id", "id"): ns for each in notes if (ns := _namespace(each))}
+        namespaces = {field(n, "call_id", "id"): _namespace(n) for n in notes if _namespace(n)}
         # LangChain lists valid and invalid calls separately, so we must infer which came last. A
         # call that was cut off is either invalid or has no arguments yet.
         ends = reply.invalid_tool_calls[-1:]
@@ -194,7 +193,7 @@ class _Turn(BaseCallbackHandler):
             raw = (found and found[1]) or call["args"] or {}
             reason = finish_reason_for_part(ended, last=any(call is each for each in lasts))
             reason = "fallback" if call["id"] in withdrawn else reason
-            name = qualified_name(spaces.get(call["id"]), call["name"] or "")
+            name = qualified_name(namespaces.get(call["id"]), call["name"] or "")
             yield ToolCall(call["id"], name, raw, reason, position=position)
 
     def record(self, call: ToolCall, outcome: Outcome) -> None:
@@ -215,7 +214,7 @@ class _Turn(BaseCallbackHandler):
         self._calls.append({"name": name, "args": args, "id": call.id, "type": "tool_call"})
         shown = own if outcome.private else args  # a repair may have added a private value
         if shown != args:
-            self._original_arguments[call.id] = shown
+            self._originals[call.id] = shown
         self._results.setdefault(call.position, []).append(self._calls[-1] | {"args": shown})
         if not outcome.accepted:
             self._refusals.append(
@@ -223,17 +222,13 @@ class _Turn(BaseCallbackHandler):
             )
 
     def gated_response(self, response: ModelResponse) -> ModelResponse:
-        """Return the response with the repaired calls, followed by the answers to the
-        refused ones.
-        """
+        """Return the response with repaired calls, and an error message for each refused one."""
         reply = _reply(response)
         notes = {key: value for key, value in reply.additional_kwargs.items() if key != _TEXTS}
         changes = {"tool_calls": self._calls, "invalid_tool_calls": self._invalid}
         new = reply.model_copy(update=changes | {"additional_kwargs": notes})
-        if self._original_arguments:
-            new.response_metadata = reply.response_metadata | {
-                ORIGINAL_ARGUMENTS: self._original_arguments
-            }
+        if self._originals:
+            new.response_metadata = reply.response_metadata | {ORIGINAL_ARGUMENTS: self._originals}
         if self._results and not self._parsed:  # the calls were written as text, so drop that text
             new.content = [block for block in _blocks(reply) if _kind(block) != "text"] or ""
         elif _blocks(reply):
@@ -263,9 +258,7 @@ class _Turn(BaseCallbackHandler):
                 block = {"type": block["type"]}  # only the first call may keep the item's id
 
     def _call_texts(self, reply: AIMessage) -> Iterator[tuple[Any, str | None]]:
-        """Yield pairs of a call as LangChain parses it and its original text, where we have that
-        text.
-        """
+        """Yield (parsed call, original text) for each call whose text we could recover."""
         streams = reversed(self._chunks.values())
         pieces: list[Any] = [p for one, *rest in streams for p in (one + rest).tool_call_chunks]
         pieces += reply.additional_kwargs.get(_TEXTS, ())
@@ -280,9 +273,7 @@ def _tools(request: ModelRequest) -> dict[str, Any]:
 
 
 def _keeping_text(model: BaseChatModel) -> BaseChatModel:
-    """Return a copy of an OpenAI-style model that keeps each call's text. Other models are
-    unchanged.
-    """
+    """For an OpenAI-style model, return a copy that keeps the text of each tool call."""
     if not hasattr(type(model), "_create_chat_result") or isinstance(model, _KeepsText):
         return model
     copy = model.model_copy()
@@ -318,9 +309,7 @@ class _KeepsText:
         return self._with_texts(await model._agenerate(messages, stop, run_manager, **named))
 
     def _unconverted(self: Any) -> Any:
-        """Turn off the `v0` conversion, which drops the text. `_with_texts` applies it
-        afterwards.
-        """
+        """Turn off the `v0` conversion, which drops the text. `_with_texts` converts later."""
         is_v0 = self.output_version == "v0"
         return self.model_copy(update={"output_version": None}) if is_v0 else self
 
@@ -340,9 +329,7 @@ def _keep_texts(message: AIMessage, calls: Iterable[Any]) -> None:
 
 
 def _texts(calls: Iterable[Any]) -> list[dict[str, Any]]:
-    """Convert a provider's calls to LangChain's chunk format, skipping any without
-    argument text.
-    """
+    """Convert a provider's calls whose arguments are text to LangChain's chunk format."""
     return [
         {"id": field(call, "call_id", "id"), "name": field(body, "name"), "args": text}
         | {"namespace": _namespace(call)}
@@ -367,9 +354,8 @@ def _kind(block: Any) -> Any:
 def _before_fallback(reply: AIMessage) -> set[str]:
     """Return the ids of the blocks that a model wrote before it refused and another took over."""
     blocks = _blocks(reply)
-    return {
-        id for block in blocks[: last_fallback(map(_kind, blocks))] if (id := field(block, "id"))
-    }
+    withdrawn = blocks[: last_fallback(map(_kind, blocks))]
+    return {id for block in withdrawn if (id := field(block, "id"))}
 
 
 def _block_for(block: dict[str, Any], call: dict[str, Any]) -> dict[str, Any]:
@@ -410,9 +396,8 @@ def _for_the_model(request: ModelRequest) -> ModelRequest:
             continue
         else:
             answered.add(message.tool_call_id)
-        if isinstance(message, AIMessage) and (
-            own := message.response_metadata.get(ORIGINAL_ARGUMENTS)
-        ):
+        own = message.response_metadata.get(ORIGINAL_ARGUMENTS)
+        if own and isinstance(message, AIMessage):
             calls = [{**c, "args": own.get(c["id"], c["args"])} for c in message.tool_calls]
             message = message.model_copy(update={"tool_calls": calls})
         messages.append(message)

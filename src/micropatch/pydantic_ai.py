@@ -147,9 +147,7 @@ class ToolGate(Adapter, AbstractCapability[Any]):
     async def _name_to_keep(
         self, ctx: RunContext[Any], call: ToolCall, offered: dict[str, ToolSchema]
     ) -> str:
-        """Return the name that a call should have in the reply, and record a call to an unknown
-        tool.
-        """
+        """Return the name to put in the reply. A call to an unknown tool is recorded here."""
         if call.name in offered or not self._gate.mends_calls:
             return call.name
         if name := self._gate.tool_for(call.name, offered):
@@ -173,9 +171,7 @@ class ToolGate(Adapter, AbstractCapability[Any]):
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> None:
-        """Do nothing. Unless this hook is defined, `run_stream` returns deferred calls
-        unvalidated.
-        """
+        """Defining this hook makes `run_stream` validate deferred calls before returning them."""
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
         """Wrap the stream that a model request opens, because no hook sees a stream's output."""
@@ -248,9 +244,7 @@ class ToolGate(Adapter, AbstractCapability[Any]):
     async def _gate_arguments(
         self, ctx: RunContext[Any], name: str, schema: Any, call: ToolCallPart | None, raw: _Raw
     ) -> _Raw:
-        """Return the repaired arguments or output, and write them to the history. Or raise
-        ModelRetry.
-        """
+        """Return the repaired arguments and write them to the history, or raise ModelRetry."""
         reply = self._reply(ctx)
         given, parts = ToolCall(None, name, raw, _finish_reason(reply) if reply else None), []
         if call is not None:
@@ -283,9 +277,7 @@ class ToolGate(Adapter, AbstractCapability[Any]):
         return repaired
 
     def _reply(self, ctx: RunContext[Any]) -> ModelResponse | None:
-        """Return the reply that is being processed. A streamed reply may not be in the
-        history yet.
-        """
+        """Return the current reply. A streamed reply may not be in the history yet."""
         stream = self._streams.get(ctx.run_id)
         last = ctx.messages[-1] if ctx.messages else None
         if stream is not None and not isinstance(last, ModelResponse):
@@ -327,9 +319,7 @@ def _as_written(reply: ModelResponse | None, part: ToolCallPart, name: str, raw:
 
 
 def _for_the_model(message: ModelMessage) -> ModelMessage:
-    """Put the model's own arguments back in any call to which a repair may have added private
-    values.
-    """
+    """Restore the model's own arguments where a repair may have added private values."""
 
     def restored(part: ModelResponsePart) -> ModelResponsePart:
         if not (

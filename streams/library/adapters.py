@@ -38,15 +38,13 @@ from ..loader.files import error_context, read_data
 from ..loader.tool_definitions import VERSION, read_definitions
 from ..loader.tool_set import ToolPolicy
 from .gate import Work, as_model, logging_errors, make_submission, split_options
-from .tools import Tools, storable_text
+from .tools import Tools, utf8_safe
 
 T = TypeVar("T")
 """The framework's own representation of a tool."""
 
 ORIGINAL_ARGUMENTS = "micropatch_arguments"
-"""The key under which an adapter keeps the model's own arguments if the repaired ones
-are private.
-"""
+"""The key under which an adapter saves the model's own arguments, to hide a private repair."""
 
 # Tools usually accept more than JSON Schema's formats allow, such as an email address with accents.
 # An adapter therefore checks each of these formats as the looser one that it maps to.
@@ -70,9 +68,7 @@ _PYDANTIC_TOOL = _ANY_TOOL | {
 class ToolSchema(NamedTuple):
     schema: Json
     by_pydantic: bool
-    """True if pydantic generated the schema, and will validate the arguments again
-    after the gate.
-    """
+    """True if pydantic generated the schema, and validates the arguments after the gate."""
 
     def widened(self) -> Json:
         """Return the schema with its string formats replaced by the looser ones."""
@@ -118,9 +114,8 @@ class AgentGate(Generic[T]):
         each = rest.pop("each", None)
         shared, options = split_options(rest)
         options["sinks"] = tuple(options.get("sinks", ()))
-        options |= {
-            name: as_model(each) for name, each in options.items() if name.endswith("_model")
-        }
+        # Open each model once, so that all the tools' gates share its connections.
+        options |= {key: as_model(options[key]) for key in options if key.endswith("_model")}
         self._schema_of, self.tool_set, self._options = schema_of, tool_set, options
         self._policy, self._no_tools = ToolPolicy(shared, each), Tools({}, **options)
         self._schema_file = None
@@ -133,9 +128,7 @@ class AgentGate(Generic[T]):
         self.mends_calls = tool_set._mends_calls if tool_set else self._policy.mends_calls
 
     def check(self, offered: Mapping[str, T]) -> None:
-        """Check the policy against all the offered tools. After it passes once, this
-        does nothing.
-        """
+        """Check the policy against all the offered tools, unless it has passed before."""
         if self.checked or not (offered or self._policy.each):
             return
         schemas = {name: self._schema_of(tool).widened() for name, tool in offered.items()}
@@ -149,9 +142,7 @@ class AgentGate(Generic[T]):
     def calls_in(
         self, calls: list[ToolCall], text: str, ended: str | None, offered: Mapping[str, T]
     ) -> list[ToolCall]:
-        """Return the calls to gate, each with a unique id. `text` is read only if there are no
-        calls.
-        """
+        """Return the calls to gate, with unique ids. If there are none, look for some in `text`."""
         calls = without_repeats(calls, offered)
         if not (self.mends_calls and offered):
             return with_unique_ids(calls)
@@ -160,9 +151,7 @@ class AgentGate(Generic[T]):
         return unpack_parallel(calls, offered)
 
     def tool_for(self, written: str, offered: Mapping[str, T]) -> str | None:
-        """Return the offered tool that a written name means, if the policy allows any correction
-        needed.
-        """
+        """Return the offered tool that a name means, correcting the name if the policy allows."""
         if (name := tool_named(written, offered)) is None:
             return None
         if self.tool_set is None and name == written:
@@ -170,16 +159,14 @@ class AgentGate(Generic[T]):
         with suppress(ContractTypeError):
             gate = self._gate_for(name, offered)
             # The user's tool set may have other tools, and might match the name to one of those.
-            if (used := gate._flow.type_of(storable_text(written))) and used.name == storable_text(
-                name
-            ):
+            if (used := gate._flow.type_of(utf8_safe(written))) and used.name == utf8_safe(name):
                 return name
         return None
 
     def _outline(self, name: str, offered: Mapping[str, T]) -> Outline:
         with suppress(ContractTypeError, KeyError):  # the tool's calls will be refused anyway
             gate = self._gate_for(name, offered)
-            return gate._contract_types()[storable_text(name)].outline
+            return gate._contract_types()[utf8_safe(name)].outline
         return Outline({})
 
     def repair(
@@ -196,9 +183,7 @@ class AgentGate(Generic[T]):
     async def arepair(
         self, call: ToolCall, offered: Mapping[str, T], request: str, run: object
     ) -> Outcome:
-        """Like `repair`, but async. A tool's first gate is built on a thread, since that can be
-        slow.
-        """
+        """Like `repair`, but async. The slow first build of a tool's gate runs on a thread."""
         if not self.tool_set and call.name in offered and call.name not in self._prepared:
             with suppress(Exception):  # `_submit` will hit the same error and report it
                 await asyncio.to_thread(self._gate_for, call.name, offered)
@@ -207,10 +192,8 @@ class AgentGate(Generic[T]):
         return await gate._averdict(work)
 
     async def refuse_unchecked(self, call: ToolCall, why: str) -> None:
-        """Record the refusal of a call whose schema is unavailable. All its values count as
-        private.
-        """
-        issue = _not_checked(storable_text(call.name), why)
+        """Record the refusal of a call whose schema is unavailable, hiding all its values."""
+        issue = _not_checked(utf8_safe(call.name), why)
         gate, work = self._refusal(call, {}, Reason.INTERNAL_ERROR, issue, private=True)
         await gate._averdict(work)
 
@@ -222,26 +205,22 @@ class AgentGate(Generic[T]):
                 "an adapter finds its tools when the agent runs; give it `keep=FILE` and run the "
                 "agent once, which saves their schemas beside that file"
             )
-        return {
-            name: self._policy.type(name, each) for name, each in self._schema_file.read().items()
-        }
+        schemas = self._schema_file.read()
+        return {name: self._policy.type(name, schema) for name, schema in schemas.items()}
 
     def _submit(
         self, call: ToolCall, offered: Mapping[str, T], request: str, run: object
     ) -> tuple[Tools, Work]:
-        name, context = (
-            storable_text(call.name),
-            {"request": storable_text(request)} if request else {},
-        )
+        name = utf8_safe(call.name)
+        context = {"request": utf8_safe(request)} if request else {}
         try:
             own = self._context(run) if callable(self._context) else self._context
             context |= as_json(own or {})
             if (tool := self.tool_for(call.name, offered)) is not None:
                 gate = self._gate_for(tool, offered)
                 return gate, gate._submit_call(call, context)
-            known = [
-                n for n in offered if not self.tool_set or n in self.tool_set._contract_types()
-            ]
+            defined = self.tool_set._contract_types() if self.tool_set else offered
+            known = [each for each in offered if each in defined]
             reason, issue = Reason.UNKNOWN_TYPE, unknown_type(name, known)
         except Exception as error:  # an unreadable schema, or an error in the user's `context`
             why = str(error) if isinstance(error, ContractTypeError) else describe_error(error)
@@ -251,14 +230,12 @@ class AgentGate(Generic[T]):
     def _refusal(
         self, call: ToolCall, context: Json, reason: Reason, issue: Issue, *, private: bool
     ) -> tuple[Tools, Work]:
-        name = storable_text(call.name)
+        name = utf8_safe(call.name)
         submission, _ = make_submission(name, call.arguments, context, call.finish_reason, call.id)
         return self.tool_set or self._no_tools, refuse(submission, reason, issue, private=private)
 
     def _may_be_private(self, offered: Mapping[str, T]) -> bool:
-        """Whether any tool has private values. A call to an unknown tool might contain
-        such values.
-        """
+        """Whether any tool has private values, which a call to an unknown tool could contain."""
         try:
             gates = [self.tool_set] if self.tool_set else []
             gates = gates or [self._gate_for(name, offered) for name in offered]
@@ -271,12 +248,10 @@ class AgentGate(Generic[T]):
         if self.tool_set is not None:
             return self.tool_set
         schema, by_pydantic = self._schema_of(offered[name])
-        return self._cached_gate(storable_text(name), json.dumps(schema), by_pydantic)
+        return self._cached_gate(utf8_safe(name), json.dumps(schema), by_pydantic)
 
     def _new_gate(self, name: str, schema: str, by_pydantic: bool) -> Tools:
-        """Build the gate for one tool. The cache is keyed on the schema's text, so a change is
-        noticed.
-        """
+        """Build one tool's gate. The schema is passed as text so that it can be a cache key."""
         shape = ToolSchema(json.loads(schema), by_pydantic).widened()
         gate = Tools({name: self._policy.type(name, shape)}, **self._options)
         self._save({name: shape})
@@ -318,8 +293,7 @@ def _with_formats(node: Json, formats: Mapping[str, str]) -> Json:
 
 
 class _SchemaFile:
-    """The schemas that an adapter has seen, saved next to its outcomes so that `verify` can use
-    them.
+    """The schemas that an adapter has seen, saved next to its outcomes for `verify`.
 
     The file is an ordinary list of tools, so a tool set's `tools` key can also name it.
     """

@@ -27,6 +27,7 @@ from ...schemas.finish import is_cut_off
 from ...schemas.issue import Issue
 from ...schemas.json.values import (
     MISSING,
+    Context,
     Json,
     as_json,
     dumps,
@@ -57,7 +58,7 @@ Work: TypeAlias = Submission | Step
 
 # Size limits in bytes. Below them a step takes a few milliseconds at most, so `arepair` runs it
 # directly on the caller's event loop.
-_LARGE_SCHEMA, _MAX_VALIDATED_ON_LOOP, _MAX_REPAIRED_ON_LOOP = 32_000, 16_000, 4_000
+_LARGE_SCHEMA, _LARGE_TO_VALIDATE, _LARGE_TO_REPAIR = 32_000, 16_000, 4_000
 
 
 class BaseGate:
@@ -129,22 +130,13 @@ class BaseGate:
         return self._flow.types
 
     def _submit(
-        self,
-        name: str | None,
-        raw: Raw,
-        context: Mapping[str, Json] | None,
-        finish_reason: str | None,
-        id: str | None,
+        self, name: str | None, raw: Raw, context: Context | None, ended: str | None, id: str | None
     ) -> Work:
-        submission, fault = make_submission(name, raw, context, finish_reason, id)
-        if fault is None:
-            return submission
-        return self._flow.give_up(submission, Reason.BAD_INPUT, fault, 0.0)
+        submission, fault = make_submission(name, raw, context, ended, id)
+        return self._flow.give_up(submission, Reason.BAD_INPUT, fault, 0.0) if fault else submission
 
     def _verdict(self, work: Work, flow: Flow | None = None) -> Outcome:
-        """Take an input to its verdict. Pass `flow` if the trace of this repair has
-        already begun.
-        """
+        """Take an input to its verdict. Pass `flow` if this repair's trace has already begun."""
         flow, rounds = flow or traced(self._flow, work), _RoundRecorder(self._store)
         try:
             step = flow.admit(work) if isinstance(work, Submission) else work
@@ -157,24 +149,20 @@ class BaseGate:
         return self._deliver(state, rounds)
 
     async def _averdict(self, work: Work) -> Outcome:
-        """The async form of `_verdict`. Large inputs go to a thread; for small ones
-        that is slower.
-        """
+        """The async form of `_verdict`. Only large inputs are worth moving to a thread."""
         if isinstance(work, Step):
             return self._verdict(work)
         flow = traced(self._flow)
         large_schema = (work.type or self._only_name) in self._large_schemas
         size = len(work.raw or b"")
         try:
-            if large_schema or size > _MAX_VALIDATED_ON_LOOP:
+            if large_schema or size > _LARGE_TO_VALIDATE:
                 step = await asyncio.to_thread(flow.admit, work)
             else:
                 step = flow.admit(work)
             if isinstance(step.result, Outcome):
                 return self._verdict(step, flow)
-            in_thread = (
-                large_schema or size + len(dumps_checked(work.context)) > _MAX_REPAIRED_ON_LOOP
-            )
+            in_thread = large_schema or size + len(dumps_checked(work.context)) > _LARGE_TO_REPAIR
             # YAML always goes to a thread, because aliases can expand a few lines into megabytes.
             in_thread |= self._flow.types[step.result.type].policy.yaml
             rounds = _RoundRecorder(self._store)
@@ -185,9 +173,7 @@ class BaseGate:
         return self._deliver(outcome, rounds)
 
     def _deliver(self, outcome: Outcome, rounds: "_RoundRecorder") -> Outcome:
-        """Attach the type to an outcome, for `unwrap` and `feedback`, and pass the outcome to
-        `keep`.
-        """
+        """Give an outcome its type, for `unwrap` and `feedback`, and pass it to `keep`."""
         bound = self._bound.get(outcome.type or "")
         if bound and outcome.reason:
             bound = _BoundType(bound.contract_type, rounds.last_by_code)
@@ -200,10 +186,15 @@ class BaseGate:
 class Gate(BaseGate, Generic[Value]):
     """Validates and repairs contracts of one type. Safe to share between threads and tasks.
 
-    A model is `"openai:NAME"`, `"anthropic:NAME"` or any `Model`. Each sink is called with each
-    event, and `store` with each round of a repair. `keep` is a file to append each outcome to, or
-    a function that takes it. If one of them raises, that is logged and the repair goes on. `loop`
-    replaces parts of the critic loop. A bad contract never raises: it gives a failed outcome.
+    A bad contract never raises an exception: it gives a failed outcome. The options are:
+
+    - `patch_model`, `primary_model`, `second_model`: "openai:NAME", "anthropic:NAME" or a `Model`.
+    - `sinks`: functions that are called with each event.
+    - `store`: a function that is called with each round of a repair.
+    - `keep`: a file to append each outcome to, or a function that is called with it.
+    - `loop`: replaces parts of the critic loop.
+
+    If a sink, `store` or `keep` raises, the error is logged and the repair continues.
     """
 
     @staticmethod
@@ -236,12 +227,11 @@ class Gate(BaseGate, Generic[Value]):
         self,
         raw: Raw,
         *,
-        context: Mapping[str, Json] | None = None,
+        context: Context | None = None,
         finish_reason: str | None = None,
         id: str | None = None,
     ) -> Outcome[Value]:
-        """Validate a model's text, or the dict or list that an SDK parsed, and repair it if
-        allowed.
+        """Validate a model's text, or an SDK's dict or list, and repair it if allowed.
 
         `context` is JSON data that the rules and repairs may use.
         """
@@ -251,7 +241,7 @@ class Gate(BaseGate, Generic[Value]):
         self,
         raw: Raw,
         *,
-        context: Mapping[str, Json] | None = None,
+        context: Context | None = None,
         finish_reason: str | None = None,
         id: str | None = None,
     ) -> Outcome[Value]:
@@ -263,14 +253,14 @@ class Gate(BaseGate, Generic[Value]):
         raw: Raw,
         patch: Json,
         *,
-        context: Mapping[str, Json] | None = None,
+        context: Context | None = None,
         id: str | None = None,
         by: str = "patch",
     ) -> Outcome[Value]:
         """Apply your own RFC 6902 patch. It may change only what the policy lets tier 2 change."""
-        submission, fault = make_submission(None, raw, context, None, id)
-        if fault is not None:
-            return self._verdict(self._flow.give_up(submission, Reason.BAD_INPUT, fault, 0.0))
+        submission = self._submit(None, raw, context, None, id)
+        if not isinstance(submission, Submission):
+            return self._verdict(submission)
         patch, flow = as_json(patch), traced(self._flow)
         return self._verdict(flow.apply(self._type, submission, patch, by), flow)
 
@@ -299,7 +289,7 @@ def as_model(model: Model | str | None) -> Model | None:
 def make_submission(
     name: str | None,
     raw: Raw,
-    context: Mapping[str, Json] | None,
+    context: Context | None,
     finish_reason: str | None,
     id: str | None,
 ) -> tuple[Submission, Issue | None]:
@@ -323,7 +313,7 @@ def make_submission(
     return Submission(text, id, name, known, finish_reason, parsed=parsed), fault
 
 
-def _copy_context(context: Mapping[str, Json]) -> dict[str, Json]:
+def _copy_context(context: Context) -> dict[str, Json]:
     """Copy the context as JSON. Copying each value separately avoids serializing long strings."""
     if type(context) is dict and all(type(key) is str and key.isascii() for key in context):
         return {key: as_json(value) for key, value in context.items()}

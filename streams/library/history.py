@@ -108,9 +108,7 @@ def _for_request(message: dict[str, Any]) -> dict[str, Any]:
 def _with_calls(
     parts: list[Any], read: list[ToolCall], results: list[tuple[ToolCall, Outcome]]
 ) -> list[Any]:
-    """Replace each call's part with its result: one call, several unpacked ones, or none if
-    repeated.
-    """
+    """Replace each call's part with one call, several if unpacked, or none if a repeat."""
     replacements: dict[int, list[Any]] = {call.position: [] for call in read}
     written = {call.position: call.name for call in read}
     for call, outcome in results:
@@ -126,9 +124,7 @@ def _with_calls(
 def _rewritten(
     part: dict[str, Any], call: ToolCall, outcome: Outcome, written: str
 ) -> dict[str, Any]:
-    """Put the repaired id, name and arguments into a call's part. `written` is the
-    original name.
-    """
+    """Write the repaired id, name and arguments into a part. `written` is the original name."""
     if "params" not in part:  # leave MCP's id alone: it identifies the request, and may be a number
         part["call_id" if part.get("type") in _ITEMS else "id"] = outcome.id
     if part.get("type") in ("custom", "custom_tool_call"):  # these tools take free text, not JSON

@@ -109,9 +109,7 @@ def read_reply(message: Any, finish_reason: str | None = None) -> ProviderReply:
 
 
 def _worse_reason(one: str | None, other: str | None) -> str | None:
-    """Return the more serious finish reason: any other failure, then a token limit,
-    then success.
-    """
+    """Return the worse finish reason. A token limit is less bad than any other failure."""
     if not (one and other):
         return one or other
     return max(one, other, key=lambda each: (is_cut_off(each), not hit_token_limit(each)))
@@ -161,9 +159,7 @@ def _parts(message: Any) -> list[Any]:
 
 
 def _blocks(parts: Sequence[Any]) -> list[Any]:
-    """Check that each content block has a type. An untyped block could be a call that we would
-    miss.
-    """
+    """Check that each content block has a type, since an untyped one could hide a call."""
     for part in parts:
         if not (is_call(part) or (field(part, "type") and not field(part, "tool_calls"))):
             raise _not_a_message(part)

@@ -69,8 +69,7 @@ class Tools(BaseGate):
     def define(
         cls, tools: Any, *, each: Mapping[str, Mapping[str, Any]] | None = None, **keys: Any
     ) -> Self:
-        """Make a tool set from OpenAI, Anthropic or MCP definitions, or a dict of models or
-        schemas.
+        """Make a tool set from OpenAI, Anthropic or MCP tools, or a dict of models or schemas.
 
         `keys` are the same as for `Gate.define`, and apply to every tool. `each` maps a tool's name
         to extra keys for that tool. Raises ContractTypeError.
@@ -151,7 +150,7 @@ class Tools(BaseGate):
     def _submit_call(self, call: ToolCall, context: Mapping[str, Json] | None) -> Work:
         ended = call.finish_reason
         submission, fault = make_submission(
-            storable_text(call.name), call.arguments, context, ended, call.id
+            utf8_safe(call.name), call.arguments, context, ended, call.id
         )
         submission.found_in = call.found_in
         if fault:
@@ -163,7 +162,7 @@ class Tools(BaseGate):
         return submission
 
 
-def storable_text(name: object) -> str:
+def utf8_safe(name: object) -> str:
     """Convert a value to text that UTF-8 can encode, by escaping any lone surrogates.
 
     None becomes "", because a submission whose type is None would go to the only tool of a set.

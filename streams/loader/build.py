@@ -48,9 +48,7 @@ _EXPECTED = {
 
 
 def define_type(shape: Any, keys: Mapping[str, Any]) -> ContractType:
-    """Build the type for `Gate.define`, from a pydantic model or a JSON Schema and the policy's
-    keys.
-    """
+    """Build the type for `Gate.define`, from a pydantic model or a JSON Schema."""
     data, functions = functions_to_references(keys)
     read = shape_of(shape)
     title = shape.__name__ if isinstance(shape, type) else shape.get("title")
@@ -248,9 +246,7 @@ def combined_error(messages: Sequence[str]) -> ContractTypeError:
 
 
 def _describe_error(detail: ErrorDetails) -> str:
-    """Reword a pydantic error as a dotted key and a problem, such as `repair.framing: expected
-    ...`.
-    """
+    """Reword a pydantic error in the style `repair.framing: expected true or false`."""
     steps = [step for step in detail["loc"] if step != "[key]"]
     key = "".join(f"[{s}]" if isinstance(s, int) or s[:1] in "/" else f".{s}" for s in steps)
     kind = detail["type"]

@@ -90,7 +90,8 @@ def _sources(spec: str | PathLike[str]) -> Iterator[tuple[Path | str, Mapping[st
     """Yield each file or Python reference that a spec covers, with the types that it defines."""
     text = fspath(spec)
     source, _, tool = text.partition("#")
-    if tool and source and not os.path.exists(text):  # noqa: PTH110 (Path's raises on a long name)
+    # We use os.path because Path.exists raises if a name is too long for the file system.
+    if tool and source and not os.path.exists(text):  # noqa: PTH110
         known = {
             name: (origin, t) for origin, found in _sources(source) for name, t in found.items()
         }

@@ -68,9 +68,7 @@ def read_data(path: Path) -> Json:
 
 
 class _ExactConstructor(SafeConstructor):
-    """Loads YAML without changing spellings: keys and dates stay text, and decimals keep their
-    digits.
-    """
+    """Loads YAML so that keys and dates stay text, and decimals keep their digits."""
 
     def construct_mapping(self, node: Node, deep: bool = False) -> Json:
         for key, _ in node.value if isinstance(node, MappingNode) else ():

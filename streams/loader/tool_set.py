@@ -114,24 +114,21 @@ class ToolPolicy:
             keys = [key for key in split(entry.pattern or "") if key.isidentifier()]
             fits_broken = keys and all(repr(key) in broken_schemas for key in keys)
             if all(why.values()) and not fits_broken:
+                # Quote the most helpful tool's error, preferably one that suggests a spelling.
                 name = min(why, key=lambda n: ("did you mean" not in why[n], "nothing" in why[n]))
                 unused.append(f"no tool can use this; in {name}, {why[name]}")
         if unused:
             raise combined_error(unused)
 
     def type(self, name: str, shape: Any) -> ContractType:
-        """Build the type for one tool. The result, and its hash, do not depend on the
-        other tools.
-        """
+        """Build the type for one tool. It does not depend on which other tools there are."""
         return self._build(name, shape)[0]
 
     def _build(self, name: str, given: Any, read: Shape | None = None) -> _Built:
         with error_context(f"tool {name}"):
             shape, own = read or shape_of(given), self.each.get(name, {})
-            outline, locks = (
-                Outline(shape.schema),
-                _locks_of(functions_to_references(own)[0], self._shared),
-            )
+            outline = Outline(shape.schema)
+            locks = _locks_of(functions_to_references(own)[0], self._shared)
 
             def faults_of(data: dict[str, Json]) -> list[str]:
                 trial = ContractType(self._trial_spec(_merge_policies(data, locks)), shape)
@@ -180,9 +177,7 @@ def read_tool_set(data: dict[str, Json], folder: Path) -> dict[str, ContractType
 
 
 def _checked(own: Mapping[str, Any], whole: Mapping[str, Any]) -> dict[str, Json]:
-    """Validate the policy `whole`, of which `own` is the newly added part, and return
-    it as data.
-    """
+    """Validate the merged policy `whole` and return it as data. `own` is its topmost layer."""
     if "name" in own:
         raise ContractTypeError("name: each tool is a type under its own name; leave this key out")
     for key in own:
@@ -210,9 +205,7 @@ def _merge_policies(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[s
 
 
 def _locks_of(own: Mapping[str, Json], shared: Mapping[str, Json]) -> dict[str, Json]:
-    """Return only the `locked` keys of a tool's own policy, for sections that the
-    shared one has.
-    """
+    """Return the `locked` keys of a tool's own policy, in sections that `shared` also has."""
     return {
         key: value if key == "locked" else _locks_of(value, shared[key])
         for key, value in own.items()

@@ -66,7 +66,8 @@ _OLD_LINE_BREAK = re.compile("[\x85\u2028\u2029]")
 _HASH_COMMENT = re.compile(r"#([^\r\n]*+)")
 _TODO = re.compile(r"(?i)\btodo\b")  # complete YAML files often have TODO comments too
 _ELLIPSIS = re.compile(r"\.{3,}+|\u2026")
-_RARE_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*+\\[0aevLNP_]\w")  # as in "C:\Program Files"
+# An escape that is legal in YAML, but more likely a literal backslash, as in "C:\Program Files".
+_RARE_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*+\\[0aevLNP_]\w")
 # JSON that lost its opening brace parses as YAML, with strings such as "12," for values. These two
 # patterns recognize such values.
 _JSON_MEMBER = re.compile(r"(?:-?[0-9.]++|true|false|null)\s*+(?:[,}\]]++|,?\s*+//.*+)")
