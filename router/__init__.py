@@ -1,1 +1,7 @@
-"""What happens to a contract, with no I/O. `flow.py` holds the whole flow."""
+"""What happens to a contract: validation, repair and the verdict. Nothing here does I/O.
+
+Start with `flow.py`, whose table lists every stage and where a case goes next. The stages are in
+`validator/`, `triage.py`, `deterministic/` (tier 1), `model_repair/` (tiers 2 and 3) and
+`applier/`. `guards/` checks a model's values, `loop.py` has the parts that a user may replace, and
+`replay.py` makes recorded repairs again.
+"""

@@ -1,8 +1,11 @@
-"""The whole flow. Kafka, the command line and the library all take these steps.
+"""The whole flow. Kafka, the command line and the library all take these same steps.
 
-A stage looks at a case and ends with a signal. `TRANSITIONS` alone says where the case goes next.
-A step is a function of its message. None raises, and none calls a model: it returns an `Ask`.
-The parts that a type may replace are listed in `loop.py`.
+A contract under repair travels as a `Case`. Each stage looks at the case and ends with a signal,
+and `TRANSITIONS` alone says where that signal sends the case next. A typical model repair goes
+validator, router, micro_patch, applier, accepted.
+
+`Flow.admit` runs the validator, and `Flow.step` runs any later stage. Neither raises, and neither
+calls a model. A step that needs a model returns an `Ask`, and its caller makes the call.
 """
 
 import time
@@ -98,6 +101,10 @@ def _applier(contract_type: ContractType, case: Case) -> Conclusion:
 def _outside_patch(
     contract_type: ContractType, case: Case, findings: Findings, patch: Json, by: str
 ) -> Conclusion:
+    """Review a patch that the user gave to `Gate.apply`.
+
+    The patch has tier 2's authority, and must leave the contract wholly valid.
+    """
     if findings.fatal or not findings.readable:
         return hopeless(case, findings.fatal or Reason.UNREADABLE, findings.issues[0].message)
     if patch == [] and not findings.issues:
@@ -122,16 +129,19 @@ def _outside_patch(
 
 
 def _to_confirm(contract_type: ContractType, case: Case) -> Conclusion:
+    """Send a valid contract to the second model if it has `confirm` values left to check."""
     if issues := unconfirmed(contract_type, case):
         return Conclusion(Signal.FOR_READER, case.but(issues=issues, check=Check.CONFIRM))
     return Conclusion(Signal.VALID, case)
 
 
 def _misplaced(contract_type: ContractType, case: Case) -> Conclusion:
+    """Fail a case that is in a stage where it cannot belong, as after a damaged message."""
     return hopeless(case, Reason.BAD_MESSAGE, f"this is no message for the {case.stage} stage")
 
 
-# These stages need no model. The other two yield their requests, and are resumed with each reply.
+# These stages never call a model. Those in `_WITH_A_MODEL` are generators, which yield each request
+# and are resumed with its reply.
 _IN_CODE: Mapping[Stage, Work] = {
     Stage.VALIDATOR: _misplaced,
     Stage.ROUTER: triage,
@@ -139,7 +149,8 @@ _IN_CODE: Mapping[Stage, Work] = {
     Stage.APPLIER: _applier,
 }
 _WITH_A_MODEL = {Stage.MICRO_PATCH: micro_patch, Stage.ESCALATION: escalation}
-# A reading is as short as a micro-patch, so it shares that stage, and on Kafka its topic.
+# A check by the second model is as short as a micro-patch, so it runs in that stage, and on Kafka
+# uses that stage's topic.
 _CHECKS = {Check.CONFIRM: confirm, Check.FINAL_ANSWER: final_answer}
 
 _TIER_OF = {
@@ -150,9 +161,10 @@ _TIER_OF = {
 
 
 class Flow:
-    """`settings` says how the caller's users configure a model, for the messages that name it.
+    """Takes submissions through the stages, for a set of contract types and their models.
 
-    A caller that has no use for events is spared their cost without `with_events`.
+    `settings` gives the names of the caller's model options, for error messages. A caller that has
+    no use for events can save their cost with `with_events=False`.
     """
 
     fail = staticmethod(fail)
@@ -181,7 +193,11 @@ class Flow:
         self._with_events, self._clock = with_events, clock
 
     def type_of(self, name: str | None) -> ContractType | None:
-        """The named type. A submission need not name one where only one is loaded."""
+        """The contract type that a submission names, or None if there is no such type.
+
+        The name may be left out if only one type is loaded. A tool's name may be slightly off if
+        that tool's policy repairs tool calls.
+        """
         if name is None:
             return self._only
         if (exact := self.types.get(name)) is not None:
@@ -190,13 +206,17 @@ class Flow:
         return meant if meant and meant.policy.mends_calls else None
 
     def refuse(self, submission: Submission, reason: Reason, issue: Issue) -> Step:
-        """Fail a submission closed unread. If its type is unknown, it may have been any of them."""
+        """Fail a submission without reading it.
+
+        If its type is unknown, it counts as private when any of the loaded types has private
+        values.
+        """
         named = self.type_of(submission.type)
         private = any(each.privacy for each in ([named] if named else self.types.values()))
         return refuse(submission, reason, issue, private=private)
 
     def admit(self, submission: Submission) -> Step:
-        """The validator."""
+        """Run the validator, which is the first stage of every submission."""
         start = self._clock()
         contract_type = self.type_of(submission.type)
         if contract_type is None:
@@ -206,7 +226,8 @@ class Flow:
         carried = submission.resubmission.repairs if submission.resubmission else ()
         mended = submission.found_in or submission.type not in (None, contract_type.name)
         if not (findings.issues or carried or mended or contract_type.spec.confirm):
-            # Most contracts take the table's first row, so they are spared the making of a case.
+            # Most contracts are valid. Building their outcome directly is faster than opening a
+            # case.
             privacy = contract_type.privacy
             return Step(
                 Outcome(
@@ -231,7 +252,7 @@ class Flow:
         return self._move(contract_type, case, conclusion, start)
 
     def step(self, case: Case) -> Step | Ask:
-        """Any stage after the validator: the one that the case names."""
+        """Run the stage that the case is waiting for."""
         contract_type = self.types.get(case.type)
         if contract_type is None:
             return fail(case, Reason.UNKNOWN_TYPE, unknown_type(case.type, self.types).message)
@@ -248,7 +269,7 @@ class Flow:
     def apply(
         self, contract_type: ContractType, submission: Submission, patch: Json, by: str
     ) -> Step:
-        """A patch from outside goes straight to the applier, and is never repaired further."""
+        """Send a user's own patch straight to the applier. Nothing else is repaired."""
         findings = examine(contract_type, submission)
         case = open_case(contract_type, submission, findings).but(stage=Stage.APPLIER)
         conclusion = _outside_patch(contract_type, case, findings, patch, by)
@@ -257,7 +278,7 @@ class Flow:
     def give_up(
         self, work: Submission | Case, reason: Reason, issue: Issue, seconds: float
     ) -> Step:
-        """The verdict where the caller had to break off `admit` or `step` after so many seconds."""
+        """Fail work that the caller had to interrupt, as on a timeout, after `seconds`."""
         if isinstance(work, Case):
             case = work
         elif contract_type := self.type_of(work.type):
@@ -268,6 +289,7 @@ class Flow:
         return fail(case.but(seconds=_with_time_added(case, seconds)), reason, issue.message)
 
     def _calls(self, contract_type: ContractType, case: Case, start: float) -> Calls:
+        """Run a stage that may call a model, with the contract's private values masked."""
         offset = sum(case.seconds.values()) - start
         budget, tier = contract_type.policy.budget, _TIER_OF[case.stage]
         caller = Caller(self._models, budget, lambda: self._clock() + offset, tier)
@@ -292,6 +314,7 @@ class Flow:
         calls: Calls,
         reply: ModelReply | ModelUnavailable | None,
     ) -> Step | Ask:
+        """Continue a model stage with `reply`, until it needs another call or is finished."""
         try:
             model, request = next(calls) if reply is None else calls.send(reply)
         except StopIteration as end:
@@ -303,12 +326,13 @@ class Flow:
     def _move(
         self, contract_type: ContractType, before: Case, conclusion: Conclusion, start: float | None
     ) -> Step:
-        """Take the table's row for a stage's conclusion, and charge the time since `start`."""
+        """Look a stage's conclusion up in `TRANSITIONS`, and add the time since `start`."""
         is_valid = conclusion.signal is Signal.VALID
         if is_valid and contract_type.spec.confirm and before.stage is not Stage.MICRO_PATCH:
             conclusion = _run_safely(_to_confirm, contract_type, conclusion.case)
         if before.check and not before.seconds:
-            start = None  # it came by `apply`, whose records are known by having no times
+            # The case came through `apply`, whose outcomes are recognized by having no times.
+            start = None
         conclusion = concealed(contract_type, before, conclusion)
         happened = (
             stage_events(contract_type, before, conclusion, self._models)
@@ -331,6 +355,7 @@ class Flow:
 
 
 def _with_time_added(case: Case, seconds: float) -> dict[str, float]:
+    """The case's seconds by tier, with `seconds` added to the tier that is at work."""
     tier = str(case.proposal.tier if case.proposal else _TIER_OF.get(case.stage, "none"))
     tier = "none" if case.check else tier
     charged = dict(case.seconds)
@@ -346,7 +371,7 @@ def _run_safely(stage: Work, contract_type: ContractType, case: Case) -> Conclus
 
 
 def _crashed(case: Case, error: BaseException) -> Conclusion:
-    """A fault of ours must cost one record, not the worker."""
+    """Turn an exception into a failed record, so that a bug costs one contract and not a worker."""
     if isinstance(error, KeyboardInterrupt):
         raise error
     detail = f"the {case.stage} stage raised {describe_error(error)}"

@@ -1,4 +1,8 @@
-"""A stored outcome's contract, as it stood before each of its repairs."""
+"""Rebuilding a stored outcome's contract as it stood before and after each repair.
+
+This only carries out the recorded patches, for reports and for the inbox. `replay.py` is what
+checks that they were allowed.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -21,10 +25,10 @@ _USUAL_ROOTS = (Outline({"type": "object"}), Outline({"type": "array"}), Outline
 def history(
     outcome: Outcome, contract_type: ContractType | None = None
 ) -> Iterator[tuple[Repair, Json]]:
-    """Each repair but framing, with the document as it stood before it. No authority is checked.
+    """Yield each repair other than framing, with the document as it stood before that repair.
 
-    It ends early where the record does not hold together. Without a type that includes the rare
-    framing that only the schema could justify.
+    It ends early if a recorded step cannot be followed. Without `contract_type`, that includes the
+    rare framing that depends on the schema.
     """
     stages = documents(outcome.input, outcome.repairs, contract_type)
     before = next(stages, MISSING)
@@ -34,12 +38,13 @@ def history(
 
 
 def last_document(outcome: Outcome) -> Json:
-    """A failed outcome's contract as it stood in the end; MISSING where `history` ends early."""
+    """A failed outcome's contract after its last repair, or MISSING if it can't be rebuilt."""
     stages = documents(outcome.input, outcome.repairs, None)
     return next(islice(stages, len(_patches(outcome.repairs)), None), MISSING)
 
 
 def _patches(repairs: Sequence[Repair]) -> list[Repair]:
+    """The repairs that edit the document, without those that only read it or rename its tool."""
     return [
         repair for repair in repairs if repair.by not in (*READINGS, *CALL_REPAIRS) or repair.patch
     ]
@@ -48,7 +53,7 @@ def _patches(repairs: Sequence[Repair]) -> list[Repair]:
 def documents(
     submission: Submission, repairs: Sequence[Repair], contract_type: ContractType | None
 ) -> Iterator[Json]:
-    """The document as it was first read, and then after each repair that has a patch."""
+    """Yield the document as it was first read, and again after each repair that has a patch."""
     repairs = [repair for repair in repairs if repair.by not in CALL_REPAIRS or repair.patch]
     raw, patches = submission.raw or b"", _patches(repairs)
     try:
@@ -57,7 +62,8 @@ def documents(
         elif repairs and repairs[0].by in READINGS and "yaml" in repairs[0].notes:
             raw = reread_yaml(raw.decode())
         elif len(patches) < len(repairs):
-            # The prose is not judged again: an earlier release may have accepted more of it.
+            # The text around the document is not checked again, because the release that wrote this
+            # outcome may have accepted more than this one does.
             outlines = (contract_type.outline,) if contract_type else _USUAL_ROOTS
             readings = (
                 find_document(raw.decode(), each, submission.finish_reason) for each in outlines

@@ -1,12 +1,13 @@
-"""The critic loop's five parts, each a small protocol with a default.
+"""The five parts of the repair loop that a user may replace, each with a default.
 
-    gather    critics       what is wrong?                 validator and applier
-    plan      path finder   which value is the cause?      router; tier 2 if it needs the model
-              narrowing     what must be shown?            tier 2
-    execute   patcher       what should the value be?      tier 2
-              convergence   is another round worth it?     router
+    part          its question                  the stage that calls it
+    critics       what is wrong?                validator and applier
+    path finder   which value is the cause?     router, and tier 2 if it needs the model
+    narrowing     what must the model see?      tier 2
+    patcher       what should the value be?     tier 2
+    convergence   is another try worth it?      router
 
-A part only proposes. Authority comes from the type alone, and the applier has the last word.
+A part can only propose. What may change is set by the contract type, and checked by the applier.
 """
 
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -32,15 +33,16 @@ from .model_repair.path_finder import find_causes
 
 
 class Critic(Protocol):
-    """Reports defects in a contract that fits its schema. It adds to the type's own checks."""
+    """Reports issues in a contract that fits its schema, in addition to the type's own rules."""
 
     def __call__(self, contract: Json, context: Context, /) -> Iterable[Issue] | Issue | None: ...
 
 
 class PathFinder(Protocol):
-    """Gives back those of the round's issues that it can place, each with its `cause`.
+    """Returns the round's issues whose cause it has found, each with `cause` set.
 
-    The router calls it first, and lets it make no call. Tier 2 calls it again, with the model.
+    The router calls it first, and stops it if it asks for a model. Tier 2 calls it again, and then
+    it may use the small model.
     """
 
     def __call__(self, round: Round, /) -> Iterable[Issue] | Talk[Iterable[Issue] | Refused]: ...
@@ -61,14 +63,14 @@ class Patcher(Protocol):
 
 
 class Convergence(Protocol):
-    """Says, after each attempt by a model tier, why that tier should stop; None to go on."""
+    """Called after each attempt by a model tier. Returns why to stop, or None to go on."""
 
     def __call__(self, round: Round, /) -> str | None: ...
 
 
 # The default convergence policies
 
-# The type has no part in these failures.
+# Advice for the failures that are the model's doing, and not the contract type's.
 _ADVICE = {
     "model_refusal": "the model or its provider's content filter turns this request down",
     "cut_off": "the model writes more than the answer needs; try another model",
@@ -76,7 +78,7 @@ _ADVICE = {
 
 
 def hard_cap(round: Round) -> str | None:
-    """Stop at the tier's `max_attempts`."""
+    """Stop once the tier has made its `max_attempts`."""
     last = round.attempts[-1]
     most = max_attempts(round.contract_type, last.tier)
     if len(round.attempts) < most:
@@ -85,7 +87,7 @@ def hard_cap(round: Round) -> str | None:
 
 
 def quality_stable(round: Round) -> str | None:
-    """Stop when a failure comes back, or two attempts in a row have cured nothing."""
+    """Stop when a failure comes back, or when two attempts in a row have cured nothing."""
     if _repeated(round.issues, round.attempts):
         problem = "the same failure came back after the model was told of it"
     elif _fruitless(round.attempts) and not hard_cap(round):
@@ -100,6 +102,7 @@ def quality_stable(round: Round) -> str | None:
 
 
 def _repeated(issues: Sequence[Issue], tries: Sequence[Attempt]) -> bool:
+    """Whether the last attempt failed in a way that the model had already been told about."""
     *earlier, last = tries
     if last.result is Result.REFUSED:
         return bool(earlier) and earlier[-1].result is Result.REFUSED
@@ -122,7 +125,8 @@ def _gist(attempt: Attempt) -> str:
 
 
 def near_the_cause(round: Round) -> list[Target]:
-    # A copy, since the targets hold parts of it and go to a patcher that may be the user's own.
+    """The default narrowing."""
+    # Targets hold parts of the contract, and a user's patcher could edit them. So use a copy.
     return narrow(round, parse_trusted(round.case.text))
 
 
@@ -131,8 +135,8 @@ class Loop:
     """The parts to use. `Loop()` holds the defaults, which a part of your own may call.
 
     A path finder or a patcher that needs the small model is a generator: it yields each
-    ModelRequest, is sent the ModelReply, and returns its result. The first convergence policy
-    that gives a reason stops the tier. The type's `max_attempts` and budget hold regardless.
+    ModelRequest, is sent the ModelReply, and returns its result. The first convergence policy that
+    gives a reason stops the tier. The type's `max_attempts` and budget always hold.
     """
 
     critics: Sequence[Critic] = ()
@@ -158,7 +162,7 @@ def loop_of(contract_type: ContractType) -> Loop:
 
 
 def with_loop(contract_type: ContractType, loop: object) -> ContractType:
-    """The type with these parts. The critics join its rules, so every validation runs them."""
+    """A copy of the type that uses these parts. Critics are added to its rules."""
     if not isinstance(loop, Loop):
         raise ContractTypeError(f"expected a micropatch.Loop, got {loop!r:.80}")
     rules = dict(contract_type.rules)
@@ -174,7 +178,10 @@ def should_stop(
     tier: Tier,
     policies: Iterable[Callable[[Round], str | None]],
 ) -> Stop | None:
-    """The first policy's reason to stop. The declared cap holds even where it was left out."""
+    """The first reason that one of the convergence `policies` gives for stopping the tier.
+
+    `hard_cap` is always checked too, even if the user left it out.
+    """
     round = Round(contract_type, case, attempts=case.tries(tier))
     for policy in (*policies, hard_cap):
         if why := policy(round):
@@ -187,7 +194,7 @@ def should_stop(
 
 
 def located(contract_type: ContractType, case: Case) -> Case:
-    """The case with every cause that the path finder can settle without a model."""
+    """The case with every cause that the path finder can find without a model."""
     if not (contract_type.policy.enabled and case.readable):
         return case
     if contract_type.loop is None and not any(issue.suspects for issue in case.issues):
@@ -204,7 +211,7 @@ def located(contract_type: ContractType, case: Case) -> Case:
 def locating(
     contract_type: ContractType, case: Case, issues: Sequence[Issue]
 ) -> Talk[Case | Refused]:
-    """The case once the path finder has seen these of its issues, with the model at hand."""
+    """Run the path finder on `issues`, passing on its model requests. Returns the new case."""
     found: Json = loop_of(contract_type).path_finder(Round(contract_type, case, issues))
     if isinstance(found, Generator):
         found = yield from _returned(found)
@@ -214,7 +221,10 @@ def locating(
 
 
 def _returned(finder: Generator[Json, Json, Json]) -> Talk[Json]:
-    """What a generator returns, or else the issues that it yields the way a rule does."""
+    """Run a path finder that is a generator, and return its issues.
+
+    It may return the issues, or yield them one by one as a rule does.
+    """
     issues: list[Issue] = []
     try:
         said = next(finder)
@@ -229,7 +239,11 @@ def _returned(finder: Generator[Json, Json, Json]) -> Talk[Json]:
 
 
 def _redirected(issues: Sequence[Issue], found: Iterable[Issue]) -> tuple[Issue, ...]:
-    """No issue is added or lost, none becomes easier to repair, and a critic's own cause stands."""
+    """Copy the causes that a path finder `found` to the case's own issues.
+
+    A path finder may be user code, so it must not be able to widen a repair. It cannot add or drop
+    an issue, change one that is not local, or overrule a cause that a rule gave.
+    """
     answers = {(each.key, tuple(each.suspects)): each for each in found}
 
     def placed(issue: Issue) -> Issue:
@@ -245,7 +259,7 @@ def _redirected(issues: Sequence[Issue], found: Iterable[Issue]) -> tuple[Issue,
             kind=answer.kind,
             question=answer.question,
             candidates=answer.candidates,
-            # Authority follows the suspects, so it stays where the critic pointed.
+            # What a model may change depends on the suspects, so they stay as the rule gave them.
             suspects=issue.suspects or (issue.path,),
         )
 

@@ -1,4 +1,4 @@
-"""What a person is asked, and how far an answer may reach."""
+"""Which issues a person is asked about, and what a person's answer may change."""
 
 from collections.abc import Sequence
 
@@ -27,27 +27,28 @@ CORRECTABLE = frozenset(
         Reason.BUDGET_EXHAUSTED,
     }
 )
-"""A record that failed for one of these asks nothing, but its issues say which values are wrong."""
+"""A record that failed for one of these reasons has no question, but can be corrected."""
 
 
 def questions(issues: Sequence[Issue]) -> list[Issue]:
-    """Those of a `needs_clarification` record's issues that wait for a person.
+    """The issues of a `needs_clarification` record that a person must answer.
 
-    An identity stops the flow before any model is asked, so the others may yet be repaired.
+    An identity issue stops the flow before any model is asked. In that case the other issues are
+    left out, since a model may still repair them afterwards.
     """
     personal = [issue for issue in issues if issue.kind == "identity"]
     return personal or [issue for issue in issues if issue.question]
 
 
 def open_to_answer(failed: Outcome) -> Sequence[Issue]:
-    """The issues of a failed record whose values a person may give."""
+    """The issues of a failed record for which a person may give a value."""
     if failed.reason is Reason.NEEDS_CLARIFICATION:
         return questions(failed.issues)
     return failed.issues if failed.reason in CORRECTABLE else ()
 
 
 def askable(contract_type: ContractType, case: Case) -> list[Issue]:
-    """The issues that can end as a question: identities, and those on which a model may abstain."""
+    """The issues that can end as a question: identities, and those that a model may give up on."""
     if not (contract_type.policy.enabled and case.readable):
         return [issue for issue in case.issues if issue.code == UNCONFIRMED]
     modelled = [*patchable(contract_type, case), *reconsiderable(contract_type, case)]
@@ -55,12 +56,18 @@ def askable(contract_type: ContractType, case: Case) -> list[Issue]:
 
 
 def as_asked(contract_type: ContractType, case: Case) -> Case:
-    """The case as a person saw it. A valid contract's questions are those of `confirm`."""
+    """The case with the issues that the person was shown.
+
+    For a valid contract, those are the values that `confirm` has yet to check.
+    """
     return case if case.issues else case.but(issues=unconfirmed(contract_type, case))
 
 
 def apply_answer(contract_type: ContractType, case: Case, answer: Repair) -> Applied | Refused:
-    """Put an answer through the applier. It must settle what it sets, and break nothing else."""
+    """Put a person's answer through the applier.
+
+    The answer may only set values that were asked about. It must cure them and break nothing else.
+    """
     is_valid, case = not case.issues, as_asked(contract_type, case)
     if confirmed_paths(answer) and not (is_valid and case.issues):
         return Refused((Issue("not_allowed", "", "the contract has nothing to confirm"),))

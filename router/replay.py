@@ -1,7 +1,10 @@
-"""Recorded repairs, made again with no model.
+"""Making recorded repairs again without a model.
 
-Code's repairs are never taken from the record: code is run again, and must offer the same. A
-model's or a person's patch is taken as it stands, and goes through the applier once more.
+`micropatch verify` uses `replay` to check that an accepted outcome follows from its input. The
+validator uses `take_answers` to bring a resubmitted contract back to where a person answered.
+
+A record is never trusted. For a tier 1 repair, the fixes are run again and must offer the same
+patch. A model's or a person's patch is taken as recorded, and goes through the applier once more.
 """
 
 from collections.abc import Sequence
@@ -36,9 +39,10 @@ _MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 
 
 def replay(contract_type: ContractType, outcome: Outcome) -> Issue | None:
-    """The first way in which an accepted outcome does not follow from its input; else None.
+    """The first reason why an accepted outcome does not follow from its input, or None.
 
-    The hashes are the caller's to compare: this asks what the type, as it is now, would permit.
+    This uses the contract type as it is now. Comparing its hashes with the outcome's is up to the
+    caller.
     """
     findings = examine(contract_type, outcome.input)
     if findings.fatal:
@@ -71,9 +75,9 @@ def replay(contract_type: ContractType, outcome: Outcome) -> Issue | None:
 
 
 def redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | Refused:
-    """The case after the next round of `recorded`, whose first repairs it already has.
+    """Make the next of the `recorded` repairs. The case already has those before it.
 
-    A round is one pass through the applier, so it may add several repairs.
+    This is one pass through the applier, which may add several repairs at once.
     """
     rest = recorded[len(case.repairs) :]
     applied = _round(contract_type, case, rest)
@@ -90,11 +94,12 @@ def redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) ->
 
 
 def _effect(repair: Repair) -> Json:
-    """Framing's notes only name what it tolerated, and each release may name that differently."""
+    """A repair in a form to compare. Framing's notes are left out, since they vary by release."""
     return as_json(replace(repair, notes=()) if repair.by == "framing" else repair)
 
 
 def _round(contract_type: ContractType, case: Case, rest: Sequence[Repair]) -> Applied | Refused:
+    """Apply the first of the remaining repairs in the way that its tier would."""
     first = rest[0]
     if not (contract_type.policy.enabled or (is_answer(first) and case.readable)):
         return _refused(f"the type `{contract_type.name}` declares no repair")
@@ -122,13 +127,20 @@ def _refused(message: str) -> Refused:
 
 
 def _describe(contract_type: ContractType, repair: Repair) -> str:
-    """A patch that was not made fits no contract, so we cannot tell what in it is private."""
+    """A repair in words, for an error message.
+
+    If the type has private values the patch is hidden, since we cannot tell which parts are
+    private.
+    """
     patch = REDACTED if contract_type.privacy and repair.patch else repair.patch
     return f"{repair.by} ({repair.tier}) {show(patch or repair.notes, 200)}"
 
 
 def _difference(contract_type: ContractType, replayed: Json, recorded: Json) -> Issue | None:
-    """By value, since a database or `jq -S` may have sorted a stored outcome's keys."""
+    """The first value in which the two contracts differ.
+
+    Key order is ignored, since a database or `jq -S` may have sorted a stored outcome's keys.
+    """
     for path, made, claimed in changes(replayed, recorded):
         if privacy := contract_type.privacy:
             made, claimed = (privacy.mask(each).at(path) for each in (replayed, recorded))
@@ -139,7 +151,7 @@ def _difference(contract_type: ContractType, replayed: Json, recorded: Json) -> 
 
 
 def _missing_reading(contract_type: ContractType, case: Case, outcome: Outcome) -> Issue | None:
-    """Where it could be accepted only on a model's reading, and records none that passed."""
+    """Report an outcome that needed a check by a model, but records none that passed."""
     passed = {each.check for each in outcome.readings if each.passed}
     if Check.CONFIRM not in passed and unconfirmed(contract_type, case):
         return Issue("record", "", "no reading and no person confirmed its `confirm` paths")
@@ -151,7 +163,7 @@ def _missing_reading(contract_type: ContractType, case: Case, outcome: Outcome) 
 
 
 def _false_claim(outcome: Outcome, *, renamed: bool) -> Issue | None:
-    """Where the record contradicts itself about whose it is, or about who took part."""
+    """Report an outcome whose id, type, tier or answers contradict the rest of the record."""
     if outcome.id != outcome.input.id or not (
         renamed or outcome.input.type in (None, outcome.type)
     ):
@@ -168,7 +180,10 @@ def _false_claim(outcome: Outcome, *, renamed: bool) -> Issue | None:
 
 
 def _too_many(contract_type: ContractType, outcome: Outcome) -> Issue | None:
-    """Otherwise one patch could be split into several, each within `max_operations`."""
+    """Report more repairs by a tier than its `max_attempts`.
+
+    Otherwise a forged record could split one patch into several, each within `max_operations`.
+    """
     link = outcome.input.resubmission
     own = outcome.repairs[len(link.repairs) if link else 0 :]
     for tier in _MODEL_TIERS:
@@ -179,7 +194,7 @@ def _too_many(contract_type: ContractType, outcome: Outcome) -> Issue | None:
 
 
 def _false_author(outcome: Outcome) -> Issue | None:
-    """Where a model's patch is put down to code, to a person or to another model."""
+    """Report a model's patch that is credited to code, a person or another model."""
     link = outcome.input.resubmission
     carried = link.repairs if link else ()
     if [(r.tier, r.by) for r in outcome.repairs[: len(carried)]] != [
@@ -187,7 +202,7 @@ def _false_author(outcome: Outcome) -> Issue | None:
     ]:
         return Issue("record", "", "the authors of its first repairs are not those in its input")
     kept = (a for a in outcome.attempts if a.tier in _MODEL_TIERS and a.result is Result.APPLIED)
-    # Only `apply` lets its caller name the author, and it neither times its work nor asks a model.
+    # Only `Gate.apply` lets its caller name the author. Its outcomes have no times and no calls.
     named_freely = not (outcome.seconds or any(each.usage.calls for each in outcome.attempts))
     for number, repair in enumerate(outcome.repairs, 1):
         if repair.tier not in _MODEL_TIERS or is_answer(repair):
@@ -208,10 +223,15 @@ def _false_author(outcome: Outcome) -> Issue | None:
 def _fixes_by_code(
     contract_type: ContractType, case: Case, recorded: Sequence[Repair]
 ) -> Proposal | Issue:
-    """The first of the recorded repairs that code offers; if none, what it would do instead."""
+    """The next recorded repairs that tier 1 offers today, or else what it would do instead.
+
+    A later release has more fixes, and old outcomes must still verify. So tier 1 need not make
+    exactly the recorded fixes. It only has to offer each of them.
+    """
     try:
         fixes = find_fixes(contract_type, case)
-        # A fix that was not there at the time may now give a value a second reading.
+        # A newer fix may make a value ambiguous that was not at the time. So we also try with only
+        # the fixes that the record names.
         known = {repair.by for repair in recorded}
         repairs = max(
             _offered(fixes, recorded),
@@ -224,6 +244,7 @@ def _fixes_by_code(
 
 
 def _offered(fixes: Sequence[Fix], recorded: Sequence[Repair]) -> tuple[Repair, ...]:
+    """The longest start of `recorded` that consists wholly of these fixes."""
     waiting: dict[tuple[str, str], list[Fix]] = {}
     for fix in fixes:
         waiting.setdefault((fix.by, fix.patch[0]["path"]), []).append(fix)
@@ -251,9 +272,9 @@ def _offered(fixes: Sequence[Fix], recorded: Sequence[Repair]) -> tuple[Repair, 
 def take_answers(
     contract_type: ContractType, opened: Case, repairs: tuple[Repair, ...]
 ) -> Conclusion:
-    """Make the earlier repairs again, with no model, and then the answer. The flow does the rest.
+    """Make a resubmission's earlier repairs again, and then apply the person's answer.
 
-    A kept answer is no attempt: tier 3 still has all of its own, should another issue need it.
+    The answer does not count as an attempt, so tier 3 keeps all of its own for any other issue.
     """
     if not is_answer(repairs[-1]) or len(repairs) > MAX_ISSUES:
         detail = f"a resubmission's repairs must end with an answer, and be at most {MAX_ISSUES:,}"
@@ -282,7 +303,7 @@ def _type_changed(contract_type: ContractType, case: Case, why: str) -> Conclusi
 def _ask_again(
     contract_type: ContractType, case: Case, answer: Repair, faults: tuple[Issue, ...]
 ) -> Conclusion:
-    """A refused answer changes nothing, and leaves the question open for a better one."""
+    """End with the same question again, after a person's answer was refused."""
     paths = [operation.get("path") for operation in answer.patch]
     again = {
         issue.key: _as_question(contract_type, case, issue)
@@ -293,7 +314,7 @@ def _ask_again(
     case = case.with_attempt(Attempt(answer.tier, answer.by, Result.REFUSED, codes, faults))
     why = f"the answer by {answer.by} was refused: {label(faults[0].path)}: {faults[0].message}"
     if not again:
-        # An invalid contract stays just that, and open to a better correction.
+        # An invalid contract keeps the reason `invalid`, so that it can be corrected again.
         return hopeless(case, Reason.INVALID if case.issues else Reason.PATCH_REFUSED, why, faults)
     issues = tuple(again.get(issue.key, issue) for issue in case.issues)
     asked = replace(case, issues=issues, escalated=why)
@@ -301,7 +322,7 @@ def _ask_again(
 
 
 def _as_question(contract_type: ContractType, case: Case, issue: Issue) -> Issue:
-    """A model has already given this up, so it goes back to a person and costs no second call."""
+    """Mark an issue as one for a person, so that no model is asked about it a second time."""
     question = issue.question or f"What should {' or '.join(map(label, issue.causes))} be?"
     candidates = issue.candidates
     if not candidates and len(issue.causes) == 1:

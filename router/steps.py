@@ -1,4 +1,4 @@
-"""What a step gives back to its caller."""
+"""What the flow gives back to its caller: steps, requests for a model, verdicts and events."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -21,7 +21,7 @@ _DEAREST_FIRST = tuple(reversed(Tier))
 
 @dataclass(slots=True)
 class Step:
-    """A case for the stage that it names, or the verdict; and what happened on the way."""
+    """The result of one stage: a case for the next stage, or the final outcome."""
 
     result: Case | Outcome
     events: Sequence[Event] = ()
@@ -29,7 +29,10 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """A call that the budget covers. The caller makes it, then calls `resume` exactly once."""
+    """A model call for the caller to make. The budget has already been checked.
+
+    The caller sends `request` to `model`, and then calls `resume` exactly once with the result.
+    """
 
     model: Model
     request: ModelRequest
@@ -37,7 +40,7 @@ class Ask:
 
 
 def verdict(case: Case, reason: Reason | None = None, detail: str | None = None) -> Outcome:
-    """The case's contract as accepted or, given a reason, its fail-closed record."""
+    """The final outcome of a case: accepted, or failed closed if a `reason` is given."""
     case = with_masked_issues(case) if case.private else case
     used = {each.tier for each in case.attempts} | {each.tier for each in case.repairs}
     return Outcome(
@@ -63,14 +66,14 @@ def verdict(case: Case, reason: Reason | None = None, detail: str | None = None)
 
 
 def fail(case: Case, reason: Reason, detail: str) -> Step:
-    """Fail a case closed from outside its stages, as where a topic cannot take it."""
+    """Fail a case from outside the stages, as when it is too large for its Kafka topic."""
     return Step(verdict(case, reason, detail))
 
 
 def refuse(submission: Submission, reason: Reason, issue: Issue, *, private: bool) -> Step:
-    """Fail a submission closed before any contract type has seen it.
+    """Fail a submission before any contract type has seen it.
 
-    `private` says that it may hold a private value, though we cannot tell where.
+    Set `private` if it may hold a private value. All of it is then treated as private.
     """
     return Step(
         Outcome(
@@ -93,7 +96,7 @@ _ASKS = {Stage.MICRO_PATCH: Tier.MICRO_PATCH, Stage.ESCALATION: Tier.RECONSIDERA
 def stage_events(
     contract_type: ContractType, before: Case, conclusion: Conclusion, models: Models
 ) -> list[Event]:
-    """What one stage did, read from the case as it came in and as it went out."""
+    """The events of one stage, found by comparing the case before and after it."""
     case = conclusion.case
     found: list[Event] = []
     asked = _ASKS.get(before.stage)
@@ -116,7 +119,8 @@ def stage_events(
     for each in readings:
         data = {"check": each.check, "model": each.by, "passed": each.passed, **asdict(each.usage)}
         report("reading", data, before.issues or case.issues)
-    if conclusion.faults:  # the producer's own is attempt 0, of tier `none`
+    # The producer's original contract counts as attempt 0, of tier `none`.
+    if conclusion.faults:
         tier = case.attempts[-1].tier if case.attempts else Tier.NONE
         data = {"tier": tier, "attempt": len(case.tries(tier)), "schema_hash": case.schema_hash}
         report("schema_violation", data, conclusion.faults)
@@ -128,7 +132,7 @@ def stage_events(
 
 
 def verdict_events(outcome: Outcome) -> list[Event]:
-    """A verdict's events. They are made apart from the step, so only a listener pays for them."""
+    """The events of a final outcome. Callers make them only if somebody is listening."""
     usage = outcome.usage
     data = {
         "status": outcome.status,

@@ -1,4 +1,8 @@
-"""The router's decision: the cheapest tier that is authorized to take a case on."""
+"""The two stages that decide who works on an invalid contract next.
+
+`triage` is the router. It picks the cheapest tier that the policy allows to repair the issues. What
+tiers 1 and 2 cannot repair goes to `escalation`, which picks between tier 3 and a person.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,6 +28,7 @@ from .validator.admit import is_call_without_arguments
 
 
 def triage(contract_type: ContractType, case: Case) -> Conclusion:
+    """Stop any model tier that is getting nowhere, and then choose the next tier."""
     for tier in (Tier.MICRO_PATCH, Tier.RECONSIDERATION) if case.attempts else ():
         if case.tries(tier) and not case.stop(tier):
             stop = should_stop(contract_type, case, tier, loop_of(contract_type).convergence)
@@ -50,6 +55,7 @@ def triage(contract_type: ContractType, case: Case) -> Conclusion:
 
 
 def _beyond_code(contract_type: ContractType, case: Case) -> Conclusion:
+    """Choose between the small model, escalation and failing, once tier 1 has no fix."""
     if personal := [issue for issue in case.issues if issue.kind == "identity"]:
         return _escalated(case, _summary(personal))
     issues = open_issues(contract_type, case)
@@ -59,7 +65,8 @@ def _beyond_code(contract_type: ContractType, case: Case) -> Conclusion:
 
     if contract_type.privacy and (private := _private(contract_type, case, [*small, *primary])):
         return private
-    # An issue that nobody may repair dooms the contract, so no call is spent on the others.
+    # If no tier may repair one of the issues, the contract will fail anyway, so no model call is
+    # spent on the others.
     if orphans := [issue for issue in issues if issue not in small and issue not in primary]:
         if semantic:
             return _escalated(case, _summary(semantic))
@@ -76,10 +83,14 @@ def _beyond_code(contract_type: ContractType, case: Case) -> Conclusion:
 def _private(
     contract_type: ContractType, case: Case, modelled: Sequence[Issue]
 ) -> Conclusion | None:
-    """Where a model would have been asked about a private value, a person is asked instead."""
+    """Keep issues about private values away from the models. Returns None if there are none.
+
+    `modelled` are the issues that a model would be asked about. A person is asked instead.
+    """
     mask = mask_for(contract_type, case)
     private = [issue for issue in modelled if any(map(mask.covers, issue.causes))]
-    if unknown := [issue for issue in private if issue.unknown_key]:  # no answer can move a key
+    # A person's answer can set a value, but cannot move a key.
+    if unknown := [issue for issue in private if issue.unknown_key]:
         detail = f"no model may see what could be a private value, at {_summary(unknown)}"
         return hopeless(case, Reason.INVALID, detail)
     if not private:
@@ -98,14 +109,18 @@ def _escalated(case: Case, why: str) -> Conclusion:
 
 
 def open_issues(contract_type: ContractType, case: Case) -> list[Issue]:
-    """The issues, less those on values that code will work out once the others are repaired."""
+    """The issues, without those on computed values, which code works out again afterwards."""
     owned = contract_type.computed
     rest = [i for i in case.issues if i.kind != "local" or not covered(owned, i.target)]
     return rest or list(case.issues)
 
 
 def patchable(contract_type: ContractType, case: Case) -> list[Issue]:
-    """The issues that one authorized operation could cure, with no wider doubt around it."""
+    """The issues that tier 2 may try.
+
+    One allowed operation must be able to cure the issue, and no semantic or identity issue may be
+    at, above or below its path.
+    """
     authority = authority_of(contract_type, Tier.MICRO_PATCH)
     contract = case.contract
     doubted = [issue.target for issue in case.issues if issue.kind != "local"]
@@ -125,7 +140,11 @@ def patchable(contract_type: ContractType, case: Case) -> list[Issue]:
 
 
 def reconsiderable(contract_type: ContractType, case: Case) -> list[Issue]:
-    """The issues within tier 3's reach. A semantic one may be cured anywhere in its authority."""
+    """The issues that tier 3 may try.
+
+    The policy must let it change one of the issue's causes. A semantic issue has no fixed cause, so
+    any allowed path will do, unless the policy says `failing_only`.
+    """
     authority = authority_of(contract_type, Tier.RECONSIDERATION)
     anywhere = bool(authority.allow) and not authority.failing_only
     return [
@@ -141,6 +160,7 @@ def _summary(issues: Sequence[Issue]) -> str:
 
 
 def escalation(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
+    """End the case with a question for a person, or have the primary model reconsider it."""
     why = case.escalated or ""
     if any(issue.kind == "identity" for issue in case.issues):
         return hopeless(case, Reason.NEEDS_CLARIFICATION, why)

@@ -1,4 +1,4 @@
-"""What the gate asks of a language model, whoever serves it."""
+"""What the gate asks of a language model, whichever provider serves it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -21,11 +21,14 @@ class Price:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelRequest:
-    """`schema` is the JSON Schema of the reply. `timeout` is this call's limit, retries too.
+    """One question for a model.
 
-    `thinking_tokens` is the part of `max_tokens` that the gate added as room for thinking.
-    `spare_seconds` is what the budget has beyond `timeout`, for a wait that a provider asks for.
-    `for_second` sends it to the second model, or to the tier's own where there is none.
+    - `schema`: the JSON Schema of the reply, if it has one.
+    - `timeout`: the seconds that this call may take, including its retries.
+    - `logprobs`: whether to ask for the log-probability of each token.
+    - `thinking_tokens`: the part of `max_tokens` that the gate added for thinking.
+    - `spare_seconds`: the budget's time beyond `timeout`, usable if a provider asks us to wait.
+    - `for_second`: send it to the second model, if there is one, instead of the tier's own.
     """
 
     system: str
@@ -41,10 +44,11 @@ class ModelRequest:
 
 @dataclass(frozen=True, slots=True)
 class ModelReply:
-    """`input_tokens` counts cached tokens too. Without `cost_usd`, the model's price applies.
+    """A model's answer, and what it used.
 
-    `logprobs` has each token of `text` with its log-probability, where the provider gives them.
-    `thinking_tokens` is the part of `output_tokens` that went on thinking, where that is known.
+    `input_tokens` includes cached tokens. If `cost_usd` is None, the model's `price` is used.
+    `logprobs` has each token of `text` with its log-probability, if the provider gives them.
+    `thinking_tokens` is the part of `output_tokens` that went on thinking, if that is known.
     """
 
     text: str
@@ -64,27 +68,28 @@ class Model(Protocol):
 
     @property
     def price(self) -> Price | None:
-        """The most that a token can cost, or None where that is unknown."""
+        """The highest price that a call can have, or None if that is unknown."""
 
     async def complete(self, request: ModelRequest, /) -> ModelReply:
-        """Answer once. Retry the transport inside, and raise ModelUnavailable on giving up."""
+        """Answer one request. Retry network errors in here, and raise ModelUnavailable to give up."""
 
 
 CLOSEST = "closest options"
-"""The fact that has some of the options, where there are too many to list."""
+"""The name of the fact that lists the closest options, when there are too many to show all."""
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A value to ask for. The model knows it by `name`; only code knows its `path`.
+    """A value that tier 2 asks for. The model knows it by `name`, and only code knows its `path`.
 
-    `choices` are all the values that the schema lists, or none: never some of them. `request` is
-    the user's, and `description` the field's. A `removable` key may be taken away. For an
-    `unknown` key, `absent` has each key that could take its value, with its description, and
-    `elsewhere` each place one level up or down that could: its pointer, by a label.
-
-    An object that is too large to write again is mended by its keys. If it fits several of its
-    forms, one of its `surplus` keys is to go. If it fits none, it `gains` what `schema` describes.
+    - `choices`: every value that the schema lists, or none if that would be too long.
+    - `facts`: the evidence or the neighbouring values to show, by name.
+    - `request`, `description`: the user's request, and the field's description.
+    - `removable`: whether the key may be removed instead.
+    - `absent`: for an unknown key, the keys that it could be renamed to, with their descriptions.
+    - `elsewhere`: for an unknown key, the pointers one level up or down where it could go, by label.
+    - `surplus`: for a large object that fits several branches of a union, keys of which one must go.
+    - `gains`: set for a large object that fits no branch. `schema` then describes only what to add.
     """
 
     name: str
@@ -104,5 +109,5 @@ class Target:
 
     @property
     def unknown(self) -> bool:
-        """Whether it is the key that is wrong, and not its value."""
+        """Whether the target is an unknown key, as opposed to a wrong or missing value."""
         return any(issue.unknown_key and issue.target == self.path for issue in self.issues)

@@ -1,4 +1,11 @@
-"""One change, made whole or not at all. Every check looks at the document that is handed on."""
+"""Applying one proposed change, either wholly or not at all.
+
+`apply` checks that the patch is well formed and that its paths are allowed, and carries it out. It
+then checks what really changed, because a patch can do more than its paths suggest. Last, it
+recomputes the derived fields and validates the whole contract again.
+
+`review` then decides whether to keep the result, or to undo a change that did not help.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,7 +31,7 @@ _MAX_FAULTS = 20
 
 
 class Applied(NamedTuple):
-    """The changed contract, every repair that went into it, and what is still wrong with it."""
+    """The changed contract, the repairs that went into it, and what its validation found."""
 
     text: bytes
     repairs: tuple[Repair, ...]
@@ -34,6 +41,7 @@ class Applied(NamedTuple):
 def apply(
     contract_type: ContractType, case: Case, proposal: Proposal, authority: Authority
 ) -> Applied | Refused:
+    """Apply a proposal to the case's contract, or refuse it if it goes beyond `authority`."""
     context = case.input.context
     if not case.readable:
         policy = contract_type.policy
@@ -68,7 +76,7 @@ def apply(
 def _beyond_issues(
     contract_type: ContractType, case: Case, changed: Json, findings: Findings
 ) -> Refused | None:
-    """The valid values that changed, unless the change cured a semantic issue."""
+    """Refuse a change to values that were valid, unless it cured a semantic issue."""
     left = {issue.key for issue in findings.issues}
     if findings.shaped and semantic(case.issues) - left:
         return None
@@ -84,7 +92,7 @@ def _beyond_issues(
 
 
 def change(before: Json, repairs: Sequence[Repair], authority: Authority) -> Json | Refused:
-    """`before` as the repairs leave it, if both the patches and their effect are authorized."""
+    """Apply the repairs to `before`, if both their patches and their real effect are allowed."""
     if refused := refusal(filter(None, [malformed(repair.patch) for repair in repairs])):
         return refused
     patch = [operation for repair in repairs for operation in repair.patch]
@@ -100,16 +108,17 @@ def change(before: Json, repairs: Sequence[Repair], authority: Authority) -> Jso
 
 
 def _may_restate(operation: Operation) -> bool:
-    """Whether it could give an untouched value another key order or spelling, as 1.1 for 1.10."""
+    """Whether the operation could reorder keys or respell a number, as 1.1 for 1.10."""
     return operation["op"] != "replace" or not is_plain(operation["value"])
 
 
 def recompute(
     contract_type: ContractType, contract: Json, context: Context
 ) -> tuple[Json, list[Repair]]:
-    """The contract with its dates and derived fields up to date, and the repairs that did it.
+    """Bring the contract's time windows and derived fields up to date.
 
-    Fields are worked out in the order declared, so one may use those before it.
+    Returns the contract and the repairs that did it. Fields are computed in the order in which they
+    were declared, so each may use the ones before it.
     """
     if not contract_type.computed:
         return contract, []
@@ -119,8 +128,8 @@ def recompute(
     repairs = []
     for stale, pattern, by in jobs:
         issues = []
-        # The contract may not fit its schema yet. Once it does, the validator makes the same
-        # call, and an error there fails the contract closed.
+        # User code may raise while the contract does not fit its schema yet. That is safe to
+        # ignore: the validator calls the same code later, and fails the contract if it raises.
         with suppress(Exception):
             seen = as_json(contract) if stale is stale_field else contract
             issues = stale(contract_type, pattern, seen, context)
@@ -131,6 +140,7 @@ def recompute(
 
 
 def refusal(faults: Iterable[Issue]) -> Refused | None:
+    """A Refused with the first few distinct faults, or None if there are no faults."""
     if not (first := list(islice(faults, _MAX_FAULTS))):
         return None
     return Refused(tuple({fault.key: fault for fault in first}.values()))
@@ -139,14 +149,14 @@ def refusal(faults: Iterable[Issue]) -> Refused | None:
 # Keeping valid values as they are
 
 MAX_TRIALS = 50
-"""Showing that a change is needed takes a validation of the whole contract, so there is a limit."""
+"""The most changes that are tested for being needed. Each test validates the whole contract."""
 
 
 def semantic(issues: Sequence[Issue]) -> set[tuple[str, str]]:
-    """The keys of the issues whose cure may change valid values.
+    """The keys of the issues whose repair may change valid values.
 
-    One with `suspects` has named the values to change. That includes any issue that a path finder
-    turned semantic, so a path finder cannot widen a repair.
+    An issue with `suspects` is left out, since it names the values to change. Every issue that a
+    path finder made semantic has suspects, so a path finder cannot widen a repair in this way.
     """
     return {issue.key for issue in issues if issue.kind == "semantic" and not issue.suspects}
 
@@ -157,7 +167,13 @@ def valid_changes(
     issues: Sequence[Issue],
     is_needed: Callable[[Operation], bool],
 ) -> Iterator[Issue]:
-    """A fault for each operation of a `diff` from `before` that no issue calls for."""
+    """Yield a fault for each operation in `difference` that changes a valid value.
+
+    By default tier 3 may make no such change. An issue on a scalar or a missing key lets that value
+    change. An issue on a list or an object does not say which member is wrong, so its members must
+    keep their values. One may be added or removed there only if `is_needed` says that the repair
+    needs it.
+    """
     failing = {path for issue in issues for path in issue.suspects or (issue.target,)}
     short = {issue.path for issue in issues if issue.code == "min_items"}
     removed = {each["path"] for each in difference if "value" not in each}
@@ -168,7 +184,7 @@ def valid_changes(
     trials = 0
     for operation in difference:
         op, path = operation["op"], operation["path"]
-        old = get(before, path)  # for an item that is inserted, the one that it pushes back
+        old = get(before, path)  # for an inserted list item, this is the item that it pushes back
         if path in failing and (op != "add" or old is MISSING):
             continue
         if op == "add":
@@ -193,6 +209,7 @@ def _values(parts: Iterable[Json]) -> Counter[str]:
 
 
 def review(case: Case, proposal: Proposal, applied: Applied | Refused) -> Conclusion:
+    """Keep a change that made progress, and undo any other. Either way, record the attempt."""
     if isinstance(applied, Refused):
         return _undone(case, proposal, Result.REFUSED, applied.faults)
     findings = applied.findings
@@ -214,10 +231,11 @@ def review(case: Case, proposal: Proposal, applied: Applied | Refused) -> Conclu
 
 
 def is_progress(case: Case, repairs: Sequence[Repair], findings: Findings) -> bool:
-    """Whether a model's change cured something, broke nothing, and left no wrong value behind."""
+    """Whether a model's change cured an issue, caused none, and wrote no invalid value."""
     before = {issue.key for issue in case.issues}
     written = [operation["path"] for repair in repairs for operation in repair.patch]
-    # Rules run only once the shape is right, so what they find then need not be the change's doing.
+    # Rules run only on a contract that fits its schema. If this change made it fit, what the rules
+    # now find may have been there all along.
     unveiled = findings.shaped and not case.shaped
 
     def caused(issue: Issue) -> bool:
@@ -232,13 +250,14 @@ def is_progress(case: Case, repairs: Sequence[Repair], findings: Findings) -> bo
 def attempted(
     case: Case, proposal: Proposal, result: Result, faults: tuple[Issue, ...] = ()
 ) -> Case:
+    """The case with the proposal recorded as an attempt that had this result."""
     by = ", ".join({repair.by: None for repair in proposal.repairs})
     attempt = Attempt(proposal.tier, by, result, proposal.codes, faults, proposal.usage)
     return case.with_attempt(attempt)
 
 
 def changed(case: Case, applied: Applied) -> Case:
-    """The case with the applier's result in it."""
+    """The case with the applied change and its new issues."""
     findings = applied.findings
     known = {issue.key for issue in case.found}
     return case.but(
@@ -252,7 +271,7 @@ def changed(case: Case, applied: Applied) -> Case:
 
 
 def _symptoms(issues: tuple[Issue, ...]) -> list[tuple[str, str, str]]:
-    """The issues as the critics gave them, without what the path finder added."""
+    """The issues in a form to compare, without the causes that the path finder added."""
     return [(issue.code, issue.path, issue.message) for issue in issues]
 
 
@@ -260,6 +279,7 @@ def _undone(
     case: Case, proposal: Proposal, result: Result, faults: tuple[Issue, ...]
 ) -> Conclusion:
     case = attempted(case, proposal, result, faults)
-    if proposal.tier is Tier.DETERMINISTIC:  # code would only propose the same again
+    # Tier 1 would only propose the same change again, so it is stopped.
+    if proposal.tier is Tier.DETERMINISTIC:
         case = case.with_stop(Stop(proposal.tier, Reason.INVALID, faults[0].message))
     return Conclusion(Signal.INVALID, case, faults)

@@ -1,4 +1,9 @@
-"""Whether a change is within its author's authority. Deny by default; a lock beats every allow."""
+"""What each author of a change may do to a contract.
+
+Nothing may change unless `allow` covers it, and `locked` wins over `allow`. Losing content, whether
+by removing it, blanking it or writing over it, also needs `remove`. These rules are checked twice:
+on the paths that a patch names, and on the real difference that it made.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -31,15 +36,22 @@ _READS = {"copy": "from", "move": "from", "test": "path"}
 
 
 class Authority(NamedTuple):
-    """All fields are patterns except `failing`, the pointers that the issues name, and `cleared`,
-    those of them that only show a fault whose cause is known to be elsewhere.
+    """The permissions of one author, such as tier 2, for one contract.
 
-    `reserved` values belong to code or to a resolver. Unlike a locked one, such a value may arrive
-    or leave with the item that holds it. `resolved` are those of them that are identities.
-    `unknown` are the pointers of keys that the schema does not allow: moving one loses nothing.
-    It may move to another level only with `moves_levels`.
-    `keeps_valid` is tier 3's default scope; see `valid_values`. `name` is the policy's key.
-    `private` has the values that this author may neither change nor read, as no model may.
+    A pattern is a JSON Pointer with wildcards, and also covers everything below it.
+
+    - `name`: the policy's key, for messages.
+    - `allow`, `locked`, `remove`: the policy's patterns.
+    - `reserved`: patterns of values that only code or a resolver may set. Unlike a locked value,
+      such a value may be added or removed with the item that holds it.
+    - `resolved`: the reserved patterns that belong to a resolver.
+    - `failing`: the pointers that the issues name.
+    - `cleared`: failing pointers that may not change, because the cause was found elsewhere.
+    - `unknown`: the pointers of keys that the schema does not allow. Renaming one loses nothing.
+    - `moves_levels`: whether an unknown key may also move one level up or down.
+    - `failing_only`: whether changes are limited to the failing pointers.
+    - `keeps_valid`: whether valid values must stay, as `valid_changes` defines it.
+    - `private`: the values that this author may neither change nor read.
     """
 
     name: str
@@ -58,7 +70,7 @@ class Authority(NamedTuple):
     private: Privacy | None = None
 
     def denial(self, path: str) -> Issue | None:
-        """Why `path` may not be changed, naming the rule that says so; None if it may."""
+        """Why `path` may not be changed, naming the rule that forbids it. None if it may."""
         for pattern in self.locked:
             if covers(pattern, path):
                 return _locked(path, pattern)
@@ -80,7 +92,7 @@ class Authority(NamedTuple):
         return any(overlaps(pattern, path) for pattern in self.allow)
 
     def check_patch(self, patch: Sequence[Operation], before: Json = MISSING) -> Iterator[Issue]:
-        """What a well-formed patch claims to do and may not."""
+        """Yield a fault for each path that a well-formed patch names and may not change."""
         most = self.max_operations
         if most is not None and len(patch) > most and (count := self._count(patch, before)) > most:
             message = f"{count} operations, but {self.name} allows {most}"
@@ -90,13 +102,14 @@ class Authority(NamedTuple):
             for key in ("path", "from") if operation["op"] in ("move", "copy") else ("path",):
                 if denial := self.denial(operation[key]):
                     yield denial
-            # An unknown key's value may come back under another key. `check_result` sees to that.
+            # An unknown key may be removed here and added under another name. `check_result` makes
+            # sure that its value does come back.
             removes = operation["op"] == "remove" and operation["path"] not in self.unknown
             if removes and not covered(self.remove, operation["path"]):
                 yield self.removal(operation["path"])
 
     def _count(self, patch: Sequence[Operation], before: Json) -> int:
-        """The operations, where the same repair of the same mistake counts once."""
+        """Count the operations. The same repair of the same mistake counts only once."""
         distinct: set[object] = set()
         holders = {parent(each["path"]) for each in patch if each["op"] == "move"}
         for number, operation in enumerate(patch):
@@ -105,7 +118,7 @@ class Authority(NamedTuple):
             if op in ("move", "remove") and path in self.unknown:
                 distinct.add((op, split(path)[-1], split(operation["path"])[-1:]))
             elif op == "add" and path in holders and operation["value"] == {}:
-                continue  # it only makes the object that a key moves into
+                continue  # this only creates the object that a key moves into
             elif op == "replace" and path in self.failing:
                 old = get(before, path)
                 said = old and isinstance(old, str | list | dict)
@@ -115,11 +128,12 @@ class Authority(NamedTuple):
         return len(distinct)
 
     def check_reads(self, before: Json, patch: Sequence[Operation]) -> Iterator[Issue]:
-        """Where a patch would copy, move or test a private value."""
+        """Yield a fault for each operation that copies, moves or tests a private value."""
         if self.private and (read := [op[_READS[op["op"]]] for op in patch if op["op"] in _READS]):
             found = self.private.locate(before)
-            # Under `**` any place may hold one. An unknown key that only moves is judged by what
-            # it does hold, and `check_result` sees if a private value went with it.
+            # Under a pattern with `**`, any path could hold a private value, so no key could ever
+            # be renamed. An unknown key that is only moved is therefore judged by what it really
+            # holds. `check_result` catches a private value that moves with it.
             probed = {op[_READS[op["op"]]] for op in patch if op["op"] in ("copy", "test")}
             for path in read:
                 only_moves = path in self.unknown and path not in probed
@@ -128,7 +142,7 @@ class Authority(NamedTuple):
                     yield _private(path)
 
     def check_result(self, before: Json, after: Json) -> Iterator[Issue]:
-        """What really changed and may not have."""
+        """Yield a fault for each real difference that is not allowed."""
         changed = changes(before, after)
         if self.private:
             for path in (*self.private.locate(before), *self.private.locate(after)):
@@ -140,7 +154,7 @@ class Authority(NamedTuple):
                     _locked(each, pattern) for each in _locked_changes(pattern, path, old, new)
                 )
         for path, _, _ in changed:
-            # Reserved values are judged below, on the aligned diff, so that they may shift.
+            # Reserved values are checked below with `diff`, which lets list items shift position.
             if (denial := self.denial(path)) and not (
                 denial.code == "reserved" and covered(self.allow, path)
             ):
@@ -152,7 +166,7 @@ class Authority(NamedTuple):
                 yield from map(_reserved, self._renamed(before, operation))
         only = changed[0][0] if len(changed) == 1 else None
         if only is not None and only in self.failing and covered(self.remove, only):
-            return  # one value has changed, which was wrong and could have been removed
+            return  # only one value changed, and it was invalid and may be removed
         arrived = [(path, new) for path, old, new in changed if old is MISSING]
         if self.moves_levels:
             arrived += [(child(at, k), v) for at, new in arrived for k, v in members(new)]
@@ -166,7 +180,10 @@ class Authority(NamedTuple):
                 yield self.removal(path)
 
     def _renamed(self, before: Json, operation: Operation) -> Iterator[str]:
-        """The identities that take a name's place as it changes shape, as "a" does in ["b"]."""
+        """Yield the path of each new identity that a reshaped value brings in.
+
+        Replacing "a" by ["a"] only changes the shape. Replacing it by ["b"] sets an identity.
+        """
         old = leaves(get(before, operation["path"]))
         names = {str(v) for _, v in old if is_number(v) or (isinstance(v, str) and v.strip())}
         for path, value in leaves(operation["value"], operation["path"]) if names else ():
@@ -181,9 +198,10 @@ class Authority(NamedTuple):
 
 
 def _claim_arrival(arrived: list[tuple[str, Json]], path: str, value: Json) -> bool:
-    """Whether the value came to a new key beside `path`, or to the same key a level up or down.
+    """Whether an unknown key's value is among the new keys in `arrived`. If so, take it out.
 
-    Each new key accounts for one old one. On the way up, a list is no level.
+    The value may be under any new key in the same object, or under the same key one level up or
+    down. On the way up, a list does not count as a level.
     """
     here = parent(path)
     for index, (at, new) in enumerate(arrived):
@@ -197,7 +215,7 @@ def _claim_arrival(arrived: list[tuple[str, Json]], path: str, value: Json) -> b
 
 
 def _locked_changes(pattern: str, path: str, old: Json, new: Json) -> Iterator[str]:
-    """The pointers that a pattern names and whose values differ, at or below a changed `path`."""
+    """The pointers at or below a changed `path` that match `pattern` and differ in value."""
     if not overlaps(pattern, path):
         return
     for below in [""] if covers(pattern, path) else rests(pattern, path):
@@ -225,9 +243,9 @@ def _reserved(path: str) -> Issue:
 def authority_of(
     contract_type: ContractType, tier: Tier, issues: Sequence[Issue] = ()
 ) -> Authority:
-    """What a tier may do to a contract with these issues."""
+    """The authority of a tier over a contract with these issues."""
     policy, locked = contract_type.policy, contract_type.spec.locked
-    # A path finder sets `cause` and never `suspects`, so it cannot move what counts as failing.
+    # Suspects come from rules and never from a path finder, so it cannot widen what is failing.
     failing = {path: None for issue in issues for path in issue.suspects or (issue.target,)}
     if not policy.enabled:
         return Authority("repair", locked=locked)
@@ -267,7 +285,10 @@ def authority_of(
 
 
 def authority_of_person(contract_type: ContractType, asked: Sequence[str]) -> Authority:
-    """Nothing is reserved from a person, but the type's locks hold, and so does its `remove`."""
+    """The authority of a person who answers for the `asked` paths.
+
+    A person may set reserved and private values, but the type's `locked` and `remove` still hold.
+    """
     tiers = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
     return Authority(
         "repair",
@@ -280,6 +301,7 @@ def authority_of_person(contract_type: ContractType, asked: Sequence[str]) -> Au
 
 
 def _symptom_paths(issues: Sequence[Issue]) -> list[str]:
+    """The suspects that turned out not to be the cause of any issue."""
     suspects = dict.fromkeys(path for issue in issues for path in issue.suspects)
     causes = {path for issue in issues for path in issue.causes}
     return [path for path in suspects if not any(related(path, cause) for cause in causes)]

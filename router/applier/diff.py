@@ -1,6 +1,11 @@
-"""The real difference between two documents, whatever a patch claimed.
+"""The real difference between two documents, whatever a patch claimed to do.
 
-A part that both documents share is passed over unread, so the work follows the edit.
+There are three views of it. `changes` compares by position, so a list item that shifted counts as
+changed. `diff` first lines the lists up, and gives a short patch. `successors` says what became of
+each old value, which shows whether content was lost.
+
+A patched document shares its untouched parts with the original. Those are skipped by an `is` test,
+so the work depends on the size of the edit and not of the document.
 """
 
 import json
@@ -17,18 +22,22 @@ from ...schemas.json.values import MISSING, Json, same
 from ...schemas.patch import Operation
 
 Pair = tuple[int, int | None, int | None]
-"""A position in the old list, the index of the item that was there, and that of its successor."""
+"""One edit of a list: its position, the old item's index and the new item's index.
+
+The old index is None for an insertion, and the new one is None for a removal.
+"""
 
 Groups = defaultdict[str, list[Json]]
 
 equality_key = json.JSONEncoder(sort_keys=True).encode
-"""A key that equal values share. Numbers that round to one float share it too."""
+"""A string that is the same for equal values. Numbers that round to one float share it too."""
 
-_MAX_TABLE = 10_000  # items: the longest common subsequence takes a bit for each pair of them
+# The most items to line up exactly, which takes one bit of memory for each pair of items.
+_MAX_TABLE = 10_000
 
 
 def group_equal(values: Iterable[Json]) -> Groups:
-    """The values in groups, so that finding an equal one takes no search through them all."""
+    """Group values by `equality_key`, so that an equal value can be found quickly."""
     groups: Groups = defaultdict(list)
     for value in values:
         groups[equality_key(value)].append(value)
@@ -41,7 +50,7 @@ def alike(before: Json, after: Json) -> bool:
 
 
 def changes(before: Json, after: Json, here: str = "") -> list[tuple[str, Json, Json]]:
-    """Each pointer whose value differs, with both values. An item that only shifted counts."""
+    """Each pointer whose value differs, with the old and the new value."""
     if not alike(before, after):
         return [] if same(before, after) else [(here, before, after)]
     found = []
@@ -51,7 +60,7 @@ def changes(before: Json, after: Json, here: str = "") -> list[tuple[str, Json, 
 
 
 def unshared(before: Json, after: Json) -> Iterator[tuple[str | int, Json, Json]]:
-    """The members, by key or by position, that two alike containers do not share."""
+    """Yield key, old and new for each member of two containers that is not the same object."""
     if isinstance(before, dict):
         for key in before | after:
             if (old := before.get(key, MISSING)) is not (new := after.get(key, MISSING)):
@@ -66,7 +75,7 @@ def unshared(before: Json, after: Json) -> Iterator[tuple[str | int, Json, Json]
 
 
 def diff(before: Json, after: Json, here: str = "") -> Iterator[Operation]:
-    """A patch from one to the other. Lists are edited from the end, so no index drifts."""
+    """A patch from `before` to `after`. Lists are edited from the end, so that no index shifts."""
     if after is MISSING:
         yield {"op": "remove", "path": here}
     elif not alike(before, after):
@@ -103,9 +112,10 @@ def item(items: Sequence[Json], index: int | None) -> Json:
 
 
 def align(before: list[Json], after: list[Json]) -> list[Pair]:
-    """The items that differ, each paired with the one that it most likely became.
+    """The items that differ between two lists, each paired with the item that it likely became.
 
-    They stay in place unless a shift takes as few edits, which needs an item to turn up elsewhere.
+    Items are compared in place, unless one turns up at another index and shifting takes no more
+    edits.
     """
     in_place: list[Pair] | None = None
     if len(before) == len(after):
@@ -120,6 +130,7 @@ def align(before: list[Json], after: list[Json]) -> list[Pair]:
 
 
 def _shifted(before: list[Json], after: list[Json]) -> list[Pair]:
+    """Line two lists up, allowing for inserted and removed items."""
     shorter = min(len(before), len(after))
     head = next((i for i in range(shorter) if not same(before[i], after[i])), shorter)
     rest = shorter - head
@@ -135,12 +146,12 @@ def _shifted(before: list[Json], after: list[Json]) -> list[Pair]:
 
 
 def _stretches(olds: list[str], news: list[str]) -> Iterator[tuple[int, int, int, int]]:
-    """Both lists, cut into ranges that in turn differ and match, with few items left unmatched."""
+    """Cut both lists into pairs of ranges that alternately differ and match."""
     numbers: dict[str, int] = {}
     a, b = ([numbers.setdefault(key, len(numbers)) for key in keys] for keys in (olds, news))
     if max(len(a), len(b)) <= _MAX_TABLE:
         edits = Indel.editops(a, b)
-    else:  # this one needs no table, and with a hint its work follows the number of edits
+    else:  # this needs little memory, and the hint makes it fast for few edits
         edits = Levenshtein.editops(a, b, score_hint=1)
     i = j = 0
     for block in edits.as_matching_blocks():  # the last one is empty, at the end of both
@@ -155,11 +166,11 @@ def _stretches(olds: list[str], news: list[str]) -> Iterator[tuple[int, int, int
 def successors(
     before: Json, after: Json, failing: Collection[str], spared: Sequence[str] = (), here: str = ""
 ) -> Iterator[tuple[str, Json, Json]]:
-    """Each pointer in `before` whose value did not stay, with it and what became of it.
+    """Yield the pointer, old value and new value of everything in `before` that did not stay.
 
-    A list's item that only moved has stayed, and one that was written over became MISSING.
-    `failing` are the pointers known to be wrong, which a repair is expected to rewrite.
-    Nothing is said of what the patterns in `spared` cover.
+    A list item that only moved has stayed. For one that was written over, the new value is MISSING.
+    `failing` are the pointers that a repair is expected to rewrite. Paths covered by the patterns
+    in `spared` are skipped.
     """
     if covered(spared, here):
         return
@@ -173,7 +184,7 @@ def successors(
 
 
 def is_lost(old: Json, new: Json) -> bool:
-    """Whether a value's successor has none of it: it is gone, blank or in place of a container."""
+    """Whether a value was removed or blanked, or was a container and became another kind of value."""
     if new is MISSING:
         return True
     if old in (None, "", [], {}):
@@ -185,6 +196,7 @@ def is_lost(old: Json, new: Json) -> bool:
 def _items(
     before: list[Json], after: list[Json], failing: Collection[str], here: str
 ) -> Iterator[tuple[str | int, Json, Json]]:
+    """Yield index, old and new for each item of `before` that neither stayed nor only moved."""
     pairs = align(before, after)
     arrived = group_equal(after[new] for _, _, new in pairs if new is not None)
     siblings = cache(lambda: group_equal(before))
@@ -204,7 +216,11 @@ def _items(
 def _written_over(
     old: Json, new: Json, siblings: Callable[[], Groups], failing: Collection[str], here: str
 ) -> bool:
-    """Whether another item took this one's place: a copy of a sibling, or a stranger."""
+    """Whether a list item was replaced by another item, as opposed to being edited.
+
+    That is so if it had several valid values and all of them changed, or if a valid value changed
+    and the item is now a copy of another item of the list.
+    """
     if not isinstance(old, dict | list):
         return False
     sound = [

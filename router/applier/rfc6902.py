@@ -1,4 +1,4 @@
-"""RFC 6902, with no opinion on authority: check a patch's form, and carry it out."""
+"""JSON Patch (RFC 6902): checking a patch's form and carrying it out, whoever may do so."""
 
 from collections.abc import Sequence
 
@@ -25,13 +25,13 @@ _EDITS = {
 
 
 def set_value(document: Json, path: str, value: Json) -> Operation:
-    """The operation that puts a value at a key or an existing index."""
+    """The operation that sets `path`: `replace` if there is a value there, and otherwise `add`."""
     op = "add" if get(document, path) is MISSING else "replace"
     return {"op": op, "path": path, "value": value}
 
 
 def malformed(patch: Json) -> Issue | None:
-    """What keeps `patch` from being an RFC 6902 patch; None if it is one."""
+    """Why `patch` is not a valid RFC 6902 patch, or None if it is one."""
     if not isinstance(patch, list):
         return Issue("bad_patch", "", "expected a list of operations, also for only one")
     for number, operation in enumerate(patch, 1):
@@ -50,10 +50,10 @@ def malformed(patch: Json) -> Issue | None:
 
 
 def patched(document: Json, patch: Sequence[Operation]) -> Json | Issue:
-    """The document after a well-formed patch, or why the patch does not apply.
+    """The document after a well-formed patch, or an Issue that says why the patch does not apply.
 
-    `document` stays as it is, and the result shares with it all that the patch did not touch. So
-    the work follows the edit, and neither of the two may be edited afterwards.
+    `document` is not changed. The result shares every untouched part with it, which keeps this fast
+    on a large document, but means that neither of them may be edited afterwards.
     """
     draft = _WorkingCopy(document)
     for number, operation in enumerate(patch, 1):
@@ -63,6 +63,7 @@ def patched(document: Json, patch: Sequence[Operation]) -> Json | Issue:
 
 
 def _obstacle(document: Json, operation: Operation) -> str | None:
+    """Why the operation cannot be applied to this document, or None."""
     op, path = operation["op"], operation["path"]
     source = operation["from"] if op in ("move", "copy") else path
     if op != "add" and get(document, source) is MISSING:
@@ -77,10 +78,10 @@ def _obstacle(document: Json, operation: Operation) -> str | None:
 
 
 class _WorkingCopy:
-    """A document in which each container is copied before its first change."""
+    """A copy-on-write document: each container is copied just before its first change."""
 
     def __init__(self, document: Json) -> None:
-        self._box = {"root": document}  # here the root is a member like any other
+        self._box = {"root": document}  # in a box, the root can be replaced like any other member
         self._copies: dict[int, Json] = {}
 
     @property
@@ -88,6 +89,7 @@ class _WorkingCopy:
         return self._box["root"]
 
     def take(self, operation: Operation) -> str | None:
+        """Carry out one operation. Returns an error message if it cannot be done."""
         op, path = operation["op"], operation["path"]
         try:
             if op == "copy":
@@ -105,7 +107,7 @@ class _WorkingCopy:
     def _move(self, source: str, path: str) -> None:
         holder, key = self._holder(source)
         renamed = parent(path) == parent(source) and get(self.root, path) is MISSING
-        if renamed and isinstance(holder, dict):  # it keeps its place among the other keys
+        if renamed and isinstance(holder, dict):  # a renamed key keeps its place among the others
             members = [(split(path)[-1] if k == key else k, v) for k, v in holder.items()]
             holder.clear()
             holder.update(members)
@@ -119,7 +121,7 @@ class _WorkingCopy:
         _EDITS[op]({"path": child("", key), "value": value}).apply(holder)
 
     def _holder(self, path: str) -> tuple[Json, str]:
-        """This draft's own copy of the container of `path`, and the last key."""
+        """The editable copy of the container of `path`, and the last key of `path`."""
         holder: Json = self._box
         *above, last = "root", *split(path)
         for key in above:

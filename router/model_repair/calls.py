@@ -1,4 +1,11 @@
-"""One attempt by a model tier: its dialogue, run call by call under the budget."""
+"""Making a dialogue's model calls, within the budget.
+
+A `Caller` takes each request that a dialogue yields, picks the model and checks the budget. It then
+yields the call up to the flow, and sends the reply back into the dialogue. On the way it adds up
+tokens and cost, and repeats a call that timed out or that spent all its tokens on thinking.
+
+The budget is checked before each call, against the most that the call could cost.
+"""
 
 import re
 from collections.abc import Callable, Generator
@@ -25,12 +32,15 @@ _SLOW = "if the model is that slow, raise budget.seconds"
 
 Call: TypeAlias = tuple[Model, ModelRequest]
 Calls: TypeAlias = Generator[Call, ModelReply | ModelUnavailable, Conclusion]
-"""Yields each call that the budget covers, and is sent what came of it."""
+"""A stage that yields each model call, is sent its result, and returns a conclusion."""
 
 
 @dataclass(slots=True)
 class Caller:
-    """`seconds` gives the working time that the case has used, this step included."""
+    """Makes the model calls of one stage.
+
+    `seconds` returns the working time that the case has used so far, including this stage.
+    """
 
     models: Models
     budget: Budget
@@ -39,16 +49,17 @@ class Caller:
 
     @property
     def has_second(self) -> bool:
-        """Whether a request `for_second` reaches another model than the tier's own."""
+        """Whether there is a second model that differs from this tier's own model."""
         second, own = self.models.of(Role.SECOND), self.models.of(ROLE_OF[self.tier])
         if second is None or own is None:
             return second is not None
-        # A name with its provider, as in `openai:NAME`, is one model wherever it is served.
+        # Two models that are both named `openai:NAME` are the same, even on different servers.
         return second is not own and not (second.name == own.name and ":" in own.name)
 
     def consult(self, case: Case, tier: Tier, dialogue: Dialogue) -> Calls:
+        """Run a dialogue to its end as one attempt of `tier`."""
         model, second, reply = self.models.of(ROLE_OF[tier]), self.models.of(Role.SECOND), None
-        # It is the patcher's own until a model has had a part in it.
+        # The author is "patcher" until a model is called, since a user's patcher may need none.
         attempt = Attempt(tier, "patcher", Result.INTERRUPTED, case.codes)
         notes: tuple[str, ...] = ()
 
@@ -81,7 +92,8 @@ class Caller:
             reply = answer
             if ran_out_thinking(
                 reply
-            ):  # another attempt would end the same way, but another tier may not
+                # Another attempt would end the same way, so stop this tier. The next one may do better.
+            ):
                 fault = Issue("cut_off", "", _THINKING_LIMIT)
                 case = case.with_attempt(replace(attempt, faults=(fault,)))
                 advice = "choose a model whose thinking can be turned off"
@@ -94,9 +106,10 @@ class Caller:
     def check(
         self, case: Case, check: Check, model: Model, talk: Talk[tuple[Issue, ...]]
     ) -> Generator[Call, ModelReply | ModelUnavailable, tuple[Case, tuple[Issue, ...] | Stop]]:
-        """Have a model read for a check, which passes if the talk ends with no issue.
+        """Run a talk in which `model` checks the contract. It passes if it returns no issue.
 
-        The case comes back with the reading in it, if a call was made.
+        Returns the case, with the check recorded if a call was made, and the issues or a reason to
+        stop.
         """
         usage = Usage()
         found: tuple[Issue, ...] | Stop
@@ -124,7 +137,11 @@ class Caller:
     def _call(
         self, model: Model, request: ModelRequest, before: Usage, tier: Tier
     ) -> Generator[Call, ModelReply | ModelUnavailable, tuple[ModelReply | Stop, Usage]]:
-        """One request, made once more with room if thinking used up its tokens, or if it hung."""
+        """Make one request, and return its reply (or why to stop) with what it used.
+
+        The request is repeated once if it times out, and once with more tokens if thinking used
+        them up. `before` is what the case had spent before this request.
+        """
         usage, cause, hung = Usage(), "", ""
         wanted = THINKING_TOKENS if model.name in self.models.thinkers else 0
         while True:
@@ -162,6 +179,7 @@ class Caller:
 
 
 def _concluded(case: Case, attempt: Attempt, answer: Answer, notes: tuple[str, ...]) -> Conclusion:
+    """Turn a dialogue's answer into the stage's conclusion."""
     if isinstance(answer, Refused):
         refused = replace(attempt, result=Result.REFUSED, faults=answer.faults)
         return Conclusion(Signal.NO_PROPOSAL, case.with_attempt(refused), answer.faults)
@@ -178,9 +196,12 @@ def _concluded(case: Case, attempt: Attempt, answer: Answer, notes: tuple[str, .
 
 
 def _as_question(issue: Issue, asked: Issue) -> Issue:
-    """The issue with a question for a person. Nothing that authority depends on is taken over."""
+    """Add the question and candidates of `asked` to an issue, for a person to answer.
+
+    Nothing else is copied, because `asked` may come from a user's patcher.
+    """
     question = asked.question or issue.question or f"What should {label(asked.target)} be?"
-    # Tier 1 would take a single candidate for settled.
+    # A single candidate is not copied, because tier 1 would apply it as the answer.
     offered = asked.target == issue.target and len(asked.candidates) > 1
     return replace(
         issue, question=question, candidates=asked.candidates if offered else issue.candidates
@@ -189,18 +210,21 @@ def _as_question(issue: Issue, asked: Issue) -> Issue:
 
 # The budget
 
-_CHAT_TOKENS = 64  # what a provider may add around the messages
+_CHAT_TOKENS = 64  # tokens that a provider may add around the messages
 
 
 def call_limit(budget: Budget, tier: Tier) -> float:
-    """How long one call may take. A budget above the default is for a slow model, which gets it."""
+    """The timeout of one call in seconds.
+
+    A user raises `budget.seconds` for a slow model, so each call gets those extra seconds too.
+    """
     return (60 if tier is Tier.RECONSIDERATION else 30) + max(0, budget.seconds - Budget().seconds)
 
 
 def budget_problem(
     budget: Budget, spent: Usage, seconds: float, model: Model, request: ModelRequest
 ) -> str | None:
-    """Which ceiling the call could break; None if the budget covers it."""
+    """Which limit of the budget the call could break, in words. None if it is covered."""
     if spent.calls >= budget.calls:
         return f"the next call would pass budget.calls ({budget.calls})"
     if seconds >= budget.seconds:
@@ -219,7 +243,7 @@ def budget_problem(
 
 
 def affordable(budget: Budget, spent: Usage, model: Model, request: ModelRequest, more: int) -> int:
-    """How many of `more` output tokens the money covers, on top of the request's own."""
+    """How many of `more` extra output tokens the remaining money can pay for."""
     if budget.usd is None or model.price is None or not model.price.output:
         return more
     spare = budget.usd - (spent.cost_usd or 0) - _worst_cost(model.price, request)
@@ -227,14 +251,17 @@ def affordable(budget: Budget, spent: Usage, model: Model, request: ModelRequest
 
 
 def usage_of_hung(budget: Budget, model: Model, request: ModelRequest) -> Usage:
-    """A cancelled call may be billed, so under a cap it is charged the most it could cost."""
+    """The usage of a call that timed out.
+
+    The provider may still bill it, so under `budget.usd` it counts at the most that it could cost.
+    """
     if budget.usd is None or model.price is None:
         return usage_of(model, ModelReply(""))
     return Usage(1, 0, 0, _worst_cost(model.price, request))
 
 
 def _worst_cost(price: Price, request: ModelRequest) -> float:
-    # No token is shorter than a byte, so this holds for every tokenizer.
+    # No token is shorter than a byte, so the size in bytes is an upper bound for any tokenizer.
     size = len(dumps([request.system, request.prompt, request.schema])) + _CHAT_TOKENS
     return price.of(size, request.max_tokens)
 
@@ -249,19 +276,21 @@ def usage_of(model: Model, reply: ModelReply) -> Usage:
 # Models that think before they answer
 
 THINKING_TOKENS = 8192
+"""Added to the token limit of a model that thinks, since thinking counts towards it."""
 _TAG = re.compile(f"{OPEN}|{CLOSE}")
 
 
 def with_thinking_tokens(request: ModelRequest, room: int) -> ModelRequest:
+    """The request with `room` tokens for thinking, in place of any that it had."""
     more = room - request.thinking_tokens
     return replace(request, max_tokens=request.max_tokens + more, thinking_tokens=room)
 
 
 def ran_out_thinking(reply: ModelReply) -> bool:
-    """Whether thinking, hidden or written out, left too few tokens for the answer."""
+    """Whether the reply hit its token limit because of thinking, hidden or written out."""
     if reply.finish != "length":
         return False
-    # No token is shorter than a byte, so any count above the text's size went on something else.
+    # No token is shorter than a byte, so more tokens than bytes means hidden thinking.
     size = len(reply.text.encode(errors="replace"))
     hidden = reply.thinking_tokens > 0 or reply.output_tokens > size
     return hidden or not reply.text.strip() or _TAG.search(reply.text) is not None

@@ -1,4 +1,13 @@
-"""How a model tier talks without doing I/O: it yields requests and is sent the replies."""
+"""How the model tiers talk to a model without doing I/O.
+
+Code that needs a model is written as a generator, which we call a `Talk`:
+
+    reply = yield ModelRequest(system=..., prompt=...)
+    return read_reply(reply, ANY_OBJECT)
+
+It never learns which model answered, what the call cost or whether it was retried. `calls.py` takes
+care of that. This file has the types and helpers that all such generators share.
+"""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
@@ -22,11 +31,11 @@ _MAX_LINES, _MAX_LINE = 2, 140
 
 
 class Round:
-    """A contract under repair. `contract` and `context` are copies: editing them changes nothing.
+    """A contract under repair, as the parts of a `Loop` and a round store see it.
 
-    `issues` are those that the part is to deal with. `attempts` are those made so far: by one
-    tier, for a convergence policy, and otherwise by all. `contract_type`, `case` and
-    `second`, which marks the `second_question` guard's turn, are private.
+    `contract` and `context` are copies, so editing them changes nothing. `issues` are the ones that
+    the part should deal with. `attempts` are those made so far; a convergence policy sees only its
+    own tier's. `contract_type` and `case` are for internal use.
     """
 
     def __init__(
@@ -53,7 +62,7 @@ class Round:
         return copy
 
     def to_json(self) -> bytes:
-        """All of the round as one line: the very message that the router reads on Kafka."""
+        """The whole round as one line of JSON. This is the message on `contracts.issues`."""
         return self.case.to_json()
 
 
@@ -65,9 +74,9 @@ class RoundStore(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Abstained:
-    """The model could not tell. `issues` are those it was asked about, put as questions.
+    """The result of a talk that found no answer. A person may be asked about `issues`.
 
-    `why` is for where it was not the model that gave up.
+    `why` is None if the model itself gave up, and otherwise says what stopped it, such as a guard.
     """
 
     issues: tuple[Issue, ...]
@@ -78,10 +87,11 @@ Answer: TypeAlias = list[Operation] | Abstained | Refused
 T = TypeVar("T")
 Talk: TypeAlias = Generator[ModelRequest, ModelReply, T]
 Dialogue: TypeAlias = Talk[Answer]
+"""A talk that makes one repair attempt."""
 
 
 def requests_only(talk: Generator[Json, ModelReply, T]) -> Talk[T]:
-    """The talk of a user's own part, checked to yield nothing but requests."""
+    """Run a user's generator, and raise BadResult if it yields anything but a request."""
     try:
         said = next(talk)
         while isinstance(said, ModelRequest):
@@ -93,6 +103,7 @@ def requests_only(talk: Generator[Json, ModelReply, T]) -> Talk[T]:
 
 
 def abstained(targets: Sequence[Target], why: str | None = None) -> Abstained:
+    """Give up on these targets. Their options become the candidates that a person is offered."""
     issues = (
         replace(issue, candidates=issue.candidates or target.choices)
         for target in targets
@@ -102,7 +113,7 @@ def abstained(targets: Sequence[Target], why: str | None = None) -> Abstained:
 
 
 def read_reply(reply: ModelReply, outline: Outline) -> Json | Refused:
-    """The one JSON document in a finished reply."""
+    """The JSON document in a reply, or Refused if the reply is cut off, a refusal or not JSON."""
     if reply.finish == "length":
         return Refused((Issue("cut_off", "", "the reply was cut off at its token limit"),))
     if reply.finish == "refusal":
@@ -117,7 +128,10 @@ def read_reply(reply: ModelReply, outline: Outline) -> Json | Refused:
 
 
 def is_scored(reply: ModelReply) -> bool:
-    """Whether the tokens spell the text. Servers garble spaces and other scripts, so those pass."""
+    """Whether the reply has log-probabilities that belong to its text.
+
+    Only ASCII letters and digits are compared, since servers garble other characters in tokens.
+    """
     said = iter("".join(token for token, _ in reply.logprobs or ()))
     return bool(reply.logprobs) and all(
         c in said for c in reply.text if c.isascii() and c.isalnum()
@@ -125,27 +139,31 @@ def is_scored(reply: ModelReply) -> bool:
 
 
 def feedback(case: Case, tier: Tier) -> list[str]:
-    """Lines that tell the model why its last answer failed, so that a retry is not blind."""
+    """Lines for the next prompt that tell the model why its last answer was not accepted."""
     faults = [attempt.faults for attempt in case.tries(tier)]
     if not faults or not faults[-1]:
         return []
     told = faults[-1]
     if tier is Tier.RECONSIDERATION:
         return [_NOT_ACCEPTED, *map(failure_line, told)]
-    # An undone patch leaves all of the contract's issues as its faults; the new ones say why.
+    # The faults of an undone patch include the issues that the contract already had. Only the new
+    # ones explain what was wrong with the patch.
     known = {issue.key for issue in case.issues}
     told = tuple(fault for fault in told if fault.key not in known) or told
     return [_NOT_ACCEPTED, *(cut(failure_line(fault), _MAX_LINE) for fault in told[:_MAX_LINES])]
 
 
 def failure_line(issue: Issue) -> str:
-    """One line, whatever the contract put in the path or the message, so it forges no other."""
+    """An issue as one line of a prompt.
+
+    Line breaks are removed, so that text from the contract cannot pose as another line.
+    """
     return " ".join(f"- {label(issue.path)}: {issue.message}".splitlines())
 
 
 # Size limits
 
-MAX_TARGET_BYTES = 1200  # about one value: its facts, its choices and its schema together
+MAX_TARGET_BYTES = 1200  # for one target's facts, choices and schema together
 
 
 def size_of(value: Json) -> int:
@@ -153,7 +171,7 @@ def size_of(value: Json) -> int:
 
 
 def cut(text: str, size: int) -> str:
-    """The text in at most `size` bytes of JSON, marked where its end is missing."""
+    """Shorten a text to at most `size` bytes of JSON, ending it with "..." if it was cut."""
     if size_of(text) <= size:
         return text
     text = text[:size]

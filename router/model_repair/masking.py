@@ -1,9 +1,11 @@
-"""What stands between a contract's private values and every model.
+"""Keeping a contract's private values away from every model.
 
-A stage that calls a model is run on a masked copy of its case. So whatever it puts into a request,
-and however it shortens that, there is no private value to put. Its requests are searched once more
-on their way out, for what it may have looked up elsewhere. Its patch is then turned back into real
-values. The applier checks on its own that no private value has changed.
+A stage that calls a model runs on a copy of the case in which each private value is replaced by a
+mask, a `<redacted...>` tag. So the stage has no private value to put into a prompt. Each request is
+still searched on its way out, in case user code looked a value up elsewhere. At the end, the masks
+in the stage's patch are turned back into real values.
+
+The applier checks separately that no private value has changed.
 """
 
 import re
@@ -29,7 +31,7 @@ _LIKE_A_MASK = re.compile(r"<redacted|redacted[\W_]?zz", re.IGNORECASE)
 
 
 class StrayMask(Exception):
-    """A model's value has a mask that is not its own, or has lost one that it had."""
+    """A model moved, made up or dropped a mask. The argument is the path of the value."""
 
 
 def masked_stage(contract_type: ContractType, case: Case, stage: Callable[[Case], Calls]) -> Calls:
@@ -48,9 +50,9 @@ def masked_stage(contract_type: ContractType, case: Case, stage: Callable[[Case]
 
 
 class Masking:
-    """One case, and the masked copy of it that is `shown` to a model.
+    """Translates between a real case and `shown`, the masked copy that a model may see.
 
-    `also` are private values that the case itself no longer has.
+    `also` lists more private values to mask, which are no longer in the case itself.
     """
 
     def __init__(self, contract_type: ContractType, case: Case, also: Iterable[Json] = ()) -> None:
@@ -75,6 +77,7 @@ class Masking:
         )
 
     def request(self, request: ModelRequest) -> ModelRequest:
+        """The request with any remaining private value masked, and a note that explains masks."""
         prompt = self._mask.own_text(request.prompt)
         return replace(
             request,
@@ -84,7 +87,10 @@ class Masking:
         )
 
     def reply(self, reply: ModelReply) -> ModelReply:
-        """A model may write a real value for its mask, as by guessing `true`. That is no change."""
+        """Mask a reply in which the model happened to write the real value, as by guessing `true`.
+
+        Otherwise the right guess would look like a change to a private value.
+        """
         try:
             answer = parse_exact(reply.text.encode())
         except ValueError:
@@ -93,7 +99,7 @@ class Masking:
         return reply if same(masked, answer) else replace(reply, text=dumps(masked).decode())
 
     def conclusion(self, conclusion: Conclusion) -> Conclusion:
-        """What the stage concluded about the masked case, for the real one."""
+        """Turn a conclusion about the masked case into one about the real case."""
         real, shown = self._case, conclusion.case
         originals = {id(a): b for a, b in zip(self.shown.issues, real.issues, strict=True)}
         case = shown.but(
@@ -121,9 +127,10 @@ class Masking:
         return replace(conclusion, case=case.but(proposal=replace(proposal, repairs=repairs)))
 
     def real_value(self, new: Json, old: Json, path: str) -> Json:
-        """A model's value for `path` without its masks. `old` is the value there as it was shown.
+        """Put the real values back into `new`, which a model wrote for `path`.
 
-        A mask may only stay inside the value that had it. It may go only if that value is failing.
+        `old` is the value that the model was shown there. Raises StrayMask if `new` has a mask that
+        `old` did not have, or has lost one although the value at `path` was valid.
         """
         document = self._mask.document
         if old is not MISSING and same(new, old):
@@ -150,7 +157,10 @@ class Masking:
         return _each_text(new, lambda text: self._unmasked(text, own, path))
 
     def _masked_again(self, answer: Json, real: Json, shown: Json) -> Json:
-        """The answer with the shown value wherever it has the real one, or another mask of that."""
+        """The answer with `shown` in each place where it gives the `real` value.
+
+        A different mask that stands for the same value counts as the real value too.
+        """
         meant = self._mask.recurrences.get(answer, answer) if isinstance(answer, str) else answer
         if shown is not MISSING and same(meant, real):
             return shown
@@ -163,8 +173,9 @@ class Masking:
         return inner if isinstance(answer, dict) else list(inner.values())
 
     def _unmasked(self, text: str, own: dict[str, Json], path: str) -> Json:
+        """Replace each mask in a text by its value in `own`. Any other mask is a StrayMask."""
         if own.get(text) is not None:
-            return own[text]  # which may be a number
+            return own[text]  # the whole text is one mask, so the value may be a number
         pieces = ANY_MASK.split(text)
         if any(map(_LIKE_A_MASK.search, pieces[::2])):
             raise StrayMask(path)
@@ -180,7 +191,8 @@ class Masking:
         real = operation | paths
         if _LIKE_A_MASK.search(path := real["path"]) and get(document, path) is MISSING:
             raise StrayMask(path)
-        if "value" in operation and not self._mask.covers(path):  # else the applier refuses it
+        # A change to a private path is left as it is, for the applier to refuse.
+        if "value" in operation and not self._mask.covers(path):
             inserts = operation["op"] == "add" and isinstance(get(document, parent(path)), list)
             old = MISSING if inserts else get(self._mask.contract, operation["path"])
             real["value"] = self.real_value(operation["value"], old, path)
@@ -204,7 +216,7 @@ def _masks_in(value: Json) -> set[str]:
 
 
 def _each_text(value: Json, change: Callable[[str], Json]) -> Json:
-    """A copy with each text changed, the keys too."""
+    """A copy of a JSON value with `change` applied to every string, including keys."""
     if isinstance(value, dict):
         return {str(change(key)): _each_text(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""The model of each tier, and the second model, which checks values and writes none."""
+"""The three models that a gate can have: the patch model, the primary one and the second."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
@@ -38,10 +38,13 @@ _DESCRIPTIONS = {
 
 
 class Models:
-    """Refuses at once what would fail only in the middle of a repair.
+    """The configured models, by role.
 
-    `thinkers` names the models that answered only when given room to think. It spares their later
-    calls a first try without room.
+    The constructor raises for a mistake that would otherwise show only in the middle of a repair,
+    such as a cap on money for a model without a price.
+
+    `thinkers` has the names of the models that needed extra tokens for thinking. Their later calls
+    get those tokens from the start.
     """
 
     def __init__(
@@ -67,6 +70,7 @@ class Models:
         return self._by_role.get(role)
 
     def missing(self, role: Role) -> str:
+        """The error message for when a model is needed in this role and there is none."""
         option = self._settings[role].model
         return f"this needs {_DESCRIPTIONS[role]}, and none is configured ({option})"
 
@@ -83,6 +87,7 @@ class Models:
 
 
 def max_attempts(contract_type: ContractType, tier: Tier) -> int:
+    """How many attempts the type allows a model tier. It is 0 if the tier is not declared."""
     declared = (
         contract_type.policy.micro_patch
         if tier is Tier.MICRO_PATCH
@@ -100,6 +105,7 @@ def _uses(contract_type: ContractType, role: Role) -> bool:
 
 
 def _lack(model: object) -> str | None:
+    """Why an object cannot be used as a model, or None if it can."""
     if isinstance(model, type):
         return f"it is the class {model.__name__}, and not an instance"
     if not callable(getattr(model, "complete", None)):

@@ -1,4 +1,12 @@
-"""Tier 3: the primary model corrects the contract, and code works out what it changed."""
+"""Tier 3: the primary model sees the request, the contract and every issue, and corrects it.
+
+The model writes a corrected contract, and we take the difference from the old one as its patch.
+That patch then goes through the guards and the applier like any other.
+
+Two things keep a call small. Of a large schema, only the parts around the failing paths are sent.
+For a long contract, the model is asked for just the changes. A model that writes less than the
+whole may also drop things by mistake, so a value is removed only if the answer clearly means that.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -44,11 +52,13 @@ _MAX_TOKENS = 16_000
 
 
 def reconsider(contract_type: ContractType, case: Case, *, has_second: bool) -> Dialogue:
+    """One attempt of tier 3, with its guards."""
     talk = _answer(contract_type, case)
     return guarded_reconsideration(contract_type, case, talk, has_second=has_second)
 
 
 def _answer(contract_type: ContractType, case: Case) -> Dialogue:
+    """Ask the model, and turn its reply into a patch."""
     contract = case.contract
     authority = authority_of(contract_type, Tier.RECONSIDERATION, case.issues)
     in_parts = len(dumps_checked(contract)) > _WHOLE_CONTRACT
@@ -64,7 +74,8 @@ def _answer(contract_type: ContractType, case: Case) -> Dialogue:
         if not covered(contract_type.computed, operation["path"])  # code works these out again
         and not _respelled(contract, operation, authority)
     ]
-    # A model that went beyond its authority is told so, which it would not be of a guard's doubt.
+    # Refuse here, before the guards run. The model is told about a refusal and may try again,
+    # whereas a guard would end the tier.
     return (
         _beyond_authority(case, patch, authority)
         or left_out(case, given, contract_type.computed, asked_for_parts=in_parts)
@@ -75,7 +86,7 @@ def _answer(contract_type: ContractType, case: Case) -> Dialogue:
 def _beyond_authority(
     case: Case, patch: Sequence[Operation], authority: Authority
 ) -> Refused | None:
-    """What the applier is sure to refuse. What takes a validation to tell is left to it."""
+    """Refuse a patch that the applier is sure to refuse, without validating anything."""
     faults = list(authority.check_patch(patch))
     if not faults and authority.keeps_valid and not semantic(case.issues):
         return refusal(valid_changes(case.contract, patch, case.issues, lambda _: True))
@@ -84,7 +95,7 @@ def _beyond_authority(
 
 def _read(contract_type: ContractType, case: Case, reply: ModelReply) -> Json | Refused | Abstained:
     answer = read_reply(reply, contract_type.outline)
-    # Beside a contract, the question still means that the model is not sure of it.
+    # A question counts even if a contract comes with it, since the model is then unsure.
     if (
         isinstance(answer, dict)
         and QUESTION_KEY in answer
@@ -112,11 +123,15 @@ def _request(
 
 
 def reply_tokens(size: int) -> int:
-    """Tokens for a contract of `size` bytes. Providers turn down a limit far above the need."""
+    """The token limit for writing a contract of `size` bytes.
+
+    It is not simply a large constant, because providers refuse a limit above the model's own.
+    """
     return min(size, max(size // 2, 4096)) + 512
 
 
 def _facts(contract_type: ContractType, case: Case, authority: Authority) -> list[str]:
+    """The prompt's lines on the request, the contract, its failures and what may be changed."""
     lines = []
     if request := case.input.context.get("request"):
         lines += ["Request:", dumps(request).decode()]
@@ -137,7 +152,10 @@ def _facts(contract_type: ContractType, case: Case, authority: Authority) -> lis
 
 
 def _without_answer(issue: Issue, by_code: Sequence[str]) -> Issue:
-    """Where the fault is and why, but no value: code's message on its own field gives one."""
+    """The issue as the model should see it.
+
+    The message about a computed field holds that field's expected value, so it is replaced.
+    """
     if issue.code in ("derived", "time_window") and covered(by_code, issue.path):
         return replace(issue, message="out of date; code works it out again from the other fields")
     if issue.target != issue.path:
@@ -150,7 +168,10 @@ def _listed(heading: str, paths: Sequence[str]) -> str:
 
 
 def _respelled(contract: Json, operation: Operation, authority: Authority) -> bool:
-    """Whether the model only wrote a sound number another way: 10 for 10.0, or as a float would."""
+    """Whether the operation only writes a valid number another way, such as 10 for 10.0.
+
+    Rounding to the nearest float counts too, since models do that when they copy a long number.
+    """
     old, new = get(contract, operation["path"]), operation.get("value")
     if operation["op"] != "replace" or not (is_number(old) and is_number(new)):
         return False
@@ -159,7 +180,8 @@ def _respelled(contract: Json, operation: Operation, authority: Authority) -> bo
         return False
     if not isinstance(old, int) or same(old, new, loose_numbers=True):
         return True
-    # Many long ids share one float, so only that float's own digits are a rounding.
+    # Many long ids round to the same float. Only that float's own digits count as rounding, and
+    # only if they are not another value of the contract.
     rounded = (Number(repr(nearest)), Number(f"{nearest:.0f}"))
     return any(same(new, each, loose_numbers=True) for each in rounded) and not any(
         same(new, value) for _, value in leaves(contract)
@@ -181,7 +203,10 @@ _MAX_PARTS = 16
 
 
 def schema_lines(outline: Outline, case: Case) -> list[str]:
-    """The schema of each failing value and then of what holds it, once for all like places."""
+    """The prompt's lines with the schema of each failing value and of its parent.
+
+    Paths that share a schema, such as the items of one list, get a single line.
+    """
     contract = case.contract
     causes = [path for issue in case.issues for path in (*issue.causes, issue.path)]
     unknown = {issue.path for issue in case.issues if issue.unknown_key}
@@ -201,7 +226,7 @@ def schema_lines(outline: Outline, case: Case) -> list[str]:
 
 
 def option_lines(outline: Outline, case: Case) -> list[str]:
-    """The options that come from the contract, the context or a rule, which no schema shows."""
+    """The prompt's lines with options that come from the contract, the context or a rule."""
     offers: dict[bytes, tuple[list[Json], list[str]]] = {}
     for path in dict.fromkeys(issue.target for issue in case.issues):
         if options := outline.offered(path, case.contract):
@@ -225,7 +250,7 @@ def _one_line(path: str) -> str:
 
 
 def whole_answer(contract: Json, answer: Json) -> Json | Refused:
-    """The contract with an answer's parts in place. Any other answer is a whole contract."""
+    """The corrected contract. An answer that lists only changes is applied to `contract`."""
     if not _is_in_parts(contract, answer):
         return answer
     values, removed = answer.get(SET) or {}, answer.get(REMOVE) or []
@@ -243,7 +268,7 @@ def whole_answer(contract: Json, answer: Json) -> Json | Refused:
         {"op": "add" if get(contract, path) is MISSING else "replace", "path": path, "value": value}
         for path, value in values.items()
     ]
-    # From the end, so that each index still means the item that the model was shown.
+    # Remove list items from the end, so that each index still means the item that the model saw.
     removed = sorted(removed, key=lambda path: [(len(key), key) for key in split(path)])
     patch += [{"op": "remove", "path": path} for path in reversed(removed)]
     result = patched(contract, patch)
@@ -262,9 +287,9 @@ def _unusable(why: str) -> Refused:
 def left_out(
     case: Case, answer: Json, computed: Sequence[str], *, asked_for_parts: bool
 ) -> Refused | None:
-    """Refuse an answer that may lack a value only because the model did not repeat it.
+    """Refuse an answer that seems to lack a value only because the model did not repeat it.
 
-    It may leave out the `computed` values, since code works those out again.
+    The `computed` values may be missing, since code works those out again.
     """
     contract = case.contract
     failing = {path for issue in case.issues for path in (issue.path, *issue.causes)}
@@ -286,7 +311,10 @@ def left_out(
 
 
 def _is_fragment(contract: Json, answer: Json, failing: set[str]) -> bool:
-    """Whether an answer repeats nothing, or under half of a list that has a failing item."""
+    """Whether an answer looks like a piece of the contract instead of the whole.
+
+    That is so if it keeps under half of a list that has a failing item, or keeps no value at all.
+    """
     for holder in {above for path in failing for above in lineage(path)[2:]} - failing:
         old, new = get(contract, holder), get(answer, holder)
         if isinstance(old, list) and alike(old, new) and 2 * len(new) < len(old):
@@ -297,7 +325,11 @@ def _is_fragment(contract: Json, answer: Json, failing: set[str]) -> bool:
 def _unexplained(
     old: Json, new: Json, at: str, failing: set[str], issues: Sequence[Issue]
 ) -> Iterator[str]:
-    """The values that are gone, except where an issue calls for that and most of the rest stays."""
+    """The paths of the values that `new` has lost for no good reason.
+
+    A loss is fine only if an issue calls for it, and over half of the list or object around it
+    stays.
+    """
     is_semantic = bool(semantic(issues))
     holding = {above for path in failing for above in lineage(path)}
     for path, _, successor in successors(old, new, failing, here=at):

@@ -1,4 +1,9 @@
-"""Clients for language models. Each provider's SDK is imported only when it is opened."""
+"""Clients for language models. `open_model` turns a name such as `openai:NAME` into one.
+
+Each provider has one file, `openai.py` and `anthropic.py`, with a subclass of `ProviderModel`. Its
+SDK is imported only when a model is opened. The providers share `provider.py`, `retry.py`,
+`prices.py` and `dialects.py`. `recording.py` and `scripted.py` stand in for a real model.
+"""
 
 import os
 from dataclasses import dataclass, field
@@ -12,7 +17,10 @@ __all__ = ["open_model"]
 
 @dataclass(frozen=True, slots=True)
 class OwnServer:
-    """One model's own address and key. The two settings are named in messages."""
+    """An address and a key that were given for one model alone.
+
+    `url_setting` and `key_setting` say how the user gave them, for error messages.
+    """
 
     url: str = field(repr=False)
     key: str = field(repr=False)
@@ -30,12 +38,13 @@ def open_model(
 ) -> Model:
     """Open `openai:NAME`, `anthropic:NAME`, or a recording as `replay:FILE` or `replay:FILE#NAME`.
 
-    `price` stands in for the listed one. `base_url` is this model's own server, which gets `key`
-    and no key from the environment. Or give your own `client` of that provider's SDK, sync or
-    async, which is never changed or closed. Nothing is sent until the first request.
+    `price` replaces the listed price. `base_url` is a server for this model alone, which is sent
+    `key` and never a key from the environment. You can instead pass your own `client` of the
+    provider's SDK, sync or async; it is never changed or closed. Nothing is sent until the first
+    request.
     """
     if client is None:
-        url = None if base_url is None else str(base_url)  # a client's own is an object
+        url = None if base_url is None else str(base_url)  # it may be an SDK's URL object
         server = own_server(url, key, "open_model(base_url=...)", "open_model(key=...)")
         return open_at(spec, price, server)
     if base_url is not None or key is not None:
@@ -46,7 +55,7 @@ def open_model(
 
 
 def open_at(spec: str, price: Price | None, source: object) -> Model:
-    """`source` is a `Server`, the user's client, or None for the provider's variables."""
+    """Open a model. `source` is an OwnServer, the user's client, or None to use the environment."""
     if price is not None and not all(0 <= n < float("inf") for n in (price.input, price.output)):
         raise MicropatchError(
             f"the price of {spec} must be two amounts of 0 or more, in dollars for a million tokens"
@@ -79,7 +88,7 @@ def open_at(spec: str, price: Price | None, source: object) -> Model:
 def own_server(
     url: str | None, key: str | None, url_setting: str, key_setting: str
 ) -> OwnServer | None:
-    """None where the model has no address of its own, and so uses its provider's variables."""
+    """Check a model's own address and key. Returns None if it has no address of its own."""
     key = checked_key(key_setting, key or "")
     if url is not None:
         return OwnServer(checked_url(url_setting, url.strip()), key, url_setting, key_setting)
@@ -89,13 +98,16 @@ def own_server(
 
 
 def custom_headers(variable: str) -> list[str]:
-    """The headers that an SDK adds from this variable. They may hold another server's key."""
+    """The names of the headers that an SDK adds from this environment variable.
+
+    They may hold the key for another server, so a model with its own server must not send them.
+    """
     lines = os.environ.get(variable, "").split("\n")
     return [line.partition(":")[0].strip() for line in lines if ":" in line]
 
 
 def checked_url(variable: str, url: str) -> str:
-    """The address itself is never quoted, since it may hold a password."""
+    """Return `url` if it is an HTTP address. The error omits it, as it may hold a password."""
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
@@ -106,7 +118,7 @@ def checked_url(variable: str, url: str) -> str:
 
 
 def checked_key(variable: str, key: str) -> str:
-    """A key read from a file often ends in a line break, which no header may hold."""
+    """Strip and check an API key. One that was read from a file often ends in a line break."""
     key = key.strip()
     if not (key.isascii() and key.isprintable()):
         raise MicropatchError(f"{variable} holds characters that no key has; copy the key again")

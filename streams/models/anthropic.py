@@ -14,20 +14,21 @@ from .provider import Finish, ProviderModel, RawReply, with_schema_in_words
 from .retry import TEMPERATURE, Negotiation, Preferences, RequestOption
 
 _SCHEMA = RequestOption("json_schema", ("format", "schema", "grammar"), constant=False)
-# Some models call it `between_tools` when thinking is off. Some can only be told to think little.
+# Three ways to keep thinking short. Some models take `disabled`, some call that `between_tools`,
+# and some can only be set to a low effort.
 _DISABLED = RequestOption("disabled", ("thinking",))
 _BETWEEN_TOOLS = RequestOption("between_tools", ("thinking", "effort"))
 _LOW_EFFORT = RequestOption("low", ("effort",))
 
-# Any other reason, or none, does not show that the model had finished.
+# Any other stop reason, or none, is treated as a reply that was cut off.
 _FINISH: dict[str | None, Finish] = {
     "end_turn": "stop",
     "refusal": "refusal",
     "schema_enforcement_failed": "refusal",  # such a reply must be discarded
 }
 
-# The SDK's own retries and timeouts know nothing of our deadline. Its own spans would count each
-# call's tokens twice, and a variable can make them hold the prompt.
+# We do the retries and the timeout ourselves. The SDK's tracing is off because its spans would
+# count each call's tokens twice, and can be configured to hold the prompt.
 _SETTINGS: dict[str, Any] = {"max_retries": 0, "timeout": None, "open_telemetry": False}
 
 
@@ -56,7 +57,8 @@ class AnthropicModel(ProviderModel):
             "messages": [{"role": "user", "content": request.prompt}],
         }
         if TEMPERATURE in negotiation.options:
-            body["extra_body"] = {"temperature": 0}  # only older models take it; the SDK does not
+            # Only older models take a temperature, so the SDK has no argument for it.
+            body["extra_body"] = {"temperature": 0}
         for thinking in negotiation.options & {_DISABLED, _BETWEEN_TOOLS}:
             body["thinking"] = {"type": thinking.value}
         if negotiation.options & {_BETWEEN_TOOLS, _LOW_EFFORT}:
@@ -77,7 +79,8 @@ class AnthropicModel(ProviderModel):
             read = usage.cache_read_input_tokens or 0
             written = usage.cache_creation_input_tokens or 0
             tokens = TokenCounts(
-                (usage.input_tokens or 0) + read + written,  # cached tokens come on top
+                # Anthropic counts cached tokens apart.
+                (usage.input_tokens or 0) + read + written,
                 usage.output_tokens or 0,
                 read,
                 written,
@@ -91,6 +94,7 @@ class AnthropicModel(ProviderModel):
 
 
 def _own_client(server: OwnServer) -> anthropic.AsyncAnthropic:
+    """A client that sends the server's own key, and no credential from the environment."""
     key = server.key or "none"  # without one, the SDK would look for the user's other credentials
     others = ["Authorization", *custom_headers("ANTHROPIC_CUSTOM_HEADERS")]
     headers: dict[str, Any] = {**dict.fromkeys(others, anthropic.Omit()), "X-Api-Key": key}
@@ -100,6 +104,7 @@ def _own_client(server: OwnServer) -> anthropic.AsyncAnthropic:
 
 
 def _client(model: str) -> anthropic.AsyncAnthropic:
+    """A client that takes its address and credentials from the environment."""
     url = os.environ.get("ANTHROPIC_BASE_URL")
     if url is not None:
         url = checked_url("ANTHROPIC_BASE_URL", url.strip() or "https://api.anthropic.com")

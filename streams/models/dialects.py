@@ -1,8 +1,8 @@
-"""A user's JSON Schema, cut down to what a provider can hold a model to.
+"""Simplifying a JSON Schema to the subset that a provider can enforce on a reply.
 
-Every step only widens: a value that the schema allows is never ruled out, so a model is never
-forced to invent a field or drop one. The gate checks the reply against the whole schema anyway.
-Keys and enum values keep their order, which callers choose on purpose.
+Simplifying only ever allows more. A value that the schema allows is never ruled out, so a model is
+never forced to invent or drop a field. The gate checks the reply against the full schema anyway.
+Keys and enum values keep their order, because that order affects what a model answers.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from ...schemas.json.values import Json, dumps
 
 Schema: TypeAlias = dict[str, Json]
 
-# References that fan out can make a small schema enormous once they are written in place.
+# Inlining references can make a small schema enormous, so these limit the result.
 _MAX_NODES = 5000
 _MAX_DEPTH = 64
 _SHAPE = ("enum", "const", "properties", "items")
@@ -25,18 +25,18 @@ _TYPES = {str: "string", bool: "boolean", int: "integer", type(None): "null"}
 
 
 def for_local(schema: Json) -> Schema | None:
-    """Without the references, patterns and bounds that grammar compilers crash on or ignore."""
+    """The schema without references, patterns or bounds, which local servers crash on or ignore."""
     return _Simplifier(hints=False).run(schema) or None
 
 
 def for_anthropic(schema: Json) -> Schema | None:
-    """None unless every value has a type and every object is closed."""
+    """The simplified schema, or None unless every value has a type and every object is closed."""
     simple = _Simplifier(hints=True).run(schema)
     return simple if simple.get("type") == "object" and all(map(_closed, _nodes(simple))) else None
 
 
 def for_openai(schema: Json) -> Schema | None:
-    """As for Anthropic, and None too if a field is optional: strict mode would require it."""
+    """Like `for_anthropic`, but also None if a field is optional, which strict mode forbids."""
     simple = for_anthropic(schema)
     if simple is None:
         return None
@@ -72,6 +72,7 @@ def _nodes(node: Schema) -> Iterator[Schema]:
 
 
 def _closed(node: Schema) -> bool:
+    """Whether one node of a simplified schema is specific enough for a hosted provider."""
     if "enum" in node:
         return not any(isinstance(each, dict | list) for each in node["enum"])
     types = _types(node)
@@ -87,7 +88,10 @@ class _SchemaTooLarge(Exception):
 
 
 class _Simplifier:
-    """Keeps types, enums, properties, items and alternatives. `{}` stands for any value."""
+    """Keeps only types, enums, properties, items and alternatives. `{}` stands for any value.
+
+    With `hints`, dropped constraints such as `minimum` are written into the description.
+    """
 
     def __init__(self, *, hints: bool) -> None:
         self._hints = hints
@@ -103,7 +107,7 @@ class _Simplifier:
         self._nodes += 1
         if self._nodes > _MAX_NODES or len(above) > _MAX_DEPTH:
             raise _SchemaTooLarge
-        if not isinstance(node, dict) or id(node) in above:  # the second is recursion
+        if not isinstance(node, dict) or id(node) in above:  # a recursive reference is cut off here
             return {}
         simple = self._shape(node, node if "$id" in node else root, (*above, id(node)))
         notes = [node["description"]] if isinstance(node.get("description"), str) else []
@@ -114,7 +118,7 @@ class _Simplifier:
         return simple
 
     def _shape(self, node: Schema, root: Json, above: tuple[int, ...]) -> Schema:
-        # A value must meet all of a schema's parts, so following any one of them is safe.
+        # A value must satisfy every keyword, so keeping only one of them rules out no valid value.
         if "$ref" in node:
             return self._simplify(_resolve(node["$ref"], root), root, above)
         if "const" in node:
@@ -126,7 +130,8 @@ class _Simplifier:
                 simple = [self._simplify(each, root, above) for each in options]
                 if all("type" in each or "enum" in each or "anyOf" in each for each in simple):
                     return {"anyOf": simple}
-            # One part of several may lack fields, and local grammars allow only those they see.
+            # An `allOf` is followed only if it has one part. One of several may lack some fields,
+            # and a local server would then forbid those.
             elif len(node.get("allOf", ())) == 1 and "type" not in node:
                 return self._simplify(node["allOf"][0], root, above)
         shape: Schema = {"type": node["type"]} if "type" in node else {}
@@ -158,7 +163,7 @@ class _Simplifier:
 
 
 def _resolve(reference: Json, root: Json) -> Json:
-    """What a pointer into the same document names. Anything else is None, so any value."""
+    """The target of a `$ref` within the same document. None, meaning any value, for any other."""
     if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None
     for part in unquote(reference).split("/")[1:]:

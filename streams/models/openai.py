@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions API, and the local servers and gateways that speak it."""
+"""OpenAI's Chat Completions API, and the local servers and gateways that offer it too."""
 
 import codecs
 import os
@@ -25,7 +25,7 @@ _JSON_MODE = RequestOption("json_object", ("response_format",), constant=False)
 _LOGPROBS = RequestOption("true", ("logprobs",))
 _EFFORTS = RequestOption("none", ("reasoning_effort",)), RequestOption("low", ("reasoning_effort",))
 
-# A word, or several marks in a row. Tokenizers spend at least one token on each.
+# A piece is a word, or several punctuation marks in a row. Each takes at least one token.
 _MARKS = r"!-/:-@\[-`{-~"
 _PIECE = re.compile(rf"[^\s{_MARKS}]+|[{_MARKS}]{{2,}}")
 _FULL_CONTEXTS = {2**power - spare for power in range(11, 16) for spare in (0, 1)}
@@ -36,7 +36,7 @@ class OpenAIModel(ProviderModel):
     sdk = openai
 
     def _open(self, own: OwnServer | None) -> openai.AsyncOpenAI:
-        others: list[str] = []  # headers that the environment has for another server
+        others: list[str] = []  # headers from the environment, which are meant for another server
         if own:
             url, key = own.url, own.key
             others = [*_ACCOUNT_HEADERS, *custom_headers("OPENAI_CUSTOM_HEADERS")]
@@ -52,7 +52,8 @@ class OpenAIModel(ProviderModel):
         headers: dict[str, Any] = dict.fromkeys(others, openai.Omit())
         if own:
             headers["Authorization"] = f"Bearer {key or 'none'}"
-        # The SDK insists on a key. Its own retries and timeouts know nothing of our deadline.
+        # The SDK needs some key, even for a local server. We do the retries and the timeout
+        # ourselves.
         return openai.AsyncOpenAI(
             api_key=key or "none",
             base_url=url,
@@ -71,13 +72,14 @@ class OpenAIModel(ProviderModel):
     def _preferences(self, request: ModelRequest) -> Preferences:
         formats = [_SCHEMA] if self._schema(request) else []
         if request.schema is not None and dialects.is_object(request.schema):
-            formats.append(_JSON_MODE)  # which can only write an object
+            # JSON mode can only write an object.
+            formats.append(_JSON_MODE)
         return formats, [_LOGPROBS] if request.logprobs else [], [TEMPERATURE], _EFFORTS
 
     def _body(self, request: ModelRequest, negotiation: Negotiation) -> dict[str, Any]:
         body: dict[str, Any] = {"model": self._model}
         hosted, system = _is_hosted(self._url), request.system
-        # Some local servers ignore the newer name, and would then write without a limit.
+        # Local servers get `max_tokens`. Some ignore the newer name, and would write without limit.
         negotiation.newer_limit |= hosted
         body["max_completion_tokens" if negotiation.newer_limit else "max_tokens"] = (
             negotiation.max_tokens
@@ -112,9 +114,10 @@ class OpenAIModel(ProviderModel):
         return answer
 
     def _was_cut(self, request: ModelRequest, read: int) -> bool:
-        """Ollama drops what does not fit its context, and answers as if it had read it all.
+        """Whether the server seems to have read only part of the prompt.
 
-        That shows as a count that just fills a context, or is too low for the prompt.
+        Ollama silently drops what does not fit its context. It then reports a token count that
+        exactly fills a context, or that is too low for the prompt.
         """
         if read < 1000 or _is_hosted(self._url):  # no context is that short
             return False
@@ -124,12 +127,12 @@ class OpenAIModel(ProviderModel):
 
 
 def _is_hosted(url: str) -> bool:
-    return f".{urlsplit(url).hostname}".endswith(f".{_HOST}")  # regions are below it
+    return f".{urlsplit(url).hostname}".endswith(f".{_HOST}")  # regional hosts are subdomains
 
 
 # Reading the response
 
-# Any other reason, or none, does not show that the model had finished.
+# Any other finish reason, or none, is treated as a reply that was cut off.
 _STOPS = ("stop", "eos")
 _LEAST_LOGPROB = -9999.0
 
@@ -165,7 +168,7 @@ class _Logprob(BaseModel):
 
     @property
     def finite(self) -> float:
-        """Servers write minus infinity in several ways, and a recording can hold none of them."""
+        """The log-probability, with minus infinity as a large number that JSON can hold."""
         known = self.logprob is not None and self.logprob > _LEAST_LOGPROB
         return min(self.logprob or 0.0, 0.0) if known else _LEAST_LOGPROB
 
@@ -175,7 +178,7 @@ class _Logprobs(BaseModel):
 
 
 class _ChatChoice(BaseModel):
-    message: _ChatMessage | None = None  # a filter may leave it out
+    message: _ChatMessage | None = None  # a content filter may leave it out
     finish_reason: str | None = None
     logprobs: _Logprobs | None = None
 
@@ -214,7 +217,8 @@ def _read_completion(body: bytes) -> RawReply:
     choice = reply.choices[0]
     message, reason = choice.message or _ChatMessage(), choice.finish_reason or ""
     finish: Finish = "stop" if reason in _STOPS else "length"
-    if message.refusal or reason.startswith("content_filter"):  # Gemini adds which filter
+    # Gemini appends the filter's name.
+    if message.refusal or reason.startswith("content_filter"):
         finish = "refusal"
     text = message.refusal or message.text
     scored = choice.logprobs.content if choice.logprobs else None
@@ -230,10 +234,11 @@ def _read_completion(body: bytes) -> RawReply:
 
 def _tokens(usage: _ChatUsage) -> TokenCounts:
     cache = usage.prompt_tokens_details or _PromptDetails()
-    prompt = usage.prompt_tokens or 0  # cached tokens are a part of these
+    prompt = usage.prompt_tokens or 0  # this includes cached tokens
     written = usage.completion_tokens or 0
     thinking = (usage.completion_tokens_details or _CompletionDetails()).reasoning_tokens or 0
-    rest = (usage.total_tokens or 0) - prompt if prompt else 0  # Gemini counts thinking only here
+    # Gemini counts thinking only in the total.
+    rest = (usage.total_tokens or 0) - prompt if prompt else 0
     # Most providers count thinking as a part of the completion. A few count it on top.
     output = max(written + thinking if thinking > written else written, rest)
     return TokenCounts(
@@ -246,8 +251,8 @@ def _tokens(usage: _ChatUsage) -> TokenCounts:
 
 
 def _tokens_of(text: str, scored: list[_Logprob]) -> tuple[tuple[str, float], ...]:
-    """The tokens that spell `text`. Some servers list those of the thinking before them."""
-    # A token can end inside a character, and then only its bytes say what it was.
+    """The tokens of `text` with their log-probabilities, without those of any thinking before it."""
+    # A token can end in the middle of a character, so decode the tokens' bytes as one stream.
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     pieces = [decode(bytes(each.data)) if each.data else each.token for each in scored]
     tokens = [(piece, each.finite) for piece, each in zip(pieces, scored, strict=True)]

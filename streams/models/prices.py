@@ -1,4 +1,7 @@
-"""What a model costs: the most that it can, before a call, and what it did, afterwards."""
+"""What a model costs: an upper bound before a call, and the real cost after it.
+
+Listed prices come from the `genai-prices` package.
+"""
 
 import contextlib
 import ipaddress
@@ -18,9 +21,10 @@ _LOCAL_NAMES = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".h
 
 @dataclass(frozen=True, slots=True)
 class TokenCounts:
-    """`input` includes both kinds of cached token, and `written` includes `written_for_an_hour`.
+    """The tokens of one call.
 
-    `output` includes `thinking`.
+    `input` includes those `read` from the prompt cache and `written` to it, and `written` includes
+    `written_for_an_hour`. `output` includes `thinking`.
     """
 
     input: int
@@ -32,7 +36,10 @@ class TokenCounts:
 
 
 class Pricing:
-    """The user's price if there is one, else the listed price, else none."""
+    """A model's prices: the user's own if given, and otherwise the listed ones.
+
+    `ceiling` is the highest price that can apply. It is None if the price is unknown.
+    """
 
     def __init__(self, provider: str, model: str, url: str, override: Price | None) -> None:
         self._listed = None if override or is_local(url) else _look_up(provider, model, url)
@@ -43,7 +50,7 @@ class Pricing:
             return None
         if self._listed:
             provider, model = self._listed
-            # Counts that contradict each other are priced at the ceiling, below.
+            # The library raises if the counts contradict each other. We then charge the ceiling.
             with contextlib.suppress(ValueError):
                 usage = Usage(
                     input_tokens=tokens.input,
@@ -59,7 +66,7 @@ class Pricing:
 
 
 def is_local(url: str) -> bool:
-    """Whether the address is on this machine or its network, where a model's name sets no price."""
+    """Whether the address is on this machine or a private network, where no listed price applies."""
     host = (urlsplit(url).hostname or "").rstrip(".")
     try:
         return not ipaddress.ip_address(host).is_global
@@ -72,7 +79,7 @@ def _look_up(provider_id: str, model: str, url: str) -> tuple[Provider, ModelInf
     try:
         provider = prices.find_provider(None, None, url)
     except LookupError:
-        # An address that nobody lists, serving a listed name, is most likely a gateway to it.
+        # An unlisted address that serves a listed model is most likely a gateway to its provider.
         provider = prices.find_provider(None, provider_id, None)
     try:
         return prices.find_provider_model(model, provider, None, None)
@@ -81,7 +88,7 @@ def _look_up(provider_id: str, model: str, url: str) -> tuple[Provider, ModelInf
 
 
 def _ceiling(model: ModelInfo) -> Price | None:
-    """The dearest rates from today on: for long prompts, for cache writes, at any hour."""
+    """The highest rates that can apply from today on, at any hour, prompt length or cache use."""
     now = datetime.now(UTC)
     rates = [model.get_prices(now)]
     if isinstance(model.prices, list):
@@ -91,7 +98,7 @@ def _ceiling(model: ModelInfo) -> Price | None:
             if each.constraint and getattr(each.constraint, "start_date", now.date()) >= now.date()
         ]
         rates += [model.get_prices(now.replace(hour=hour)) for hour in range(24)]
-    # The one-hour cache is left out: it has to be asked for, and we never do.
+    # The one-hour cache costs more, but only on request, and we never ask for it.
     into = _highest(rates, "input_mtok", "cache_write_mtok")
     out = _highest(rates, "output_mtok", "output_reasoning_mtok")
     return None if into is None or out is None else Price(into, out)

@@ -1,4 +1,9 @@
-"""What every provider's client does the same way: the deadline, the retries and the bill."""
+"""What all providers share: the deadline, the retries and the cost of a call.
+
+A provider subclasses `ProviderModel` and fills in its five abstract methods. We call the SDK for
+the raw response and parse the body ourselves, because the SDKs do not check what a server sends.
+Their own retries are turned off, since those would not know our deadline.
+"""
 
 import asyncio
 import inspect
@@ -26,7 +31,7 @@ Finish = Literal["stop", "length", "refusal"]
 
 @dataclass(frozen=True, slots=True)
 class RawReply:
-    """A provider's reply before it is priced."""
+    """A provider's reply before it is priced. `tokens` is None if the server counted none."""
 
     text: str
     finish: Finish
@@ -37,10 +42,11 @@ class RawReply:
 
 
 class ProviderModel(ABC):
-    """A model behind an SDK's client. Subclasses word one request and read one response.
+    """A model that is called through a provider's SDK.
 
-    `source` is where the client came from: the provider's variables if None, a server of the
-    model's own, or the user. A user's client is used as it is, except that we do the retrying.
+    `source` says where the client comes from. It is None for the provider's environment variables,
+    an OwnServer, or the user's own client. A user's client keeps all its settings except for
+    retries.
     """
 
     provider: ClassVar[str]
@@ -58,7 +64,7 @@ class ProviderModel(ABC):
         else:
             self._url_setting, self._key_setting = "your client's base_url", "your client"
             self._client = self._copy_of(source)
-        # The SDK imports this on first use, which would come out of the first call's time.
+        # The SDK imports the endpoint lazily. Do that now, so the first call is not slowed by it.
         self._api = self._endpoint(self._client)
         self._is_async = inspect.iscoroutinefunction(self._client.close)
         self._url = str(self._client.base_url)
@@ -73,25 +79,26 @@ class ProviderModel(ABC):
 
     @abstractmethod
     def _open(self, own: OwnServer | None) -> Any:
-        """An async client of our own. Raises MicropatchError."""
+        """Make an async SDK client. Raises MicropatchError if a key or address is wrong."""
 
     @abstractmethod
     def _endpoint(self, client: Any) -> Any:
-        """The part of the client whose `create` gives a raw response."""
+        """The part of the client whose `create` method returns a raw response."""
 
     @abstractmethod
-    def _preferences(self, request: ModelRequest) -> Preferences: ...
+    def _preferences(self, request: ModelRequest) -> Preferences:
+        """The optional fields that this request should have if the server takes them."""
 
     @abstractmethod
     def _body(self, request: ModelRequest, negotiation: Negotiation) -> dict[str, Any]:
-        """The arguments of `create`."""
+        """The keyword arguments for `create`, with the options that `negotiation` has left."""
 
     @abstractmethod
     def _read(self, body: bytes, request: ModelRequest) -> RawReply | ModelUnavailable:
-        """Raises ValidationError: the SDKs pass on whatever a server sends, unchecked."""
+        """Parse a response body. Raises ValidationError if it is not a model's reply."""
 
     def _copy_of(self, client: Any) -> Any:
-        """A copy that shares the client's connections and settings. It is never closed."""
+        """A copy of the user's client without retries. It shares the connections."""
         try:
             self._endpoint(client)
             return client.with_options(max_retries=0)
@@ -103,10 +110,12 @@ class ProviderModel(ABC):
 
     async def complete(self, request: ModelRequest, /) -> ModelReply:
         call = self._call(request, time.monotonic() + request.timeout)
-        # The connections of a user's client belong to the user's loop, so its calls stay there.
+        # A user's client is tied to the user's event loop. Ours runs on one background loop, so
+        # that it can keep its connections whichever loop or thread calls it.
         result = await (call if self._is_users_client else asyncio.wrap_future(in_background(call)))
         if isinstance(result, ModelUnavailable):
-            # Raised here so that no SDK error, with its headers and body, hangs on as its context.
+            # Raised here, outside any `except`, so that it is not chained to an SDK error, whose
+            # headers and body may hold the key or the prompt.
             result.args = (f"{self.name}: {result}",)
             raise result
         unscored = request.logprobs and result.finish == "stop" and not result.logprobs
@@ -123,20 +132,22 @@ class ProviderModel(ABC):
             and result.text
             and not (result.tokens or TokenCounts(0, 0)).output
         ):
-            # The estimate sets the cost, but a count above the text's size would read as thinking.
+            # The count is our high estimate. That is right for the cost, but reporting more tokens
+            # than the text has bytes would look like hidden thinking.
             output = min(output, len(result.text.encode(errors="replace")))
         thinking = tokens.thinking
-        if result.shows_thinking and not thinking:  # all but the text, at four bytes to a token
+        # Estimate the thinking as all output but the text, at four bytes to a token.
+        if result.shows_thinking and not thinking:
             thinking = max(1, output - len(result.text.encode(errors="replace")) // 4)
         return ModelReply(
             result.text, result.finish, tokens.input, output, cost, result.logprobs, thinking
         )
 
     async def _call(self, request: ModelRequest, deadline: float) -> RawReply | ModelUnavailable:
-        """The answer, or why there is none."""
+        """Get a reply before the deadline. Errors are returned, not raised."""
         loop = asyncio.get_running_loop()
         if loop is not self._loop and not self._is_users_client:
-            if self._loop is not None:  # the first call since a fork
+            if self._loop is not None:  # the process has forked, and needs connections of its own
                 self._client = self._client.copy(http_client=self.sdk.DefaultAsyncHttpxClient())
                 self._api = self._endpoint(self._client)
             weakref.finalize(self, close_on, loop, self._client.close)
@@ -152,7 +163,7 @@ class ProviderModel(ABC):
         except self.sdk.APITimeoutError:
             return NoAnswer("no answer within the client's timeout")
         except ValidationError:
-            # Not tried again: it may have been billed, and the budget covers one call.
+            # No retry: the call may have been billed, and the budget covers only one.
             why = f"the response is not a model's reply; check {self._url_setting}"
         except Exception as error:  # such as a login that expired, or text that cannot be sent
             why = f"the request could not be made ({type(error).__name__})"
@@ -161,6 +172,7 @@ class ProviderModel(ABC):
     async def _send_with_retries(
         self, request: ModelRequest, deadline: float
     ) -> RawReply | ModelUnavailable:
+        """Send the request, dropping refused options and retrying outages."""
         negotiation = Negotiation(self._limits, self._preferences(request), request.max_tokens)
         tries = 0
         while True:
@@ -168,7 +180,9 @@ class ProviderModel(ABC):
                 answer = self._read(await self._send(request, negotiation), request)
             except CallFailure as failure:
                 if failure.finish:
-                    if failure.finish == "length":  # a filter may come before any other check
+                    # A cut-off shows that the options were accepted. A content filter does not,
+                    # since it may run before they are checked.
+                    if failure.finish == "length":
                         negotiation.note_answer()
                     return RawReply("", failure.finish, None)
                 if not failure.spend_cap and negotiation.adjust(failure):
@@ -188,14 +202,16 @@ class ProviderModel(ABC):
                 return answer
 
     async def _send(self, request: ModelRequest, negotiation: Negotiation) -> bytes:
-        """Make one request. Raises Failure."""
+        """Make one HTTP request and return its body. Raises CallFailure."""
         create = partial(self._api.create, **self._body(request, negotiation))
         if self._is_users_client:
-            # A blocking call cannot be cancelled, so it must end by itself.
+            # A blocking call cannot be cancelled, so the client's timeout must not be longer than
+            # ours.
             own = getattr(self._client.timeout, "read", self._client.timeout)
             if own is None or own > request.timeout:
                 create = partial(create, timeout=request.timeout)
-            if self._is_async:  # a connection left in its pool would fail on the next event loop
+            # A pooled connection would fail if the next call came on another event loop.
+            if self._is_async:
                 create = partial(create, extra_headers={"Connection": "close"})
         try:
             if self._is_async:
@@ -215,9 +231,9 @@ class ProviderModel(ABC):
 
 
 def _billed(answer: RawReply, request: ModelRequest) -> TokenCounts:
-    """The counts reported or, so that a silent server never looks free, high estimates."""
+    """The token counts to charge. Missing counts are estimated high, so that no call looks free."""
     tokens = answer.tokens or TokenCounts(0, 0)
-    # A refusal can truly have no output, but only a server that counts at all can say so.
+    # An output of 0 is believed only for an empty reply from a server that counted the input.
     if not tokens.output and (answer.text or not tokens.input):
         tokens = replace(tokens, output=request.max_tokens)
     if not tokens.input:
@@ -227,7 +243,7 @@ def _billed(answer: RawReply, request: ModelRequest) -> TokenCounts:
 
 
 def with_schema_in_words(request: ModelRequest) -> str:
-    """The system text for a request whose schema the provider will not enforce."""
+    """The system text with the reply's schema, for when the server will not enforce it."""
     schema = dumps(request.schema).decode()
     if schema in request.system or schema in request.prompt:
         return f"{request.system}\nReply with JSON only.".lstrip()

@@ -1,6 +1,12 @@
-"""Which failures of a provider are worth another try, when, and how they are reported.
+"""What to do when a provider turns a request down: wait and retry, change the request, or stop.
 
-A provider's own words are read here and never passed on: they can quote the key or the prompt.
+`CallFailure` classifies an error response. We read the provider's message but never pass it on,
+because it can quote the key or the prompt.
+
+`Negotiation` handles servers that reject an optional field, such as `temperature`. If a 400 names
+the field, that field alone is dropped. Many servers do not say what was wrong, so after any other
+400 the request is sent once more with no optional fields. If that works, the combination that
+failed is never sent again, and the next call starts with the next best one.
 """
 
 import math
@@ -39,7 +45,7 @@ _STATUS = re.compile("[45][0-9][0-9]")
 
 
 class CallFailure(Exception):
-    """One request that brought no reply. Without a status, no response came at all."""
+    """An HTTP request that brought no reply. `status` is None if the connection failed."""
 
     def __init__(
         self, status: int | None = None, body: str = "", headers: Mapping[str, str] | None = None
@@ -50,17 +56,17 @@ class CallFailure(Exception):
         self._headers = headers or {}
 
     def objects_to(self, *words: str) -> bool:
-        """Whether the request was turned down for something that one of the words names."""
+        """Whether the request was rejected with any of these words in the message."""
         return self.status in (400, 403, 422) and any(word in self._body for word in words)
 
     def names(self, *fields: str) -> bool:
-        """Whether the request was turned down with the name of one of these fields."""
+        """Like `objects_to`, but a field's name must stand as a whole word."""
         pattern = rf"(?<![a-z])({'|'.join(fields)})(?![a-z])"
         return self.objects_to(*fields) and re.search(pattern, self._body) is not None
 
     @property
     def about_the_limit(self) -> bool:
-        """Whether a lower token limit may help. Some servers count it as part of the context."""
+        """Whether a lower token limit may help. Some servers add it to the prompt's size."""
         return self.names(*_LIMITS) or (self.too_long and self.names("completion"))
 
     @property
@@ -74,13 +80,14 @@ class CallFailure(Exception):
 
     @property
     def finish(self) -> Literal["length", "refusal"] | None:
-        """How the model's turn ended, where a provider reports that as an error."""
+        """Set if the error really reports a content filter or a reply that hit its limit."""
         if self.objects_to(*_FILTERS):
             return "refusal"
         return "length" if self.objects_to("output limit was reached") else None
 
     @property
     def spend_cap(self) -> bool:
+        """Whether the account is out of credit or over its spending limit."""
         return (
             self.status == 402
             or (self.status == 429 and any(code in self._body for code in _SPEND_CAPS))
@@ -99,10 +106,11 @@ class CallFailure(Exception):
         return self.status is None or self.status in (408, 409, 429) or self.status >= 500
 
     def pause(self, tries: int) -> float:
-        """Seconds to wait after this many tries. The jitter keeps concurrent calls apart."""
+        """The seconds to wait after this many tries: exponential backoff with jitter."""
         return max(self.asked_pause(), FIRST_PAUSE * 2.0 ** (tries - 1) * random.uniform(0.5, 1))
 
     def asked_pause(self) -> float:
+        """The seconds that the server asked us to wait, or 0."""
         for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
             try:
                 seconds = float(self._headers.get(header, "")) * unit
@@ -119,7 +127,7 @@ class CallFailure(Exception):
             return 0
 
     def explain(self, url_setting: str, key_setting: str) -> str:
-        """What happened and what to do about it, in our words only."""
+        """An error message in our own words, which says what happened and what to do."""
         if self.status is None:
             return f"the connection failed; check {url_setting} and that the server is up"
         if self.spend_cap:
@@ -142,7 +150,11 @@ class CallFailure(Exception):
 
 
 def checked_body(body: bytes, headers: Mapping[str, str]) -> bytes:
-    """Raises the Failure inside a 200: a gateway sends its status before its provider answers."""
+    """Return the body of a 200 response, or raise the CallFailure that it describes.
+
+    A gateway may send its status before its provider has answered, and then put the error in the
+    body.
+    """
     try:
         reply = orjson.loads(body)
     except ValueError:
@@ -164,9 +176,10 @@ _LEAST_LIMIT = 1024
 
 @dataclass(frozen=True, slots=True)
 class RequestOption:
-    """One optional field with its value. `names` are what an error would call it.
+    """An optional field with its value. `names` are the words that an error would use for it.
 
-    It is not `lasting` if it differs from one request to the next, as a schema does.
+    `constant` is False for a field that differs between requests, such as the schema. If the server
+    rejects such a field by name, later requests still try it.
     """
 
     value: str
@@ -176,14 +189,19 @@ class RequestOption:
 
 Chosen: TypeAlias = frozenset[RequestOption]
 Preferences: TypeAlias = Sequence[Sequence[RequestOption]]
-"""What a request would like, the most important first. Each lists its forms, the best first."""
+"""The features that a request wants, most important first, each with its options, best first."""
 
 TEMPERATURE = RequestOption("0", ("temperature",))
 
 
 @dataclass(slots=True)
 class ServerLimits:
-    """What a model's earlier calls have shown. `most_tokens` is the highest limit that it takes."""
+    """What earlier calls have shown about a server.
+
+    It has `refused` and `answered` these sets of options. `most_tokens` is the highest token limit
+    that it takes, and `wants_newer_limit` says that the limit must be sent as
+    `max_completion_tokens`.
+    """
 
     refused: set[Chosen] = field(default_factory=set)
     answered: set[Chosen] = field(default_factory=set)
@@ -192,7 +210,7 @@ class ServerLimits:
 
 
 class Negotiation:
-    """The options and the token limit of one call, which shrink as the server turns them down."""
+    """The options and the token limit of one call, which shrink as the server rejects them."""
 
     def __init__(self, limits: ServerLimits, preferences: Preferences, max_tokens: int) -> None:
         self._limits, self._preferences = limits, preferences
@@ -204,6 +222,7 @@ class Negotiation:
         self.options = self._best()
 
     def _best(self) -> Chosen:
+        """The most preferred set of options that contains no refused combination."""
         refused = self._refused | self._refused_this_time | self._limits.refused
         for forms in product(*([*choices, None] for choices in self._preferences)):
             chosen = frozenset(filter(None, forms))
@@ -212,7 +231,7 @@ class Negotiation:
         return chosen
 
     def adjust(self, failure: CallFailure) -> bool:
-        """Change the request after this failure. False if no change could help."""
+        """Change the request after a failure. Returns False if no change could help."""
         sent = [each for choices in self._preferences for each in choices if each in self.options]
         if named := next((each for each in sent if failure.names(*each.names)), None):
             (self._refused if named.constant else self._refused_this_time).add(frozenset([named]))
@@ -220,9 +239,10 @@ class Negotiation:
         elif failure.names("max_completion_tokens") and not self.newer_limit:
             self.newer_limit = True
         elif failure.about_the_limit and self.max_tokens > _LEAST_LIMIT:
-            # Nearly every model's most is a power of two, and a 400 is not billed.
+            # Try the next lower power of two, as most models' limits are one. A 400 is not billed.
             self.max_tokens = 2 ** ((self.max_tokens - 1).bit_length() - 1)
-            # What fits beside this prompt says nothing about the next.
+            # If the prompt was too long, do not remember this limit, as the next one may be
+            # shorter.
             self._most_tokens = None if failure.too_long else self.max_tokens
         elif failure.unexplained and sent:
             # If these options have worked before, the fault lay in this request's content.
@@ -234,7 +254,7 @@ class Negotiation:
         return True
 
     def note_answer(self) -> None:
-        """Only an answer shows that what was changed had been the trouble."""
+        """Remember the changes for later calls, now that an answer has proved them right."""
         limits = self._limits
         limits.answered.add(self.options)
         limits.refused |= self._refused

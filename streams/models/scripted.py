@@ -1,4 +1,4 @@
-"""A stand-in for a model, for tests and demonstrations. It says what it was told to say."""
+"""A stand-in for a model, for tests and demonstrations, which gives prepared replies."""
 
 import inspect
 from collections import deque
@@ -13,12 +13,11 @@ _Line = str | ModelReply | BaseException | type[BaseException]
 class ScriptedModel:
     """Answers from a list, in order, or from a function of the request, sync or async.
 
-    Each reply is a text, a ModelReply, or an exception to raise. A text's token counts are rough:
-    one for every four bytes of the system text and prompt, and of the reply. No tokenizer is run.
-    A list that has run out raises ModelUnavailable.
+    Each reply is a text, a ModelReply, or an exception to raise. For a text, tokens are estimated
+    at one for every four bytes. Once a list has run out, each call raises ModelUnavailable.
 
-    `requests` holds what a list was asked. For a function, which may run without end, it stays
-    empty unless `keep_requests` is set.
+    With a list, `requests` collects the requests. A function may be called without end, so its
+    requests are kept only if you set `keep_requests`.
     """
 
     def __init__(

@@ -1,4 +1,8 @@
-"""What tier 2 may do with a key itself: rename it, move it a level, take it away or add it."""
+"""What tier 2 may do with a key: rename it, move it one level, remove it or add it.
+
+The model only chooses among the options that are worked out here, so each must be one that the
+schema and the policy allow.
+"""
 
 from collections.abc import Iterator
 
@@ -14,7 +18,7 @@ _MOST_PLACES = 12
 
 
 def absent_keys(contract_type: ContractType, contract: Json, path: str) -> Iterator[str]:
-    """The keys beside an unknown one that are free, and could hold its value as it is."""
+    """The keys that an unknown key could be renamed to: unused, allowed, and fit for its value."""
     authority = authority_of(contract_type, Tier.MICRO_PATCH)
     holder, value = get(contract, parent(path)), get(contract, path)
     place = contract_type.outline.place(parent(path), contract)
@@ -25,24 +29,31 @@ def absent_keys(contract_type: ContractType, contract: Json, path: str) -> Itera
 
 
 def other_levels(contract_type: ContractType, contract: Json, path: str) -> dict[str, str]:
-    """Where an unknown key could stand as it is, one level up or down: pointers, by label."""
+    """Where an unknown key could move, one level up or down, as `{label: pointer}`.
+
+    For example, a stray `/city` may give `{"address.city": "/address/city"}`.
+    """
     authority, privacy = authority_of(contract_type, Tier.MICRO_PATCH), contract_type.privacy
     here, key = parent(path), split(path)[-1]
     found = {}
     for holder in _holders(contract_type, contract, path):
         if privacy and privacy.reaches(child(holder, key)):
-            return {}  # the value would be shown, though it is private where it belongs
+            # The key is private in that place, so its value must not be shown to a model.
+            return {}
         changed = holder if get(contract, holder) is MISSING else child(holder, key)
         if authority.denial(changed) is None:
             inside = holder != "" and parent(holder) == here
             label = f"{split(holder)[-1]}.{key}" if inside else f"{key}, one level up"
             found[label] = child(holder, key)
-    # Offered some of the places, a model would pick one even if the right one is not among them.
+    # Given only some of the places, a model would pick one even if the right one is missing.
     return found if len(found) <= _MOST_PLACES else {}
 
 
 def _holders(contract_type: ContractType, contract: Json, path: str) -> Iterator[str]:
-    """The objects that take the key: one around its own, or one beside it, even if absent."""
+    """The paths of the objects that could take an unknown key.
+
+    We look at the object around the key's own, and at the objects beside the key, even absent ones.
+    """
     outline, here = contract_type.outline, parent(path)
     key, value, own = split(path)[-1], get(contract, path), get(contract, here)
     if not isinstance(own, dict):
@@ -62,7 +73,10 @@ def _holders(contract_type: ContractType, contract: Json, path: str) -> Iterator
 
 
 def _takes(place: SchemaNode, holder: dict[str, Json], key: str, value: Json) -> bool:
-    """A map of plain values, such as `env`, has room for any stray key, so it does not count."""
+    """Whether the object `holder` has a place for this key and value.
+
+    A free map of plain values, such as `env`, would take any stray key, so it does not count.
+    """
     if key in holder or "object" not in place.types:
         return False
     if key not in place.names and not (
@@ -73,7 +87,7 @@ def _takes(place: SchemaNode, holder: dict[str, Json], key: str, value: Json) ->
 
 
 def moved(contract: Json, path: str, to: str) -> list[Operation]:
-    """The operations that move a key. Its new object is made first, if it is not there."""
+    """The operations that move a key, creating the object that it moves into if needed."""
     move: Operation = {"op": "move", "from": path, "path": to}
     if get(contract, parent(to)) is MISSING:
         return [{"op": "add", "path": parent(to), "value": {}}, move]
@@ -81,7 +95,7 @@ def moved(contract: Json, path: str, to: str) -> list[Operation]:
 
 
 def is_removable(contract_type: ContractType, contract: Json, path: str) -> bool:
-    """Whether `remove` covers a key that is there, and the schema can do without it."""
+    """Whether the key exists, is optional in the schema, and is covered by `remove`."""
     holder = get(contract, parent(path))
     if not (path and isinstance(holder, dict) and (key := split(path)[-1]) in holder):
         return False
@@ -101,7 +115,7 @@ def has_remedy(contract_type: ContractType, contract: Json, path: str) -> bool:
 
 
 def surplus_keys(contract_type: ContractType, contract: Json, path: str) -> list[str]:
-    """For an object that fits several forms at once, each key without which it would fit one."""
+    """For an object that fits several branches of a `oneOf`, each key whose removal cures it."""
     value, place = get(contract, path), contract_type.outline.place(path, contract)
     telling = {key for form in place.flat for key in forms.required_keys(form)}
     return [
@@ -113,7 +127,7 @@ def surplus_keys(contract_type: ContractType, contract: Json, path: str) -> list
 
 
 def lacking_keys(contract_type: ContractType, contract: Json, path: str) -> list[list[str]]:
-    """For an object that fits no form, the keys that each form still needs."""
+    """For an object that fits no branch of its union, the keys that each branch still needs."""
     value, place = get(contract, path), contract_type.outline.place(path, contract)
     lacking = {
         tuple(sorted(forms.required_keys(form) - value.keys())): None

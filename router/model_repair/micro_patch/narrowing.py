@@ -1,4 +1,9 @@
-"""The default narrowing: one named target for each root cause, with the slice around it."""
+"""The default narrowing, which chooses what the small model sees of a contract.
+
+Each cause becomes a `Target`: a name, the schema of that one value, and a few facts. The facts are
+a rule's evidence or, without any, the short values next to the cause. A target must fit in
+`MAX_TARGET_BYTES`, so a call costs the same for a contract of any size.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,7 +48,7 @@ _PLAIN_NAME = re.compile(r"[\w.-]{1,24}", re.ASCII)
 
 
 def narrow(round: Round, contract: Json) -> list[Target]:
-    """A target for each cause that can be shown within the cap."""
+    """A target for each cause of the round's issues, except those that are too large to show."""
     contract_type, issues = round.contract_type, round.issues
     request = as_text(round.case.input.context.get("request"))
     references = (
@@ -71,7 +76,8 @@ def narrow(round: Round, contract: Json) -> list[Target]:
         else:
             target = _for_value(contract_type, contract, bare, references)
         if target:
-            # Taking a value away would quiet a rule, and hide what the rule found.
+            # Never offer to remove a value that a rule objects to, as that would only hide the
+            # fault.
             optional = bare.unknown or not round.case.shaped
             targets[name] = replace(
                 target,
@@ -84,6 +90,7 @@ def narrow(round: Round, contract: Json) -> list[Target]:
 def _for_value(
     contract_type: ContractType, contract: Json, bare: Target, references: References | None
 ) -> Target | None:
+    """The target for a wrong or missing value."""
     outline, path = contract_type.outline, bare.path
     choices = outline.choices(path, contract)
     facts, needed = _facts(contract, path, bare.issues, bool(choices))
@@ -102,14 +109,15 @@ def _for_value(
     whole = replace(whole, description=_described(outline, contract, path, whole.schema))
     target, value = capped(whole, needed), get(contract, path)
     if target and not target.choices and isinstance(value, str) and outline.offered(path, contract):
-        # A model may know a schema's long list, such as the currencies, but never one of these.
+        # The list of options was too long to show. A model may know a standard list, such as
+        # currencies, but not options from the contract or the context. So show the closest.
         hint = {CLOSEST: closest(value, choices, MAX_OPTIONS)}
         return capped(replace(whole, facts=hint | facts), [*hint, *needed]) or target
     return target
 
 
 def _for_key(contract_type: ContractType, contract: Json, bare: Target) -> Target:
-    """The value moves untouched, so the start of a long one is enough to show."""
+    """The target for an unknown key. Its value moves unchanged, so a long one is shown cut short."""
     path, value = bare.path, get(contract, bare.path)
     if size_of(value) > _MAX_MOVED:
         value = cut(value if isinstance(value, str) else dumps(value).decode(), _MAX_MOVED)
@@ -125,9 +133,10 @@ def _for_key(contract_type: ContractType, contract: Json, bare: Target) -> Targe
 
 
 def entries(outline: Outline, contract: Json, path: str) -> dict[str, Json]:
-    """For a name with offered options, the key of each map's entry that holds it, such as its job.
+    """Facts that name the map entries around `path`, such as `{"entry of jobs": "deploy"}`.
 
-    The entry's key is often all that says which option is meant.
+    They are given only for a value with options from `choices` or a rule, where the entry's key is
+    often the one hint at which option was meant.
     """
     if not outline.offered(path, contract):
         return {}
@@ -144,7 +153,7 @@ def entries(outline: Outline, contract: Json, path: str) -> dict[str, Json]:
 
 
 def _is_large_union(contract_type: ContractType, contract: Json, bare: Target) -> bool:
-    """Whether it is an object that does not fit just one form, and is too large to write again."""
+    """Whether the value is an object that fails its union and is too large to rewrite."""
     value = get(contract, bare.path)
     if not (isinstance(value, dict) and all(i.code in UNION_CODES for i in bare.issues)):
         return False
@@ -154,7 +163,7 @@ def _is_large_union(contract_type: ContractType, contract: Json, bare: Target) -
 def _for_members(
     contract_type: ContractType, contract: Json, bare: Target, references: References | None
 ) -> Target | None:
-    """Asks which key should go, or which should be added. The other members stay as they are."""
+    """The target for a large object in a union: which key to drop, or which keys to add."""
     path, outline = bare.path, contract_type.outline
     if surplus := surplus_keys(contract_type, contract, path):
         surplus = [k for k in surplus if is_removable(contract_type, contract, child(path, k))]
@@ -180,7 +189,10 @@ def _for_members(
 
 
 def _described(outline: Outline, contract: Json, path: str, schema: Json = None) -> str:
-    """A list's item that has no description goes by the list's. `schema` is its own, if at hand."""
+    """The description of the value at `path`. A list item without one gets the list's.
+
+    Pass the value's `schema` if it is at hand, to save looking it up.
+    """
     note = (schema or outline.at(path, contract)).get("description")
     if not note and path and isinstance(get(contract, parent(path)), list):
         return _described(outline, contract, parent(path))
@@ -188,7 +200,10 @@ def _described(outline: Outline, contract: Json, path: str, schema: Json = None)
 
 
 def _to_show(contract_type: ContractType, request: str, target: Target) -> str:
-    """The request, unless it is among the facts. A line that gives the model orders stays out."""
+    """The user's request as the prompt should show it. It is empty if a fact already has it.
+
+    Under the `planted_text` guard, lines that read as instructions to the model are left out.
+    """
     if any(request == leaf for _, leaf in leaves(target.facts)):
         return ""
     policy, key = contract_type.policy.micro_patch, key_of(target.path)
@@ -199,6 +214,7 @@ def _to_show(contract_type: ContractType, request: str, target: Target) -> str:
 
 
 def _outermost(path: str, paths: set[str]) -> str:
+    """The shortest of `paths` that is `path` itself or lies above it."""
     outermost = path
     while path:
         path = parent(path)
@@ -207,7 +223,7 @@ def _outermost(path: str, paths: set[str]) -> str:
 
 
 def _title(outline: Outline, contract: Json, path: str) -> str:
-    """A tuple's member has no key to go by, but its schema may have a title."""
+    """The schema title of a tuple's member, to stand in for the key that it lacks. Otherwise ""."""
     if not (path and isinstance(get(contract, parent(path)), list)):
         return ""
     if not outline.place(parent(path), contract).keywords("prefixItems"):
@@ -217,7 +233,7 @@ def _title(outline: Outline, contract: Json, path: str) -> str:
 
 
 def _name(contract: Json, path: str, references: References | None) -> str:
-    """The target's key; with its item's own name, which no repair shifts, where there is one."""
+    """A name for the target, such as `relation`, or `relation_of_e7` in an item with the id `e7`."""
     stem = next((key for key in reversed(split(path)) if not key.isdigit()), "value")
     if not stem or len(stem) > _MAX_NAME or not stem.isprintable():
         stem = "value"
@@ -232,24 +248,28 @@ def _name(contract: Json, path: str, references: References | None) -> str:
 def _facts(
     contract: Json, path: str, issues: Sequence[Issue], listed: bool
 ) -> tuple[dict[str, Json], list[str]]:
-    """The rules' evidence or else the values beside the target; and those that may not be cut."""
+    """The facts to show for a value, and the names of those that must be shown whole.
+
+    `listed` says that the value has a list of options.
+    """
     if evidence := {name: value for issue in issues for name, value in issue.evidence.items()}:
         return evidence, list(evidence)
     facts = scalars(get(contract, parent(path)))
     key, value = (split(path) or ("value",))[-1], get(contract, path)
     if value is MISSING or value is None:
         return facts, []
-    # Any part of a wrong value may hint at the right option, but a text must be rewritten whole.
+    # The start of a wrong text is enough to pick an option. To rewrite it, all of it is needed.
     return facts | {key: value}, [] if listed and isinstance(value, str) else [key]
 
 
 def scalars(item: Json) -> dict[str, Json]:
+    """The first few members of an object or list that are strings, numbers or booleans."""
     scalars = ((str(k), v) for k, v in members(item) if not isinstance(v, dict | list | None))
     return dict(islice(scalars, _MAX_FACTS))
 
 
 def _neighbours(references: References, contract: Json, path: str) -> Iterator[tuple[str, Json]]:
-    """The items one reference away from the item that holds `path`, each under a label."""
+    """Labelled facts on the items that the item around `path` refers to, or is referred to by."""
     named = references.item_at(path)
     home = named[0] if named else None
     seen: set[str] = set()
@@ -270,7 +290,7 @@ def _referrer(item: Json, name: Json) -> Mapping[str, Json]:
 
 # The size limit
 
-_FOR_FACTS = 400  # what a large schema must leave of the cap
+_FOR_FACTS = 400  # bytes that a large schema must leave for the facts
 _FOR_ISSUES = 300
 _SHORTEST_CUT = 60
 _NOTES = ("title", "description", "examples", "default", "$comment")
@@ -279,10 +299,10 @@ _PLAIN = ("type", "enum", "const", "format", "minimum", "maximum")
 
 
 def capped(target: Target, needed: Sequence[str]) -> Target | None:
-    """The target within the cap, with its `needed` facts whole; None if that cannot be.
+    """Shrink a target to the size limit. Returns None if its `needed` facts do not fit whole.
 
-    A model that sees part of the evidence, or part of a text that it must rewrite, answers with
-    confidence all the same. So what does not fit is left to a tier that sees everything.
+    A model that sees only part of the evidence still answers with confidence. So it is safer to
+    leave such a target to tier 3, which sees everything.
     """
     target = replace(target, issues=_shortened_issues(target.issues))
     facts = {name: target.facts[name] for name in needed}
@@ -300,25 +320,28 @@ def capped(target: Target, needed: Sequence[str]) -> Target | None:
 
 
 def fits_whole(schema: Schema, value: Json) -> bool:
-    """Whether a value can be shown with every key that its schema has."""
+    """Whether a value fits the size limit together with every key of its schema."""
     return size_of(_without_notes(schema, _SHORT_ENUM)) + size_of(value) <= MAX_TARGET_BYTES
 
 
 def _shorter_schemas(target: Target) -> Iterator[tuple[Schema, Sequence[Json]]]:
-    """The ways to show what the target may be, from the fullest to the shortest."""
+    """Ways to show the target's schema and options, from the fullest to the shortest."""
     yield target.schema, target.choices
     yield (bare := _without_notes(target.schema, None)), target.choices
     if isinstance(bare, dict) and bare.keys() & {"anyOf", "oneOf"}:
-        # One branch's options say more than another's details.
+        # In a union, drop the branches' details before dropping their lists of options.
         yield from ((_shallow(bare, levels), target.choices) for levels in (1, 0))
-    # Offered part of a list, a model picks from it even if the right value is not there. So
-    # it gets no list, and its answer is checked against the whole one.
+    # Given part of a list, a model picks from it even if the right value is not there. So show no
+    # list at all. The answer is still checked against the whole list.
     yield (unlisted := _without_notes(target.schema, _SHORT_ENUM)), ()
     yield from ((_shallow(unlisted, levels), ()) for levels in (1, 0))
 
 
 def _shallow(schema: Schema, levels: int) -> Schema:
-    """A schema that allows more and is shorter: below `levels`, it has only the required keys."""
+    """A shorter schema that allows at least as much.
+
+    With `levels` 1 an object keeps all its keys, with 0 only the required ones, and with -1 none.
+    """
     if isinstance(schema, bool):
         return schema
     own = {key: value for key, value in schema.items() if key in _PLAIN}
@@ -345,7 +368,7 @@ def _is_union(schema: Schema) -> bool:
 def _facts_that_fit(
     needed: Mapping[str, Json], facts: Mapping[str, Json], room: int
 ) -> dict[str, Json]:
-    """The needed facts, the others that fit whole, and the start of long texts; in their order."""
+    """Fill `room` bytes with the needed facts, then other whole facts, then cut texts."""
     kept = dict(needed)
     for name, value in facts.items():
         if name not in kept and size_of(kept | {name: value}) <= room:
@@ -359,7 +382,7 @@ def _facts_that_fit(
 
 
 def _without_notes(schema: Schema, longest_enum: int | None) -> Schema:
-    """A schema without its notes, and without the lists of values that are longer than given."""
+    """A schema without annotations, or any list of options over `longest_enum` bytes."""
     if isinstance(schema, bool):
         return schema
     own = map_subschemas(schema, lambda inner: _without_notes(inner, longest_enum))
@@ -381,7 +404,10 @@ def _without_notes(schema: Schema, longest_enum: int | None) -> Schema:
 
 
 def _shortened_issues(issues: Sequence[Issue]) -> tuple[Issue, ...]:
-    """Many symptoms of one cause say little more than the first few, so the rest repeat those."""
+    """The issues with their messages cut to size.
+
+    Once the space is used up, further issues repeat the first message, which the prompt shows once.
+    """
     said: set[str] = set()
     brief: list[Issue] = []
     for issue in issues:

@@ -1,6 +1,6 @@
-"""The default patcher: a small model answers for named targets, and code writes the patch.
+"""The default patcher: ask the small model for each target's value, and write the patch.
 
-Unknown keys are asked about first, since one that moves may fill a key that is missing.
+The model answers by target name and never writes a path, so it cannot touch anything else.
 """
 
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ _TOO_LARGE = "what a small model would need to see does not fit in 2 KB"
 
 
 def ask_for_values(round: Round, targets: Sequence[Target]) -> Dialogue:
+    """Ask about unknown keys first, since renaming one may fill a key that is missing."""
     patch: list[Operation] = []
     for unknown in (True, False):
         filled = {operation["path"] for operation in patch}
@@ -40,7 +41,7 @@ def ask_for_values(round: Round, targets: Sequence[Target]) -> Dialogue:
 
 
 def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abstained | Refused]:
-    """One request for all the targets if they fit together, and otherwise one for each."""
+    """Get the answers by target name, in one request if it fits and otherwise one per target."""
     if not targets:
         return {}
     case = round.case
@@ -68,7 +69,11 @@ def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abst
 
 
 def _by_name(contract: Json, targets: Sequence[Target], given: dict[str, Json]) -> dict[str, Json]:
-    """A reply may also use an unknown key's own name, or put its value under the key it means."""
+    """Key a reply by target name.
+
+    For an unknown key we ask for `{"field_for_qty": "quantity"}`. Models also reply with `{"qty":
+    "quantity"}`, or with the value under the new key, `{"quantity": 3}`. All three are taken.
+    """
     names = {reply_key(target): target.name for target in targets}
     if len(renamed := {names.get(key, key): value for key, value in given.items()}) == len(given):
         given = renamed
@@ -80,6 +85,7 @@ def _by_name(contract: Json, targets: Sequence[Target], given: dict[str, Json]) 
 
 
 def _fits(round: Round, target: Target, answer: Json) -> bool:
+    """Whether the answer is one of the target's options, or is valid under its schema."""
     if target.removable and answer == DROP:
         return True
     if target.unknown or target.surplus:

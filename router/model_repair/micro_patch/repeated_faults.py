@@ -1,9 +1,12 @@
-"""The same mistake in many places is asked about once, and the answer is applied to each.
+"""Asking once about a mistake that is repeated in many places.
 
-That is only right where the answer follows from the mistake itself: "kilo" is `kg` on every line,
-but a missing quantity, a 0 or "a few" may be something else on each. So the shared question shows
-nothing of any one place, and code checks afterwards that the answer could not have differed. Where
-code cannot see the answer in the mistake, some places are also asked about with their own facts.
+If forty order lines say "kilo" for `kg`, one question should repair them all. That is only right
+when the answer follows from the mistake itself. A missing quantity, a 0 or "a few" may mean
+something else on every line.
+
+So the shared question shows only facts that hold in every place, and afterwards we check that
+nothing in the request or the contract points to another answer. If code cannot see the answer in
+the mistake, a few places are also asked about with their own facts, and must agree.
 """
 
 import re
@@ -28,18 +31,21 @@ from ..dialogue import Round, cut
 from .keys import absent_keys, is_removable, moved, other_levels
 from .narrowing import entries, scalars
 
-_FEWEST = 3  # two fit in one call as they are, and each is then shown with its own facts
+# Two faults fit in one call anyway, where each is shown with its own facts.
+_FEWEST = 3
 _EXAMPLES = 3
-_SHORT = 3  # letters; an option of this length may be an abbreviation, or in a word by chance
+# An option of up to this many letters may be an abbreviation, or occur in a word by chance.
+_SHORT = 3
 _FOR_EXAMPLE = 80
 _RESHAPED = frozenset({"array", "boolean", "object"})
 _SORTS = tuple(map(re.compile, (r"[^\W\d]", r"\w@\w", r"^\w+://")))
 
 Repeats = Mapping[str, Sequence[str]]
-"""For the path that is asked about, the other paths that have the same fault."""
+"""Maps each path that is asked about to the other paths with the same fault."""
 
 
 def repeated_faults(contract_type: ContractType, case: Case, issues: Sequence[Issue]) -> Repeats:
+    """Find the groups of issues that are the same mistake and may share one answer."""
     if len(issues) < _FEWEST:
         return {}
     at = Counter(issue.target for issue in issues)
@@ -63,7 +69,10 @@ def repeated_faults(contract_type: ContractType, case: Case, issues: Sequence[Is
 
 
 def _signature(contract_type: ContractType, case: Case, issue: Issue) -> Hashable | None:
-    """What two like faults share, or None if the fault itself does not say what was meant."""
+    """A key that is equal for issues that are the same mistake.
+
+    Returns None for an issue that must be asked about on its own, such as a missing value.
+    """
     path, value = issue.target, get(case.contract, issue.target)
     if (
         issue.suspects
@@ -74,7 +83,7 @@ def _signature(contract_type: ContractType, case: Case, issue: Issue) -> Hashabl
         return None
     place = contract_type.outline.place(parent(path) if issue.unknown_key else path, case.contract)
     if issue.unknown_key:
-        # `contact` is one field where it holds an address, and another where it holds a number.
+        # The sort of value matters: `contact` may mean `email` in one place and `phone` in another.
         sort = [bool(each.search(value)) for each in _SORTS] if isinstance(value, str) else []
         mistake = [split(path)[-1], type(value).__name__, sort]
     elif _says_something(value, key_of(path), contract_type.locale(case.input.context)):
@@ -86,6 +95,7 @@ def _signature(contract_type: ContractType, case: Case, issue: Issue) -> Hashabl
 
 
 def _says_something(value: Json, key: str, locale: str | None) -> bool:
+    """Whether a wrong value hints at the right one, unlike "", "0" or "N/A"."""
     if not isinstance(value, str):
         return isinstance(value, dict | list) and bool(value)
     own = Passage(value, locale)
@@ -93,7 +103,7 @@ def _says_something(value: Json, key: str, locale: str | None) -> bool:
 
 
 def shared_target(round: Round, target: Target, others: Sequence[str]) -> Target:
-    """The target with only those facts that hold in every place."""
+    """The target with only the facts that also hold at each of the `others`."""
     contract = round.case.contract
     if target.unknown:
         values = (get(contract, path) for path in others)
@@ -116,7 +126,7 @@ def shared_target(round: Round, target: Target, others: Sequence[str]) -> Target
 def copy_operations(
     round: Round, patch: Sequence[Operation], repeats: Repeats
 ) -> list[Operation] | None:
-    """The same operations for the other places; None if an answer may not hold there."""
+    """Copy the shared answers to their other places. None if one may not hold everywhere."""
     made: list[Operation] = []
     for operation, mistake in _shared(round, patch, repeats):
         if not mistake.is_answered_by(_answer(operation)):
@@ -130,14 +140,17 @@ def copy_operations(
 
 
 def is_evident(round: Round, patch: Sequence[Operation], repeats: Repeats) -> bool:
-    """Whether code can see each shared answer in its mistake, so that it is not just a guess."""
+    """Whether code can see each shared answer in its mistake, so no second question is needed."""
     return all(mistake.shows(_answer(each)) for each, mistake in _shared(round, patch, repeats))
 
 
 def confirmed_rest(
     shared: Sequence[Operation], own: Sequence[Operation], repeats: Repeats
 ) -> Iterator[Operation]:
-    """The rest of a shared repair, where the places that got their `own` answers all agree."""
+    """Yield the `shared` operations for the places that were not asked about on their own.
+
+    A group's are yielded only if at least two of its places got their `own` answer, and all agree.
+    """
     expected, given = ({_subject(each): each for each in patch} for patch in (shared, own))
     for first, others in repeats.items():
         paths = [path for path in (first, *others) if path in expected]
@@ -155,16 +168,20 @@ def _shared(
 
 
 def _subject(operation: Operation) -> str:
+    """The path of the fault that an operation repairs."""
     return str(operation["from" if operation["op"] == "move" else "path"])
 
 
 def _answer(operation: Operation) -> Json:
-    """The new value, or the new key."""
+    """The new value that an operation sets, or the new key for a move."""
     return split(operation["path"])[-1] if operation["op"] == "move" else operation.get("value")
 
 
 def _for_keys(round: Round, operation: Operation, others: Sequence[str]) -> Iterator[Operation]:
-    """A place where the key cannot go the same way keeps its issue, for the next round."""
+    """Repeat a key's move or removal at the other places.
+
+    A place where that is not possible keeps its issue for the next round.
+    """
     contract_type, contract = round.contract_type, round.case.contract
     if operation["op"] == "remove":
         removable = (path for path in others if is_removable(contract_type, contract, path))
@@ -178,7 +195,8 @@ def _for_keys(round: Round, operation: Operation, others: Sequence[str]) -> Iter
         return beside | other_levels(contract_type, contract, path)
 
     answers = [label for label, to in places(operation["from"]).items() if to == operation["path"]]
-    taken = {operation["path"]}  # the keys of a list's items may all have the same way up
+    # Keys from several items of a list may all move up to one place, which only one can have.
+    taken = {operation["path"]}
     for path in others:
         if (to := places(path).get(answers[0])) and to not in taken:
             taken.add(to)
@@ -186,7 +204,7 @@ def _for_keys(round: Round, operation: Operation, others: Sequence[str]) -> Iter
 
 
 class _Mistake:
-    """One wrong value or unknown key, which stands at each of the paths."""
+    """One wrong value or unknown key that occurs at each of `paths`."""
 
     def __init__(self, contract_type: ContractType, case: Case, paths: Sequence[str]) -> None:
         outline, first = contract_type.outline, paths[0]
@@ -196,11 +214,14 @@ class _Mistake:
         self._place = outline.place(first, case.contract)
         self._wrong, self._options = get(case.contract, first), self._place.choices
         self._is_key = any(issue.unknown_key and issue.path == first for issue in case.issues)
-        if self._is_key:  # it has options only if it is a name under `choices`
+        if self._is_key:  # a key has options only if `choices` lists them
             self._wrong, self._options = split(first)[-1], outline.offered(first, case.contract)
 
     def may_have_one_answer(self) -> bool:
-        """Whether a shared question is worth asking. It is not for `db` with `db-a` and `db-b`."""
+        """Whether a shared question is worth asking.
+
+        It is not for "db" with the options "db-a" and "db-b", since each place may mean either.
+        """
         if self._options:
             spelled = self._spelled()
             return len(spelled) == 1 or (not spelled and len(self._named()) < 2)
@@ -210,7 +231,11 @@ class _Mistake:
         )
 
     def is_answered_by(self, answer: Json) -> bool:
-        """Whether the value states the answer, or that is an option and nothing names another."""
+        """Whether the model's answer can be taken for every place.
+
+        An option can, unless the request or the contract points to another. Any other value must be
+        stated by the wrong value itself, as 3 is by "three nights".
+        """
         if isinstance(answer, bool):
             about_key = self._states(self._read(self._request), key_of(self._paths[0]))
             return not (about_key or self._is_told_apart())
@@ -227,7 +252,7 @@ class _Mistake:
         return not several and all(self._states(own, leaf) for _, leaf in leaves(answer))
 
     def shows(self, answer: Json) -> bool:
-        """Whether the mistake spells or abbreviates to an option, as "kilo" does to `kg`."""
+        """Whether the answer is visible in the mistake, as the option `kg` is in "kilo"."""
         if not self._options:
             return not isinstance(answer, bool)
         start = bare(str(self._wrong))[:1]
@@ -235,20 +260,20 @@ class _Mistake:
         return self._spelled() == [answer] or (alike == [answer] and len(str(answer)) <= _SHORT)
 
     def _spelled(self) -> list[Json]:
-        """The options that hold the wrong name or are a part of it, or else a near spelling."""
+        """The options that contain the wrong name or are part of it, or else are close to it."""
         name, options = bare(str(self._wrong)), [(bare(str(o)), o) for o in self._options]
         parts = [o for own, o in options if name in own or (len(own) >= _SHORT and own in name)]
         close = [] if parts else near(name, (own for own, _ in options), cutoff=0.8)
         return parts or [option for own, option in options if own in close]
 
     def _named(self) -> list[Json]:
-        """The options that the request states, or a value beside one of the faults."""
+        """The options that are mentioned in the request, or in a value beside one of the faults."""
         beside = [value for path in self._paths for value in self._beside(path)]
         facts = self._read([self._request, beside])
         return [option for option in self._options if self._states(facts, option)]
 
     def _is_told_apart(self) -> bool:
-        """Whether the request speaks of single places, in words other than the mistake's."""
+        """Whether the request singles out some of the places, so they may differ."""
         request = self._read(self._request)
         if not self._request or self._states(request, self._wrong):
             return False

@@ -1,4 +1,11 @@
-"""Tier 2: find a batch's causes, narrow them to named targets, and have the patcher fill those."""
+"""One attempt of tier 2, from a case's issues to a patch.
+
+1. Keep one of each repeated fault, and take as many issues as one patch may change.
+2. The path finder says which value causes each issue.
+3. Narrowing turns each cause into a `Target`, with the few facts that the model needs.
+4. The patcher asks the model for each target's value, and the guards check the answers.
+5. The answer to a repeated fault is copied to its other places.
+"""
 
 import re
 from collections.abc import Callable, Generator, Sequence
@@ -40,10 +47,12 @@ _OUT_OF_REACH = "the path finder found no cause that a small model may change"
 
 
 def micro_patch(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
+    """Run the micro-patch stage."""
     return caller.consult(case, Tier.MICRO_PATCH, _dialogue(contract_type, case, caller.has_second))
 
 
 def _dialogue(contract_type: ContractType, case: Case, has_second: bool) -> Dialogue:
+    """Ask about the issues. A repeated fault is asked about once, unless the last try failed."""
     issues = _keys_first(patchable(contract_type, case))
     failed = any(attempt.faults for attempt in case.tries(Tier.MICRO_PATCH)[-1:])
     if _has_default_parts(contract_type) and not failed:
@@ -62,7 +71,7 @@ def _dialogue(contract_type: ContractType, case: Case, has_second: bool) -> Dial
                 return shared
     elif not (repeats and isinstance(answer, Abstained) and _all_shared(answer, repeats)):
         return answer
-    # No one answer surely holds for all the like faults, so they are asked with their own facts.
+    # The shared answer may not hold in every place, so ask again with each place's own facts.
     own = yield from _ask(contract_type, case, issues, {}, has_second)
     return [*own, *confirmed_rest(shared, own, repeats)] if isinstance(own, list) else own
 
@@ -74,7 +83,7 @@ def _ask(
     repeats: Repeats,
     has_second: bool,
 ) -> Dialogue:
-    """One patch, for as many of the issues as it may hold."""
+    """Get one patch, for as many of the issues as `max_operations` allows."""
     authority = authority_of(contract_type, Tier.MICRO_PATCH, case.issues)
     batch = _batch(issues, authority.max_operations)
     found = yield from requests_only(locating(contract_type, case, batch))
@@ -103,6 +112,7 @@ def _ask(
 
 
 def _ask_targets(round: Round, repeats: Repeats, has_second: bool) -> Dialogue:
+    """Narrow the round's issues to targets, and have the patcher fill those under the guards."""
     loop = loop_of(round.contract_type)
     authority = authority_of(round.contract_type, Tier.MICRO_PATCH, round.case.issues)
     targets = [
@@ -119,19 +129,29 @@ def _ask_targets(round: Round, repeats: Repeats, has_second: bool) -> Dialogue:
 
 
 def _has_default_parts(contract_type: ContractType) -> bool:
-    """A narrowing or a patcher of the user's own is given every fault, as it stands."""
+    """Whether the type uses our own narrowing and patcher.
+
+    A user's own parts must see every issue unchanged, so the shortcuts in this file are off for
+    them.
+    """
     loop = loop_of(contract_type)
     return loop.narrowing is Loop.narrowing and loop.patcher is Loop.patcher
 
 
 def _keys_first(issues: Sequence[Issue]) -> list[Issue]:
-    """An object that fits none of its forms may do so once its unknown key has the right name."""
+    """Put off the issue of an object that fits no branch of its union, if it has an unknown key.
+
+    Renaming that key may be all that the object needs.
+    """
     holders = {parent(issue.path) for issue in issues if issue.unknown_key}
     return [i for i in issues if not (i.code in UNION_CODES and i.target in holders)]
 
 
 def _without_repeats(issues: Sequence[Issue], repeats: Repeats) -> list[Issue]:
-    """Leaves out what a shared answer will cure, with the missing keys that it may fill."""
+    """Drop the issues that a shared answer will cure.
+
+    That includes missing keys beside a repeated unknown key, since renaming it may fill them.
+    """
     others = {path for paths in repeats.values() for path in paths}
     holders = {parent(i.path) for i in issues if i.unknown_key and i.path in others}
     return [
@@ -143,13 +163,16 @@ def _without_repeats(issues: Sequence[Issue], repeats: Repeats) -> list[Issue]:
 
 
 def _all_shared(abstained: Abstained, repeats: Repeats) -> bool:
-    """Whether the model could not tell. An answer that a guard held back is not asked for again."""
+    """Whether the attempt gave up only on shared questions, for lack of facts or of space.
+
+    Those are worth asking again place by place. An answer that a guard stopped is not.
+    """
     shared = all(issue.target in repeats and not issue.unknown_key for issue in abstained.issues)
     return shared and abstained.why in (None, _TOO_LARGE)
 
 
 def _patched_by(patcher: Patcher, round: Round, targets: Sequence[Target]) -> Dialogue:
-    """Any patcher as a dialogue that ends in a well-formed patch, or in why there is none."""
+    """Call a patcher, which may be a plain function or a generator, and check its result."""
     answer: Json = patcher(round, targets)
     if isinstance(answer, Generator):
         answer = yield from requests_only(answer)
@@ -162,7 +185,7 @@ def _patched_by(patcher: Patcher, round: Round, targets: Sequence[Target]) -> Di
 
 
 def _batch(issues: Sequence[Issue], most: int | None) -> list[Issue]:
-    """The issues of as many causes as one patch may change, with all the symptoms of each."""
+    """The issues of the first `most` causes, with every issue that each of those causes has."""
     causes: list[str] = []
     batch = []
     for issue in issues:
@@ -184,7 +207,10 @@ WrongNames = Sequence[tuple[Issue, Part]]
 
 
 def wrong_names(round: Round) -> dict[str, WrongNames]:
-    """By path, each text whose every issue is about one name in it."""
+    """Find the texts whose issues are all about a wrong name inside them, keyed by path.
+
+    An example is a template that refers to a step that does not exist.
+    """
     issues: dict[str, list[Issue]] = {}
     for issue in round.issues if round.case.shaped else ():
         issues.setdefault(issue.target, []).append(issue)
@@ -198,6 +224,7 @@ def wrong_names(round: Round) -> dict[str, WrongNames]:
 
 
 def _part(issue: Issue, text: str) -> Part | None:
+    """The name in `text` that an issue is about. None if there is none, or if it touches a mask."""
     part = None
     if issue.part:
         part = find_part(text, issue.part)
@@ -211,7 +238,10 @@ def _part(issue: Issue, text: str) -> Part | None:
 def repair_text(
     round: Round, path: str, faults: WrongNames, ask: Callable[[Round], Dialogue]
 ) -> Dialogue:
-    """Asks for each wrong name in one text, and gives the operation that puts them all in."""
+    """Ask for each wrong name on its own, and return a patch that puts them into the text.
+
+    The model never rewrites the text, so it cannot change the rest, however long that is.
+    """
     text, changes = get(round.case.contract, path), []
     for issue, part in faults:
         answer = yield from ask(_round_for_name(round, issue, part, text))
@@ -231,12 +261,15 @@ def repair_text(
 
 
 def _is_only_a_name(old: str, new: Json) -> bool:
-    """A name brings no new punctuation, such as the braces that already stand around it."""
+    """Whether the answer adds no punctuation, such as the braces around the old name."""
     return isinstance(new, str) and set(re.sub(r"[\w.-]", "", new)) <= set(old)
 
 
 def _round_for_name(round: Round, issue: Issue, part: Part, text: str) -> Round:
-    """A round whose contract is `{"name": the wrong name}`, under the same guards."""
+    """A round for the tiny contract `{"name": WRONG_NAME}`, with the same guards.
+
+    This lets the prompt and the guards treat the name like any other short value.
+    """
     start, end = part.spans[0]
     around = text[max(start - _AROUND, 0) : end + _AROUND]
     evidence = {**issue.evidence, "text": around, "fault": cut(issue.message, _FOR_MESSAGE)}

@@ -29,7 +29,7 @@ def _hypothesis(statement: str, metric: str) -> Json:
 
 
 def analysis(changes: dict[str, Json] | None = None) -> Json:
-    """A valid analysis contract, with the values at these pointers put in."""
+    """A valid analysis contract, after setting each pointer in `changes` to its value."""
     time = {
         "current_phrase": "month to date",
         "canonical_scope": "CURRENT_MONTH_TO_DATE",
@@ -57,11 +57,14 @@ def analysis(changes: dict[str, Json] | None = None) -> Json:
 
 
 def unresolved(phrase: str) -> Json:
+    """An analysis contract whose time phrase has no scope or dates yet."""
     return analysis({TIME: {"current_phrase": phrase, **UNRESOLVED}})
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
+    """A submission, with the sentence that the demo prints above its outcome."""
+
     story: str
     submission: Submission
 
@@ -113,6 +116,7 @@ def samples() -> list[Sample]:
 
 
 def wrong_refund() -> Sample:
+    """A valid contract with the wrong amount, for `confirm` to catch."""
     refund = {"amount": 200, "currency": "EUR", "note": "Broken lamp"}
     context = {"request": "Of my 200 euro order, refund only the broken lamp, which cost 20."}
     story = "A valid contract can be wrong. A second model reads the request blind, and differs."
