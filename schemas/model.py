@@ -71,7 +71,7 @@ class Model(Protocol):
         """The highest price that a call can have, or None if that is unknown."""
 
     async def complete(self, request: ModelRequest, /) -> ModelReply:
-        """Answer one request. Retry network errors in here, and raise ModelUnavailable to give up."""
+        """Answer one request, retrying network errors. Raise ModelUnavailable to give up."""
 
 
 CLOSEST = "closest options"
@@ -80,15 +80,15 @@ CLOSEST = "closest options"
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A value that tier 2 asks for. The model knows it by `name`, and only code knows its `path`.
+    """A value that tier 2 asks for. The model sees its `name`, and never its `path`.
 
     - `choices`: every value that the schema lists, or none if that would be too long.
     - `facts`: the evidence or the neighbouring values to show, by name.
     - `request`, `description`: the user's request, and the field's description.
     - `removable`: whether the key may be removed instead.
-    - `absent`: for an unknown key, the keys that it could be renamed to, with their descriptions.
-    - `elsewhere`: for an unknown key, the pointers one level up or down where it could go, by label.
-    - `surplus`: for a large object that fits several branches of a union, keys of which one must go.
+    - `absent`: for an unknown key, the keys that it could become, with their descriptions.
+    - `elsewhere`: for an unknown key, the pointers one level up or down that could take it.
+    - `surplus`: for a large object that fits several branches of a union, the keys that could go.
     - `gains`: set for a large object that fits no branch. `schema` then describes only what to add.
     """
 

@@ -184,7 +184,7 @@ def successors(
 
 
 def is_lost(old: Json, new: Json) -> bool:
-    """Whether a value was removed or blanked, or was a container and became another kind of value."""
+    """Whether a value was removed or blanked, or a container became another kind of value."""
     if new is MISSING:
         return True
     if old in (None, "", [], {}):

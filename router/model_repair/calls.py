@@ -90,10 +90,8 @@ class Caller:
             if isinstance(answer, Stop):
                 return interrupted(answer.reason, answer.detail)
             reply = answer
-            if ran_out_thinking(
-                reply
-                # Another attempt would end the same way, so stop this tier. The next one may do better.
-            ):
+            if ran_out_thinking(reply):
+                # Another attempt would end the same way, so stop this tier. The next may do better.
                 fault = Issue("cut_off", "", _THINKING_LIMIT)
                 case = case.with_attempt(replace(attempt, faults=(fault,)))
                 advice = "choose a model whose thinking can be turned off"

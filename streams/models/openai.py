@@ -251,7 +251,7 @@ def _tokens(usage: _ChatUsage) -> TokenCounts:
 
 
 def _tokens_of(text: str, scored: list[_Logprob]) -> tuple[tuple[str, float], ...]:
-    """The tokens of `text` with their log-probabilities, without those of any thinking before it."""
+    """The tokens of `text` with their log-probabilities, without any thinking before it."""
     # A token can end in the middle of a character, so decode the tokens' bytes as one stream.
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     pieces = [decode(bytes(each.data)) if each.data else each.token for each in scored]

@@ -66,7 +66,7 @@ class Pricing:
 
 
 def is_local(url: str) -> bool:
-    """Whether the address is on this machine or a private network, where no listed price applies."""
+    """Whether the address is on this machine or a private network, and so has no list price."""
     host = (urlsplit(url).hostname or "").rstrip(".")
     try:
         return not ipaddress.ip_address(host).is_global

@@ -117,7 +117,7 @@ def _for_value(
 
 
 def _for_key(contract_type: ContractType, contract: Json, bare: Target) -> Target:
-    """The target for an unknown key. Its value moves unchanged, so a long one is shown cut short."""
+    """The target for an unknown key. A long value is cut short, since it only moves."""
     path, value = bare.path, get(contract, bare.path)
     if size_of(value) > _MAX_MOVED:
         value = cut(value if isinstance(value, str) else dumps(value).decode(), _MAX_MOVED)
@@ -233,7 +233,7 @@ def _title(outline: Outline, contract: Json, path: str) -> str:
 
 
 def _name(contract: Json, path: str, references: References | None) -> str:
-    """A name for the target, such as `relation`, or `relation_of_e7` in an item with the id `e7`."""
+    """A name for the target, such as `relation`, or `relation_of_e7` in the item `e7`."""
     stem = next((key for key in reversed(split(path)) if not key.isdigit()), "value")
     if not stem or len(stem) > _MAX_NAME or not stem.isprintable():
         stem = "value"

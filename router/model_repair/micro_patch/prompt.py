@@ -11,7 +11,6 @@ means that users must record again. The second model's prompt shares the helpers
 """
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from ....schemas.json.values import MISSING, Json, dumps, same
 from ....schemas.json_schema.dialect import Schema, map_subschemas
 from ....schemas.model import ModelRequest, Target
 from ....schemas.patch import Operation
+from ....schemas.text.words import HUMP, caseless
 from ..dialogue import cut, size_of
 
 SYSTEM = (
@@ -330,9 +330,9 @@ _LONGEST = 220  # bytes in a passage
 _STEM = 5
 _SENTENCE = re.compile(r"(?<=[.!?;؟।])\s+|(?<=[。\uff01\uff1f\uff1b\n])")
 _CLAUSE = re.compile(r"(?<=[,:،]\s)|(?<=[、\uff0c])")
+# This differs slightly from `words.UNSPACED`. Changing it would change recorded prompts.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af"
 _RUN = re.compile(rf"(?P<unspaced>[{_UNSPACED}]+)|\d+|[^\W\d_{_UNSPACED}]+")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _FIGURE = "0"
 """The search term that matches any number."""
 
@@ -415,13 +415,10 @@ def _pieces(clause: str) -> list[str]:
 
 def _terms(text: str) -> Iterator[str]:
     """The search terms of a text: word stems, numbers, and character pairs in unspaced scripts."""
-    for run in _RUN.finditer(unicodedata.normalize("NFKC", _HUMP.sub(" ", text)).casefold()):
+    for run in _RUN.finditer(caseless(HUMP.sub(" ", text))):
         if run["unspaced"]:
             yield from (run[0][at : at + 2] for at in range(max(len(run[0]) - 1, 1)))
         elif run[0].isdigit():
             yield from (_FIGURE, f"#{run[0]}")
         elif len(run[0]) > 2:
             yield run[0][:_STEM].removesuffix("s")
-
-
-fates = key_options  # FORWARD
