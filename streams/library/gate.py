@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Generic, Self, TypeAlias, overload
@@ -24,7 +24,8 @@ from ...schemas.errors import ContractTypeError, describe_error
 from ...schemas.event import EventSink
 from ...schemas.feedback import describe
 from ...schemas.finish import is_cut_off
-from ...schemas.issue import Issue
+from ...schemas.issue import UNCONFIRMED, Issue
+from ...schemas.json.pointer import related
 from ...schemas.json.values import (
     MISSING,
     Context,
@@ -396,7 +397,8 @@ class _BoundType:
                 case = self.last_by_code.case
                 contract = parse_trusted(case.text) if case.readable else None
                 if outcome.tier is not Tier.DETERMINISTIC:
-                    issues = verdict(case, outcome.reason).issues
+                    own = verdict(case, outcome.reason).issues
+                    issues = (*own, *_unconfirmed_elsewhere(outcome, own))
         elif outcome.input.raw and any(issue.path for issue in issues):
             try:
                 contract = parse_exact(outcome.input.raw)
@@ -412,3 +414,15 @@ class _BoundType:
         if listed := [choice for choice in choices if choice.options]:
             outline = OutlineWithOptions(outline, contract, listed)
         return describe(issues, outline, contract)
+
+
+def _unconfirmed_elsewhere(outcome: Outcome, issues: Sequence[Issue]) -> list[Issue]:
+    """Return the outcome's issues from `confirm`, except those at the paths of `issues`.
+
+    `confirm` runs only once a contract is valid, so its issues appear after any model's repairs.
+    """
+    return [
+        issue
+        for issue in outcome.issues
+        if issue.code == UNCONFIRMED and not any(related(issue.path, i.path) for i in issues)
+    ]

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from micropatch import ContractTypeError, FailedClosed, Gate, Issue, Outcome, ScriptedModel
 from micropatch.cli.main import main
+from support.types import answering
 
 MEND = {"framing": True, "lossless": [""]}
 GOOD = {"customer": "Acme", "total": 120, "due": "2027-01-31", "unit": "EUR"}
@@ -203,3 +204,23 @@ def test_feedback_never_has_a_value_that_code_computed():
         "- /period/end_date: this must agree with the time scope",
         "- /total: this must agree with the other fields; got 1",
     ]
+
+
+def test_feedback_names_an_unconfirmed_value_beside_one_that_a_model_repaired():
+    class Refund(BaseModel):
+        amount: int
+        reason: Literal["damaged", "late"]
+
+    gate = Gate.define(
+        Refund,
+        confirm=["/amount"],
+        repair={"micro_patch": {"allow": ["/reason"]}},
+        patch_model=answering({"reason": "damaged"}),
+        second_model=answering({"amount": 20, "reason": "damaged"}),
+    )
+    context = {"request": "The lamp came damaged. Refund twenty euros."}
+    outcome = gate.repair({"amount": 9999, "reason": "broken"}, context=context)
+    assert [issue.path for issue in outcome.issues] == ["/amount"]
+    _, reason, amount = outcome.feedback.splitlines()
+    assert reason.startswith("- /reason:") and '"broken"' in reason
+    assert amount.startswith("- /amount: the request reads as") and "20" not in amount
