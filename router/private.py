@@ -1,13 +1,13 @@
-"""How the flow keeps private values out of its records.
+"""Keeps private values out of the records that the flow writes.
 
-It is done in three places, so that no stage has to know of it:
+Masking happens at three points, so that no other stage has to think about it:
 
-- The validator masks each issue's words as it reports the issue.
+- The validator masks the words of each issue as it reports the issue.
 - After each stage, `concealed` masks all other words in the case, and notes the private paths.
-- A verdict masks the issues' paths and candidates, which code needed until then.
+- The verdict masks the issues' paths and candidates, which the repairs needed until then.
 
-A record keeps its input, its contract and its patches whole. Whatever shows those to a person takes
-a mask from `mask_of` first. What a model is shown is masked in `calls/masking.py`.
+A record keeps its input, its contract and its patches unmasked. Code that shows those to a person
+must first get a mask from `mask_of`. Prompts are masked in `model_repair/`.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ from itertools import chain
 from ..schemas.case import Case, Conclusion
 from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
-from ..schemas.json.pointer import find, join, members, split
+from ..schemas.json.pointer import find, join, split, walk
 from ..schemas.json.values import MISSING, Json, parse_again, parse_exact
 from ..schemas.outcome import Outcome
 from ..schemas.private.mask import Mask
@@ -32,7 +32,7 @@ _MAX_PATTERNS = 100
 
 
 def mask_of(record: Outcome | Case) -> Mask:
-    """The mask for a stored record, from what the record says itself. It needs no type."""
+    """The mask for a stored record. It uses the record's own `private` field, and needs no type."""
     document = _document(record)
     earlier = _earlier_values(record, record.private, None)
     return Mask(
@@ -46,7 +46,7 @@ def mask_for(
     kind: type[Mask] = Mask,
     also: Iterable[Json] = (),
 ) -> Mask:
-    """The mask for a record as its type has it, which is exact and needs no `private` field."""
+    """The mask for a record whose type is available. This is more exact than `mask_of`."""
     if (privacy := contract_type.privacy) is None:
         return NO_MASK
     document = _document(record)
@@ -55,7 +55,7 @@ def mask_for(
 
 
 def private_paths(privacy: Privacy, mask: Mask) -> tuple[str, ...]:
-    """The patterns that a record carries for `mask_of`. They hold no private key themselves."""
+    """The patterns that a record stores for `mask_of`. Any private key in them becomes `*`."""
     patterns = dict.fromkeys(privacy.pattern(path, mask.document) for path in mask.paths)
     if len(patterns) > _MAX_PATTERNS:
         return EVERYTHING
@@ -67,17 +67,21 @@ def private_paths(privacy: Privacy, mask: Mask) -> tuple[str, ...]:
 
 
 def private_paths_in(privacy: Privacy, valid: bytes | None) -> tuple[str, ...]:
-    """The same for a contract that passed as it came."""
+    """The `private_paths` of a contract that was valid without repair."""
     return private_paths(privacy, privacy.mask(parse_again(valid or b"")))
 
 
 def concealed(contract_type: ContractType, before: Case, conclusion: Conclusion) -> Conclusion:
-    """A stage's conclusion with no private value in any of its words."""
+    """A stage's conclusion with the private values masked in all of its messages."""
     case, privacy = conclusion.case, contract_type.privacy
     if privacy is None:
         return conclusion
-    if case.known_keys is not None and not conclusion.detail and _said(case) == _said(before):
-        return conclusion  # the stage before has done it
+    if (
+        case.known_keys is not None
+        and not conclusion.detail
+        and _contents(case) == _contents(before)
+    ):
+        return conclusion  # already masked after the previous stage, and unchanged since
     mask = mask_for(contract_type, case)
     issues = (*case.issues, *case.found, *(f for each in case.attempts for f in each.faults))
     paths = {path for issue in issues for path in (issue.path, *issue.causes)}
@@ -95,7 +99,8 @@ def concealed(contract_type: ContractType, before: Case, conclusion: Conclusion)
             for i in (_without_private_names(mask, issue) for issue in issues)
         )
 
-    keys = {*_keys(mask.document), *(key for path in paths for key in split(path))}
+    keys = {key for each in walk(mask.document) if isinstance(each, dict) for key in each}
+    keys.update(*map(split, paths))
     case = case.but(
         issues=worded(case.issues),
         found=worded(case.found),
@@ -109,7 +114,10 @@ def concealed(contract_type: ContractType, before: Case, conclusion: Conclusion)
 
 
 def _without_private_names(mask: Mask, issue: Issue) -> Issue:
-    """If one replacement is private they all go, since a model would choose among the rest."""
+    """The issue without a private `part` or private `replacements`.
+
+    If one replacement is private we drop them all, since a model would choose among the rest.
+    """
     if issue.part is None and not issue.replacements:
         return issue
     if any(map(mask.covers, issue.causes)) or (issue.part and mask.text(issue.part) != issue.part):
@@ -119,7 +127,7 @@ def _without_private_names(mask: Mask, issue: Issue) -> Issue:
 
 
 def with_masked_issues(case: Case) -> Case:
-    """The case as it may be published. Its paths may no longer lead to the contract's values."""
+    """The case with its issues masked for publishing. Masked paths cannot be used to repair."""
     mask = mask_of(case)
 
     def masked(issues: Sequence[Issue]) -> tuple[Issue, ...]:
@@ -129,7 +137,7 @@ def with_masked_issues(case: Case) -> Case:
     return case.but(issues=masked(case.issues), found=masked(case.found), attempts=attempts)
 
 
-def _said(case: Case) -> tuple[object, ...]:
+def _contents(case: Case) -> tuple[object, ...]:
     return case.text, case.issues, case.found, case.attempts, case.stops, case.escalated
 
 
@@ -146,15 +154,9 @@ def _document(record: Outcome | Case) -> Json:
 def _earlier_values(
     record: Outcome | Case, patterns: Iterable[str], contract_type: ContractType | None
 ) -> Iterator[Json]:
-    """What stood at the private paths before each repair. The request may still spell it so."""
+    """The private values as they were before each repair, since the request may still have them."""
     privacy = contract_type and contract_type.privacy
     stages = documents(record.input, record.repairs, contract_type) if record.repairs else ()
     for document in stages:
         paths = filter(privacy.covers, privacy.locate(document)) if privacy else patterns
         yield from (value for path in paths for _, value in find(document, path))
-
-
-def _keys(value: Json) -> Iterator[str | int]:
-    for key, item in members(value):
-        yield key
-        yield from _keys(item)

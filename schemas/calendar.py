@@ -1,4 +1,4 @@
-"""An organization's calendar, and the dates that a canonical time scope means in it."""
+"""An organization's calendar, and the dates that a time scope such as LAST_MONTH means in it."""
 
 import re
 from datetime import date, datetime, timedelta
@@ -34,7 +34,7 @@ def _zone(name: object) -> ZoneInfo:
 
 
 class Calendar(BaseModel):
-    """A type's defaults. A submission's context may override each under the same key."""
+    """A type's calendar settings. A submission's context may override each under the same key."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -48,9 +48,9 @@ class Calendar(BaseModel):
         return None if name is None else _zone(name).key
 
     def today(self, context: Context) -> date | None:
-        """The organization's date: the context's `today`, or its `now` in the time zone.
+        """The organization's date: the context's `today`, or else its `now` in the time zone.
 
-        Never this machine's clock, so a replay on another day gives the same dates.
+        We never read this machine's clock, so that a replay on another day gives the same dates.
         """
         key = next((key for key in ("today", "now") if context.get(key) is not None), None)
         if key is None:
@@ -104,6 +104,7 @@ class Calendar(BaseModel):
             ) from None
 
     def _around(self, day: date, unit: str, fiscal: bool) -> tuple[date, date]:
+        """The first and last day of the week, month, quarter or year that contains `day`."""
         if unit == "WEEK":
             start = day - (day.weekday() - get_args(Weekday).index(self.week_starts)) % 7 * _DAY
             return start, start + 6 * _DAY

@@ -1,4 +1,4 @@
-"""A contract under repair: the message between the stages, and what each concludes about it."""
+"""A contract under repair. A case is the message that one stage of the flow sends to the next."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -13,6 +13,8 @@ from .stored import build, read_versioned
 from .submission import StoredSubmission
 
 VERSION = 1
+MAX_ROUNDS = 64
+"""The most rounds of repair that one contract may go through."""
 
 
 class Stage(StrEnum):
@@ -26,7 +28,7 @@ class Stage(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """What a tier wants changed. `text` is framing's reading of an input that was not JSON."""
+    """The changes that a tier asks for. If framing made JSON of the input, `text` is that JSON."""
 
     tier: Tier
     repairs: tuple[Repair, ...]
@@ -48,38 +50,33 @@ class Stop:
 class Case:
     """All that is known about one repair, so that any worker can take the next step.
 
-    Stages share a case, so never edit one: `but` gives a changed copy.
-
-    `stage` is the one that must see it next. `repaired` is the contract as changed so far.
-    `issues` are what is wrong with it now, and `found` all that ever were. `shaped` says that it
-    fits its schema, so the rules have run. `escalated` says why it was last sent to tier 3.
-    `check` is what the micro-patch stage is to have a model read, in place of making a patch.
-    `private` and `known_keys` are as in an outcome, and only set if the type has private values.
+    Stages share a case, so never edit one. `but` gives a changed copy.
     """
 
-    stage: Stage
+    stage: Stage  # the stage that must handle the case next
     type: str
     schema_hash: str
     policy_hash: str
     input: StoredSubmission
-    readable: bool = True
-    shaped: bool = False
-    repaired: bytes | None = None
-    issues: tuple[Issue, ...] = ()
-    found: tuple[Issue, ...] = ()
+    readable: bool = True  # the contract is strict JSON
+    shaped: bool = False  # the contract fits its schema, so the rules have run
+    repaired: bytes | None = None  # the contract with the repairs so far, if there are any
+    issues: tuple[Issue, ...] = ()  # what is wrong now
+    found: tuple[Issue, ...] = ()  # every issue that was ever found
     proposal: Proposal | None = None
     repairs: tuple[Repair, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     readings: tuple[Reading, ...] = ()
     stops: tuple[Stop, ...] = ()
-    escalated: str | None = None
-    check: Check | None = None
+    escalated: str | None = None  # why the case was last escalated
+    check: Check | None = None  # a check for the micro-patch stage to run instead of patching
     seconds: Mapping[str, float] = field(default_factory=dict)
+    # These two are as in an Outcome, but are set only if the type has private values.
     private: tuple[str, ...] = ()
     known_keys: tuple[str, ...] | None = None
     # The real case behind a masked one, for code that must validate it. It is never stored.
     unmasked: Json = field(default=None, compare=False)
-    # A text and its parse, shared with the cases that follow in this process. It is never stored.
+    # The cache for `contract`, as [text, value]. Copies of the case share it. It is never stored.
     parsed: list[Json] = field(default_factory=list, compare=False, repr=False)
 
     @property
@@ -93,7 +90,7 @@ class Case:
 
     @property
     def contract(self) -> Json:
-        """The readable contract as data. It is shared: never edit it, or hand it to a user."""
+        """The parsed contract. The value is cached, so never edit it or pass it to user code."""
         text, last = self.text, tuple(self.parsed)
         if len(last) != 2 or last[0] is not text:
             self.parsed[:] = last = text, parse_lossless(text)
@@ -123,7 +120,7 @@ class Case:
         return None
 
     def but(self, **changes: Json) -> "Case":
-        """As `dataclasses.replace`, at a fifth of its cost. Each step makes several cases."""
+        """A copy with some fields changed. It is five times as fast as `dataclasses.replace`."""
         changed = object.__new__(Case)
         changed.__dict__ = self.__dict__ | changes
         return changed
@@ -159,6 +156,8 @@ _stored_values = attrgetter(*_STORED)
 
 
 class Signal(StrEnum):
+    """How a stage ended. The table in `router/flow.py` maps this to the next stage."""
+
     VALID = auto()
     INVALID = auto()
     FOR_CODE = auto()
@@ -172,9 +171,10 @@ class Signal(StrEnum):
 
 @dataclass(slots=True)
 class Conclusion:
-    """What a stage has to say when it is done. The flow's table decides what follows from it.
+    """The result of one stage. The table in `router/flow.py` decides what happens next.
 
-    `faults` are what the last attempt left wrong. Only a hopeless case has a `reason`.
+    `faults` are the issues that the last attempt left. `reason` is set only if the signal is
+    HOPELESS.
     """
 
     signal: Signal

@@ -1,19 +1,19 @@
-"""A contract type, loaded and ready: its shape, its rules and its policy."""
+"""A loaded contract type: its shape, its rules and its policy."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol, TypeAlias
 
-from .identity import Resolver
 from .issue import Issue
 from .json.pointer import child
 from .json.values import Context, Json, digest
-from .json_schema.keys import KeyCheck
-from .json_schema.schema_index import Outline
+from .json_schema.index import SchemaIndex
+from .json_schema.unknown_keys import KeyCheck
 from .policy import RepairPolicy, TypeSpec
-from .private.places import Privacy, known_keys
-from .text import locale_fault
+from .private.places import Privacy
+from .references import Resolver
+from .text.locales import locale_fault
 
 Rule: TypeAlias = Callable[[Json, Context], Iterable[Issue] | Issue | None]
 """Takes a contract that fits its schema, and the context."""
@@ -26,7 +26,7 @@ Convert: TypeAlias = Callable[[Json, Context], Json]
 
 
 class Shape(Protocol):
-    """A JSON Schema or a pydantic model."""
+    """The structure that a contract must have, given by a JSON Schema or a pydantic model."""
 
     @property
     def schema(self) -> Json:
@@ -34,22 +34,24 @@ class Shape(Protocol):
 
     @property
     def hashed(self) -> Json:
-        """The form of that schema whose hash outcomes record."""
+        """The version of the schema from which `ContractType.schema_hash` is computed."""
 
     def check(self, text: bytes, value: Json, /) -> list[Issue]:
-        """What is wrong with strict JSON `text`, whose `values.parse` is `value`.
+        """The issues of the strict JSON `text`. `value` is that text, already parsed.
 
-        Each issue points at the offending value: a missing property at the path that it would
-        have, with the code `required`. Stops soon after `limits.MAX_ISSUES`.
+        Each issue points at the offending value. A missing property has the code `required`, and
+        the path that it would have. The check stops soon after MAX_ISSUES.
         """
 
 
 @dataclass(frozen=True)
 class ContractType:
-    """`rules` is keyed by the name in the file; the other functions, by pattern.
+    """Everything that the gate needs to validate and repair one kind of contract.
 
-    `loop` holds the critic loop's parts where they are not the defaults; only the router reads it.
-    `written` is the spec as its author wrote it, where loading has added patterns to `spec`.
+    `spec` is what the type's file declares. If loading added patterns to it, such as a field's
+    aliases, `written` is the spec as its author wrote it. `rules` is keyed by each rule's name in
+    the file, and the other functions by their pattern. `loop` holds any custom parts of the model
+    repair loop, which only the router reads.
     """
 
     spec: TypeSpec
@@ -71,16 +73,20 @@ class ContractType:
         return self.spec.repair
 
     @cached_property
-    def outline(self) -> Outline:
-        return Outline(self.shape.schema)
+    def schema_index(self) -> SchemaIndex:
+        return SchemaIndex(self.shape.schema)
+
+    @property
+    def outline(self) -> SchemaIndex:  # FORWARD
+        return self.schema_index
 
     @cached_property
     def key_check(self) -> KeyCheck:
-        return KeyCheck(self.outline.walker, self.policy.key_aliases)
+        return KeyCheck(self.schema_index.walker, self.policy.key_aliases)
 
     @cached_property
     def checks_keys(self) -> bool:
-        """Only a plain JSON Schema that permits no repair is held to the standard alone."""
+        """Whether `key_check` runs. Only a plain JSON Schema that allows no repair skips it."""
         repairs = self.policy.enabled and self.policy != RepairPolicy()
         return repairs or self.is_tool or self.spec.model is not None
 
@@ -91,15 +97,15 @@ class ContractType:
 
     @cached_property
     def privacy(self) -> Privacy | None:
-        """Where its private values are, or None if it has none."""
-        return Privacy(self.outline, self.spec.private) or None
+        """The places of the type's private values, or None if it has none."""
+        return Privacy(self.schema_index, self.spec.private) or None
 
-    @cached_property
+    @property
     def known_keys(self) -> frozenset[str]:
-        return known_keys(self.outline)
+        return self.schema_index.known_keys
 
     def locale(self, context: Context) -> str | None:
-        """The context's, or else the type's. An unknown one gives None, and not the type's."""
+        """The context's locale, or the type's if it gives none. An unknown locale gives None."""
         given = context.get("locale")
         if given is None:
             return self.spec.locale
@@ -118,10 +124,10 @@ class ContractType:
 
     @cached_property
     def policy_hash(self) -> str:
-        """Covers what the file declares, but not the code or the tables that it names.
+        """A hash of what the type's file declares, but not of the code or tables that it names.
 
-        Defaults are left out, so a release that adds a key does not change anyone's hash.
-        So is `composed`: it says what kind of text a field holds, and gives no authority.
+        Defaults are left out, so that a release which adds a key changes no hash. `composed` is
+        left out too, because it only says what kind of text a field holds, and permits no change.
         """
         unhashed: dict[str, Json] = dict.fromkeys(("description", "schema_file", "model"), True)
         unhashed["repair"] = {"composed"}

@@ -1,11 +1,11 @@
-"""Errors, split by whose fault they are. A bad contract is never one: it is a failed outcome."""
+"""Our exceptions, split by whose fault they are. A bad contract raises none: it fails closed."""
 
 import sysconfig
 from traceback import walk_tb
 
 
 class MicropatchError(Exception):
-    """Something that the caller must put right. The message says what, where and how."""
+    """Something that the caller must fix. The message says what is wrong, where, and what to do."""
 
 
 class ContractTypeError(MicropatchError):
@@ -21,7 +21,7 @@ class VersionError(FormatError):
 
 
 class ModelUnavailable(MicropatchError):
-    """A provider gave no answer. It says nothing about the contract."""
+    """A provider gave no answer. This does not mean that the contract is at fault."""
 
 
 class RequestRefused(ModelUnavailable):
@@ -29,11 +29,11 @@ class RequestRefused(ModelUnavailable):
 
 
 class NoAnswer(ModelUnavailable):
-    """The call's time ran out."""
+    """The call timed out."""
 
 
 class Postponed(ModelUnavailable):
-    """The provider may be asked again in `seconds`, which is past the call's time limit."""
+    """The provider asked for a retry after `seconds`, which is later than the call's timeout."""
 
     def __init__(self, message: str, seconds: float = 0) -> None:
         super().__init__(message)
@@ -41,14 +41,14 @@ class Postponed(ModelUnavailable):
 
 
 class BadResult(TypeError):
-    """A user's function gave back the wrong kind of thing. The message is ours, with no data."""
+    """A user's function returned the wrong type. The message holds no data, so it may be shown."""
 
 
 def describe_error(error: BaseException) -> str:
-    """An exception's class and place, such as "KeyError (checks.py, line 3)".
+    """An exception's class and location, such as "KeyError (checks.py, line 3)".
 
-    Its text is left out, since that may quote a contract or a password. The place is the deepest
-    one in the user's own code, or the deepest of all if the error never passed through that.
+    The exception's message is left out, since it may quote a contract or a password. The location
+    is the innermost frame in the user's code, or the innermost of all if no frame is the user's.
     """
     name = type(error).__name__
     if isinstance(error, BadResult):

@@ -1,6 +1,7 @@
-"""What happened on the way to a verdict. Events hold paths and counts, never contract values.
+"""Events, which report what happened on the way to a verdict.
 
-A key can be such a value, so a path has `*` for each key that the schema does not name.
+An event holds paths and counts, and never a value from the contract. A key can be such a value, so
+its paths have `*` for each key that the schema does not name.
 """
 
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ VERSION = 1
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """`id` is the submission's, or None for an event that sums several."""
+    """One event. `id` is the submission's id, or None if the event sums up several submissions."""
 
     name: str
     id: str | None

@@ -1,4 +1,4 @@
-"""One thing that is wrong with a contract."""
+"""An issue is one thing that is wrong with a contract."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,11 +6,14 @@ from typing import Literal
 
 from .json.values import Json
 
+MAX_ISSUES = 1000
+"""A contract with more issues than this fails closed, with no attempt at repair."""
+
 UNRESOLVED = ("ambiguous_identity", "unknown_identity")
-"""The codes for a name that a resolver cannot settle."""
+"""The codes for a name that a resolver matches to several identities, or to none."""
 
 UNCONFIRMED = "unconfirmed"
-"""The code for a valid value at a `confirm` path, which no reader or person has confirmed."""
+"""The code for a valid value at a `confirm` path that no model or person has confirmed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +47,12 @@ class Issue:
 
     @property
     def target(self) -> str:
-        """Where a repair belongs."""
+        """The pointer of the value that a repair should change."""
         return self.path if self.cause is None else self.cause
 
     @property
     def causes(self) -> Sequence[str]:
-        """Where a repair may belong: the suspects, until one is known to be the cause."""
+        """The pointers that a repair may have to change: the suspects, or else the target."""
         return self.suspects if self.suspects and self.cause is None else (self.target,)
 
     @property
@@ -59,7 +62,7 @@ class Issue:
 
     @property
     def key(self) -> tuple[str, str]:
-        """What makes two issues the same failure, whatever value each message quotes."""
+        """Two issues with the same key are the same failure, even if their messages differ."""
         return self.code, self.path
 
     def to_dict(self) -> dict[str, Json]:
@@ -85,6 +88,6 @@ class Issue:
 
 @dataclass(frozen=True, slots=True)
 class Refused:
-    """Why a change, or a model's reply, was not taken."""
+    """Why a patch or a model's reply was rejected."""
 
     faults: tuple[Issue, ...]

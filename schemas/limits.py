@@ -1,6 +1,7 @@
-"""What one contract may cost the gate. Input past a limit is refused, never trimmed."""
-
-MAX_BYTES = 8 * 1024 * 1024
-MAX_DEPTH = 200  # jiter's own limit, so the fast parser enforces it
-MAX_ISSUES = 1000
-MAX_ROUNDS = 64
+# FORWARD
+# ruff: noqa
+# mypy: implicit-reexport
+from .submission import MAX_BYTES as MAX_BYTES
+from .submission import MAX_DEPTH as MAX_DEPTH
+from .issue import MAX_ISSUES as MAX_ISSUES
+from .case import MAX_ROUNDS as MAX_ROUNDS

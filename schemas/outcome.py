@@ -1,6 +1,6 @@
-"""The one verdict that each input gets."""
+"""The outcome, which is the one verdict that each input gets, and its feedback for a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -11,17 +11,18 @@ import orjson
 from pydantic import AwareDatetime
 from typing_extensions import TypeVar
 
-from . import feedback
 from .errors import FormatError, MicropatchError
-from .finish import hit_token_limit, is_cut_off
 from .issue import Issue
+from .json import pointer as pointers
 from .json.values import MISSING, Json, dumps, dumps_checked, parse_trusted
-from .patch import Attempt, Reading, Repair, Tier, Usage
+from .json_schema import forms, messages
+from .json_schema.index import SchemaIndex
+from .patch import NO_USAGE, Attempt, Reading, Repair, Tier, Usage
 from .stored import build, read_versioned
-from .submission import StoredSubmission
+from .submission import StoredSubmission, hit_token_limit, is_cut_off
+from .text.spelling import listing
 
 VERSION = 1
-NO_USAGE = Usage()
 
 Value = TypeVar("Value", covariant=True, default=Any)
 """What an accepted contract is to the program: a pydantic model's instance, or plain data."""
@@ -48,11 +49,26 @@ class Reason(StrEnum):
     INTERNAL_ERROR = "internal_error"
 
 
-# The detail of these is about the user's code or ours, and is no model's business.
-_NOT_THE_WRITERS = (Reason.RULE_ERROR, Reason.INTERNAL_ERROR, Reason.BAD_MESSAGE)
+# These failures come from the user's code or ours, so the model is not told their detail.
+_NOT_THE_MODELS_FAULT = (Reason.RULE_ERROR, Reason.INTERNAL_ERROR, Reason.BAD_MESSAGE)
+MAX_LINES = 12
+CUT_OFF = "The JSON was cut off, so it was not used. Send all of it again."
+NOT_FINISHED = "The JSON was cut off, malformed or withdrawn, so it was not used."
+NOT_CHECKED = "The JSON could not be checked, so it was not used. The fault is on our side."
+# The messages of these issues contain the correct value, so feedback uses these words instead.
+_COMPUTED = {
+    "derived": "this must agree with the other fields",
+    "time_window": "this must agree with the time scope",
+}
+_LIMITS = (
+    *("format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("multipleOf", "minLength", "maxLength", "minItems", "maxItems"),
+)
 
 
 class TypeAtHand(Protocol):
+    """What an outcome needs from its contract type, for `unwrap` and `feedback`."""
+
     def value(self, text: bytes) -> Json: ...
 
     def feedback(self, outcome: "Outcome") -> str: ...
@@ -60,7 +76,7 @@ class TypeAtHand(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class _StoredFeedback:
-    """Stands in for the type of an outcome that was read back, so that it says what it said."""
+    """Stands in for the type of an outcome that was read back, and gives the stored feedback."""
 
     said: str
 
@@ -72,7 +88,7 @@ class _StoredFeedback:
 
 
 class _FromGate:
-    """A gate's outcome knows its type. That is no field, so a record or a pickle is only data."""
+    """Links an outcome to its type. The link is not a field, so it is never stored or pickled."""
 
     __slots__ = ("_type",)
     _type: TypeAtHand | None
@@ -88,16 +104,15 @@ class _FromGate:
 class Outcome(_FromGate, Generic[Value]):
     """An accepted contract with its receipt, or a fail-closed record.
 
-    `text` is the accepted contract's JSON: the input's own bytes where nothing was repaired.
-    `issues` are all that were found if it was accepted, and the last ones if it failed.
-    `detail` puts the reason in words, and `escalated` says why it went to tier 3, if it did.
-    `usage` is the sum of what the `attempts` and the `readings` consumed.
-    `seconds` is the working time by tier; time spent waiting on a topic is not in it.
-    `time` is when the verdict was reached.
-
-    `private` has the patterns of the contract's private values, for whatever shows it without its
-    type. `known_keys` are those keys in the issues' paths that the schema names, and for a type
-    with private values those in the contract too. It is None if the type was not at hand.
+    - `text` is the accepted contract's JSON. If nothing was repaired, it is the input's own bytes.
+    - `issues` are all that were found if it was accepted, and the remaining ones if it failed.
+    - `detail` puts the `reason` in words, and `escalated` says why it was escalated, if it was.
+    - `usage` is the sum of what the `attempts` and the `readings` consumed.
+    - `seconds` is the working time of each tier, without any time spent waiting on a topic.
+    - `time` is when the verdict was reached.
+    - `private` has the patterns of the private values, so that they can be masked without the type.
+    - `known_keys` are the keys in the issues' paths that the schema names. For a type with private
+      values, it also has such keys from the contract. It is None if the type was not available.
     """
 
     id: str
@@ -121,7 +136,7 @@ class Outcome(_FromGate, Generic[Value]):
     known_keys: tuple[str, ...] | None = None
 
     def __repr__(self) -> str:
-        """Programs log this, so it leaves out the fields that hold a private value."""
+        """Leaves out the fields that may hold a private value, since programs log outcomes."""
         whole = ("input", "text", "repairs") if self.private else ()
         names = (name for name in Outcome.__dataclass_fields__ if name not in whole)
         return f"Outcome({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
@@ -152,15 +167,15 @@ class Outcome(_FromGate, Generic[Value]):
         """What to tell the model that wrote the contract. Empty if it was accepted."""
         if self.reason is None:
             return ""
-        if self.reason in _NOT_THE_WRITERS:
-            return feedback.NOT_CHECKED
+        if self.reason in _NOT_THE_MODELS_FAULT:
+            return NOT_CHECKED
         if self.reason is Reason.UNKNOWN_TYPE:
             return f"Nothing was done: {self.detail}".replace("no type", "no tool", 1)
         if self.reason is Reason.UNREADABLE and is_cut_off(self.input.finish_reason):
             ran_out = hit_token_limit(self.input.finish_reason)
-            return feedback.CUT_OFF if ran_out else feedback.NOT_FINISHED
+            return CUT_OFF if ran_out else NOT_FINISHED
         known = getattr(self, "_type", None)
-        return known.feedback(self) if known else feedback.describe(self.issues, None, MISSING)
+        return known.feedback(self) if known else describe_issues(self.issues, None, MISSING)
 
     def to_json(self) -> bytes:
         """The outcome as one line, without its line break."""
@@ -221,3 +236,62 @@ class FailedClosed(MicropatchError):
 
     def __str__(self) -> str:
         return f"{self.outcome.type} failed closed as {self.outcome.reason}: {self.outcome.detail}"
+
+
+def describe_issues(issues: Sequence[Issue], index: SchemaIndex | None, contract: Json) -> str:
+    """Tell the model that wrote a contract why it failed, with one line for each issue.
+
+    The text never suggests a value, because a model copies a suggestion whether or not it is true.
+    So it leaves out an issue's candidates, and a schema's defaults, examples and descriptions. With
+    an index and a contract, it adds the value that was found and what the schema allows.
+    """
+    lines = ["The JSON was refused, and nothing was done with it:"]
+    for issue in issues[:MAX_LINES]:
+        place = messages.cut(pointers.label(issue.path), 120)
+        lines.append(f"- {place}: {_feedback_line(issue, index, contract)}")
+    if len(issues) > MAX_LINES:
+        lines.append(f"- and {len(issues) - MAX_LINES} more")
+    return "\n".join(lines)
+
+
+def _feedback_line(issue: Issue, index: SchemaIndex | None, contract: Json) -> str:
+    own = _COMPUTED.get(issue.code) if issue.candidates else None
+    parts = [own or messages.cut(issue.message, 600)]
+    found = MISSING if contract is MISSING else pointers.get(contract, issue.path)
+    has_value = issue.path and found is not MISSING
+    if has_value and (own or messages.quote(found, 40)[:37] not in issue.message):
+        parts.append(f"got {messages.quote(found)}")
+    if index and issue.code == "required" and (allowed := _allowed(index, issue, contract)):
+        parts.append(f"expected {allowed}")
+    is_unknown_key = issue.code == "additional_properties"
+    if index and is_unknown_key and not index.offered(issue.path, contract):
+        keys = _keys_beside(index, issue.path, contract)
+        parts += [f"the allowed keys are {listing(keys)}"] if keys else []
+    return "; ".join(parts)
+
+
+def _keys_beside(index: SchemaIndex, path: str, contract: Json) -> list[str]:
+    """The keys allowed beside the unknown key at `path`, in the branch that refused that key."""
+    place, key = index.place(pointers.parent(path), contract), pointers.split(path)[-1:]
+    holder = pointers.get(contract, pointers.parent(path))
+    if not (key and isinstance(holder, dict)):
+        return [name for name in place.names if name not in key]
+    left = [f for f in index.walker.by_tag(place.flat, holder) if "object" in forms.types(f)]
+    named = [forms.named_keys(form) for form in index.walker.conditioned(left, holder)]
+    named = [keys for keys in named if key[0] not in keys]
+    most = max((len(holder.keys() & keys) for keys in named), default=0)
+    meant = {name for keys in named if len(holder.keys() & keys) == most for name in keys}
+    return [name for name in place.names if name in meant]
+
+
+def _allowed(index: SchemaIndex, issue: Issue, contract: Json) -> str:
+    """Describe what the schema allows for a missing value, or return "" if it allows anything."""
+    place = index.place(issue.path, contract)
+    if place.choices:
+        return messages.one_of(place.choices)
+    if {"object", "array", "string", "null"} <= place.types:
+        return ""
+    limits = [f"{key} {messages.quote(v)}" for key in _LIMITS for v in place.keywords(key)[:1]]
+    limits += [f"the keys {listing(place.names)}"] if place.names else []
+    types = " or ".join(sorted(place.types))
+    return f"{types} with {', '.join(limits)}" if limits else types

@@ -1,4 +1,4 @@
-"""Patches, who made them, and what became of each try."""
+"""The records of a repair: the patches, who made them, and how each attempt ended."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,7 +12,7 @@ Operation: TypeAlias = dict[str, Json]
 
 
 class Tier(StrEnum):
-    """From the cheapest to the dearest."""
+    """The ways to repair a contract, from the cheapest to the most expensive."""
 
     NONE = "none"
     DETERMINISTIC = "deterministic"
@@ -22,10 +22,10 @@ class Tier(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Repair:
-    """A change, with the fix or model that made it.
+    """A change to a contract. `by` names the fix, model or person that made it.
 
-    Framing turns text into a document, so its patch is empty and `notes` names what it read past.
-    On a model's repair, `notes` names a guard that could not run.
+    Framing turns text into a document, so its `patch` is empty and `notes` lists what it removed or
+    corrected. On a model's repair, `notes` names any guard that could not run.
     """
 
     tier: Tier
@@ -72,7 +72,7 @@ class Result(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One try by one tier. `codes` are the issues that it took on; `faults`, why it failed."""
+    """One try by one tier. `codes` are the issues that it took on, and `faults` why it failed."""
 
     tier: Tier
     by: str
@@ -85,16 +85,16 @@ class Attempt:
 class Check(StrEnum):
     """What a model can be asked to check."""
 
-    SECOND_QUESTION = "second_question"  # another model's repair
-    CONFIRM = "confirm"  # the valid values at the type's `confirm` paths
-    FINAL_ANSWER = "final_answer"  # whether a reply's prose leaves its document standing
+    SECOND_QUESTION = "second_question"  # whether another model's repair is right
+    CONFIRM = "confirm"  # whether the valid values at the type's `confirm` paths are right
+    FINAL_ANSWER = "final_answer"  # whether the prose around a document takes the document back
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """A model's calls for one check. A reading changes no value, so it is not an attempt.
+    """The record of one check by a model. A check changes no value, so it is not an Attempt.
 
-    `passed` is None for a second question, since its attempt has the result.
+    `passed` is None for a second question, because the attempt that it checked has the result.
     """
 
     check: Check

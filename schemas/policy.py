@@ -1,5 +1,9 @@
-"""A contract type's file, as data: what is valid, and who may repair what."""
+"""A contract type's file, as data: what is valid, and who may repair what.
 
+Each field here is a key of that file. docs/contract-types.md describes them for users.
+"""
+
+from collections.abc import Callable
 from typing import Annotated, Literal, Self, TypeAlias, get_args
 
 from pydantic import (
@@ -13,26 +17,16 @@ from pydantic import (
 )
 
 from .calendar import Calendar
-from .choices import Source
+from .choices import OptionSource
 from .json.pointer import is_pointer
 from .json.values import Json
 from .references import Collection
-from .text import locale_fault
+from .text.locales import locale_fault
 
 
 def _pattern(text: str) -> str:
     if not is_pointer(text):
         raise ValueError(f"expected a path such as /lines/*/unit, got {text!r}")
-    return text
-
-
-def _items(text: str) -> str:
-    Collection.of(text)
-    return text
-
-
-def _source(text: str) -> str:
-    Source.of(text)
     return text
 
 
@@ -42,8 +36,18 @@ def _locale(name: str) -> str:
     return name
 
 
+def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    """A validator that keeps a string as it is, unless `parse` raises ValueError for it."""
+
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
 Pattern: TypeAlias = Annotated[str, AfterValidator(_pattern)]
-Items: TypeAlias = Annotated[Pattern, AfterValidator(_items)]
+Items: TypeAlias = Annotated[Pattern, _parsed_by(Collection.of)]
 Count: TypeAlias = Annotated[StrictInt, Field(ge=1)]
 
 
@@ -55,9 +59,11 @@ Guard: TypeAlias = Literal["planted_text", "evidence", "confidence", "second_que
 
 
 class ModelTier(Section):
-    """A model's authority. `locked` adds to the type's own; `remove` permits losing content.
+    """What one model tier may change.
 
-    `guards` hold back answers that are valid but may be wrong. `confidence` uses the floor.
+    `locked` adds to the type's own locks, and `remove` permits losing content. `guards` hold back
+    an answer that is valid but may be wrong. `min_confidence` is the `confidence` guard's
+    threshold.
     """
 
     allow: tuple[Pattern, ...]
@@ -74,10 +80,10 @@ class MicroPatch(ModelTier):
 
 
 class Reconsider(ModelTier):
-    """`failing_only` says how much of `allow` one answer may change.
+    """Tier 3's permissions. `failing_only` says how much of `allow` one answer may change.
 
-    True is anything at or below the paths that the issues name, and False is all of it. Left out,
-    a valid value may change only to cure a semantic issue.
+    True permits changes only at or below the paths that the issues name, and False permits all of
+    `allow`. If it is left out, a valid value may change only to resolve a semantic issue.
     """
 
     max_attempts: Count = 1
@@ -140,7 +146,7 @@ class TypeSpec(Section):
     model: str | None = None
     rules: tuple[str, ...] = ()
     references: dict[Pattern, Items] = {}
-    choices: dict[Pattern, Annotated[str, AfterValidator(_source)]] = {}
+    choices: dict[Pattern, Annotated[str, _parsed_by(OptionSource.of)]] = {}
     loop: str | None = None
     locked: tuple[Pattern, ...] = ()
     private: tuple[Pattern, ...] = ()

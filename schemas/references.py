@@ -1,30 +1,37 @@
-"""Items that refer to one another, as a type's `references` declares them.
+"""Names in a contract that must refer to something: an item of the contract, or an identity.
 
-`/edges/*/subject: /entities/*` refers to an item by its key in an object, and
-`/lines/*/sku: /products/*/sku` to an item of a list by one of its fields.
+A type's `references` declares names of items. `/edges/*/subject: /entities/*` refers to an item by
+its key in an object, and `/lines/*/sku: /products/*/sku` to an item of a list by one of its fields.
+
+A type's `resolvers` declares names of identities, such as customers, which are looked up outside
+the contract. `Table` is the resolver for a table of identities and their aliases.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
-from .issue import Issue
+from .issue import MAX_ISSUES, Issue
 from .json.pointer import ANY_DEPTH, child, find, get, members, parent, split
-from .json.values import Json, show
+from .json.values import Context, Json, show
+from .text.spelling import respells
 
 Key = str | int
+
+_MAX_CACHED_NAME = 500
 
 
 @dataclass(frozen=True, slots=True)
 class Collection:
-    """Where the items are, and the field that names each. Without one, its key does."""
+    """The items that can be referred to. Each is named by its `field`, or else by its key."""
 
     path: str
     field: str | None = None
 
     @classmethod
     def of(cls, pattern: str) -> "Collection":
-        """Raises ValueError unless the pattern has one of the two forms."""
+        """Parse `/entities/*` or `/products/*/sku`. Raises ValueError for any other form."""
         keys = split(pattern)
         if keys.count("*") != 1 or "*" not in keys[-2:] or ANY_DEPTH in keys:
             raise ValueError(
@@ -36,7 +43,7 @@ class Collection:
         return cls(parent(parent(pattern)), keys[-1])
 
     def places(self, items: Json) -> dict[Key, Key | None]:
-        """Each name among `items`, with its key or index; None for a name that two items have."""
+        """Map each item's name to its key or index. A name that two items share maps to None."""
         if self.field is None:
             return {key: key for key, _ in members(items)}
         found: dict[Key, Key | None] = {}
@@ -53,7 +60,7 @@ def is_name(value: Json) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """The value at `path` names an item of `collection`. `item` is None where none has the name."""
+    """A reference at `path`. `item` points to the item that it names, or is None if broken."""
 
     path: str
     name: Key
@@ -62,7 +69,7 @@ class Link:
 
     @property
     def holder(self) -> str:
-        """The item that refers: past the list, where it keeps a list of names."""
+        """The pointer of the object that has this reference, directly or in a list of names."""
         holder = parent(self.path)
         return parent(holder) if split(self.path)[-1].isdigit() else holder
 
@@ -82,9 +89,9 @@ class References:
                     yield path, name, collection
 
     def _all_resolve(self) -> bool:
-        """Every valid contract passes here, so it makes no pointers, which are most of the cost.
+        """A fast path: true if every reference is certainly sound, and false if unsure.
 
-        False only means that it is not sure.
+        It runs on every valid contract, so it avoids building pointers, which is most of the cost.
         """
         for pattern, collection in self._declared.items():
             if ANY_DEPTH in pattern:
@@ -111,7 +118,7 @@ class References:
         return found
 
     def item_at(self, path: str) -> tuple[str, Key] | None:
-        """The item that can be referred to and holds `path`, with its name."""
+        """The pointer and name of the item that contains `path`, if it can be referred to."""
         for collection, places in self._places.items():
             if path.startswith(collection.path + "/"):
                 key = split(path)[len(split(collection.path))]
@@ -121,7 +128,7 @@ class References:
         return None
 
     def broken(self) -> Iterator[Issue]:
-        """Which item is meant is a matter of identity, so none of these is a model's to repair."""
+        """An issue for each broken reference. Its kind is `identity`, so no model repairs it."""
         if self._all_resolve():
             return
         for path, name, collection in self._each():
@@ -139,3 +146,76 @@ class References:
                 kind="identity",
                 question=f"Which item is {show(name)}?",
             )
+
+
+@dataclass(frozen=True, slots=True)
+class Matches:
+    """A resolver's result. `exact` identities are what the name means; `near` ones are hints."""
+
+    exact: Sequence[str] = ()
+    near: Sequence[str] = ()
+
+
+class Resolver(Protocol):
+    """Looks up a name. An identity must resolve to itself. A plain list counts as exact matches."""
+
+    def __call__(self, name: str, context: Context, /) -> Matches | Sequence[str]: ...
+
+
+def fold(name: str) -> str:
+    """A name without its letter case and spacing, so "In Progress" and "in_progress" are equal.
+
+    A hyphen counts as spacing only between two letters. Elsewhere it may be a sign, a range or a
+    grade.
+    """
+    text = name.casefold()
+    if "-" in text:
+        text = "".join(" " if _is_spacing(text, i) else c for i, c in enumerate(text))
+    return " ".join(text.replace("_", " ").split())
+
+
+def _is_spacing(text: str, index: int) -> bool:
+    if text[index] != "-" or index == 0:
+        return False
+    return text[index - 1].isalpha() and text[index + 1 : index + 2].isalpha()
+
+
+class Table:
+    """A resolver over identities and their aliases."""
+
+    def __init__(self, aliases: Mapping[str, Iterable[str]]) -> None:
+        self.identities = tuple(aliases)
+        self._known = frozenset(aliases)
+        self._by_name: dict[str, list[str]] = {}
+        self._spellings: dict[str, list[str]] = {}
+        for identity, others in aliases.items():
+            for spelling in (identity, *others):
+                name = fold(spelling)
+                self._spellings.setdefault(name, []).append(spelling)
+                if self._by_name.setdefault(name, [])[-1:] != [identity]:
+                    self._by_name[name].append(identity)
+        self._names = list(self._by_name)
+        # A cache of fuzzy searches. Each reads the whole table, and every round repeats them.
+        self._searched: dict[str, Matches] = {}
+
+    def __call__(self, name: str, context: Context, /) -> Matches:
+        if name in self._known:
+            return Matches((name,))
+        folded = fold(name)
+        if exact := self._by_name.get(folded):
+            if len(exact) > 1 or any(respells(name, each) for each in self._spellings[folded]):
+                return Matches(tuple(exact))
+            return Matches(near=tuple(exact))  # such as `MW`, where the table has `mW`
+        found = self._searched.get(folded) or self._search(folded)
+        if len(self._searched) >= 10 * MAX_ISSUES:
+            self._searched.clear()
+        if len(folded) <= _MAX_CACHED_NAME:
+            self._searched[folded] = found
+        return found
+
+    def _search(self, folded: str) -> Matches:
+        from rapidfuzz import fuzz, process  # slow to import, and most gates never need it
+
+        found = process.extract(folded, self._names, scorer=fuzz.ratio, limit=5, score_cutoff=60)
+        close = (name for name, _, _ in found)
+        return Matches(near=tuple(dict.fromkeys(i for n in close for i in self._by_name[n])))

@@ -1,4 +1,4 @@
-"""Reading our own formats back: each carries a version, checked before anything else."""
+"""Reads back the records that we stored. Each has a version, which is checked first."""
 
 from functools import cache
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def read_versioned(data: bytes | str, what: str, version: int) -> dict[str, Json]:
-    """The fields of one stored record. `what` names the format, as in "an outcome"."""
+    """The fields of one stored record. `what` names it in errors, as in "an outcome"."""
     try:
         fields = parse_trusted(data)
     except ValueError as error:
@@ -28,7 +28,7 @@ def read_versioned(data: bytes | str, what: str, version: int) -> dict[str, Json
 
 
 def build(cls: type[T], fields: Json, what: str) -> T:
-    """Check stored fields against a dataclass and make one."""
+    """Make a dataclass from stored fields. Raises FormatError if they do not fit it."""
     try:
         built: T = _adapter(cls).validate_python(fields)  # type: ignore[arg-type]
     except ValidationError as error:

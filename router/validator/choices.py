@@ -1,4 +1,4 @@
-"""A type's `choices`: the issues that they give, and their options for the stages that repair."""
+"""Checks a contract against its type's `choices`, and passes the options on to the repairs."""
 
 from collections.abc import Iterator, Sequence
 from copy import copy
@@ -6,15 +6,12 @@ from functools import cached_property
 from itertools import islice
 
 from ...schemas.case import Case
-from ...schemas.choices import Choice, read_choices
+from ...schemas.choices import Choice, IndexWithOptions, Violation, read_choices
 from ...schemas.contract_type import ContractType
-from ...schemas.issue import Issue
+from ...schemas.issue import MAX_ISSUES, Issue
 from ...schemas.json.pointer import names
 from ...schemas.json.values import Context, Json, parse_lossless
-from ...schemas.json_schema import wording
-from ...schemas.json_schema.schema_index import forms
-from ...schemas.json_schema.schema_index.offered import OutlineWithOptions, Stray
-from ...schemas.limits import MAX_ISSUES
+from ...schemas.json_schema import forms, messages
 from ...schemas.outcome import Reason
 from ...schemas.private.mask import Mask
 from ...schemas.text.spelling import closest
@@ -23,7 +20,7 @@ _MAX_RANKED = 24  # finding the closest options takes a pass over all of them
 
 
 class NoOptions(Exception):
-    """A value needs options, and their source has none. No repair can cure that."""
+    """Raised if a value needs options but their source has none. No repair can help with that."""
 
     def __init__(self, choice: Choice, path: str, why: str) -> None:
         in_context = choice.source.in_context
@@ -41,26 +38,28 @@ def choice_issues(
     context: Context,
     known: Sequence[Issue],
 ) -> list[Issue]:
-    """The names that are none of their options, beyond the `known` issues. Raises NoOptions."""
+    """An issue for each value that is not among its options, unless a `known` issue is there."""
     choices = [
         choice
         for choice in read_choices(contract_type.spec.choices, contract, context)
         if not _is_in_doubt(choice, known)
     ]
-    outline = OutlineWithOptions(contract_type.outline, contract, choices)
-    strays = list(islice(outline.root.strays(contract), MAX_ISSUES + 1))
+    index = IndexWithOptions(contract_type.schema_index, contract, choices)
+    violations = list(islice(index.root.violations(contract), MAX_ISSUES + 1))
     for choice in (choice for choice in choices if not choice.options):
-        needy = [stray.path for stray in strays if stray.choice is choice]
+        needy = [violation.path for violation in violations if violation.choice is choice]
         if needy := needy or [issue.path for issue in known if names(choice.pattern, issue.path)]:
             raise NoOptions(choice, needy[0], choice.source.why_empty(contract, context))
     reported = {issue.path for issue in known}
-    new = {stray.path: stray for stray in strays if stray.path not in reported}
+    new = {violation.path: violation for violation in violations if violation.path not in reported}
     words = _Wording(contract_type, text, context)
-    return [words.issue(stray, ranked=n < _MAX_RANKED) for n, stray in enumerate(new.values())]
+    return [
+        words.issue(violation, ranked=n < _MAX_RANKED) for n, violation in enumerate(new.values())
+    ]
 
 
 def _is_in_doubt(choice: Choice, issues: Sequence[Issue]) -> bool:
-    """Whether a fault of shape may hide some options. The names are checked once it is repaired."""
+    """Whether a schema issue may be hiding some options. If so, we check after it is repaired."""
     if choice.source.in_context or not issues:
         return False
     container = choice.source.container
@@ -72,30 +71,32 @@ def _is_in_doubt(choice: Choice, issues: Sequence[Issue]) -> bool:
 
 
 class _Wording:
-    """Words an issue as the schema would for an enum, but lists no option that is private."""
+    """Words an issue like an `enum` issue of the schema, but never lists a private option."""
 
     def __init__(self, contract_type: ContractType, text: bytes, context: Context) -> None:
         self._type, self._text, self._context = contract_type, text, context
 
-    def issue(self, stray: Stray, *, ranked: bool) -> Issue:
-        options = list(stray.choice.texts) if stray.is_key else stray.choice.options
-        shown = self._public(stray, options)
-        if ranked and len(shown) > wording.MAX_OPTIONS:
-            shown = closest(stray.name, shown, wording.MAX_OPTIONS)
-        wanted = f"one of the names at {stray.choice.source}"
-        if shown := shown[: wording.MAX_OPTIONS]:
+    def issue(self, violation: Violation, *, ranked: bool) -> Issue:
+        options = list(violation.choice.texts) if violation.is_key else violation.choice.options
+        shown = self._public(violation, options)
+        if ranked and len(shown) > messages.MAX_OPTIONS:
+            shown = closest(violation.name, shown, messages.MAX_OPTIONS)
+        wanted = f"one of the names at {violation.choice.source}"
+        if shown := shown[: messages.MAX_OPTIONS]:
             more = len(options) - len(shown)
-            wanted = wording.one_of(shown) + (f" and {more} more" if more else "")
-        if stray.is_key:
-            return Issue("additional_properties", stray.path, f"expected the key to be {wanted}")
-        return Issue("enum", stray.path, wording.expected(wanted, stray.name))
+            wanted = messages.one_of(shown) + (f" and {more} more" if more else "")
+        if violation.is_key:
+            return Issue(
+                "additional_properties", violation.path, f"expected the key to be {wanted}"
+            )
+        return Issue("enum", violation.path, messages.expected(wanted, violation.name))
 
-    def _public(self, stray: Stray, options: list[Json]) -> list[Json]:
+    def _public(self, violation: Violation, options: list[Json]) -> list[Json]:
         if self._mask is None:
             return options
-        if self._mask.covers(stray.path):  # even the order of the options would give it away
+        if self._mask.covers(violation.path):  # listing the closest options would reveal the value
             return []
-        masked = self._masked[stray.choice.pattern]
+        masked = self._masked[violation.choice.pattern]
         return list(filter(masked.has, options))
 
     @cached_property
@@ -113,28 +114,28 @@ class _Wording:
 def with_options(
     contract_type: ContractType, case: Case, *, for_model: bool = False
 ) -> ContractType:
-    """The type, with an outline that has this case's options as enums.
+    """A copy of the type whose schema index shows this case's options as enums.
 
-    A rule's candidates count only `for_model`. Code acts on those under `forced` alone.
+    A rule's candidates are included only `for_model`. Tier 1 may use those only under `forced`.
     """
     candidates = dict(_candidates(case)) if for_model else {}
     if not (case.readable and (contract_type.spec.choices or candidates)):
         return contract_type
     read = read_choices(contract_type.spec.choices, case.contract, case.input.context)
     choices = [c for c in read if c.options and not _is_in_doubt(c, case.issues)]
-    outline = OutlineWithOptions(contract_type.outline, case.contract, choices, candidates)
-    # These are costly and belong to the schema alone, so the original must work them out.
+    index = IndexWithOptions(contract_type.schema_index, case.contract, choices, candidates)
+    # Compute these on the original type, so that they are cached there and ignore the options.
     _ = contract_type.key_check, contract_type.privacy, contract_type.known_keys
     bound = copy(contract_type)
-    vars(bound)["outline"] = outline
+    vars(bound)["schema_index"] = index
     return bound
 
 
 def _candidates(case: Case) -> Iterator[tuple[str, list[Json]]]:
-    """By path, the values that every rule with candidates leaves, if there are several.
+    """Each path for which the rules leave several candidates, with those candidates.
 
-    A model is never shown one value alone, which it would copy, nor a list that has lost a private
-    value, since it would choose among the rest. An identity is not a model's to choose at all.
+    We never show a model a single candidate, because it would copy it. Nor do we show a list from
+    which a private value was removed, or candidates for an identity, which a model may not choose.
     """
     left: dict[str, list[Json]] = {}
     for issue, real in zip(case.issues, (case.unmasked or case).issues, strict=True):

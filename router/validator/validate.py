@@ -1,5 +1,11 @@
-"""The validator: strict JSON, then shape and choices, then identities, derived values and rules."""
+"""Validates one contract.
 
+The checks run in this order: strict JSON, the schema, `choices` and identities. If the contract
+fits its schema, then time windows, derived fields, references and the type's own rules follow.
+"""
+
+import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -10,31 +16,36 @@ import orjson
 from ...schemas.calendar import CalendarError
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import BadResult, FormatError, describe_error
-from ...schemas.identity import Matches
-from ...schemas.issue import Issue
-from ...schemas.json.pointer import find, is_pointer, leaves
+from ...schemas.issue import MAX_ISSUES, Issue
+from ...schemas.json.pointer import child, find, get, is_pointer, leaves, parent, slots
 from ...schemas.json.values import (
+    MISSING,
     Context,
     Json,
     as_json,
+    dumps,
+    is_number,
     not_text,
     parse,
     parse_lossless,
     parse_trusted,
+    same,
     show,
 )
-from ...schemas.limits import MAX_BYTES, MAX_DEPTH, MAX_ISSUES
 from ...schemas.outcome import Reason
 from ...schemas.private.mask import unreadable
-from ...schemas.references import References
+from ...schemas.references import Matches, References
 from ...schemas.stored import build
+from ...schemas.submission import MAX_BYTES, MAX_DEPTH
 from .choices import NoOptions, choice_issues
-from .derive import stale_dates, stale_field
-from .ranges import out_of_range
 
 
 class Findings(NamedTuple):
-    """`shaped` says that the rules have run. With a `fatal` reason, no repair may be tried."""
+    """The result of validation.
+
+    `readable` says that the text is strict JSON. `shaped` says that it fits its schema, so the
+    rules have run. If `fatal` is set, the contract fails for that reason and no repair is tried.
+    """
 
     issues: tuple[Issue, ...] = ()
     readable: bool = True
@@ -43,6 +54,13 @@ class Findings(NamedTuple):
 
 
 VALID = Findings()
+NUMBER_RANGE = "number_range"
+_RANGE = "expected a number that a 64-bit float can hold: 0, or a size from 5e-324 to 1.7e308"
+# A number outside that range has a three-digit exponent, or over 200 digits. Both are quick to
+# search for once every digit has been turned into 0 and the signs have been removed.
+_ZEROS = bytes.maketrans(b"123456789E", b"000000000e")
+_LONG_EXPONENT = re.compile(rb"e000++(?![^\s,\]}])")
+_LONG_DIGITS = b"0" * 200
 
 
 def fatal(reason: Reason, code: str, message: str) -> Findings:
@@ -60,7 +78,7 @@ def validate(contract_type: ContractType, text: bytes, context: Context) -> Find
         return _unreadable(contract_type, text, error)
 
     running = contract_type.spec.model or "the schema"
-    context = dict(context) if context else {}  # what the user's code keeps in it is not ours
+    context = dict(context) if context else {}  # a copy, since the user's code may change it
     try:
         issues = out_of_range(text) or _shape_issues(contract_type, text, contract)
         if contract_type.spec.choices:
@@ -80,7 +98,7 @@ def validate(contract_type: ContractType, text: bytes, context: Context) -> Find
             if contract_type.spec.references:
                 running = "the references"
                 issues += References(contract_type.spec.references, contract).broken()
-            # The rules share one parse, until one of them changes it, as by sorting a list.
+            # The rules share one parsed contract. Parse it again if a rule has changed it.
             before = _snapshot(contract) if len(contract_type.rules) > 1 else None
             for turn, (name, rule) in enumerate(contract_type.rules.items()):
                 running = f"the rule {name}"
@@ -136,7 +154,9 @@ def _unreadable(contract_type: ContractType, text: bytes, error: ValueError) -> 
 def _identities(
     contract_type: ContractType, pattern: str, contract: Json, context: Context
 ) -> Iterator[Issue]:
-    for path, name in dict(_names(contract, pattern)).items():
+    """An issue for each name under `pattern` that its resolver does not know as an identity."""
+    scalars = (leaf for at, value in find(contract, pattern) for leaf in leaves(value, at))
+    for path, name in {path: name for path, name in scalars if isinstance(name, str)}.items():
         found = contract_type.resolvers[pattern](name, context)
         if isinstance(found, Mapping):
             raise BadResult("expected it to return a list of identities, got a mapping")
@@ -161,16 +181,8 @@ def _identities(
         )
 
 
-def _names(contract: Json, pattern: str) -> Iterator[tuple[str, str]]:
-    for path, value in find(contract, pattern):
-        if isinstance(value, str):
-            yield path, value
-        else:
-            yield from (leaf for leaf in leaves(value, path) if isinstance(leaf[1], str))
-
-
 def _reported(result: Iterable[Issue] | Issue | None) -> Iterator[Issue]:
-    """A rule's issues, each checked now so that it cannot break a later stage."""
+    """The issues that a rule returned. A malformed one raises here, and not in a later stage."""
     if result is None:
         return
     for issue in islice([result] if isinstance(result, Issue) else result, MAX_ISSUES + 1):
@@ -184,3 +196,78 @@ def _reported(result: Iterable[Issue] | Issue | None) -> Iterator[Issue]:
         if not all(map(is_pointer, (sound.path, sound.target, *sound.suspects))):
             raise BadResult(f"expected JSON Pointers such as /lines/0/unit in its {sound.code}")
         yield sound
+
+
+def out_of_range(text: bytes) -> list[Issue]:
+    """An issue for each number in strict JSON that a consumer would read as infinity or zero."""
+    shape = text.translate(_ZEROS, b"+-")
+    # On such text, `rfind` takes half the time of `in`.
+    has_exponent = shape.rfind(b"e000") >= 0 and _LONG_EXPONENT.search(shape)
+    if not has_exponent and shape.rfind(_LONG_DIGITS) < 0:
+        return []
+    numbers = (leaf for leaf in leaves(parse_trusted(text)) if is_number(leaf[1]))
+    return [Issue(NUMBER_RANGE, path, _RANGE) for path, number in numbers if _is_lost(number)]
+
+
+def _is_lost(number: Json) -> bool:
+    written = dumps(number).lower()
+    read = float(written)
+    return math.isinf(read) or (read == 0 and bool(written.partition(b"e")[0].strip(b"-0.")))
+
+
+def stale_field(
+    contract_type: ContractType, pattern: str, contract: Json, context: Context
+) -> list[Issue]:
+    """An issue wherever the derived field at `pattern` differs from what its function computes.
+
+    `contract` must be a copy, since the function may change what it is given.
+    """
+    issues: list[Issue] = []
+    for path, found in list(slots(contract, pattern)):
+        found = as_json(found) if isinstance(found, dict | list) else found
+        value = contract_type.derived[pattern](get(contract, parent(path)), dict(context))
+        if same(found, as_json(value), loose_numbers=True):
+            continue
+        value = _tidy(value)
+        whole = type(value) is float and value.is_integer()
+        if whole and "number" not in contract_type.schema_index.types(path, contract):
+            value = int(value)
+        issues += _stale("derived", found, path, as_json(value), "the other fields give")
+    return issues
+
+
+def _tidy(value: Json) -> Json:
+    """Round away floating-point noise, so that 3 * 1.1 gives 3.3 and 20 - 19.99 gives 0.01."""
+    if isinstance(value, dict):
+        return {key: _tidy(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_tidy(item) for item in value]
+    if type(value) is not float or value.is_integer():
+        return value
+    for digits, noise in ((9, min(abs(value) * 1e-12, 1e-9)), (14, 2 * math.ulp(value))):
+        if abs((short := float(f"{value:.{digits}g}")) - value) <= noise:
+            return short
+    return value
+
+
+def stale_dates(
+    contract_type: ContractType, pattern: str, contract: Json, context: Context
+) -> list[Issue]:
+    """An issue for each date of the time window at `pattern` that disagrees with its scope."""
+    keys = contract_type.policy.time_windows[pattern]
+    issues: list[Issue] = []
+    for path, holder in find(contract, pattern):
+        scope = holder.get(keys.scope) if isinstance(holder, dict) else None
+        if not isinstance(scope, str):
+            continue
+        window = contract_type.spec.calendar.window(scope, context)
+        for key, day in zip((keys.start, keys.end), window or (), strict=False):
+            found, place = holder.get(key, MISSING), child(path, key)
+            issues += _stale("time_window", found, place, day.isoformat(), f"{scope} gives")
+    return issues
+
+
+def _stale(code: str, found: Json, path: str, value: Json, source: str) -> Iterator[Issue]:
+    if not same(found, value, loose_numbers=True):
+        message = f"found {show(found)}, but {source} {show(value)}"
+        yield Issue(code, path, message, candidates=(value,))

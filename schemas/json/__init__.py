@@ -1,1 +1,1 @@
-"""JSON itself: values, and pointers into them."""
+"""JSON itself. `values.py` parses, compares and writes it; `pointer.py` finds places in it."""

@@ -1,9 +1,11 @@
-"""JSON Pointers, and the patterns that policies write with them.
+"""JSON Pointers, the patterns that policies write with them, and lookups in a document.
 
-A pattern covers the value that it names and everything below it. `*` is any one key or index, and
-`**` is any number of them, or none. In a pointer both are ordinary keys.
+A pattern is a pointer in which `*` stands for any one key or index, and `**` for any number of
+them, including none. In a plain pointer both are ordinary keys. A pattern *names* the values that
+it matches exactly, and it *covers* those values and everything inside them.
 """
 
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache, reduce
@@ -14,10 +16,12 @@ from .values import MISSING, Json
 ANY_DEPTH = "**"
 
 Tails: TypeAlias = frozenset[tuple[str, ...]]
-"""What is left to match of some patterns, as their keys, at one place on the way down."""
+"""The keys of some patterns that are still to be matched, partway down a document."""
 
 _POINTER = re.compile(r"(?:/(?:[^/~]|~[01])*+)*+")
 _ANY_INDEX = re.compile(r"(?<=/)[0-9]+(?=/|\Z)")
+_GAP = re.compile(r"[ \t\r\n,:]*")
+_skip = json.JSONDecoder(parse_float=len, parse_int=len).raw_decode
 
 
 def is_pointer(text: str) -> bool:
@@ -25,7 +29,7 @@ def is_pointer(text: str) -> bool:
 
 
 def index_of(key: str) -> int | None:
-    """The list index that a key spells: ASCII digits, with no leading zero."""
+    """The list index that a key spells, or None unless it is ASCII digits with no leading zero."""
     return index if key.isdecimal() and len(key) < 19 and str(index := int(key)) == key else None
 
 
@@ -50,12 +54,12 @@ def parent(pointer: str) -> str:
 
 
 def label(pointer: str) -> str:
-    """A pointer as it may stand in a message, where the empty one would be invisible."""
+    """The pointer for use in a message. The empty pointer becomes "the root"."""
     return pointer or "the root"
 
 
 def starred(pointer: str) -> str:
-    """The pointer with `*` for each key that looks like an index, so that items count as one."""
+    """The pointer with `*` for each list index, so /lines/0/sku and /lines/1/sku become equal."""
     return _ANY_INDEX.sub("*", pointer)
 
 
@@ -65,7 +69,7 @@ def within(pointer: str, ancestor: str) -> bool:
 
 
 def lineage(pointer: str) -> list[str]:
-    """The pointer, and each one above it up to the root."""
+    """The pointer and each of its ancestors: /a/b gives "/a/b", "/a" and ""."""
     found = [pointer]
     while pointer:
         found.append(pointer := pointer.rpartition("/")[0])
@@ -73,12 +77,13 @@ def lineage(pointer: str) -> list[str]:
 
 
 def related(a: str, b: str) -> bool:
+    """Whether two pointers are equal, or one is inside the other."""
     return within(a, b) or within(b, a)
 
 
 @lru_cache(maxsize=4096)
 def spread(tails: Tails) -> Tails:
-    """The tails, and what is left of each where a leading `**` stands for no key at all."""
+    """The tails, plus each tail without its leading `**`, since that may match no key at all."""
     found = set(tails)
     for tail in tails:
         while tail[:1] == (ANY_DEPTH,):
@@ -87,9 +92,9 @@ def spread(tails: Tails) -> Tails:
 
 
 def advance(tails: Tails, key: str | None, *, star: bool = True) -> Tails:
-    """The tails one key further down. None is a key that no pattern names.
+    """The tails that remain after matching one more key. None stands for a key in no pattern.
 
-    Without `star`, the key is one that `*` does not match.
+    If `star` is false, `*` does not match this key.
     """
     heads = (key, "*") if star else (key,)
     return frozenset(
@@ -107,7 +112,7 @@ def _tails_at(pattern: str, pointer: str, *, is_pattern: bool = False) -> Tails:
 
 
 def rests(pattern: str, pointer: str) -> list[str]:
-    """The patterns that name, inside the value at `pointer`, what `pattern` names in the whole."""
+    """The pattern made relative to the value at `pointer`: /a/*/b at /a/0 gives ["/b"]."""
     return sorted(map(join, _tails_at(pattern, pointer)))
 
 
@@ -122,6 +127,7 @@ def overlaps(pattern: str, pointer: str) -> bool:
 
 
 def covers(pattern: str, pointer: str) -> bool:
+    """Whether the pattern names `pointer` or one of its ancestors."""
     if "*" not in pattern:
         return pointer == pattern or pointer.startswith(pattern + "/")
     if ANY_DEPTH in pattern:
@@ -130,13 +136,17 @@ def covers(pattern: str, pointer: str) -> bool:
 
 
 def names(pattern: str, pointer: str) -> bool:
+    """Whether the pattern matches `pointer` exactly."""
     if ANY_DEPTH in pattern:
         return () in spread(_tails_at(pattern, pointer))
     return pattern.count("/") == pointer.count("/") and overlaps(pattern, pointer)
 
 
 def includes(pattern: str, other: str, *, below: bool = True) -> bool:
-    """Whether a pattern surely covers all that another names or, without `below`, names it all."""
+    """Whether `pattern` certainly covers every value that the pattern `other` names.
+
+    If `below` is false, `pattern` must name those values itself, and not just an ancestor of them.
+    """
     pattern = child(pattern, ANY_DEPTH) if below else pattern
     return () in spread(_tails_at(pattern, other, is_pattern=True))
 
@@ -152,6 +162,7 @@ def meet(one: str, other: str) -> bool:
 
 
 def covered(patterns: Iterable[str], pointer: str) -> bool:
+    """Whether any of the patterns covers the pointer."""
     for pattern in patterns:  # noqa: SIM110 - a generator costs more than the test, on a hot path
         if not pattern or covers(pattern, pointer):
             return True
@@ -163,6 +174,7 @@ def all_covered(patterns: Collection[str], pointers: Iterable[str]) -> bool:
 
 
 def member(value: Json, key: str) -> Json:
+    """The value under one key or index, or MISSING."""
     if isinstance(value, dict):
         return value.get(key, MISSING)
     if isinstance(value, list) and (index := index_of(key)) is not None and index < len(value):
@@ -203,14 +215,14 @@ def _find_at_any_depth(value: Json, tails: Tails, here: str) -> Iterator[tuple[s
 
 @lru_cache(maxsize=1024)
 def _next_steps(tails: Tails) -> tuple[dict[str, Tails], Tails]:
-    """`advance` for each key that the tails name, and for all the others."""
+    """The result of `advance` for each key that the tails name, and for any other key."""
     heads = {tail[0] for tail in spread(tails) if tail}
     return {key: advance(tails, key) for key in heads}, advance(tails, None)
 
 
 @lru_cache(maxsize=1024)
 def _runs(pattern: str) -> tuple[tuple[tuple[str, ...], str], ...]:
-    """The stretches of plain keys around each `*`, split and as text. Every contract needs them."""
+    """The pattern cut at each `*`. Each piece is given both as its keys and as text."""
     return tuple((split(run), run) for run in re.split(r"/\*(?=/|\Z)", pattern))
 
 
@@ -229,9 +241,9 @@ def _find(
 
 
 def slots(document: Json, pattern: str) -> Iterator[tuple[str, Json]]:
-    """Like `find`, and also each object that lacks the pattern's last key, as MISSING.
+    """Like `find`, but also yields MISSING for each object that lacks the pattern's last key.
 
-    Straight after `**` that would be every object, so there the key must be present.
+    Directly after `**` that would match every object, so there the key must be present.
     """
     if not pattern or pattern.endswith(("/*", "/**")) or parent(pattern).endswith("/**"):
         yield from find(document, pattern)
@@ -250,3 +262,50 @@ def leaves(value: Json, here: str = "") -> Iterator[tuple[str, Json]]:
             yield from leaves(item, child(here, key))
     else:
         yield here, value
+
+
+def walk(value: Json) -> Iterator[Json]:
+    """The value and every value inside it, outermost first. Use `leaves` if you need pointers."""
+    pending = [value]
+    for each in pending:
+        yield each
+        if isinstance(each, dict):
+            pending += each.values()
+        elif isinstance(each, list):
+            pending += each
+
+
+def span(text: bytes, pointer: str) -> tuple[int, int]:
+    """The start and end offsets of the value at `pointer` in a JSON text.
+
+    This lets a caller replace one value and keep every other byte. `text` must be strict JSON that
+    has a value at `pointer`.
+    """
+    # Latin-1 gives one character for each byte, so that offsets are in bytes. This is safe because
+    # JSON's punctuation is ASCII, and no byte of a longer UTF-8 character is.
+    letters = text.decode("latin-1")
+
+    def after_gap(at: int) -> int:
+        gap = _GAP.match(letters, at)
+        assert gap is not None
+        return gap.end()
+
+    def after_value(at: int) -> int:
+        return after_gap(_skip(letters, at)[1])
+
+    at = after_gap(0)
+    for wanted in split(pointer):
+        is_list, at = letters[at] == "[", after_gap(at + 1)
+        if is_list:
+            for _ in range(int(wanted)):
+                at = after_value(at)
+            continue
+        while True:
+            key, end = _skip(letters, at)
+            if not key.isascii():
+                key = json.loads(text[at:end].decode())
+            at = after_gap(end)
+            if key == wanted:
+                break
+            at = after_value(at)
+    return at, _skip(letters, at)[1]

@@ -1,4 +1,9 @@
-"""JSON values: read strictly, compared exactly, and written without loss."""
+"""Parses JSON strictly, compares values exactly, and writes them without loss.
+
+There are several parsers because speed matters and exact numbers cost time. For outside input, use
+`parse` to look at a document and `parse_exact` to edit it. The others are faster versions for text
+that has been checked already.
+"""
 
 import dataclasses
 import datetime
@@ -22,7 +27,7 @@ _SPACE = b" \t\r\n"
 
 
 class Missing(enum.Enum):
-    """No value at all, which JSON's null is not."""
+    """The type of MISSING, which marks an absent value. None cannot, since it is JSON's null."""
 
     MISSING = enum.auto()
 
@@ -44,7 +49,7 @@ class Number(float):
 
 
 def parse(text: bytes) -> Json:
-    """Read strict JSON quickly, with plain floats. For looking at a document, not for editing it.
+    """Parse strict JSON quickly, with plain floats. Use it to look at a document, not to edit it.
 
     Raises ValueError on bad syntax, duplicate keys, NaN, lone surrogates and deep nesting.
     """
@@ -53,7 +58,7 @@ def parse(text: bytes) -> Json:
 
 
 def parse_again(text: bytes) -> Json:
-    """As `parse` in half the time, for text that it has passed before."""
+    """The same as `parse` in half the time, for text that `parse` has already accepted."""
     return jiter.from_json(text, allow_inf_nan=False, cache_mode="keys")
 
 
@@ -64,7 +69,7 @@ def parse_exact(text: bytes) -> Json:
 
 
 def parse_trusted(text: bytes | str) -> Json:
-    """Read text that `parse` has passed or that we wrote, keeping every number as written."""
+    """Parse text that `parse` has accepted or that we wrote, keeping every number as written."""
     try:
         text = text if isinstance(text, str) else text.decode()
         return (_WITH_MINUS_ZERO if _MINUS_ZERO.search(text) else _DECODER).decode(text)
@@ -73,7 +78,7 @@ def parse_trusted(text: bytes | str) -> Json:
 
 
 def parse_lossless(text: bytes) -> Json:
-    """As `parse_trusted` in a third of the time, but with plain floats if those lose nothing."""
+    """A faster `parse_trusted`, which gives plain floats if writing them back changes no digit."""
     try:
         value = parse_again(text)
         if orjson.dumps(value).translate(None, _SPACE) == text.translate(None, _SPACE):
@@ -84,7 +89,7 @@ def parse_lossless(text: bytes) -> Json:
 
 
 def not_text(data: bytes) -> str | None:
-    """Why bytes that failed to parse are not text at all; None if they are."""
+    """A message saying why the bytes are not UTF-8 text, or None if they are."""
     try:
         fault = "it holds NUL bytes" if "\0" in data.decode() else None
     except UnicodeDecodeError as error:
@@ -101,7 +106,7 @@ def _integer(text: str) -> int | Number:
 
 
 _DECODER = json.JSONDecoder(parse_float=Number, parse_constant=_refuse)
-# Of all integers only this one would lose its spelling, and a hook on each is slow.
+# -0 is the only integer that `int` respells. A hook for integers is slow, so look for -0 first.
 _MINUS_ZERO = re.compile(r"-0(?![0-9.])")
 _WITH_MINUS_ZERO = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=_refuse)
 
@@ -118,9 +123,9 @@ def dumps(value: Json) -> bytes:
 
 
 def dumps_checked(value: Json) -> bytes:
-    """As `dumps`, but quickly, for what can hold no NaN.
+    """A faster `dumps` for a value that cannot contain NaN, which this would write as null.
 
-    That is what `parse_trusted` or `as_json` gave, and our own records of such values.
+    That holds for the results of `parse_trusted` and `as_json`, and for our records of such values.
     """
     try:
         return orjson.dumps(value, _one_level, orjson.OPT_PASSTHROUGH_DATACLASS)
@@ -134,6 +139,7 @@ def _one_level(value: Json) -> Json:
 
 @functools.cache
 def _writer(kind: Any) -> Callable[[Json], Json]:
+    """The function that converts an instance of `kind` to something that orjson can write."""
     if kind is Number:
         return lambda number: orjson.Fragment(number.text)
     if kind is bytes:
@@ -145,7 +151,8 @@ def _writer(kind: Any) -> Callable[[Json], Json]:
 
 
 def _writable(value: Json) -> Json:
-    if isinstance(value, dict):  # most members are text, and are spared a call
+    """A copy of the value that orjson writes without loss. Raises ValueError if it is not JSON."""
+    if isinstance(value, dict):  # most members are strings, so skip the call for those
         return {key: v if type(v) is str else _writable(v) for key, v in value.items()}
     if isinstance(value, (list, tuple)):
         return [item if type(item) is str else _writable(item) for item in value]
@@ -173,7 +180,7 @@ def _writable(value: Json) -> Json:
 
 
 def is_plain(value: Json) -> bool:
-    """Whether a value is a scalar that comes back just as it is once written and read again."""
+    """Whether a value is a scalar that is certain to survive writing and parsing unchanged."""
     kind = type(value)
     if kind is str:
         return str.isascii(value)
@@ -181,7 +188,7 @@ def is_plain(value: Json) -> bool:
 
 
 def as_json(value: Json) -> Json:
-    """A private copy of a Python value as JSON would hold it: dates as text, tuples as lists."""
+    """A deep copy of a Python value as JSON would hold it: dates as strings, tuples as lists."""
     return value if is_plain(value) else parse_exact(dumps(value))
 
 
@@ -190,12 +197,12 @@ def is_number(value: Json) -> bool:
 
 
 def exactly(number: float) -> Decimal:
-    """The number that was written, not the nearest float."""
+    """The number exactly as it was written, and not the nearest float."""
     return Decimal(number.text if isinstance(number, Number) else repr(number))
 
 
 def same(a: Json, b: Json, *, loose_numbers: bool = False) -> bool:
-    """Equality that Python's is not: true is never 1, and 1 is 1.0 only with `loose_numbers`."""
+    """Equality for JSON values. Unlike `==`, true is never 1, and 1 is 1.0 only if asked for."""
     if a is b:
         return True
     if isinstance(a, dict):
@@ -224,7 +231,7 @@ def same(a: Json, b: Json, *, loose_numbers: bool = False) -> bool:
 
 
 def show(value: Json, limit: int = 80) -> str:
-    """A value as it may stand in a message: JSON, cut to `limit` characters."""
+    """A value as JSON for use in a message, cut to `limit` characters."""
     if value is MISSING:
         return "nothing"
     text = dumps(value).decode()
@@ -237,11 +244,11 @@ def digest(value: Json) -> str:
 
 
 def digest_checked(value: Json) -> str:
-    """As `digest`, but quickly, for what was read as JSON and our own records of such values."""
+    """A faster `digest` for values that were parsed from JSON, and for our records of them."""
     return "sha256:" + hashlib.sha256(canonical(value).encode()).hexdigest()
 
 
 canonical = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), check_circular=False, default=as_json
 ).encode
-"""One spelling for a value, whatever its key order and white space."""
+"""Writes a value as compact JSON with sorted keys, so that equal values give equal text."""

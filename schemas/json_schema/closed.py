@@ -1,22 +1,23 @@
-"""A type's `closed` patterns, written into its schema.
+"""Rewrites a schema so that objects under a type's `closed` patterns refuse unlisted keys.
 
-Several schemas may describe one object, as under `allOf`. So each that lists properties is closed
-over the keys of all that may apply with it. The branches of one union never apply together.
+Adding `additionalProperties: false` everywhere would be wrong, because several schemas may describe
+one object. In `{"allOf": [A, B]}`, a closed A would refuse the keys of B. So the rewrite tracks
+each schema's *peers*: the other schemas that may apply to the same value. A closed schema also
+lists the keys of its peers. The branches of one union are not peers of one another.
+
+The rewrite also tracks `tails`, the part of each pattern that is still to be matched at the current
+place. An empty tail means that this place and everything below it is closed.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
 
 from ..json import pointer as pointers
+from ..json.pointer import Tails
 from ..json.values import Json
-from .dialect import DEFS, Schema, map_subschemas, subschemas
-from .schema_index import forms
+from . import forms
+from .normal_form import DEFS, NormalSchema, Schema, SchemaObject, map_subschemas, same_value_groups
 
-Node: TypeAlias = dict[str, Json]
-Ahead: TypeAlias = pointers.Tails
-"""What is left of each pattern at one place. An empty rest means that the place is closed."""
-
-_HERE: Ahead = frozenset({()})
+_CLOSED_HERE: Tails = frozenset({()})
 _FOR_KEYS = ("additionalProperties", "unevaluatedProperties")
 _FOR_ITEMS = ("items", "unevaluatedItems")
 _ABOUT_MEMBERS = {
@@ -25,87 +26,96 @@ _ABOUT_MEMBERS = {
 }
 
 
-def close(normal: Node, patterns: Iterable[str]) -> Node:
-    """A schema in `dialect`'s one form, with the objects at and below the patterns closed.
+def close(schema: NormalSchema, patterns: Iterable[str]) -> SchemaObject:
+    """The schema with the objects at and below the patterns closed.
 
-    An object that invites other keys stays open.
+    An object stays open if it explicitly allows other keys, as with `additionalProperties: true`.
     """
-    return _close(normal, patterns, (False,))
+    return _Closer(schema, closable=(False,)).run(patterns)
 
 
-def as_hashed(normal: Node, patterns: Iterable[str], closed: Node) -> Node:
-    """What a closed schema's hash is taken of, given what `close` made of it.
+def closed_for_hash(
+    schema: NormalSchema, patterns: Iterable[str], closed: SchemaObject
+) -> SchemaObject:
+    """The schema whose hash outcomes record, given that `close` returned `closed`.
 
-    Stored outcomes have the hash of a form that closes `additionalProperties: true` too.
+    Stored outcomes have the hash of a schema in which `additionalProperties: true` is closed too.
     """
-    if any(node.get(key) in (True, {}) for node in subschemas(normal) for key in _FOR_KEYS):
-        return _close(normal, patterns, (False, True, {}))
+    if any(node.get(key) in (True, {}) for node in schema.everything for key in _FOR_KEYS):
+        return _Closer(schema, closable=(False, True, {})).run(patterns)
     return closed
 
 
-def _close(normal: Node, patterns: Iterable[str], no_invitation: tuple[Schema, ...]) -> Node:
-    closer = _Closer(normal.get("$defs", {}), no_invitation)
-    plain = {key: value for key, value in normal.items() if key != "$defs"}
-    root: Json = closer.rewrite(
-        plain, [], pointers.spread(frozenset(map(pointers.split, patterns)))
-    )
-    while closer.pending:
-        name, node, beside, ahead = closer.pending.pop()
-        closer.defs[name] = closer.rewrite(node, beside, ahead)
-    return {**root, "$defs": closer.defs} if closer.defs else {**root}
-
-
 class _Closer:
-    def __init__(self, given: dict[str, Schema], no_invitation: tuple[Schema, ...]) -> None:
-        self.defs: dict[str, Schema] = {}
-        self.pending: list[tuple[str, Schema, list[Node], Ahead]] = []
-        self._given, self._no_invitation = given, no_invitation
-        self._names: dict[tuple[str, frozenset[int], Ahead], str] = {}
+    """One rewrite. It closes an object whose `additionalProperties` is absent or `closable`."""
 
-    def rewrite(self, node: Schema, beside: list[Node], ahead: Ahead) -> Schema:
-        """`beside` has the other schemas that may apply to the same value."""
+    def __init__(self, schema: NormalSchema, closable: tuple[Schema, ...]) -> None:
+        self._schema, self._closable = schema, closable
+        self._definitions: dict[str, Schema] = {}
+        self._pending: list[tuple[str, Schema, list[SchemaObject], Tails]] = []
+        self._names: dict[tuple[str, frozenset[int], Tails], str] = {}
+
+    def run(self, patterns: Iterable[str]) -> SchemaObject:
+        tails = pointers.spread(frozenset(map(pointers.split, patterns)))
+        root: Json = self.rewrite(self._schema.root, [], tails)
+        while self._pending:
+            name, node, peers, tails = self._pending.pop()
+            self._definitions[name] = self.rewrite(node, peers, tails)
+        return {**root, "$defs": self._definitions} if self._definitions else {**root}
+
+    def rewrite(self, node: Schema, peers: list[SchemaObject], tails: Tails) -> Schema:
+        """The closed copy of one schema. `peers` are the others that may apply to its value."""
         if isinstance(node, bool):
             return node
-        if not ahead:
-            new = map_subschemas(node, lambda inner: self.rewrite(inner, [], ahead))
-            return new | ({"$ref": self._define(node["$ref"], [], ahead)} if "$ref" in node else {})
-        # What `if`, `not` and `contains` ask must stay as it is, or closing would allow more.
-        asked: Node = {k: node[k] for k in ("if", "not", "contains", "propertyNames") if k in node}
+        if not tails:
+            new = map_subschemas(node, lambda inner: self.rewrite(inner, [], tails))
+            return new | ({"$ref": self._define(node["$ref"], [], tails)} if "$ref" in node else {})
+        # The schemas under these keywords stay open. Closing one under `not` would allow more.
+        asked: SchemaObject = {
+            k: node[k] for k in ("if", "not", "contains", "propertyNames") if k in node
+        }
         new = node | map_subschemas(asked, lambda inner: self.rewrite(inner, [], frozenset()))
-        groups = _in_place(node)
+        groups = same_value_groups(node)
+        if "$ref" in node:
+            groups = {("$ref", None): [{"$ref": node["$ref"]}], **groups}
         for keyword, name in groups:
             others = (
                 inner for key, group in groups.items() if key != (keyword, name) for inner in group
             )
-            company = [*beside, *self._spread([node], deep=False), *self._spread(others)]
+            inner_peers = [*peers, *_about_members([node]), *self._applicable(others)]
             if keyword == "$ref":
-                new[keyword] = self._define(node[keyword], company, ahead)
+                new[keyword] = self._define(node[keyword], inner_peers, tails)
             elif keyword != "if":
-                done = [self.rewrite(inner, company, ahead) for inner in groups[keyword, name]]
+                done = [self.rewrite(inner, inner_peers, tails) for inner in groups[keyword, name]]
                 if name is not None:
                     new[keyword] = new[keyword].copy()
                     new[keyword][name] = done[0]
                 else:
                     new[keyword] = done if keyword.endswith("Of") else done[0]
-        everyone = [*beside, *self._spread([node])]
-        new |= self._properties(node, everyone, ahead) | self._items(node, everyone, ahead)
-        stays_open = () not in ahead or not _lists_its_keys(node) or self._invites(everyone)
-        return new if stays_open else _shut(new, everyone)
+        everyone = [*peers, *self._applicable([node])]
+        new |= self._properties(node, everyone, tails) | self._items(node, everyone, tails)
+        stays_open = (
+            () not in tails or not _lists_its_keys(node) or self._allows_other_keys(everyone)
+        )
+        return new if stays_open else _with_other_keys_refused(new, everyone)
 
-    def _invites(self, everyone: list[Node]) -> bool:
+    def _allows_other_keys(self, everyone: list[SchemaObject]) -> bool:
         others = (node.get(keyword, False) for node in everyone for keyword in _FOR_KEYS)
-        return any(rule not in self._no_invitation for rule in others)
+        return any(rule not in self._closable for rule in others)
 
-    def _properties(self, node: Node, everyone: list[Node], ahead: Ahead) -> Node:
+    def _properties(
+        self, node: SchemaObject, everyone: list[SchemaObject], tails: Tails
+    ) -> SchemaObject:
+        """The rewritten keywords about an object's members. `everyone` is `node` and its peers."""
         listed = node.get("properties", {})
         # A pattern may single out one key of a map, which then needs a schema of its own.
         wild = {forms.ANY_OTHER, pointers.ANY_DEPTH}
-        heads = sorted({rest[0] for rest in ahead if rest} - {*wild, *listed})
+        heads = sorted({rest[0] for rest in tails if rest} - {*wild, *listed})
         singled = {key: {"allOf": own} for key in heads if (own := _described(node, key))}
-        new: Node = {}
+        new: SchemaObject = {}
         if named := listed | singled:
             new["properties"] = {
-                key: self._member(inner, _on(everyone, key), ahead, key)
+                key: self._member(inner, _schemas_of_member(everyone, key), tails, key)
                 for key, inner in named.items()
             }
         others = [other for other in everyone if other is not node]
@@ -117,92 +127,92 @@ class _Closer:
         if patterned := node.get("patternProperties"):
             overlap = [*rest, *patterned.values()]
             new["patternProperties"] = {
-                pattern: self._member(inner, [*overlap, *_matching(listed, pattern)], ahead, None)
+                pattern: self._member(inner, [*overlap, *_matching(listed, pattern)], tails, None)
                 for pattern, inner in patterned.items()
             }
-        return new | {k: self._member(node[k], rest, ahead, None) for k in _FOR_KEYS if k in node}
+        return new | {k: self._member(node[k], rest, tails, None) for k in _FOR_KEYS if k in node}
 
-    def _items(self, node: Node, everyone: list[Node], ahead: Ahead) -> Node:
+    def _items(
+        self, node: SchemaObject, everyone: list[SchemaObject], tails: Tails
+    ) -> SchemaObject:
+        """The rewritten keywords about a list's items. `everyone` is `node` and its peers."""
         fixed = list(node.get("prefixItems", ()))
         if isinstance(node.get("items"), dict):
-            heads = (rest[0] for rest in ahead if rest and rest[0].isdigit())
+            heads = (rest[0] for rest in tails if rest and rest[0].isdigit())
             last = max(map(int, filter(forms.is_index, heads)), default=-1)
             fixed += [node["items"]] * (last + 1 - len(fixed))
         rest = [
             *(s for n in everyone for s in n.get("prefixItems", [])[len(fixed) :]),
             *(n[keyword] for n in everyone for keyword in _FOR_ITEMS if keyword in n),
         ]
-        new: Node = {k: self._member(node[k], rest, ahead, None) for k in _FOR_ITEMS if k in node}
+        new: SchemaObject = {
+            k: self._member(node[k], rest, tails, None) for k in _FOR_ITEMS if k in node
+        }
         if fixed:
             new["prefixItems"] = [
-                self._member(inner, _on(everyone, index), ahead, str(index))
+                self._member(inner, _schemas_of_member(everyone, index), tails, str(index))
                 for index, inner in enumerate(fixed)
             ]
         return new
 
-    def _member(self, node: Schema, sharing: list[Schema], ahead: Ahead, key: str | None) -> Schema:
-        if () not in ahead:
-            ahead = pointers.spread(pointers.advance(ahead, key))
-        beside = self._spread(inner for inner in sharing if inner is not node)
-        return self.rewrite(node, beside, _HERE if () in ahead else ahead)
+    def _member(self, node: Schema, sharing: list[Schema], tails: Tails, key: str | None) -> Schema:
+        """Rewrite a member's schema. `sharing` may apply to it too, and a None key is unnamed."""
+        if () not in tails:
+            tails = pointers.spread(pointers.advance(tails, key))
+        peers = self._applicable(inner for inner in sharing if inner is not node)
+        return self.rewrite(node, peers, _CLOSED_HERE if () in tails else tails)
 
-    def _spread(self, nodes: Iterable[Schema], *, deep: bool = True) -> list[Node]:
-        """The schemas that speak of members, among these and all that may apply in their place."""
-        pending, seen = list(nodes), {}
-        for node in pending:
-            if isinstance(node, dict) and id(node) not in seen:
-                seen[id(node)] = node
-                if deep and "$ref" in node:
-                    pending.append(self._given[node["$ref"].removeprefix(DEFS)])
-                if deep:
-                    groups = _in_place(node).items()
-                    pending += (s for key, group in groups if key[0] != "$ref" for s in group)
-        return [node for node in seen.values() if node.keys() & _ABOUT_MEMBERS]
+    def _applicable(self, nodes: Iterable[Schema]) -> list[SchemaObject]:
+        """The schemas that constrain members, among `nodes` and all that may apply with them."""
+        return _about_members(self._schema.applicable(nodes, with_if=True))
 
-    def _define(self, reference: str, beside: list[Node], ahead: Ahead) -> str:
-        """A definition is written once for each company that it is used in."""
-        stem = reference.removeprefix(DEFS)
-        distinct = {id(node): node for node in beside}
-        identity = stem, frozenset(distinct), ahead
+    def _define(self, reference: str, peers: list[SchemaObject], tails: Tails) -> str:
+        """Return a reference to a rewritten copy of the target, and queue that copy if it is new.
+
+        How a definition is closed depends on its peers and on the patterns, so each combination
+        of those gets its own copy.
+        """
+        stem, defined = reference.removeprefix(DEFS), self._definitions
+        distinct = {id(node): node for node in peers}
+        identity = stem, frozenset(distinct), tails
         if identity not in self._names:
-            name = f"{stem}-closed+{len(self.defs)}" if stem in self.defs else stem
-            self._names[identity], self.defs[name] = name, True
-            self.pending.append((name, self._given[stem], list(distinct.values()), ahead))
+            name = f"{stem}-closed+{len(defined)}" if stem in defined else stem
+            self._names[identity], defined[name] = name, True
+            target = self._schema.target(reference)
+            self._pending.append((name, target, list(distinct.values()), tails))
         return DEFS + self._names[identity]
 
 
-def _in_place(node: Node) -> dict[tuple[str, str | int | None], list[Schema]]:
-    """The schemas that may apply to the same value, in groups of alternatives."""
-    groups: dict[tuple[str, str | int | None], list[Schema]] = {}
-    if "$ref" in node:
-        groups["$ref", None] = [{"$ref": node["$ref"]}]
-    groups |= {(k, None): node[k] for k in ("anyOf", "oneOf") if k in node}
-    groups |= {(k, None): [node[k]] for k in ("if", "then", "else") if k in node}
-    for keyword in ("allOf", "dependentSchemas"):
-        groups |= {(keyword, name): [s] for name, s in pointers.members(node.get(keyword))}
-    return groups
+def _about_members(nodes: list[SchemaObject]) -> list[SchemaObject]:
+    return [node for node in nodes if node.keys() & _ABOUT_MEMBERS]
 
 
-def _on(everyone: list[Node], key: str | int) -> list[Schema]:
+def _schemas_of_member(everyone: list[SchemaObject], key: str | int) -> list[Schema]:
     return [inner for node in everyone for inner in forms.own_member(node, key)]
 
 
-def _described(node: Node, key: str) -> list[Schema]:
+def _described(node: SchemaObject, key: str) -> list[Schema]:
     return [inner for inner in forms.own_member(node, key) if isinstance(inner, dict) and inner]
 
 
 def _matching(listed: dict[str, Schema], pattern: str) -> Iterator[Schema]:
+    """The schemas of the listed properties whose names match a regular expression."""
     alone = {"patternProperties": {pattern: True}}
     return (inner for key, inner in listed.items() if forms.own_member(alone, key))
 
 
-def _lists_its_keys(node: Node) -> bool:
-    """An empty list beside `additionalProperties` is how generators write a free object."""
+def _lists_its_keys(node: SchemaObject) -> bool:
+    """Whether a schema lists its properties and is not closed yet.
+
+    Generators write a free-form object as empty `properties` peers `additionalProperties`, so that
+    does not count as a list.
+    """
     given = node.get("additionalProperties")
     return given is not False and "properties" in node and bool(node["properties"] or given is None)
 
 
-def _shut(new: Node, everyone: list[Node]) -> Node:
+def _with_other_keys_refused(new: SchemaObject, everyone: list[SchemaObject]) -> SchemaObject:
+    """Add `additionalProperties: false`, and list the keys of all the peers so that they pass."""
     keys = forms.named_keys(tuple(everyone))
     for node in everyone:
         needs = node.get("dependentRequired", {})

@@ -1,9 +1,16 @@
-"""Where and why a value fails its schema.
+"""Finds where and why a value fails its schema.
 
-The engine can list its errors, but it lists all of them before giving the first, doubles the work
-at each level of a recursive union, and drops or rewrites keys such as "" and "01" in its paths. So
-it is only asked about one schema and one value at a time, and the descent is made here. The
-exception is the commonest case: one plain fault in a short text, under a small schema.
+The engine can list its errors, but we cannot rely on that list. It collects every error before
+giving the first, it doubles its work at each level of a recursive union, and it drops or rewrites
+keys such as "" and "01" in its paths. So we descend through the document ourselves, and only ask
+the engine whether one value fits one schema.
+
+A document may be 200 levels deep, which would overflow Python's stack. So each step of the descent
+is a generator. It yields a (schema, value, path) that it needs explained, and `Explainer.issues`
+sends back the faults.
+
+The commonest case has a shortcut. For one simple fault in a short text under a small schema,
+`Explainer.lone_issue` uses the engine's own error.
 """
 
 import re
@@ -14,21 +21,20 @@ from typing import TypeAlias
 
 import jsonschema_rs as rs
 
-from ..issue import Issue
+from ..issue import MAX_ISSUES, Issue
 from ..json import pointer as pointers
 from ..json.values import Json, as_json, dumps_checked, parse_trusted
-from ..limits import MAX_ISSUES
-from . import dialect, unions, wording
-from .dialect import Schema
-from .schema_index import forms
-from .schema_index.walk import Walker
-from .unions import Branch, Finding
+from . import engine, forms, messages
+from .forms import Walker
+from .messages import Branch, Mismatch
+from .normal_form import ANNOTATIONS, Schema, SchemaObject
 
 Question: TypeAlias = tuple[Schema, Json, str]
-Inquiry: TypeAlias = Generator[Question, Sequence[Finding], Sequence[Finding]]
-"""Yields what it needs to know about, and is sent the findings. 200 levels outgrow the stack."""
+Inquiry: TypeAlias = Generator[Question, Sequence[Mismatch], Sequence[Mismatch]]
+"""One step of the descent. It yields questions, is sent their faults, and returns its own."""
 
 _Kind = rs.ValidationErrorKind
+# We follow these keywords ourselves. The engine checks all the others.
 _DESCENDED = {
     *("$ref", "additionalProperties", "allOf", "anyOf", "dependentSchemas", "else", "if", "items"),
     *("oneOf", "patternProperties", "prefixItems", "properties", "propertyNames", "required"),
@@ -39,30 +45,31 @@ _OF_EACH_MEMBER = {
 }
 _SHARED = {"patternProperties", "prefixItems", "propertyNames"}
 _IN_PLACE = {"$ref", "allOf", "anyOf", "dependentSchemas", "if", "oneOf"}
-_NOTES = {"default", "description", "examples", "title"}
-_BLOCKS = 32
-# The engine may list its errors only for a short text, and where there cannot be too many.
+_BLOCKS = 32  # a longer container is searched in about this many blocks
+# `lone_issue` lets the engine list its errors only within these limits.
 _SHORT = 4000  # bytes
 _MAX_LISTED = 10_000
 _Member: TypeAlias = tuple[str | int, Json]
 
 
-class _Parts:
-    """A schema's keywords, sorted by what they judge.
+class _Keywords:
+    """One schema's keywords, grouped by what they check.
 
-    `own` checks those about the value itself, and `each` has those that judge each member alone.
-    `sole` has the schema of each named key, and under None of any item, if no other schema
-    applies to it. `in_place` says that other schemas apply to the same value.
+    - `own` is a validator for the keywords about the value itself, such as `minimum`.
+    - `each` has the keywords that check every member separately, such as `items`.
+    - `sole` has the schema of each named key, and under None the schema of any item. It is empty if
+      several schemas could apply to one member.
+    - `in_place` says that other schemas apply to the same value, as under `allOf`.
     """
 
-    def __init__(self, walker: Walker, node: dict[str, Json]) -> None:
-        own = {k: v for k, v in node.items() if k not in _DESCENDED and k not in _NOTES}
+    def __init__(self, walker: Walker, node: SchemaObject) -> None:
+        own = {k: v for k, v in node.items() if k not in _DESCENDED and k not in ANNOTATIONS}
         self.own = walker.validators.compile((own,))
         self.each = {k: v for k, v in node.items() if k in _OF_EACH_MEMBER}
         self.in_place = not _IN_PLACE.isdisjoint(node)
         members = {**node.get("properties", {}), None: node.get("items", True)}
         self.sole: dict[str | int | None, Schema] = {
-            key: _meant(walker, inner)
+            key: _dereferenced(walker, inner)
             for key, inner in members.items()
             if isinstance(inner, dict) and _SHARED.isdisjoint(node)
         }
@@ -71,14 +78,14 @@ class _Parts:
 class Explainer:
     def __init__(self, walker: Walker) -> None:
         self._walker = walker
-        self._parts: dict[int, _Parts] = {}
+        self._keywords: dict[int, _Keywords] = {}
 
-    def lone_issue(self, engine: rs.JsonTextValidator, text: bytes, value: Json) -> Issue | None:
-        """What `issues` would give, if the engine finds just one fault and its path is sure."""
+    def lone_issue(self, validator: rs.JsonTextValidator, text: bytes, value: Json) -> Issue | None:
+        """The only issue, if the engine finds just one and its path can be trusted. Else None."""
         if len(text) > _SHORT or (text.count(b",") + 1) * self._checks > _MAX_LISTED:
             return None
         try:
-            errors = list(islice(engine.iter_errors(text), 2))
+            errors = list(islice(validator.iter_errors(text), 2))
         except (ValueError, ArithmeticError):  # it cannot quote a number with a huge exponent
             return None
         if len(errors) != 1 or not isinstance(errors[0].kind, (_Kind.Type, _Kind.Enum)):
@@ -90,11 +97,11 @@ class Explainer:
             value = value[step]
         if not isinstance(value, str | int):  # a message quotes a fraction as it was written
             return None
-        return next(findings(errors, value, pointers.join(steps))).issue
+        return next(faults_from(errors, value, pointers.join(steps))).issue
 
     @cached_property
     def _checks(self) -> int:
-        """How many errors one value could have at most, counted up to the limit."""
+        """An upper bound on the errors that one value could have. Counting stops at the limit."""
         count, pending = 0, list[Schema]([self._walker.root])
         while pending and count <= _MAX_LISTED:
             count += 1
@@ -103,12 +110,12 @@ class Explainer:
                 count += sum(
                     map(len, (node, node.get("required", ()), node.get("enum", ()), *needs))
                 )
-                pending += self._walker.inside(node)
+                pending += self._walker.schema.children(node)
         return count
 
     def issues(self, document: Json) -> list[Issue]:
         """The issues of a document whose fractions are Decimals."""
-        answers: dict[tuple[int, str], Sequence[Finding]] = {}
+        answers: dict[tuple[int, str], Sequence[Mismatch]] = {}
         root = self._walker.root
         stack = [((id(root), ""), self._inquire(root, document, ""))]
         answer: Json = None
@@ -121,9 +128,9 @@ class Explainer:
                 stack.pop()
                 continue
             if (answer := answers.get((id(node), path))) is None:
-                answers[id(node), path] = ()  # what a schema adds by referring to itself
+                answers[id(node), path] = ()  # a circular reference to this question finds nothing
                 stack.append(((id(node), path), self._inquire(node, value, path)))
-        return [finding.issue for finding in answer]
+        return [fault.issue for fault in answer]
 
     def _holds(self, node: Schema, value: Json) -> bool:
         return (
@@ -131,25 +138,27 @@ class Explainer:
         )
 
     def _suspect(self, node: Schema, value: Json) -> bool:
-        """A very long container is searched without asking first, which would read it twice."""
+        """Whether to search a value for faults. A very long one is searched without a pre-check."""
         if isinstance(value, (dict, list)) and len(value) > _BLOCKS**2:
             return True
         return not self._holds(node, value)
 
     def _inquire(self, node: Schema, value: Json, path: str) -> Inquiry:
         if isinstance(node, bool):
-            return [] if node else [Finding(Issue("false_schema", path, "nothing is allowed here"))]
-        if (parts := self._parts.get(id(node))) is None:
-            parts = self._parts.setdefault(id(node), _Parts(self._walker, node))
-        found = [] if parts.own.is_valid(value) else _own_findings(parts.own, value, path)
+            return (
+                [] if node else [Mismatch(Issue("false_schema", path, "nothing is allowed here"))]
+            )
+        if (keywords := self._keywords.get(id(node))) is None:
+            keywords = self._keywords.setdefault(id(node), _Keywords(self._walker, node))
+        found = [] if keywords.own.is_valid(value) else _own_faults(keywords.own, value, path)
         is_object = type(value) is dict
         for key in node.get("required", ()) if is_object else ():
             if key not in value:
                 found.append(_missing(path, key))
-        if parts.in_place:
+        if keywords.in_place:
             found += yield from self._in_place(node, value, path)
-        for key, member in self._members(node, parts.each, value):
-            if (sole := parts.sole.get(key if is_object else None)) is None:
+        for key, member in self._members(node, keywords.each, value):
+            if (sole := keywords.sole.get(key if is_object else None)) is None:
                 found += yield from self._member(node, key, member, path)
             elif not self._holds(sole, member):
                 found += yield from self._inquire(sole, member, pointers.child(path, key))
@@ -157,48 +166,54 @@ class Explainer:
                 continue
             if len(found) > MAX_ISSUES:
                 break
-        # Asked last, since a member that fails elsewhere also counts as not evaluated.
+        # These keywords come last, since any member with another fault also counts as unevaluated.
         if not found and ("unevaluatedItems" in node or "unevaluatedProperties" in node):
-            found += findings(self._walker.validators.of((node,)).iter_errors(value), value, path)
+            found += faults_from(
+                self._walker.validators.of((node,)).iter_errors(value), value, path
+            )
         if len(found) < 2:
             return found
-        return list({finding.issue.key: finding for finding in found}.values())[: MAX_ISSUES + 1]
+        return list({fault.issue.key: fault for fault in found}.values())[: MAX_ISSUES + 1]
 
-    def _member(self, node: dict[str, Json], key: str | int, value: Json, holder: str) -> Inquiry:
-        """About a member that has no schema of its own, or several."""
+    def _member(self, node: SchemaObject, key: str | int, value: Json, holder: str) -> Inquiry:
+        """The faults of a member to which no schema, or more than one schema, applies."""
         found, path = [], pointers.child(holder, key)
         for inner in forms.own_member(node, key):
             if inner is False:
                 found.append(_extra(path, isinstance(key, int)))
             elif self._suspect(inner, value):
-                found += yield _meant(self._walker, inner), value, path
+                found += yield _dereferenced(self._walker, inner), value, path
         if isinstance(key, str) and not self._holds(names := node.get("propertyNames", True), key):
-            message = f"expected a name that fits {wording.quote(names)}"
-            found.append(Finding(Issue("property_names", path, message)))
+            message = f"expected a name that fits {messages.quote(names)}"
+            found.append(Mismatch(Issue("property_names", path, message)))
         return found
 
-    def _members(self, node: dict[str, Json], each: Schema, value: Json) -> Iterable[_Member]:
-        """The members that may be at fault, in order. The engine clears the rest in blocks."""
+    def _members(self, node: SchemaObject, each: Schema, value: Json) -> Iterable[_Member]:
+        """The members that may have a fault, in order. Valid blocks of members are skipped."""
         if not each and "prefixItems" not in node:
             return ()
         if not isinstance(value, (dict, list)) or len(value) <= _BLOCKS:
             return pointers.members(value)
         if isinstance(value, dict):
             pairs = list(value.items())
-            doubted = _doubted(range(len(pairs)), lambda a, b: self._holds(each, dict(pairs[a:b])))
-            return (pairs[n] for n in doubted)
+            suspects = _suspect_positions(
+                range(len(pairs)), lambda a, b: self._holds(each, dict(pairs[a:b]))
+            )
+            return (pairs[n] for n in suspects)
         fixed = min(len(node.get("prefixItems", ())), len(value))
-        doubted = _doubted(range(fixed, len(value)), lambda a, b: self._holds(each, value[a:b]))
-        return ((n, value[n]) for n in chain(range(fixed), doubted))
+        suspects = _suspect_positions(
+            range(fixed, len(value)), lambda a, b: self._holds(each, value[a:b])
+        )
+        return ((n, value[n]) for n in chain(range(fixed), suspects))
 
-    def _in_place(self, node: dict[str, Json], value: Json, path: str) -> Inquiry:
-        """About the other schemas that apply to this same value."""
-        found: list[Finding] = []
+    def _in_place(self, node: SchemaObject, value: Json, path: str) -> Inquiry:
+        """The faults under the other schemas that apply to this same value."""
+        found: list[Mismatch] = []
         if "anyOf" in node:
             found += yield from self._union("any_of", node["anyOf"], value, path)
         if "oneOf" in node:
             found += yield from self._union("one_of", node["oneOf"], value, path)
-        others = [self._walker.target(node["$ref"])] if "$ref" in node else []
+        others = self._walker.schema.referred(node)
         others += node.get("allOf", ())
         if "if" in node:
             others.append(node.get("then" if self._holds(node["if"], value) else "else", True))
@@ -212,8 +227,8 @@ class Explainer:
     def _union(self, code: str, options: list[Schema], value: Json, path: str) -> Inquiry:
         fitting = sum(self._holds(option, value) for option in options)
         if fitting > 1 and code == "one_of":
-            message = f"{wording.quote(value)} fits {fitting} of the allowed forms, not just one"
-            return [Finding(Issue(code, path, message))]
+            message = f"{messages.quote(value)} fits {fitting} of the allowed forms, not just one"
+            return [Mismatch(Issue(code, path, message))]
         if fitting:
             return []
         flat = [self._walker.flatten([(option,)]) for option in options]
@@ -225,24 +240,24 @@ class Explainer:
             if not own or left.intersection(map(id, own)):
                 known = {key for form in own for key in forms.named_keys(form) if key in keys}
                 branches.append(Branch((yield option, value, path), len(known)))
-        return unions.meant(code, path, value, branches)
+        return messages.union_faults(code, path, value, branches)
 
 
-def _meant(walker: Walker, node: Schema) -> Schema:
-    """What a bare reference stands for, which saves an inquiry."""
+def _dereferenced(walker: Walker, node: Schema) -> Schema:
+    """The target of a schema that is only a `$ref`, or else the schema itself."""
     if isinstance(node, dict) and node.keys() == {"$ref"}:
-        return walker.target(node["$ref"])
+        return walker.schema.target(node["$ref"])
     return node
 
 
-def _own_findings(own: rs.Validator, value: Json, path: str) -> list[Finding]:
-    found = list(findings(own.iter_errors(value), value, path))
-    # Beside a wrong type, whatever else is said of that value adds nothing.
-    return [finding for finding in found if finding.issue.code == "type"] or found
+def _own_faults(own: rs.Validator, value: Json, path: str) -> list[Mismatch]:
+    found = list(faults_from(own.iter_errors(value), value, path))
+    # If the type is wrong, the value's other faults are only noise.
+    return [fault for fault in found if fault.issue.code == "type"] or found
 
 
-def _doubted(span: range, all_hold: Callable[[int, int], bool]) -> Iterator[int]:
-    """The positions that are left once every block that holds as a whole is ruled out."""
+def _suspect_positions(span: range, all_hold: Callable[[int, int], bool]) -> Iterator[int]:
+    """The positions that remain after skipping each block for which `all_hold` is true."""
     if len(span) <= _BLOCKS:
         yield from span
         return
@@ -250,13 +265,13 @@ def _doubted(span: range, all_hold: Callable[[int, int], bool]) -> Iterator[int]
     for start in range(0, len(span), size):
         block = span[start : start + size]
         if not all_hold(block.start, block.stop):
-            yield from _doubted(block, all_hold)
+            yield from _suspect_positions(block, all_hold)
 
 
 @lru_cache(maxsize=256)
 def _listed(options: bytes) -> tuple[Sequence[Json], str]:
     listed = tuple(parse_trusted(options))
-    return listed, wording.one_of(listed)
+    return listed, messages.one_of(listed)
 
 
 @cache
@@ -264,8 +279,8 @@ def _code(kind: str) -> str:
     return re.sub("(?=[A-Z])", "_", kind).lower()
 
 
-def findings(errors: Iterable[rs.ValidationError], value: Json, path: str) -> Iterator[Finding]:
-    """The engine's errors about `value` itself."""
+def faults_from(errors: Iterable[rs.ValidationError], value: Json, path: str) -> Iterator[Mismatch]:
+    """Convert the engine's errors about `value`, which is at `path`, to faults."""
     for error in errors:
         kind = error.kind
         match kind:
@@ -274,24 +289,28 @@ def findings(errors: Iterable[rs.ValidationError], value: Json, path: str) -> It
             case _Kind.UnevaluatedProperties(keys) | _Kind.AdditionalProperties(keys):
                 yield from (_extra(pointers.child(path, key), False) for key in keys)
             case _Kind.Type(types):
-                yield unions.wrong_type(path, value, types)
-            case _Kind.Format(dialect.WHOLE_NUMBER):
-                yield unions.wrong_type(path, value, ["integer"])
+                yield messages.wrong_type(path, value, types)
+            case _Kind.Format(engine.WHOLE_NUMBER):
+                yield messages.wrong_type(path, value, ["integer"])
             case _Kind.Enum(options):
                 listed, wanted = _listed(dumps_checked(options))
-                yield Finding(Issue("enum", path, wording.expected(wanted, value)), options=listed)
+                yield Mismatch(
+                    Issue("enum", path, messages.expected(wanted, value)), options=listed
+                )
             case _Kind.Constant(only):
-                yield unions.not_listed("const", path, value, [as_json(only)])
+                yield messages.not_listed("const", path, value, [as_json(only)])
             case _:
                 code = _code(kind.name)
-                message = wording.broken(code, next(iter(kind.as_dict().values()), None), value)
-                yield Finding(Issue(code, path, message or wording.cut(error.message)))
+                message = messages.keyword_message(
+                    code, next(iter(kind.as_dict().values()), None), value
+                )
+                yield Mismatch(Issue(code, path, message or messages.cut(error.message)))
 
 
-def _missing(path: str, key: str) -> Finding:
-    return Finding(Issue("required", pointers.child(path, key), wording.MISSING_PROPERTY))
+def _missing(path: str, key: str) -> Mismatch:
+    return Mismatch(Issue("required", pointers.child(path, key), messages.MISSING_PROPERTY))
 
 
-def _extra(path: str, is_item: bool) -> Finding:
+def _extra(path: str, is_item: bool) -> Mismatch:
     code, what = ("items", "item") if is_item else ("additional_properties", "property")
-    return Finding(Issue(code, path, f"this {what} is not allowed"))
+    return Mismatch(Issue(code, path, f"this {what} is not allowed"))

@@ -1,4 +1,4 @@
-"""A JSON Schema as a contract's shape."""
+"""Checks a contract against a JSON Schema."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,74 +10,77 @@ from ..errors import ContractTypeError
 from ..issue import Issue
 from ..json import pointer as pointers
 from ..json.values import MISSING, Json, as_json, dumps, show
-from . import dialect, openapi, wording
-from .closed import as_hashed, close
-from .dialect import Retrieve, Schema
-from .explain import Explainer, findings
-from .schema_index.walk import Walker
+from . import messages
+from .closed import close, closed_for_hash
+from .dialects import ROOT_URI, Retrieve, Sources, refuse_retrieval
+from .engine import formats
+from .explain import Explainer, faults_from
+from .forms import Walker
+from .normal_form import NormalSchema, Schema
 
 _DRAFT_7 = '; for draft 7, add "$schema": "http://json-schema.org/draft-07/schema#"'
+# With one of these keywords, a stricter subschema can make the whole schema accept more.
 _NOT_MONOTONE = (b'"oneOf"', b'"unevaluated', b'"$dynamic', b'"$recursive', b'"content')
 
 
 class JsonSchemaShape:
-    """Validates the text itself, so that no number is rounded before it meets its bound.
+    """A shape that validates the JSON text itself, so that no number is rounded before a check.
 
-    `uri` is where the schema is, and `retrieve` gives the files that its `$ref`s name.
+    `uri` is the schema's location, and `retrieve` loads the files that its references name.
     """
 
     def __init__(
         self,
         schema: Schema,
-        uri: str = dialect.ROOT_URI,
-        retrieve: Retrieve = dialect.nothing_outside,
+        uri: str = ROOT_URI,
+        retrieve: Retrieve = refuse_retrieval,
     ) -> None:
         if not isinstance(schema, dict | bool):
             raise ContractTypeError(f"expected a JSON Schema object, got {show(schema)}")
         try:
-            sources = dialect.Sources(as_json(schema), uri, retrieve)
+            sources = Sources(as_json(schema), uri, retrieve)
             self._options: dict[str, Json] = {
                 "schema": sources.for_engine,
                 "registry": sources.registry,
                 "base_uri": uri,
                 "offline": True,
                 "validate_formats": True,
-                "formats": dialect.formats(sources.draft),
+                "formats": formats(sources.draft),
             }
             self._for_text = rs.JsonTextValidator(**self._options)
-            normal = sources.normalized()
-            # The schema's hash is of what its author wrote, however we come to read that.
+            self._normal = NormalSchema(sources.normalized())
+            # We hash the schema as its author wrote it, so that our respelling changes no hash.
             self.schema: Json = as_json(schema)
             if sources.others:
-                written = dialect.Sources(self.schema, uri, retrieve, openapi.addressed)
-                self.schema = written.normalized()
+                self.schema = Sources(self.schema, uri, retrieve, as_written=True).normalized()
         except (ValueError, rs.ReferencingError) as error:
             raise ContractTypeError(_schema_fault(error)) from None
-        self.normal = normal
-        self._explainer = Explainer(Walker(normal))
-        self._also: JsonSchemaShape | None = None
+        self._explainer = Explainer(Walker(self._normal))
+        self._original: JsonSchemaShape | None = None
         self._draft = sources.draft
         self.hashed = self.schema
 
     def closed(self, patterns: Sequence[str]) -> "JsonSchemaShape":
-        """This shape, in which the objects at and below the patterns take no unlisted keys."""
-        shape = JsonSchemaShape(close(self.normal, patterns))
-        shape.hashed = as_hashed(self.normal, patterns, shape.schema)
-        # Closing must never allow more, as it would by ruling out one of two `oneOf` branches.
-        written = dumps([self.schema, self.normal])
+        """A copy of this shape in which objects at and below the patterns refuse unlisted keys."""
+        shape = JsonSchemaShape(close(self._normal, patterns))
+        shape.hashed = closed_for_hash(self._normal, patterns, shape.schema)
+        # Closing could accept more, for example by ruling out one of two matching `oneOf` branches.
+        # Where that is possible, a contract has to pass the original schema too.
+        written = dumps([self.schema, self._normal.whole])
         if self._draft == rs.Draft4 or any(keyword in written for keyword in _NOT_MONOTONE):
-            shape._also = self
+            shape._original = self
         return shape
 
     def check(self, text: bytes, value: Json, /) -> list[Issue]:
         try:
             is_valid: bool | None = self._for_text.is_valid(text)
-        except ValueError:  # the engine's own parser stops at a depth that ours does not
+        except ValueError:  # the engine's parser has a lower depth limit than ours
             is_valid = None
         issues = [] if is_valid else self._issues(text, value, refused=is_valid is False)
-        return issues if issues or self._also is None else self._also.check(text, value)
+        return issues if issues or self._original is None else self._original.check(text, value)
 
     def _issues(self, text: bytes, value: Json, *, refused: bool) -> list[Issue]:
+        """The issues of a text that the engine `refused`, or that it could not parse."""
         if refused and (issue := self._explainer.lone_issue(self._for_text, text, value)):
             return [issue]
         try:
@@ -93,17 +96,20 @@ class JsonSchemaShape:
         return rs.validator_for(**self._options)
 
     def _unexplained(self, document: Json) -> Issue:
-        """The verdict is the engine's, also where the one form of a schema is only close to it."""
+        """An issue for a document that the engine refuses although the explainer finds no fault.
+
+        The normal form can differ slightly from the original schema, and the original decides.
+        """
         for error in self._for_values.iter_errors(document):
             path = pointers.join(error.instance_path)
             path = "" if pointers.get(document, path) is MISSING else path
-            return next(findings([error], error.instance, path)).issue
+            return next(faults_from([error], error.instance, path)).issue
         return Issue("schema", "", "the contract does not fit its schema")
 
 
 def _schema_fault(error: Exception) -> str:
     if not isinstance(error, rs.ValidationError) or error.kind.name == "$ref":
-        return wording.cut(str(getattr(error, "message", error)), 600)
+        return messages.cut(str(getattr(error, "message", error)), 600)
     place = pointers.label(pointers.join(error.instance_path))
     hint = _DRAFT_7 if place.endswith("/items") and isinstance(error.instance, list) else ""
-    return f"not a valid JSON Schema at {place}: {wording.cut(error.message)}{hint}"
+    return f"not a valid JSON Schema at {place}: {messages.cut(error.message)}{hint}"

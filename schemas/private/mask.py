@@ -1,7 +1,7 @@
-"""One contract's private values, and everything that may be shown with them taken out.
+"""Hides one contract's private values in whatever is shown to a model or a person.
 
-A mask needs no contract type: the private paths and the document are enough. So a command that has
-only an outcome masks it in the same way as the gate did.
+A mask needs only the private paths and the document, and no contract type. So a command that has
+only a stored outcome can mask it in the same way as the gate did.
 """
 
 import re
@@ -22,16 +22,17 @@ from ..json.pointer import (
     members,
     split,
     starred,
+    walk,
     within,
 )
 from ..json.values import MISSING, Json, dumps, is_number, same
-from ..json_schema.wording import quote
+from ..json_schema.messages import quote
 from ..patch import Operation
 from .recurrences import Recurrences, is_findable, reduce
 
 REDACTED = "<redacted>"
 ANY_MASK = re.compile(r"(<redacted(?:-zz[a-z]+|#[0-9]+)?>)")
-"""A value's mask, the same with a label for a model, or a key's mask with its position."""
+"""Matches a plain mask, a labelled mask for a model, or the numbered mask of a key."""
 
 _MASKED_KEY = re.compile(r"<redacted#([0-9]{1,9})>")
 _WORD = re.compile(r"[^\W_]+")
@@ -42,11 +43,15 @@ _FROM_A_VALIDATOR = ("value_error", "assertion_error")
 
 
 class Mask:
-    """`paths` are patterns or pointers. `document` is MISSING where the text could not be read.
+    """The private values of one document. An instance is false if there are none.
 
-    `known_keys` are the schema's own, which are never data. `also` are further private values, such
-    as those that a repair replaced. `schema` is the schema's text, which is public. `issues` are
-    the contract's.
+    - `paths` are the patterns or pointers of the private values.
+    - `document` is the contract. If it is MISSING because the text could not be parsed, everything
+      counts as private.
+    - `known_keys` are the keys that the schema names, which are never masked.
+    - `also` are more private values to hide, such as those that a repair replaced.
+    - `schema` is the text of the schema, whose words are public.
+    - `issues` are the contract's issues.
     """
 
     def __init__(
@@ -67,12 +72,12 @@ class Mask:
         return bool(self.paths)
 
     def covers(self, pointer: str) -> bool:
-        """Whether the value there is private, or lies inside one that is."""
+        """Whether the value at `pointer` is private, or is inside one that is."""
         return any(p in self.paths for p in lineage(pointer)) or covered(self._patterns, pointer)
 
     @cached_property
     def contract(self) -> Json:
-        """The document as it may be shown."""
+        """The document with its private values masked."""
         return self.value(self.document, "")
 
     def values(self) -> list[Json]:
@@ -80,16 +85,16 @@ class Mask:
         return [*self._values.values(), *self._also]
 
     def at(self, pointer: str) -> Json:
-        """The value at one of an outcome's paths as it may be shown, or MISSING."""
+        """The masked value at a pointer, or MISSING. The pointer may contain masked keys."""
         pointer = real_path(pointer, self.document)
         return self.value(get(self.document, pointer), pointer)
 
     def value(self, value: Json, at: str | None = None) -> Json:
-        """`at` is its pointer. A value from outside the contract, such as a request, has none."""
+        """A masked copy of a value. `at` is its pointer, or None if it is not from the contract."""
         if not self or value is MISSING:
             return value
         if at is not None and self.covers(at):
-            return self._instead(at)
+            return self._mask_at(at)
         if self.covers("") or (at is None and self._has_faulty_value):
             # We do not have the private values, so we cannot tell where they recur.
             return dict.fromkeys(value, REDACTED) if isinstance(value, dict) else value and REDACTED
@@ -109,19 +114,23 @@ class Mask:
         return shown
 
     def text(self, text: str) -> str:
-        """Text that may hold anything, with a mask for each recurrence of a private value."""
+        """The text with each occurrence of a private value masked."""
         return self._replaced(text, ours=False)
 
     def own_text(self, text: str) -> str:
-        """The same for a prompt or a message that was put together from masked parts.
+        """Like `text`, for a prompt or a message that we built from parts that are already masked.
 
-        A short plain word, or one that the schema has, is then our own, even if it equals a private
-        value. Masking it would spoil the text, and the gap would give the value away.
+        In such a text, a short plain word or a word from the schema is ours, even if it equals a
+        private value. It is kept, because masking it would spoil the text and give the value away.
         """
         return self._replaced(text, ours=True)
 
     def issue_words(self, issue: Issue, *, of_shape: bool) -> Issue:
-        """A new issue with its message, question and evidence masked. Code still needs the rest."""
+        """The issue with its message, question and evidence masked.
+
+        Its paths and candidates stay, because repairs still need them; see `issue_data`. `of_shape`
+        says that the issue comes from the schema or the model, and not from a rule.
+        """
         found = get(self.document, issue.path)
         is_private = any(map(self.covers, (issue.path, *issue.causes)))
         of_shape = of_shape and issue.code not in _FROM_A_VALIDATOR
@@ -134,12 +143,12 @@ class Mask:
             about += issue.candidates
         elif of_shape and isinstance(found, dict | list):  # it may quote the values inside
             about = [value for path, value in self._values.items() if within(path, issue.path)]
-        texts = [text for value in about for text in self._texts(value, short=True)]
+        texts = list(self._texts(about, with_booleans=True))
         shown = self.value(found, issue.path) if isinstance(found, str | dict | list) else found
         own = Mask([""], list(issue.candidates) if is_private else [])
 
         def masked(text: str) -> str:
-            for limit in (80, 40) if shown != found else ():  # before either is cut short
+            for limit in (80, 40) if shown != found else ():  # the lengths that messages quote
                 text = text.replace(quote(found, limit), quote(shown, limit))
             return _without_words(own.text(self.text(text)), texts, parts=is_private)
 
@@ -164,7 +173,7 @@ class Mask:
         )
 
     def operation(self, operation: Operation) -> Operation:
-        """An operation of a repair. Its value is shown only if the contract still has it there."""
+        """A masked patch operation. Its value is shown only if the contract still has it there."""
         if not self:
             return operation
         path = operation["path"]
@@ -174,18 +183,19 @@ class Mask:
             shown["value"] = self.at(path) if stayed else REDACTED
         return shown
 
-    def _instead(self, at: str | None) -> str:
-        """What stands for the private value at a path."""
+    def _mask_at(self, at: str | None) -> str:
+        """The mask to show for the private value at the pointer `at`."""
         return REDACTED
 
-    def _instead_of(self, recurrence: Json) -> str:
+    def _mask_for_copy(self, recurrence: Json) -> str:
+        """The mask to show for a copy of a private value that was found somewhere else."""
         return REDACTED
 
     def _masked(self, value: Json, at: str | None, key: str) -> Json:
         if at is None and not isinstance(value, dict | list) and (key, dumps(value)) in self._pairs:
-            return self._instead_of(value)  # a copy under the same key, however short it is
+            return self._mask_for_copy(value)  # a copy under the same key, however short it is
         if at is not None and at in self._values:
-            return self._instead(at)
+            return self._mask_at(at)
         if isinstance(value, dict):
             return {
                 _key_mask(number) if self._hides(name, None) else name: self._masked(
@@ -197,10 +207,11 @@ class Mask:
             paths = (None if at is None else child(at, n) for n in range(len(value)))
             return [self._masked(item, path, key) for item, path in zip(value, paths, strict=True)]
         if is_number(value) and any(map(self._recurrences.spans, _spellings(value))):
-            return self._instead_of(value)
+            return self._mask_for_copy(value)
         return self.text(value) if isinstance(value, str) else value
 
     def _hides(self, key: str, holder: str | None) -> bool:
+        """Whether a key of the object at the pointer `holder` has to be masked."""
         if key in self._known_keys:
             return False
         return (holder is not None and self.covers(holder)) or self.text(key) != key
@@ -214,14 +225,14 @@ class Mask:
             for start, end in () if number % 2 else self._recurrences.spans(piece):
                 found = piece[start:end]
                 if not (ours and (_PLAIN_WORD.fullmatch(found) or reduce(found) in self._schema)):
-                    pieces += piece[done:start], self._instead_of(found)
+                    pieces += piece[done:start], self._mask_for_copy(found)
                     done = end
             pieces.append(piece[done:])
         return "".join(pieces)
 
     @cached_property
     def _has_faulty_value(self) -> bool:
-        """Whether a private value is wrong or missing. The request may well have the right one."""
+        """Whether a private value is wrong or missing. If so, the request may have the real one."""
         return any(self.covers(path) for issue in self._issues for path in issue.causes)
 
     @cached_property
@@ -236,7 +247,7 @@ class Mask:
 
     @cached_property
     def _pairs(self) -> set[tuple[str, bytes]]:
-        """Each private scalar as JSON, with the key that it is under."""
+        """Each private scalar as (the key that it is under, its JSON text)."""
 
         def pairs(value: Json, key: str) -> Iterator[tuple[str, bytes]]:
             if not isinstance(value, dict | list):
@@ -252,48 +263,48 @@ class Mask:
 
     @cached_property
     def _recurrences(self) -> Recurrences:
-        texts = [text for value in self.values() for text in self._texts(value, short=False)]
+        texts = list(self._texts(self.values()))
         # A value too short to look for is still found after its key, as in `pin=12`.
         short = (pair for pair in self._pairs if len(pair[1]) < 9 and pair[1] != b"null")
         pairs = [(key, text.decode().strip('"')) for key, text in short]
         texts += (f"{k} {text}" for k, text in pairs if reduce(text) and not is_findable(text))
         return Recurrences(texts)
 
-    def _texts(self, value: Json, *, short: bool) -> Iterator[str]:
-        """The texts and numbers in a value, and those of its keys that are data."""
-        if isinstance(value, str):
-            yield value
-            yield from _VALUE_IN_TEXT.findall(value) if value.lstrip()[:1] in ("{", "[") else ()
-        elif is_number(value):
-            yield from _spellings(value)
-        elif isinstance(value, bool) and short:
-            yield str(value)
-        for key, item in members(value):
-            if isinstance(key, str) and key not in self._known_keys:
-                yield key
-            yield from self._texts(item, short=short)
+    def _texts(self, value: Json, *, with_booleans: bool = False) -> Iterator[str]:
+        """The strings and numbers inside a value, and the keys that the schema does not name."""
+        for each in walk(value):
+            if isinstance(each, str):
+                yield each
+                if each.lstrip()[:1] in ("{", "["):
+                    yield from _VALUE_IN_TEXT.findall(each)
+            elif is_number(each):
+                yield from _spellings(each)
+            elif isinstance(each, bool) and with_booleans:
+                yield str(each)
+            elif isinstance(each, dict):
+                yield from (key for key in each if key not in self._known_keys)
 
 
 class LabelledMask(Mask):
-    """A mask for a model, whose answer must be turned back into real values.
+    """A mask for a model's prompt, which lets us put the real values back into the answer.
 
-    Each mask has a label of its own, so that a model cannot swap two private values unnoticed. The
-    label is letters, since the evidence guard would take a digit for a number that was stated.
+    Each private value gets its own label, so that a model cannot swap two of them unnoticed. Labels
+    are made of letters, because the evidence guard would take a digit for a number in the request.
     """
 
     @cached_property
     def recurrences(self) -> dict[str, Json]:
-        """What each label stands for, except at a private path."""
+        """The real value behind each label that was used outside the private paths."""
         return {}
 
     @cached_property
     def _labels(self) -> dict[object, str]:
         return {}
 
-    def _instead(self, at: str | None) -> str:
+    def _mask_at(self, at: str | None) -> str:
         return self._label(("at", at))
 
-    def _instead_of(self, recurrence: Json) -> str:
+    def _mask_for_copy(self, recurrence: Json) -> str:
         label = self._label(dumps(recurrence))
         self.recurrences[label] = recurrence
         return label
@@ -322,7 +333,7 @@ def starred_keys(pointer: str, known_keys: Collection[str]) -> str:
 
 
 def unreadable(issue: Issue, *, yaml: bool = False) -> Issue:
-    """Why a text could not be read, without a word of it: any part of it may be private."""
+    """Reword a parse error so that it quotes none of the text, since any of it may be private."""
     places = _PLACE.findall(issue.message)
     kind, wanted = ("YAML", "YAML in a closed code fence") if yaml else ("JSON", "JSON")
     problem = f"the text is not one whole {kind} document ({issue.code}{''.join(places[-1:])})"
@@ -338,13 +349,16 @@ def _spelled(value: Json) -> str:
 
 
 def _spellings(number: Json) -> set[str]:
-    """As it was written, and as 8.5e4 and 85000.0 would be in a sentence."""
+    """A number as it was written and as a sentence would have it, such as 8.5e4 and 85000."""
     plain = str(number) if isinstance(number, int) else repr(float(number)).removesuffix(".0")
     return {dumps(number).decode(), plain}
 
 
 def _without_words(text: str, values: Collection[str], *, parts: bool) -> str:
-    """For a message about the values: it may quote a very short one, or only a part of one."""
+    """Mask each word of a message that equals one of the values, however short the value is.
+
+    With `parts`, also mask a word that is only a part of a value.
+    """
     if not values:
         return text
     cores = set(map(reduce, values))

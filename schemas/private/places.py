@@ -1,34 +1,34 @@
-"""Where a contract type has private values, and where one contract has them.
+"""Finds the private values of a contract.
 
 A place is private if a `private` pattern covers it, or if any schema that could apply there says
-`writeOnly` or `format: password`, as pydantic's `SecretStr` does. Unlike the outline, this never
-chooses between the branches of a union: a value that one branch calls private is private.
+`writeOnly` or `format: password`, as pydantic's `SecretStr` does. Unlike the schema index, this
+file never chooses between the branches of a union: a value is private if any branch says so.
 
 A model may also put a private value in the wrong place, so these count as private too:
 
-- a value of the wrong shape that should have held one, such as an object sent as JSON text;
-- a value under an unknown key that resembles a private key, and JSON text that has such a key;
-- a value under any other unknown key, while some private value is absent. The exception is a
-  single value whose key is a near spelling of an absent public key.
+- A value of the wrong shape that should have held a private one, such as an object sent as a
+  string.
+- A value under an unknown key that resembles a private key, and a string of JSON with such a key.
+- A value under any other unknown key, if some private value is absent. The exception is a scalar
+  whose key is a near spelling of an absent public key.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from ..issue import Issue
 from ..json.pointer import ANY_DEPTH, Tails, advance, child, get, member, members, split, spread
 from ..json.values import MISSING, Json, dumps, dumps_checked
-from ..json_schema.dialect import Schema
-from ..json_schema.schema_index import Outline, forms
+from ..json_schema import forms
+from ..json_schema.index import SchemaIndex
+from ..json_schema.normal_form import Schema, SchemaObject
 from ..text.spelling import nearest
 from .mask import Mask
 from .recurrences import reduce
 
-_Node = dict[str, Json]
-_NEAR = 0.8
-_ITEM = -1
+_NEAR = 0.8  # how similar two keys must be, from 0 to 1, to count as spellings of one key
+_ITEM = -1  # stands for any item of a list that has no schema or pattern of its own
 _WILD = ("*", ANY_DEPTH)
 _KEY_IN_TEXT = re.compile(r"""[{,"'\s]([\w.-]{1,64}+)[\\"'\s]*+:""")
 _PUBLIC_KEYWORDS = (
@@ -36,28 +36,8 @@ _PUBLIC_KEYWORDS = (
 )
 
 
-def is_marked(node: _Node) -> bool:
+def _is_marked(node: SchemaObject) -> bool:
     return node.get("writeOnly") is True or node.get("format") == "password"
-
-
-def known_keys(outline: Outline) -> frozenset[str]:
-    """Every key that a schema names. Any other key in a contract may be data."""
-    return frozenset(key for node in outline.walker.nodes() for key in forms.named_keys((node,)))
-
-
-def _leading_to(outline: Outline, is_wanted: Callable[[_Node], bool]) -> set[int]:
-    """The ids of the schemas that are wanted, or have a wanted one inside them."""
-    holders, pending = defaultdict(list), []
-    for node in outline.walker.nodes():
-        pending += [node] * is_wanted(node)
-        for inner in outline.walker.inside(node):
-            holders[id(inner)].append(node)
-    found: set[int] = set()
-    while pending:
-        if id(node := pending.pop()) not in found:
-            found.add(id(node))
-            pending += holders[id(node)]
-    return found
 
 
 def _last_key(pattern: str) -> str:
@@ -65,27 +45,27 @@ def _last_key(pattern: str) -> str:
 
 
 class Privacy:
-    """The private places of one contract type. It is false if there are none."""
+    """The private places of one contract type. An instance is false if there are none."""
 
-    def __init__(self, outline: Outline, patterns: Sequence[str]) -> None:
-        self.outline, self._patterns = outline, patterns
-        self.leading = _leading_to(outline, is_marked)
-        # A `**` pattern may match anywhere, but only these schemas expect what it names.
+    def __init__(self, index: SchemaIndex, patterns: Sequence[str]) -> None:
+        self.index, self._patterns = index, patterns
+        # The ids of the schemas that are marked as private, or that contain such a schema.
+        self.marked = index.schema.containing(_is_marked)
+        # A `**` pattern may match anywhere. These schemas contain the key that it ends in.
         sought = {_last_key(pattern) for pattern in patterns if ANY_DEPTH in split(pattern)}
-        self.expecting = (
-            _leading_to(outline, lambda node: not sought.isdisjoint(forms.named_keys((node,))))
-            if sought
-            else set()
+        self.expecting = index.schema.containing(
+            lambda node: bool(sought and sought.intersection(forms.named_keys((node,))))
         )
         self._places: dict[object, _Place] = {}
-        self._root = self.place([outline.walker.root], map(split, patterns))
+        self._root = self.place([index.schema.root], map(split, patterns))
 
     def __bool__(self) -> bool:
-        return bool(self._patterns or self.leading)
+        return bool(self._patterns or self.marked)
 
     @cached_property
     def known_keys(self) -> frozenset[str]:
-        return known_keys(self.outline).union(*map(split, self._patterns))
+        """Every key that the schema or a pattern names. These keys are never private data."""
+        return self.index.known_keys.union(*map(split, self._patterns))
 
     def mask(
         self,
@@ -94,7 +74,7 @@ class Privacy:
         also: Iterable[Json] = (),
         kind: type[Mask] = Mask,
     ) -> Mask:
-        """The mask for one contract. It also covers the absent private values that issues name."""
+        """The mask for one contract. It also covers absent private values that issues name."""
         if document is MISSING:
             return kind([""], MISSING)
         named = {path: None for issue in issues for path in (issue.path, *issue.causes)}
@@ -103,15 +83,15 @@ class Privacy:
         return kind(paths, document, self.known_keys, also, self._schema_text, issues)
 
     def covers(self, pointer: str) -> bool:
-        """Whether the type declares the value there private, or something that holds it."""
+        """Whether the value at `pointer` is declared private, or is inside one that is."""
         return any(place.is_private for place in self._at(pointer))
 
     def reaches(self, pointer: str) -> bool:
-        """Whether the value there is private, or may hold one that is."""
+        """Whether the value at `pointer` is private, or may contain a private value."""
         return not all(place.is_public for place in self._at(pointer))
 
     def locate(self, document: Json) -> list[str]:
-        """The pointers of a contract's outermost private values, with those that may be."""
+        """The pointers of a contract's outermost private values, including misplaced ones."""
         search = _Search(self, document)
         search.visit(self._root, document, "")
         if not (search.lacks_one and search.unknown):
@@ -120,7 +100,7 @@ class Privacy:
         return [path for path in search.found if path not in unknown] + search.unknown
 
     def pattern(self, pointer: str, document: Json) -> str:
-        """The pointer down to its private value, with `*` for a list's index or a map's key."""
+        """The pointer, cut off at the private value, with `*` for each index or key of a map."""
         place, pattern = self._root, ""
         for key in split(pointer):
             if place.is_private:
@@ -132,7 +112,7 @@ class Privacy:
         return pattern
 
     def resembles(self, key: str) -> bool:
-        """Whether a key is another spelling of a private key, or has one in it."""
+        """Whether a key is another spelling of a private value's key, or contains that key."""
         core = reduce(key)
         for name in self._names:
             if name in core if len(name) > 3 else name in (core[: len(name)], core[-len(name) :]):
@@ -140,25 +120,15 @@ class Privacy:
         return len(core) < 40 and nearest(core, self._names, _NEAR) is not None
 
     def place(self, schemas: Iterable[Schema], tails: Iterable[tuple[str, ...]]) -> "_Place":
-        """The place where these schemas apply, and these ends of patterns are still to match."""
-        nodes: dict[int, _Node] = {}
-        pending = list(schemas)
-        while pending:
-            if isinstance(node := pending.pop(), dict) and id(node) not in nodes:
-                nodes[id(node)] = node
-                pending += [self.outline.walker.target(node["$ref"])] if "$ref" in node else []
-                pending += [
-                    each for key in ("allOf", "anyOf", "oneOf") for each in node.get(key, ())
-                ]
-                pending += [node[key] for key in ("then", "else") if key in node]
-                pending += node.get("dependentSchemas", {}).values()
-        identity = frozenset(nodes), frozenset(tails)
+        """The cached place at which these schemas apply and these pattern tails remain."""
+        nodes = self.index.schema.applicable(schemas)
+        identity = frozenset(map(id, nodes)), frozenset(tails)
         if identity not in self._places:
-            self._places[identity] = _Place(self, list(nodes.values()), identity[1])
+            self._places[identity] = _Place(self, nodes, identity[1])
         return self._places[identity]
 
     def _at(self, pointer: str) -> set["_Place"]:
-        """Without a document a number may be a key or an index, so both are followed."""
+        """The places at a pointer. A number in it may be a key or an index, so we follow both."""
         places = {self._root}
         for key in split(pointer):
             steps: list[str | int] = [key]
@@ -168,16 +138,16 @@ class Privacy:
 
     @cached_property
     def _schema_text(self) -> str:
-        """The words of the schema, reduced. Examples and defaults may be real values."""
-        nodes = self.outline.walker.nodes()
+        """The schema's public words. Examples and defaults are left out: they may be real data."""
+        nodes = self.index.schema.everything
         said = ([*node, *(node.get(k) for k in _PUBLIC_KEYWORDS)] for node in nodes)
         return reduce(dumps([list(self.known_keys), *said]).decode())
 
     @cached_property
     def _names(self) -> set[str]:
-        """The keys of private values, reduced."""
+        """The keys under which private values stand, reduced to their letters and digits."""
         names = set(map(_last_key, self._patterns))
-        for node in self.outline.walker.nodes():
+        for node in self.index.schema.everything:
             for key, inner in node.get("properties", {}).items():
                 place = self.place([inner], ())
                 if any(p.is_private for p in (place, place.member(_ITEM), place.member("*"))):
@@ -186,19 +156,20 @@ class Privacy:
 
 
 class _Place:
-    """All that could apply to one value. `keys` are those that a schema or a pattern names.
+    """All the schemas and patterns that could apply to one value.
 
-    `sought` are the keys that follow a `**`. They count if they are there, but are not expected.
+    `keys` are the keys that a schema or a pattern expects here. `sought` are the keys that follow a
+    `**` in a pattern: they are private if present, but nothing is wrong if they are absent.
     """
 
-    def __init__(self, privacy: Privacy, nodes: list[_Node], tails: Tails) -> None:
+    def __init__(self, privacy: Privacy, nodes: list[SchemaObject], tails: Tails) -> None:
         self._privacy, self._nodes, self._tails = privacy, nodes, tails
         self.is_private = () in spread(tails) or any(
-            is_marked(node) or id(node.get("propertyNames")) in privacy.leading for node in nodes
+            _is_marked(node) or id(node.get("propertyNames")) in privacy.marked for node in nodes
         )
         firm = [tail for tail in tails if tail[:1] != (ANY_DEPTH,)]
         self.holds_private = bool(firm) or any(
-            id(node) in privacy.leading or (tails and id(node) in privacy.expecting)
+            id(node) in privacy.marked or (tails and id(node) in privacy.expecting)
             for node in nodes
         )
         self.expects_private = self.is_private or self.holds_private
@@ -211,25 +182,24 @@ class _Place:
         self._members: dict[str | int | None, _Place] = {}
 
     def member(self, key: str | int) -> "_Place":
-        like: str | int | None = key  # all the members that are not singled out share one place
+        """The place of one member. All members that nothing singles out share one place."""
         is_named = str(key) in self.keys or str(key) in self.sought
+        slot: str | int | None = key
         if isinstance(key, int):
-            like = key if key < self.fixed_items or is_named else _ITEM
+            slot = key if key < self.fixed_items or is_named else _ITEM
         elif not is_named:
-            like = None
-        if like not in self._members or (like is None and self._has_key_patterns):
+            slot = None
+        if (place := self._members.get(slot)) is None:
             place = self._privacy.place(self._schemas_of(key), advance(self._tails, str(key)))
-            return place if like is None and self._has_key_patterns else self._keep(like, place)
-        return self._members[like]
+            if slot is not None or not self._has_key_patterns:
+                self._members[slot] = place
+        return place
 
     def describes(self, key: str | int) -> bool:
         """Whether the member is expected: by name, as an item or as an entry of a map."""
         if isinstance(key, int) or key in self.keys:
             return True
         return any(self.member(key)._nodes) or not (self.keys or self.holds_private)
-
-    def _keep(self, like: str | int | None, place: "_Place") -> "_Place":
-        return self._members.setdefault(like, place)
 
     def _schemas_of(self, key: str | int) -> Iterator[Schema]:
         for node in self._nodes:
@@ -243,7 +213,11 @@ class _Place:
 
 
 class _Search:
-    """One pass over a contract. `unknown` values are private only if it `lacks_one` too."""
+    """One pass over a contract, which collects the pointers of its private values in `found`.
+
+    `unknown` has the values under unknown keys. They count as private only if `lacks_one` is true,
+    which means that some private value is absent from its proper place.
+    """
 
     def __init__(self, privacy: Privacy, document: Json) -> None:
         self._privacy, self._document = privacy, document
@@ -271,7 +245,7 @@ class _Search:
             inner = place.member(key)
             is_expected = key in place.keys or isinstance(key, int)
             if is_expected and not inner.expects_private and _is_plain(value):
-                continue  # as most values are
+                continue  # the common case: a public scalar under a known key
             path = child(here, key)
             if not (is_expected or inner.is_private) and isinstance(key, str):
                 if self._privacy.resembles(key):
@@ -283,7 +257,7 @@ class _Search:
             self.visit(inner, value, path)
 
     def _may_hide_one(self, place: _Place, value: Json, here: str) -> bool:
-        """Whether a private value may be somewhere in this one, where no path leads to it."""
+        """Whether this value has the wrong shape, so that a private value may be anywhere in it."""
         keys = _KEY_IN_TEXT.findall(value) if isinstance(value, str) and "{" in value else ()
         if any(map(self._privacy.resembles, keys)):
             return True
@@ -291,7 +265,7 @@ class _Search:
             return False
         if isinstance(value, dict | list) and forms.type_of(value) in place.types:
             return False
-        expected = self._privacy.outline.place(here, self._document)
+        expected = self._privacy.index.place(here, self._document)
         if not expected.types & {"object", "array"}:
             return False  # a pattern's `*` led here, but nothing can be below this value
         if {"object", "array", "string", "null"} <= expected.types:  # the schema gives no type
@@ -302,9 +276,9 @@ class _Search:
 
 
 def _is_table(place: _Place, items: list[Json]) -> bool:
-    """A quick pass over the commonest list: one of public objects that have only known keys.
+    """A fast path: true if a list holds only public objects that have only known keys.
 
-    If each has one opening brace, then there is no further object in it, nor any JSON text.
+    With one opening brace for each item, no item can contain another object or a string of JSON.
     """
     if not place.is_public or place.fixed_items or set(map(type, items)) != {dict}:
         return False
@@ -316,5 +290,5 @@ def _is_table(place: _Place, items: list[Json]) -> bool:
 
 
 def _is_plain(value: Json) -> bool:
-    """Whether nothing can be inside the value, not even as JSON text."""
+    """Whether the value is a scalar that cannot be a string of JSON with an object in it."""
     return "{" not in value if isinstance(value, str) else not isinstance(value, (dict, list))

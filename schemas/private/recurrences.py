@@ -1,12 +1,12 @@
-"""Finding private values inside other text, however they are spelled there.
+"""Finds private values inside other text, however they are spelled there.
 
 Both sides are reduced to their letters and digits, without case or accents, and then compared. So
-"123-45-6789" is found in "ssn 123 45 6789", and "Zoë Li" in "zo\\u00eb_li". A long value is found
-by any long part of it, and any value by its start where a text was cut off with "...".
-A date such as 1971-03-09 is also found by its numbers, as in "9 March 1971" and "3/9/71".
+"123-45-6789" is found in "ssn 123 45 6789", and "Zoë Li" in "zo\\u00eb_li". Any long part of a long
+value is found, and so is the start of a value that was cut off with "...". A date such as
+1971-03-09 is also found by its numbers, as in "9 March 1971" and "3/9/71".
 
-A value of under three characters is not looked for, since it would be found everywhere. One of
-under six is found only as a word or a number of its own.
+We do not search for a value of under three characters, since it would be found everywhere. A value
+of under six characters is found only as a whole word or number.
 """
 
 import re
@@ -16,10 +16,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 _SHORTEST = 3
-_INSIDE_WORDS = 6
-_PART = 16
-_DIGITS_PART = 9
-_LONG_VALUE = 4096
+_INSIDE_WORDS = 6  # a value this long is found even inside another word
+_PART = 16  # this many characters of a longer value are enough for a match
+_DIGITS_PART = 9  # and this many digits of a longer number
+_LONG_VALUE = 4096  # a longer value is cut into parts that do not overlap, to save memory
 _COMMON = frozenset({"true", "false", "null", "none"})
 
 _ESCAPE = re.compile(
@@ -29,7 +29,7 @@ _ESCAPE = re.compile(
 _NUMBER = re.compile(r"\d(?:[\W_]{0,2}\d){5,}")
 _ELLIPSIS = re.compile(r"\.\.\.|…")
 _ISO_DATE = re.compile(r"([0-9]{4})-([0-9]{2})-([0-9]{2})(?![0-9])")
-# At each number: that one and the next, which a month's name may separate, and perhaps a third.
+# Matches two or three numbers in a row. The name of a month may stand between the first two.
 _DATE_LIKE = re.compile(r"(?<!\d)(?=(\d{1,4}+)(\D{1,20}+)(\d{1,4}+)(?!\d)(?:\D{1,3}+(\d{1,4}+))?)")
 _MONTH = re.compile(r"[^\W\d_]{3}")
 _MONTH_BEFORE = re.compile(r"[^\W\d_]+\.? \Z")
@@ -38,7 +38,7 @@ Span = tuple[int, int]
 
 
 class _Reduced(dict[int, str]):
-    """A table for `str.translate`, filled as characters are met."""
+    """The table that `reduce` passes to `str.translate`. Entries are computed on first use."""
 
     def __missing__(self, code: int) -> str:
         letters = unicodedata.normalize("NFKD", chr(code)).casefold()
@@ -62,7 +62,7 @@ def is_findable(text: str) -> bool:
 
 
 class Recurrences:
-    """A search for many values at once. Its time grows with the text, not with their number."""
+    """Searches for many values at once, in a time that depends only on the text's length."""
 
     def __init__(self, values: Iterable[str]) -> None:
         self._wanted: set[str] = set()
@@ -70,7 +70,7 @@ class Recurrences:
         self._edges: set[str] = set()  # the punctuation at the ends of values
         self._dates: set[tuple[int, ...]] = set()
         starts = set()
-        # A value's own backslash or percent sign is read as an escape in the text, so here too.
+        # We decode escapes in the searched text, so look for each value in its decoded form too.
         for value in {form for each in values for form in (each, _ESCAPE.sub(_decoded, each))}:
             if is_findable(value):
                 self._wanted.update(_parts(value))
@@ -103,6 +103,7 @@ class Recurrences:
         return merged
 
     def _search(self, text: str, *, decode: bool) -> Iterator[Span]:
+        """Find the values in the reduced text. With `decode`, escapes are decoded first."""
         core = reduce(_ESCAPE.sub(_decoded, text) if decode else text)
         lengths, wanted = self._lengths, self._wanted
         hits = [
@@ -150,7 +151,7 @@ class Recurrences:
         return at < len(self._starts) and self._starts[at].startswith(core)
 
     def _widened(self, text: str, start: int, end: int) -> Span:
-        """With the punctuation around it that may belong to the value, as in "hunter2!!"."""
+        """Extend a match over punctuation that may be part of the value, as in "hunter2!!"."""
         while start and text[start - 1] in self._edges:
             start -= 1
         while end < len(text) and text[end] in self._edges:
@@ -167,7 +168,7 @@ def _parts(value: str) -> Iterator[str]:
 
 
 def _date_numbers(value: str) -> Iterator[tuple[int, ...]]:
-    """An ISO date's numbers in each usual order, and without a month that is written as a word."""
+    """An ISO date's numbers in each usual order, with the month and also without it."""
     if found := _ISO_DATE.match(value):
         year, month, day = map(int, found.groups())
         yield from ((year, month, day), (day, year), (year, day))
@@ -181,7 +182,7 @@ def _stretches(core: str, size: int, step: int) -> Iterator[str]:
 
 
 def _edges(value: str) -> set[str]:
-    """Quotes, brackets and spaces are left out, since the text around a value needs its own."""
+    """The punctuation at a value's ends, except for marks that the surrounding JSON needs."""
     ends = (re.match(r"[\W_]*", each) for each in (value, value[::-1]))
     return {c for end in ends if end for c in end[0] if not c.isspace() and c not in "\"'\\{}[],:"}
 
@@ -208,5 +209,5 @@ def _origins(text: str, decode: bool) -> list[Span]:
 
 
 def _is_unspaced(letter: str) -> bool:
-    """Whether it is of a script that puts no space after a name, such as Thai or Chinese."""
+    """Whether a letter is from a script with no spaces between words, such as Thai or Chinese."""
     return "\u0e00" <= letter <= "\u11ff" or letter >= "\u2e80"

@@ -4,7 +4,8 @@ import pytest
 
 from micropatch import Gate, Outcome
 from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, TIME, analysis, unresolved
-from micropatch.schemas.limits import MAX_BYTES, MAX_DEPTH, MAX_ISSUES
+from micropatch.schemas.issue import MAX_ISSUES
+from micropatch.schemas.submission import MAX_BYTES, MAX_DEPTH
 from support.types import gate, order
 
 

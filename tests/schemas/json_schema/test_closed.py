@@ -13,7 +13,7 @@ def strangers(schema, document, closed=("",)):
     kind = make_type({"closed": list(closed)}, schema)
     issues = kind.shape.check(dumps(document), document)
     assert {issue.code for issue in issues} <= {"additional_properties"}
-    assert kind.outline.accepts("", document) == (not issues)
+    assert kind.schema_index.accepts("", document) == (not issues)
     return [issue.path for issue in issues]
 
 

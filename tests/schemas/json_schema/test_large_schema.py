@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from micropatch.schemas.json_schema.dialect import subschemas
-from micropatch.schemas.json_schema.schema_index import Outline, validators
+from micropatch.schemas.json_schema import engine
+from micropatch.schemas.json_schema.index import SchemaIndex
+from micropatch.schemas.json_schema.normal_form import subschemas
 from micropatch.schemas.json_schema.schema_shape import JsonSchemaShape
 
 
@@ -25,20 +26,20 @@ def issues(shape, value):
 
 def test_only_the_parts_that_a_value_reaches_are_compiled(monkeypatch):
     shape, compiled = JsonSchemaShape(layers(70)), []
-    engine = validators.rs.validator_for
+    compile_schema = engine.rs.validator_for
 
     def counting(schema, **options):
         compiled.extend(subschemas(schema))
-        return engine(schema, **options)
+        return compile_schema(schema, **options)
 
-    monkeypatch.setattr(validators.rs, "validator_for", counting)
+    monkeypatch.setattr(engine.rs, "validator_for", counting)
     assert issues(shape, {"part7": {"part3": {"kind": "pie"}}}) == [("enum", "/part7/part3/kind")]
     assert 0 < len(compiled) < 70 * 70 / 10
 
 
 @pytest.fixture
 def every_schema_is_large(monkeypatch):
-    monkeypatch.setattr(validators, "LARGE", 0)
+    monkeypatch.setattr(engine, "LARGE", 0)
 
 
 @pytest.mark.usefixtures("every_schema_is_large")
@@ -47,7 +48,7 @@ def test_the_deepest_contract_is_explained(kind):
     value = {"kind": kind}
     for _ in range(190):
         value = {"part0": value}
-    assert Outline(layers(1)).accepts("", value) == (kind == "bar")
+    assert SchemaIndex(layers(1)).accepts("", value) == (kind == "bar")
     wrong = [("enum", "/part0" * 190 + "/kind")]
     assert issues(JsonSchemaShape(layers(1)), value) == wrong * (kind == "pie")
 
@@ -55,6 +56,6 @@ def test_the_deepest_contract_is_explained(kind):
 @pytest.mark.usefixtures("every_schema_is_large")
 def test_a_definition_may_refer_to_itself_or_be_looked_into():
     looped = {"$defs": {"A": {"allOf": [ref("A"), ref("A")], "type": "integer"}}, **ref("A")}
-    assert [Outline(looped).accepts("", value) for value in (1, "1")] == [True, False]
+    assert [SchemaIndex(looped).accepts("", value) for value in (1, "1")] == [True, False]
     sealed = {"$defs": {"A": {"properties": {"a": {}}}}, "unevaluatedProperties": False, **ref("A")}
-    assert [Outline(sealed).accepts("", {key: 1}) for key in "ab"] == [True, False]
+    assert [SchemaIndex(sealed).accepts("", {key: 1}) for key in "ab"] == [True, False]

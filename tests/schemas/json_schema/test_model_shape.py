@@ -34,8 +34,8 @@ from typing_extensions import TypedDict
 
 from micropatch.schemas.errors import ContractTypeError
 from micropatch.schemas.json.values import parse
+from micropatch.schemas.json_schema.index import SchemaIndex
 from micropatch.schemas.json_schema.model_shape import ModelShape
-from micropatch.schemas.json_schema.schema_index import Outline
 
 
 def issues(model, document):
@@ -302,14 +302,14 @@ def test_an_exception_in_a_validator_propagates():
 
 
 def test_the_outline_takes_a_time_without_an_offset():
-    outline = Outline(ModelShape(holding(datetime)).schema)
+    outline = SchemaIndex(ModelShape(holding(datetime)).schema)
     assert outline.accepts("/v", "2026-08-09T07:30:00")
     assert not outline.accepts("/v", "tomorrow")
 
 
 def test_a_pattern_in_pydantics_own_syntax_is_left_to_pydantic():
     model = holding(Annotated[str, Field(pattern=r"^a\@$")])
-    assert Outline(ModelShape(model).schema).accepts("/v", "a@")
+    assert SchemaIndex(ModelShape(model).schema).accepts("/v", "a@")
     assert found(model, {"v": "b"}) == [("pattern", "/v")]
 
 

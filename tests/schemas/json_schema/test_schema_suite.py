@@ -6,7 +6,8 @@ from micropatch import Gate
 from micropatch.schemas.contract_type import ContractType
 from micropatch.schemas.json.pointer import get, parent
 from micropatch.schemas.json.values import MISSING, dumps, parse_exact
-from micropatch.schemas.json_schema.schema_index import Outline, validators
+from micropatch.schemas.json_schema import engine
+from micropatch.schemas.json_schema.index import SchemaIndex
 from micropatch.schemas.json_schema.schema_shape import JsonSchemaShape
 from micropatch.schemas.policy import TypeSpec
 from support.corpora import folder
@@ -58,13 +59,13 @@ def test_the_gate_gives_the_standards_verdict_at_true_pointers(draft):
     assert count == DRAFTS[draft][1]
 
 
-@pytest.mark.parametrize("large", [0, validators.LARGE])
+@pytest.mark.parametrize("large", [0, engine.LARGE])
 @pytest.mark.parametrize("draft", DRAFTS)
 def test_the_outline_agrees_and_needs_no_other_file(draft, large, monkeypatch):
-    monkeypatch.setattr(validators, "LARGE", large)
+    monkeypatch.setattr(engine, "LARGE", large)
     wrong = {
         group
         for kind, group, test, valid in cases(draft)
-        if Outline(kind.shape.schema).accepts("", test["data"]) != valid
+        if SchemaIndex(kind.shape.schema).accepts("", test["data"]) != valid
     }
     assert wrong <= OUTLINE_DIFFERS

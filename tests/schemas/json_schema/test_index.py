@@ -1,7 +1,7 @@
 import pytest
 
 from micropatch.schemas.json.values import Number
-from micropatch.schemas.json_schema.schema_index import Outline
+from micropatch.schemas.json_schema.index import SchemaIndex
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 NULL, TEXT, WHOLE = {"type": "null"}, {"type": "string"}, {"type": "integer"}
@@ -15,7 +15,7 @@ def ref(name):
     return {"$ref": f"#/$defs/{name}"}
 
 
-PETS = Outline(
+PETS = SchemaIndex(
     {
         "type": "array",
         "items": {"oneOf": [ref("Cat"), ref("Dog")]},
@@ -63,7 +63,7 @@ def test_a_place_that_the_schema_forbids_takes_nothing():
     ],
 )
 def test_types_and_choices(schema, types, choices):
-    outline = Outline(closed(v=schema))
+    outline = SchemaIndex(closed(v=schema))
     assert (outline.types("/v"), outline.choices("/v", {})) == (types, choices)
 
 
@@ -76,14 +76,14 @@ def test_types_and_choices(schema, types, choices):
     ],
 )
 def test_positions_and_patterns(schema):
-    outline = Outline(schema)
+    outline = SchemaIndex(schema)
     assert (outline.types("/0"), outline.types("/1")) == ({"string"}, {"integer"})
 
 
 def test_draft_7_ignores_what_stands_beside_a_reference():
     schema = {"properties": {"v": {"$ref": "#/definitions/v", **TEXT}}, "definitions": {"v": {}}}
-    assert Outline({"$schema": DRAFT_7, **schema}).accepts("/v", 1)
-    assert not Outline(schema).accepts("/v", 1)
+    assert SchemaIndex({"$schema": DRAFT_7, **schema}).accepts("/v", 1)
+    assert not SchemaIndex(schema).accepts("/v", 1)
 
 
 def test_anchors_and_embedded_resources():
@@ -93,11 +93,14 @@ def test_anchors_and_embedded_resources():
         "$id": "https://example.org/outer.json",
         "$defs": {"n": {"$anchor": "word", **TEXT}},
     }
-    assert (Outline(schema).types("/a"), Outline(schema).types("/b/n")) == ({"string"}, {"integer"})
+    assert (SchemaIndex(schema).types("/a"), SchemaIndex(schema).types("/b/n")) == (
+        {"string"},
+        {"integer"},
+    )
 
 
 def test_a_condition_is_read_from_the_document():
-    outline = Outline(
+    outline = SchemaIndex(
         {
             "if": {"properties": {"kind": {"const": "a"}}},
             "then": {"properties": {"v": TEXT}},
@@ -115,7 +118,7 @@ def test_at_inlines_references_and_keeps_the_nearest_description():
         **closed(v={**ref("Unit"), "description": "of weight"}, w={}),
         "$defs": {"Unit": unit},
     }
-    outline = Outline(schema)
+    outline = SchemaIndex(schema)
     assert outline.at("/v", {}) == {"description": "of weight", "enum": ["kg"]}
     assert outline.at("/w/anything", {}) == {}
     outline.at("/v", {})["enum"].clear()
@@ -129,11 +132,11 @@ def test_at_cuts_recursion_off():
 
 def test_at_stays_small_when_definitions_multiply():
     defs = {f"d{n}": closed(a=ref(f"d{n + 1}"), b=ref(f"d{n + 1}")) for n in range(40)}
-    assert len(str(Outline({**ref("d0"), "$defs": {**defs, "d40": TEXT}}).at("", {}))) < 100_000
+    assert len(str(SchemaIndex({**ref("d0"), "$defs": {**defs, "d40": TEXT}}).at("", {}))) < 100_000
 
 
 def test_accepts_checks_formats_and_every_digit():
-    outline = Outline(closed(day={"format": "date"}, share={"maximum": 1}))
+    outline = SchemaIndex(closed(day={"format": "date"}, share={"maximum": 1}))
     assert not outline.accepts("/day", "2026-02-30")
     assert not outline.accepts("/share", Number("1.0000000000000000000001"))
     assert outline.accepts("/share", Number("1.0"))
@@ -161,9 +164,9 @@ def test_accepts_checks_formats_and_every_digit():
     ],
 )
 def test_has_room(schema, value, room):
-    assert Outline(closed(v=schema)).has_room("/v", {"v": value}) is room
+    assert SchemaIndex(closed(v=schema)).has_room("/v", {"v": value}) is room
 
 
 def test_a_branch_that_is_silent_about_a_key_leaves_room_under_it():
-    outline = Outline({"anyOf": [closed(v={"maxItems": 1}), {"type": "object"}]})
+    outline = SchemaIndex({"anyOf": [closed(v={"maxItems": 1}), {"type": "object"}]})
     assert outline.has_room("/v", {"v": [1]})

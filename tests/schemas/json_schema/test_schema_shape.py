@@ -4,9 +4,9 @@ import time
 import pytest
 
 from micropatch.schemas.errors import ContractTypeError
+from micropatch.schemas.issue import MAX_ISSUES
 from micropatch.schemas.json.values import parse, parse_exact
 from micropatch.schemas.json_schema.schema_shape import JsonSchemaShape
-from micropatch.schemas.limits import MAX_ISSUES
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 

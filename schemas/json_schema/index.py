@@ -1,0 +1,216 @@
+"""Answers questions about one place in a contract: its types, its options, its keys.
+
+    index.place("/lines/0/unit", contract).choices  # ["kg", "g"]
+
+The answers guide a repair, and never replace validation. The document is optional. If it is given,
+its tags (such as `"kind": "circle"`) select the branch of each union on the way down.
+"""
+
+from bisect import bisect
+from copy import deepcopy
+from functools import cached_property
+
+from ..json import pointer as pointers
+from ..json.values import MISSING, Json, as_json
+from . import forms
+from .dialects import normalize
+from .excerpts import excerpt
+from .forms import Flat, Form, Walker
+from .normal_form import COMBINATORS, Schema
+
+_FLATTENED = ("$ref", *COMBINATORS)
+
+
+class SchemaIndex:
+    """The index of one JSON Schema, which must not refer to other files."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = normalize(schema)
+        self.walker = Walker(self.schema)
+        self.root = SchemaNode(self.walker, [(self.schema.root,)], {})
+
+    @cached_property
+    def known_keys(self) -> frozenset[str]:
+        """Every key that the schema names anywhere. Any other key in a contract may be data."""
+        return frozenset(forms.named_keys(tuple(self.schema.everything)))
+
+    def place(self, pointer: str, document: Json = MISSING) -> "SchemaNode":
+        """The node for the value at `pointer`, whether or not the document has a value there."""
+        place = self.root
+        for key in pointers.split(pointer):
+            place, document = place.member(key, document), pointers.member(document, key)
+        return place
+
+    def types(self, pointer: str, document: Json = MISSING) -> frozenset[str]:
+        """The JSON types allowed at `pointer`. If `number` is allowed, `integer` is not listed."""
+        return self.place(pointer, document).types
+
+    def choices(self, pointer: str, document: Json = MISSING) -> list[Json]:
+        """A copy of `SchemaNode.choices` at `pointer`, which the caller may edit."""
+        return deepcopy(self.place(pointer, document).choices)
+
+    def offered(self, pointer: str, document: Json = MISSING) -> list[Json]:
+        """The options at `pointer` that come from a type's `choices` or a rule's `candidates`.
+
+        A schema alone has none. See `choices.IndexWithOptions`.
+        """
+        return []
+
+    def at(self, pointer: str, document: Json = MISSING) -> dict[str, Json]:
+        """A self-contained schema for the value at `pointer`, or `{}` if anything is allowed."""
+        found = self.walker.reach(pointer, document)
+        objects = [form for form in self.walker.flatten(found) if "object" in forms.types(form)]
+        tagged = self.walker.by_tag(objects, pointers.get(document, pointer))
+        if len(tagged) < len(objects):
+            found = [
+                tuple({k: v for k, v in node.items() if k not in _FLATTENED} for node in form)
+                for form in tagged
+            ]
+        own: dict[str, Json] = as_json(excerpt(self.walker, found))
+        return own
+
+    def accepts(self, pointer: str, value: Json, document: Json = MISSING) -> bool:
+        """Whether the schema allows `value` at `pointer`."""
+        return self.place(pointer, document).accepts(value)
+
+    def names(self, pointer: str, document: Json) -> set[str]:
+        """The keys that the schema names for the object at `pointer`."""
+        return set(self.place(pointer, document).names)
+
+    def masked(self, pointer: str, document: Json) -> str:
+        """The pointer with `*` for each key that the schema does not name, as it may be data."""
+        place, masked = self.root, ""
+        for key in pointers.split(pointer):
+            if isinstance(document, dict | list):
+                in_list = isinstance(document, list)
+            else:
+                in_list = place.types - {"null"} == {"array"}
+            named = forms.is_index(key) if in_list else key in place.names
+            masked = pointers.child(masked, key if named else "*")
+            place, document = place.member(key, document), pointers.member(document, key)
+        return masked
+
+    def has_room(self, pointer: str, document: Json) -> bool:
+        """Whether the list or object at `pointer` could hold one more member. True if unsure."""
+        container = pointers.get(document, pointer)
+        if not isinstance(container, dict | list):
+            return True
+        flat = self.walker.flatten(self.walker.reach(pointer, document, certain=True))
+        kind = forms.type_of(container)
+        left = [form for form in self.walker.by_tag(flat, container) if kind in forms.types(form)]
+        return not left or not all(forms.is_full(form, container) for form in left)
+
+
+class SchemaNode:
+    """What the schema allows at one place. Each answer is computed once.
+
+    Start from `SchemaIndex.root` and go down with `member`. Places with the same forms share one
+    node, through the `cache` that all the nodes of an index have in common.
+    """
+
+    def __init__(
+        self, walker: Walker, found: list[Form], cache: dict[object, "SchemaNode"]
+    ) -> None:
+        self.walker, self.forms, self._cache = walker, found, cache
+        self._members: dict[object, SchemaNode] = {}
+
+    @cached_property
+    def flat(self) -> list[Flat]:
+        return self.walker.flatten(self.forms)
+
+    @cached_property
+    def types(self) -> frozenset[str]:
+        """The JSON types allowed here. If `number` is allowed, `integer` is not listed."""
+        each = map(forms.types, self.flat)
+        return frozenset().union(*(t - {"integer"} if "number" in t else t for t in each))
+
+    @cached_property
+    def choices(self) -> list[Json]:
+        """The values that the schema lists here, except null. Do not edit the result.
+
+        It is empty if the schema also allows values that it does not list.
+        """
+        return [value for value in self.walker.listed(self.forms) if value is not None]
+
+    @cached_property
+    def options(self) -> list[str]:
+        """The strings that any branch lists here, even if another branch allows any string."""
+        listed = (value for form in self.flat for value in forms.values(form) or ())
+        return list(dict.fromkeys(value for value in listed if isinstance(value, str)))
+
+    @cached_property
+    def names(self) -> dict[str, None]:
+        """The keys that the schema names for an object here, as an ordered set."""
+        flat = self.walker.possible(self.forms)
+        return dict.fromkeys(key for form in flat for key in forms.named_keys(form))
+
+    @cached_property
+    def titles(self) -> set[str]:
+        """The titles that all the forms share, not counting a form that allows only null."""
+        full = (form for form in self.flat if forms.types(form) != {"null"})
+        each = [{str(node["title"]) for node in form if "title" in node} for form in full]
+        return set.intersection(*each) if each else set()
+
+    def keywords(self, name: str) -> list[Json]:
+        """Every value that the forms give to one keyword, such as `format`."""
+        return [node[name] for form in self.flat for node in form if name in node]
+
+    def allows_type(self, value: Json) -> bool:
+        name = forms.type_of(value)
+        return name in self.types or (name == "integer" and "number" in self.types)
+
+    def accepts(self, value: Json) -> bool:
+        try:
+            for form in self.forms:
+                if self.walker.accepts(form, value):
+                    return True
+        except (ValueError, ArithmeticError):  # not JSON, or an exponent that nothing can hold
+            pass
+        return False
+
+    def requires(self, key: str, holder: dict[str, Json]) -> bool:
+        """Whether `key` is required in every form that the tags of the object `holder` select."""
+        return all(forms.requires(form, key) for form in self.walker.by_tag(self.objects, holder))
+
+    def is_entry(self, key: str) -> bool:
+        """Whether the key is an entry of a map, as opposed to a key that the schema names."""
+        return key not in self.names
+
+    def describes(self, key: str, holder: dict[str, Json]) -> bool:
+        """Whether the schema names the key, or constrains its value as an entry of a map."""
+        if key in self.names:
+            return True
+        return any(n not in (True, {}) for form in self.member(key, holder).forms for n in form)
+
+    def member(self, key: str, container: Json = MISSING) -> "SchemaNode":
+        """The node for one key or index. The container's tags select the branch of a union."""
+        slot: str | int | None = None  # members with the same slot have the same node
+        if isinstance(container, dict):
+            slot = key if key in self.names else None
+        elif isinstance(container, list) and (index := pointers.index_of(key)) is not None:
+            slot = bisect(self._item_boundaries, index)
+        if (node := self._members.get(slot)) is None:
+            found = self.walker.step(self.forms, key, container)
+            node = SchemaNode(self.walker, found, self._cache)
+            node = self._cache.setdefault(forms.cache_key(found), node)
+            if slot is not None and self._members_are_fixed:
+                self._members[slot] = node
+        return node
+
+    @cached_property
+    def objects(self) -> list[Flat]:
+        """The flat forms that allow an object."""
+        return [form for form in self.flat if "object" in forms.types(form)]
+
+    @cached_property
+    def _members_are_fixed(self) -> bool:
+        """Whether a member's schema depends only on its key, and not on the other members."""
+        return len(self.objects) < 2 and not (
+            self.keywords("if") or self.keywords("dependentSchemas")
+        )
+
+    @cached_property
+    def _item_boundaries(self) -> list[int]:
+        """The sorted indexes at which an item may have a different schema from the item before."""
+        fixed = max(map(forms.fixed_items, self.flat), default=0)
+        return sorted({*range(1, fixed + 1), *self.keywords("maxItems")})
