@@ -1,4 +1,10 @@
-"""Where a pipeline's own records keep the contract, its type and its context."""
+"""Finding the contract, its type and its context inside a pipeline's own records.
+
+By default a record's value is the model's text, and our headers carry the rest. In an existing
+pipeline the value may instead be a JSON event with the contract somewhere inside, perhaps behind
+Confluent's Schema Registry framing. A `Layout` takes the contract out, and keeps the bytes around
+it in an `Envelope`, so that the repaired contract can be put back in the same place.
+"""
 
 import codecs
 from collections.abc import Iterable
@@ -29,14 +35,15 @@ from .files.submissions import Rejected
 
 NEEDS_WIRE = "the value starts with Confluent's Schema Registry framing; add --wire confluent"
 _FRAMING_BYTES = {b"\0": 5, b"\1": 17}
-"""By the first byte, which a schema's number or its GUID follows."""
+"""The length of Schema Registry framing, by its first byte: 0 precedes a schema id, and 1 a GUID.
+"""
 _LONGEST_TYPE = 1024
 
 _Headers = Iterable[tuple[str, bytes | None]]
 
 
-class Unfit(ValueError):
-    """A record is not laid out as it was said to be."""
+class LayoutError(ValueError):
+    """A record does not have the layout that the options describe."""
 
     def __init__(self, message: str, reason: Reason = Reason.BAD_INPUT) -> None:
         super().__init__(message)
@@ -45,7 +52,11 @@ class Unfit(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """Each `_at` is a JSON Pointer into the event: the record's value, less its framing."""
+    """Where a record has its contract, context and type.
+
+    Each `_at` field is a JSON Pointer into the event, which is the record's value without its
+    framing. `confluent` allows Schema Registry framing.
+    """
 
     contract_at: str | None = None
     context_at: str | None = None
@@ -55,57 +66,67 @@ class Layout:
 
     @property
     def names_types(self) -> bool:
+        """Whether each record names its type in a field or header of the pipeline's own."""
         return self.type_at is not None or self.type_header is not None
 
     def admit(self, flow: Flow, submission: Submission, headers: _Headers = ()) -> Step:
+        """Take the contract out of a record and validate it, or refuse a malformed record."""
         found = self.open(submission, headers)
         if isinstance(found, Rejected):
             return self.refuse(flow, found)
         if self.names_types and found.type and found.type not in flow.types:
-            # The record goes on with the name that it has, so we must not accept a mended one.
+            # We cannot rewrite the pipeline's own type field, so a misspelt name must not be
+            # repaired.
             return flow.refuse(found, Reason.UNKNOWN_TYPE, unknown_type(found.type, flow.types))
         return flow.admit(found)
 
     def refuse(self, flow: Flow, rejected: Rejected) -> Step:
-        """The verdict has the type's name where that is certain, so that a filter finds it."""
+        """Fail a record closed. The verdict names its type if that is certain, for filtering."""
         submission = rejected.submission
         if not self.names_types and (only := flow.type_of(submission.type)):
             submission = replace(submission, type=only.name)
         return flow.refuse(submission, rejected.reason, rejected.issue)
 
     def open(self, whole: Submission, headers: _Headers = ()) -> Submission | Rejected:
-        """The submission inside a whole record. One that has been opened stays as it is."""
+        """Take the submission out of a whole record, unless that has been done already."""
         raw, envelope = whole.raw, whole.envelope
         if envelope is None and self is PLAIN and not (raw and raw[0] < 2):
-            return whole  # nearly all traffic
+            # The fast path for nearly all traffic: a plain layout, and no framing byte.
+            return whole
         if raw is None or envelope not in (None, UNREAD):
             return whole
         found = replace(whole, envelope=None)
         try:
             framing, event = self.unframe(raw)
             if envelope and self is PLAIN:
-                raise Unfit("this is a whole event; add --contract-at, or the like, to read it")
+                raise LayoutError(
+                    "this is a whole event; add --contract-at, or the like, to read it"
+                )
             self._read(found, framing.hex(), event, headers)
-        except Unfit as error:
+        except LayoutError as error:
             kept = replace(whole, type=found.type, envelope=UNREAD)
             return Rejected(kept, error.reason, Issue("bad_event", "", str(error)))
         return found
 
     def unframe(self, value: bytes) -> tuple[bytes, bytes]:
-        """A value's framing, which may be none, and the rest. Raises Unfit."""
+        """Split a value into any Schema Registry framing and the rest. Raises LayoutError."""
         size = _FRAMING_BYTES.get(value[:1], 0)
         if not 0 < size <= len(value):
             return b"", value
         binary = not_text(value[size:])
         if not self.confluent:
-            if binary or not not_text(value):  # such as UTF-16, which may start with a zero too
+            # This is not framing. UTF-16 text, for example, may also start with a zero byte.
+            if binary or not not_text(value):
                 return b"", value
-            raise Unfit(NEEDS_WIRE)
+            raise LayoutError(NEEDS_WIRE)
         if binary:
-            raise Unfit("after its framing the value is not UTF-8; Avro and Protobuf are not read")
+            raise LayoutError(
+                "after its framing the value is not UTF-8; Avro and Protobuf are not read"
+            )
         return value[:size], value[size:]
 
     def _read(self, found: Submission, framing: str, event: bytes, headers: _Headers) -> None:
+        """Fill in `found` with the event's type, context and contract. Raises LayoutError."""
         if self.type_header is not None:
             found.type = _type_in_header(self.type_header, headers, found.type)
         found.raw, found.envelope = event, Envelope("value", framing) if framing else None
@@ -121,7 +142,7 @@ class Layout:
             return
         contract = _required(document, self.contract_at, "--contract-at")
         if contract is None:
-            raise Unfit(f"the event has null at {label(self.contract_at)} (--contract-at)")
+            raise LayoutError(f"the event has null at {label(self.contract_at)} (--contract-at)")
         start, end = (at + len(event) - len(text) for at in span(text, self.contract_at))
         before, written, after = event[:start], event[start:end], event[end:]
         if isinstance(contract, str):
@@ -133,21 +154,22 @@ class Layout:
 
 
 PLAIN = Layout()
-"""The value is the model's text, and our own headers have the rest."""
+"""The default layout: the value is the model's text, and our own headers carry the rest."""
 
 
 def _parsed(event: bytes) -> Json:
     if len(event) > MAX_BYTES:
         message = f"the event has {len(event):,} bytes, over the limit of {MAX_BYTES:,}"
-        raise Unfit(message, Reason.TOO_LARGE)
+        raise LayoutError(message, Reason.TOO_LARGE)
     try:
         return parse(event)
     except ValueError as error:
         fault = not_text(event) or f"not strict JSON: {str(error)[:300]}"
-        raise Unfit(f"the event is {fault}") from None
+        raise LayoutError(f"the event is {fault}") from None
 
 
 def _required(document: Json, pointer: str, flag: str) -> Json:
+    """The value at `pointer`. If it is missing, raise a LayoutError that says what is there."""
     value = get(document, pointer)
     if value is not MISSING:
         return value
@@ -158,22 +180,24 @@ def _required(document: Json, pointer: str, flag: str) -> Json:
     else:
         kinds = {str: "text", list: "a list", dict: "empty", type(None): "null"}
         has = f"is {kinds.get(type(there), 'a single value')}"
-    raise Unfit(f"the event has nothing at {pointer} ({flag}); {label(nearest)} {has}")
+    raise LayoutError(f"the event has nothing at {pointer} ({flag}); {label(nearest)} {has}")
 
 
 def _context_at(document: Json, text: bytes, pointer: str) -> dict[str, Json]:
     context = _required(document, pointer, "--context-at")
     if context is None:
         return {}
-    if isinstance(context, str):  # as in a CloudEvent's attribute, which cannot be an object
+    # The context may be JSON inside a string, since a CloudEvent's attribute cannot be an object.
+    if isinstance(context, str):
         try:
             context = parse_exact(context.encode())
         except ValueError:
             context = None
     elif isinstance(context, dict) and any(type(fact) is not str for fact in context.values()):
-        context = parse_trusted(text[slice(*span(text, pointer))])  # which keeps numbers exact
+        # Parse it again with the slower parser, which keeps numbers exact.
+        context = parse_trusted(text[slice(*span(text, pointer))])
     if not isinstance(context, dict):
-        raise Unfit(
+        raise LayoutError(
             f"expected a JSON object at {label(pointer)} (--context-at), "
             'such as {"today": "2026-08-09"}'
         )
@@ -189,15 +213,17 @@ def _type_at(document: Json, pointer: str, given: str | None) -> str:
 def _type_in_header(name: str, headers: _Headers, given: str | None) -> str:
     values = {value for key, value in headers if key == name and value}
     if len(values) > 1:
-        raise Unfit(f"the header {name} (--type-from) is given twice, with different values")
+        raise LayoutError(f"the header {name} (--type-from) is given twice, with different values")
     if values:
         return _type_name(values.pop().decode(errors="replace"), f"in the header {name}")
     if not given:
-        raise Unfit(f"the record has no header {name} (--type-from)")
+        raise LayoutError(f"the record has no header {name} (--type-from)")
     return given
 
 
 def _type_name(name: Json, where: str) -> str:
     if not isinstance(name, str) or not 0 < len(name.encode()) <= _LONGEST_TYPE:
-        raise Unfit(f"expected a type's name {where} (--type-from), of 1 to {_LONGEST_TYPE} bytes")
+        raise LayoutError(
+            f"expected a type's name {where} (--type-from), of 1 to {_LONGEST_TYPE} bytes"
+        )
     return name

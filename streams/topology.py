@@ -1,4 +1,4 @@
-"""The whole topology: the topics, the agent that reads each, and where each result goes.
+"""The whole topology: the topics, the agent that reads each one, and where each result goes.
 
     generated -> validator --valid---------------------------> accepted
                      |                                            ^
@@ -9,24 +9,25 @@
                      |----> escalation ----+
                      +---------------------------------------> failed
 
-Each name follows the prefix, as in `contracts.generated`, and every stage reports to `metrics`.
-The validator also reads `resubmissions`, where `answer` and `redrive` put a failure back. Only a
-record on that topic can carry a person's answer.
+These short names are called roles. A topic's full name has the prefix in front, as in
+`contracts.generated`. Every stage also writes events to `metrics`. The validator also reads
+`resubmissions`, where `answer` and `redrive` put a failure back. Only a record on that topic can
+carry a person's answer.
 
-What a model only has to read goes to `micro-patch` too: a valid contract with `confirm` paths, and
-a reply with prose that code will not drop. So the stages that call no model never wait for one.
+A contract that a model only has to read goes to `micro-patch` too: a valid one with `confirm`
+paths, or a reply with prose around it that code will not drop. That way the other stages never wait
+for a model.
 
-It is `router/flow.py` that decides where a result goes. Each agent's docstring names the topics
-that this can be, and a test holds it to that file's table.
+`router/flow.py` decides where each result goes. Each agent's docstring below lists the possible
+topics, and a test checks those lists against the table in that file.
 
-An agent may also take the later steps that need no model. A case then goes only to `micro-patch`
-or `escalation`, and a result may be that of any later agent. The applier does so after a repair by
-code, and with `--inline` every agent does (`kafka/worker/child.py`).
+An agent may also take the later steps that need no model, skipping the topics in between. The
+applier does so after a repair by code, and with `--inline` every agent does.
 
-A lane (`kafka/worker/lane.py`) feeds an agent a partition's records as jobs. The steps run in child
-processes (`kafka/worker/child.py`), and the lane commits their results in a transaction.
-Faust's own consumer is not used, since it commits offsets apart from the records that were
-produced, and so loses or repeats some in a crash.
+Faust runs the agents, but we do not use its Kafka consumer. It commits offsets separately from the
+records that were produced, so a crash can lose or repeat records. Instead, a lane
+(`kafka/worker/lane.py`) feeds an agent one partition's records as jobs, the steps run in child
+processes (`kafka/worker/child.py`), and the lane commits the results in a transaction.
 """
 
 from collections.abc import AsyncIterable, Mapping
@@ -59,17 +60,19 @@ READS = {
     Stage.ESCALATION: ESCALATION,
     Stage.APPLIER: PATCHES,
 }
+"""The topic that each stage reads."""
 READERS = {topic: stage for stage, topic in READS.items()} | {RESUBMISSIONS: Stage.VALIDATOR}
-"""Every topic that a worker reads, and its stage. Each has a consumer group of its own."""
+"""The stage that reads each topic. Each of these topics has its own consumer group."""
 MODEL_STAGES = (Stage.MICRO_PATCH, Stage.ESCALATION)
 
 INNER = tuple(topic for topic in READS.values() if topic != GENERATED)
+"""The topics that carry a repair in progress from one stage to the next."""
 WRITTEN = (*INNER, ACCEPTED, FAILED, RECEIPTS, METRICS)
 TOPICS = (GENERATED, RESUBMISSIONS, *WRITTEN)
 
 
 def destinations(result: Case | Outcome) -> list[tuple[str, bytes]]:
-    """The topics that a result goes to, each with its value there."""
+    """The topics that a step's result is published to, each with the record's value."""
     if isinstance(result, Case):
         return [(READS[result.stage], result.to_json())]
     if result.text is None:
@@ -80,57 +83,69 @@ def destinations(result: Case | Outcome) -> list[tuple[str, bytes]]:
     return [accepted, (RECEIPTS, result.to_json())]
 
 
-class Job(Protocol):
-    """Some records of one topic. Each gets one result, which goes to its `destinations`."""
+class AgentJob(Protocol):
+    """Some records of one topic. Each gets one result, which is published to its `destinations`."""
 
     def start(self) -> None:
-        """Begin it, and do not wait: one partition's job must not hold up the others'."""
+        """Start the job without waiting, so that it does not delay other partitions' jobs."""
 
     async def run(self) -> None:
-        """Begin it, and wait until it is done, with the model calls that it asks for."""
+        """Start the job, and wait until it has finished, including its model calls."""
 
 
 def declare_agents(
     app: "AppT", inbox: Mapping[str, "ChannelT[Any]"], concurrency: int
 ) -> dict[Stage, "AgentT[Any]"]:
-    """The six agents. `inbox` has the jobs of each topic, and `concurrency` bounds model calls."""
+    """Declare the six agents on a Faust app.
+
+    `inbox` has the channel of jobs for each topic. `concurrency` limits how many jobs each of the
+    two model stages runs at once.
+    """
 
     @app.agent(inbox[GENERATED])
-    async def validator(jobs: AsyncIterable[Job]) -> None:
-        """To `accepted`, `issues`, `micro-patch` or `failed`.
+    async def validator(jobs: AsyncIterable[AgentJob]) -> None:
+        """Validates each input, and sends it to `accepted`, `issues`, `micro-patch` or `failed`.
 
-        With an answer, also to `receipts` or `escalation`.
+        An input that carries a person's answer may also go to `receipts` or `escalation`.
         """
         async for job in jobs:
             job.start()
 
     @app.agent(inbox[ISSUES])
-    async def router(jobs: AsyncIterable[Job]) -> None:
-        """To `deterministic`, `micro-patch`, `escalation` or `failed`."""
+    async def router(jobs: AsyncIterable[AgentJob]) -> None:
+        """Picks a tier: `deterministic`, `micro-patch` or `escalation`, or else `failed`."""
+
         async for job in jobs:
             job.start()
 
     @app.agent(inbox[DETERMINISTIC])
-    async def deterministic(jobs: AsyncIterable[Job]) -> None:
-        """To `patches`, `micro-patch` or `failed`."""
+    async def deterministic(jobs: AsyncIterable[AgentJob]) -> None:
+        """Tier 1 repairs by code, and sends the case to `patches`, `micro-patch` or `failed`."""
         async for job in jobs:
             job.start()
 
     @app.agent(inbox[MICRO_PATCH], concurrency=concurrency)
-    async def micro_patch(jobs: AsyncIterable[Job]) -> None:
-        """To `patches`, back to `issues`, or to `failed`; confirmed, to `accepted`, `receipts`."""
+    async def micro_patch(jobs: AsyncIterable[AgentJob]) -> None:
+        """Tier 2 asks a small model, and sends the case to `patches`, `issues` or `failed`.
+
+        A valid contract that a model has confirmed goes to `accepted` and `receipts`.
+        """
         async for job in jobs:
             await job.run()
 
     @app.agent(inbox[ESCALATION], concurrency=concurrency)
-    async def escalation(jobs: AsyncIterable[Job]) -> None:
-        """To `patches`, back to `issues`, or to `failed`."""
+    async def escalation(jobs: AsyncIterable[AgentJob]) -> None:
+        """Tier 3 asks the primary model, and sends the case to `patches`, `issues` or `failed`."""
         async for job in jobs:
             await job.run()
 
     @app.agent(inbox[PATCHES])
-    async def applier(jobs: AsyncIterable[Job]) -> None:
-        """To `accepted` and `receipts`, back to `issues`, to `micro-patch`, or to `failed`."""
+    async def applier(jobs: AsyncIterable[AgentJob]) -> None:
+        """Applies a patch. A contract that is now valid goes to `accepted` and `receipts`.
+
+        Otherwise the case goes to `issues`, `micro-patch` or `failed`.
+        """
+
         async for job in jobs:
             job.start()
 

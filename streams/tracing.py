@@ -1,7 +1,7 @@
-"""OpenTelemetry spans: one for each repair, with a child for each stage and each model call.
+"""OpenTelemetry spans: one for each repair, with a child span for each stage and each model call.
 
-A span gets names, counts and times. It never gets a contract's text or paths, a prompt, a reply or
-the text of an exception. OpenTelemetry is imported only once the program has set up an SDK.
+Spans carry names, counts and times. They never carry a contract's text or paths, a prompt, a reply
+or an exception's message. OpenTelemetry is imported only if the program has set up an SDK.
 """
 
 import contextlib
@@ -35,8 +35,9 @@ _PROVIDER_IS_NAMED = "OTEL_PYTHON_TRACER_PROVIDER" in os.environ
 
 
 def is_on() -> bool:
-    """Whether the program has set up an SDK. It may do so at any time, so every repair asks."""
-    # The public way to ask reads the environment each time, which a valid contract would feel.
+    """Whether the program has set up an OpenTelemetry SDK, which it may do at any time."""
+    # `get_tracer_provider` reads the environment on each call, which is too slow to do for every
+    # valid contract. So we first look at the module's private variable.
     api = sys.modules.get("opentelemetry.trace")
     if not _PROVIDER_IS_NAMED and (api is None or getattr(api, "_TRACER_PROVIDER", True) is None):
         return False
@@ -61,7 +62,7 @@ def _tracer_of(provider: Any) -> "Tracer":
 
 
 def summary(outcome: Outcome, known_types: Container[str | None]) -> Attributes:
-    """The attributes of a repair's span. An unknown type is left out: a model may have named it."""
+    """A repair span's attributes. We omit an unknown type name, which a model may have written."""
     attributes = {
         "micropatch.id": outcome.id,
         "micropatch.type": outcome.type if outcome.type in known_types else None,
@@ -75,6 +76,7 @@ def summary(outcome: Outcome, known_types: Container[str | None]) -> Attributes:
 
 
 def end(span: "Span", attributes: Attributes, at: int | None = None) -> None:
+    """Set a span's attributes and end it, with an error status if they include `error.type`."""
     from opentelemetry.trace import StatusCode
 
     span.set_attributes(attributes)
@@ -85,7 +87,7 @@ def end(span: "Span", attributes: Attributes, at: int | None = None) -> None:
 
 @contextlib.contextmanager
 def _inside(span: "Span") -> Iterator[None]:
-    """Make it the current span, so that those of a rule or an HTTP client become its children."""
+    """Make `span` current, so that spans from a rule or an HTTP client become its children."""
     from opentelemetry.trace import use_span
 
     try:
@@ -97,9 +99,10 @@ def _inside(span: "Span") -> Iterator[None]:
 
 
 class TracedFlow(Flow):
-    """A flow for one repair. Its span begins now, under the current one, and ends with the verdict.
+    """Wraps a flow to trace a single repair, whose span starts now and ends with the verdict.
 
-    `first` is a first step that was taken just before. `context` is the parent for model calls.
+    If the caller has already taken the first step, it passes that as `first`, and the span is
+    backdated to include it. `context` is the parent for the spans of model calls.
     """
 
     def __init__(self, flow: Flow, first: object = None) -> None:
@@ -114,7 +117,8 @@ class TracedFlow(Flow):
         self._span = tracer().start_span(REPAIR, start_time=began)
         self.context = set_span_in_context(self._span)
         if isinstance(first, Step):
-            if seconds:  # a patch from outside, or an input that was refused unread, has no times
+            # A step has no times if it applied a caller's patch, or refused the input unread.
+            if seconds:
                 self._begin(Stage.VALIDATOR, began).end(now)
             self._note(first)
 
@@ -131,7 +135,7 @@ class TracedFlow(Flow):
         return self._take(span, self._untraced.apply, contract_type, submission, patch, by)
 
     def abandon(self, error: BaseException) -> None:
-        """End the spans that are open, since the caller was cancelled or interrupted."""
+        """End any open spans with an error, because the caller was cancelled or interrupted."""
         for span in (self._stage_span, self._span):
             if span and span.is_recording():
                 end(span, {"error.type": type(error).__name__})
@@ -141,7 +145,7 @@ class TracedFlow(Flow):
         return self._stage_span
 
     def _take(self, span: "Span", take: Callable[..., Taken], *arguments: object) -> Taken:
-        """A stage that asks a model keeps its span open until it has been resumed to its end."""
+        """Take a step inside `span`, which stays open while the step waits for a model."""
         with _inside(span):
             taken = take(*arguments)
         if isinstance(taken, Ask):
@@ -157,15 +161,17 @@ class TracedFlow(Flow):
 
 
 def traced(flow: Flow, first: object = None) -> Flow:
-    """The flow to take one repair's steps with. With no SDK set up, it is `flow` itself."""
+    """Wrap `flow` to trace one repair, or return it unchanged if tracing is off."""
     return TracedFlow(flow, first) if is_on() else flow
 
 
 def parent_in(flow: Flow) -> "Context | None":
+    """The parent for the spans of model calls, or None if `flow` is not traced."""
     return flow.context if isinstance(flow, TracedFlow) else None
 
 
 def abandon(flow: Flow, error: BaseException) -> None:
+    """End the open spans of a repair that was interrupted, if `flow` is traced."""
     if isinstance(flow, TracedFlow):
         flow.abandon(error)
 
@@ -174,9 +180,9 @@ def abandon(flow: Flow, error: BaseException) -> None:
 def model_span(
     model: Model, request: ModelRequest, parent: "Context"
 ) -> Iterator[Callable[[ModelReply | ModelUnavailable], None]]:
-    """The span of one call with all its retries, under the GenAI conventions.
+    """Trace one model call, including its retries, with OpenTelemetry's GenAI attributes.
 
-    It gives a function that must be told what came of the call.
+    This yields a function. Call it with the reply or the error before the block ends.
     """
     from opentelemetry.trace import SpanKind
 

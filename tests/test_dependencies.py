@@ -30,7 +30,8 @@ def names(requirements):
 
 def undeclared(paths, requirements):
     libraries = {name.partition(".")[0] for name in imported(paths)}
-    libraries -= {"micropatch", *sys.stdlib_module_names}
+    # `compression.zstd` is in the standard library from Python 3.14, and `backports.zstd` before.
+    libraries -= {"micropatch", "compression", "backports", *sys.stdlib_module_names}
     assert libraries
     sources, declared = packages_distributions(), names(requirements)
     return [n for n in libraries if declared.isdisjoint(map(canonicalize_name, sources[n]))]

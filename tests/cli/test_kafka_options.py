@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from micropatch.cli.kafka_options import kafka_options
+from micropatch.cli.main import main
 from micropatch.streams.kafka.client.cluster import ClusterError
 
 
@@ -57,3 +58,20 @@ def test_the_variable_names_several_topics(between):
 def test_topics_that_cannot_work_are_refused(pairs, said):
     with pytest.raises((click.BadParameter, ClusterError), match=said):
         cluster_of(*(f"--topic={pair}" for pair in pairs.split()))
+
+
+def test_help_lists_the_kafka_flags_under_headings_in_every_command_that_has_them():
+    expected = {
+        "Kafka connection": "--broker",
+        "Kafka TLS": "--tls-ca",
+        "Kafka login": "--sasl-user",
+        "Layout of records": "--keep-time",
+    }
+    commands = {name: main.get_command(None, name) for name in main.list_commands(None)}
+    on_kafka = [name for name in commands if "broker" in (p.name for p in commands[name].params)]
+    assert {"worker", "publish", "tail"} < set(on_kafka)
+    for name in ("worker", "publish", "tail"):
+        paragraphs = CliRunner().invoke(main, [name, "--help"]).output.split("\n\n")
+        sections = dict(each.split(":\n", 1) for each in paragraphs if ":\n" in each)
+        for heading, flag in expected.items():
+            assert f"  {flag}" in sections.get(heading, ""), (name, heading)

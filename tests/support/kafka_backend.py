@@ -6,11 +6,11 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from micropatch.router.model_repair.models import ARGUMENTS
+from micropatch.schemas.case import Stage
 from micropatch.schemas.submission import Submission
-from micropatch.streams.kafka.client.cluster import Cluster
-from micropatch.streams.kafka.client.headers import describe
-from micropatch.streams.kafka.client.topics import TopicPlan
-from micropatch.streams.kafka.worker.worker import FlowSpec, Settings, Worker
+from micropatch.streams.kafka.client.cluster import Cluster, TopicPlan
+from micropatch.streams.kafka.client.headers import submission_headers
+from micropatch.streams.kafka.worker.worker import FlowSpec, Worker, WorkerSettings
 from support.broker import Broker
 from support.kafka_client import Record, Topics, wait_until
 
@@ -24,7 +24,7 @@ def flow_of(types: Sequence, small=None, primary=None, second=None) -> FlowSpec:
 
 
 class LocalWorker(threading.Thread):
-    def __init__(self, topics: Topics, flow: FlowSpec, settings: Settings) -> None:
+    def __init__(self, topics: Topics, flow: FlowSpec, settings: WorkerSettings) -> None:
         super().__init__(daemon=True)
         self.worker = Worker(Cluster(topics.address, topics.prefix), flow, settings)
         self._topics = topics
@@ -62,8 +62,9 @@ class LocalWorker(threading.Thread):
 def local_worker(
     topics: Topics, flow: FlowSpec, partitions: int = 1, processes: int = 1, **settings
 ) -> Iterator[LocalWorker]:
-    """A worker that is ready. `settings` are those of `Settings`."""
-    chosen = Settings(topics=TopicPlan(partitions), processes=processes, **settings)
+    """A worker that is ready. `settings` are those of `WorkerSettings`."""
+    usual = {"stages": list(Stage), "concurrency": 16, "rule_timeout": 30}
+    chosen = WorkerSettings(topics=TopicPlan(partitions), processes=processes, **usual | settings)
     thread = LocalWorker(topics, flow, chosen)
     thread.start()
     try:
@@ -80,6 +81,8 @@ def run_on_kafka(
     """Every output topic's records, once each submission has its verdict. Ids must differ."""
     topics = Topics(broker.address)
     with local_worker(topics, flow, **settings) as worker:
-        topics.send({"value": each.raw, "headers": describe(each)} for each in submissions)
+        topics.send(
+            {"value": each.raw, "headers": submission_headers(each)} for each in submissions
+        )
         worker.await_verdicts(len(submissions))
     return topics.read(*OUTPUTS)

@@ -7,8 +7,8 @@ import sys
 from aiokafka import AIOKafkaProducer
 
 from micropatch.cli.main import main
-from micropatch.streams.kafka.worker import prefix_conflicts
-from micropatch.streams.kafka.worker.transaction import Claim
+from micropatch.streams.kafka.worker import group
+from micropatch.streams.kafka.worker.transaction import PartitionClaim
 
 
 def _signal_around_a_commit(number: signal.Signals, *, after: bool) -> None:
@@ -30,7 +30,12 @@ def _signal_around_a_commit(number: signal.Signals, *, after: bool) -> None:
 
 def _without_transactions() -> None:
     """At least once, as most consumers are: publish, and then commit the offset."""
-    init, open, commit, close = Claim.__init__, Claim.open, Claim.commit, Claim.close
+    init, open, commit, close = (
+        PartitionClaim.__init__,
+        PartitionClaim.open,
+        PartitionClaim.commit,
+        PartitionClaim.close,
+    )
 
     def init_plain(claim, cluster, *args):
         init(claim, cluster, *args)
@@ -54,12 +59,12 @@ def _without_transactions() -> None:
         await close(claim)
         await claim.plain.client.close()
 
-    Claim.__init__, Claim.open = init_plain, open_plain
-    Claim.commit, Claim.close = commit_plain, close_plain
+    PartitionClaim.__init__, PartitionClaim.open = init_plain, open_plain
+    PartitionClaim.commit, PartitionClaim.close = commit_plain, close_plain
 
 
 FAULTS = {
-    "no-wait-for-other-gates": lambda: setattr(prefix_conflicts, "PATIENCE_SECONDS", 0),
+    "no-wait-for-other-gates": lambda: setattr(group, "CONFLICT_WAIT_SECONDS", 0),
     "die-before-commit": lambda: _signal_around_a_commit(signal.SIGKILL, after=False),
     "die-after-commit": lambda: _signal_around_a_commit(signal.SIGKILL, after=True),
     "freeze-before-commit": lambda: _signal_around_a_commit(signal.SIGSTOP, after=False),

@@ -1,7 +1,7 @@
-"""How to reach Kafka, for every command that does.
+"""The flags that say how to reach Kafka, shared by every command that uses it.
 
-Decorate a command with `kafka_options`, and it takes one more argument, `cluster: Cluster`.
-A secret is never a flag's value, since other users of a machine can read its command lines.
+Decorate a command with `kafka_options`, and it receives one more argument, `cluster: Cluster`. No
+flag takes a secret as its value, because other users of a machine can read command lines.
 """
 
 import contextlib
@@ -18,11 +18,10 @@ import click
 
 from ..schemas.errors import MicropatchError
 from ..schemas.text.spelling import suggestion
-from ..streams.kafka.client.cluster import ROLES, Cluster, Login
-from ..streams.kafka.client.tokens import Tokens
+from ..streams.kafka.client.cluster import ROLES, Cluster, PasswordLogin
+from ..streams.kafka.client.tokens import TokenProvider
 from ..streams.loader.code import find
-from .layout_options import layout_options
-from .options import option, together
+from .options import layout_options, option, together, under_heading
 
 PASSWORD = "MICROPATCH_SASL_PASSWORD"
 KEY_PASSWORD = "MICROPATCH_TLS_KEY_PASSWORD"
@@ -37,7 +36,7 @@ def _brokers(context: click.Context, parameter: click.Parameter, text: str) -> s
     for address in addresses:
         found = _ADDRESS.fullmatch(address)
         if not found or not 0 < int(found[1]) < 65536:
-            # Not quoted, in case it is a URL with a password in it.
+            # Do not quote the value in the message, since it may be a URL with a password in it.
             raise click.BadParameter("expected HOST:PORT, or several joined by commas")
     return ",".join(addresses)
 
@@ -69,7 +68,8 @@ def _topics(
     return names
 
 
-_OPTIONS = together(
+_CONNECTION = under_heading(
+    "Kafka connection",
     option(
         "--broker",
         default="localhost:9092",
@@ -93,23 +93,34 @@ _OPTIONS = together(
         metavar="ROLE=NAME",
         help="Another name for one topic, such as generated=llm.raw. Repeatable.",
     ),
+)
+_LAYOUT = under_heading(
+    "Layout of records",
     layout_options,
     option("--keep-time", is_flag=True, help="Give an accepted record its input's timestamp."),
+)
+_TLS = under_heading(
+    "Kafka TLS",
     option("--tls", is_flag=True, help="Use TLS. The other --tls-* options imply it."),
     option("--tls-ca", type=_FILE, help="Trust these PEM certificates, not the system's."),
     option("--tls-cert", type=_FILE, help="This client's PEM certificate, for mutual TLS."),
     option(
         "--tls-key",
         type=_FILE,
-        help=f"Its key, if that is in another file. {KEY_PASSWORD} unlocks it.",
+        help=f"Its private key, if that is in another file. {KEY_PASSWORD} unlocks it.",
     ),
+)
+_LOGIN = under_heading(
+    "Kafka login",
     option(
         "--sasl",
         type=click.Choice(_MECHANISMS, case_sensitive=False),
         help="Log in with this mechanism.",
     ),
-    option("--sasl-user", metavar="NAME", help="Who logs in."),
-    option("--sasl-password-file", type=_FILE, help=f"Holds the password. Or set {PASSWORD}."),
+    option("--sasl-user", metavar="NAME", help="The user name to log in with."),
+    option(
+        "--sasl-password-file", type=_FILE, help=f"A file with the password. Or set {PASSWORD}."
+    ),
     option(
         "--sasl-token-from",
         metavar="MODULE:FUNCTION",
@@ -127,15 +138,21 @@ def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def with_cluster(*args: Any, **given: Any) -> Any:
         take = given.pop
-        tls = _tls(take("tls"), take("tls_ca"), take("tls_cert"), take("tls_key"))
-        secrets = take("sasl_user"), take("sasl_password_file"), take("sasl_token_from")
-        login = _login(take("sasl"), *secrets)
-        pipeline = take("topic_names"), take("layout"), take("keep_time")
-        unencrypted = take("sasl_without_tls")
-        cluster = Cluster(take("broker"), take("prefix"), tls, login, *pipeline, unencrypted)
+        cluster = Cluster(
+            brokers=take("broker"),
+            prefix=take("prefix"),
+            names=take("topic_names"),
+            tls=_tls(take("tls"), take("tls_ca"), take("tls_cert"), take("tls_key")),
+            login=_login(
+                take("sasl"), take("sasl_user"), take("sasl_password_file"), take("sasl_token_from")
+            ),
+            sasl_without_tls=take("sasl_without_tls"),
+            layout=take("layout"),
+            keep_time=take("keep_time"),
+        )
         return command(*args, cluster=cluster, **given)
 
-    return _OPTIONS(with_cluster)
+    return together(_CONNECTION, _TLS, _LOGIN, _LAYOUT)(with_cluster)
 
 
 def _tls(
@@ -151,7 +168,8 @@ def _tls(
         raise MicropatchError(f"--tls-ca: {ca} holds no PEM certificate") from None
     if cert:
         try:
-            # With no password at all, OpenSSL would stop and ask for one on the terminal.
+            # Always pass a password, even an empty one, or OpenSSL may prompt for it on the
+            # terminal.
             context.load_cert_chain(cert, key, os.environ.get(KEY_PASSWORD, ""))
         except ssl.SSLError:
             raise MicropatchError(
@@ -161,9 +179,9 @@ def _tls(
     return context
 
 
-def _tokens(reference: str | None) -> Tokens:
+def _tokens(reference: str | None) -> TokenProvider:
     if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", reference or ""):
-        # Not quoted, in case it is the token itself.
+        # Do not quote the value in the message, since it may be the token itself.
         raise MicropatchError(
             "--sasl oauthbearer needs --sasl-token-from MODULE:FUNCTION, "
             "such as auth:token for an auth.py in this folder"
@@ -174,10 +192,11 @@ def _tokens(reference: str | None) -> Tokens:
     except MicropatchError as error:
         raise MicropatchError(f"--sasl-token-from: {error}") from None
     if callable(function):
-        for arguments in ((), (None,)):  # confluent-kafka passes its callback a configuration
+        # A callback written for confluent-kafka takes one argument, its configuration.
+        for arguments in ((), (None,)):
             with contextlib.suppress(TypeError, ValueError):
                 inspect.signature(function).bind(*arguments)
-                return Tokens(reference, functools.partial(function, *arguments))
+                return TokenProvider(reference, functools.partial(function, *arguments))
     raise MicropatchError(
         f"--sasl-token-from: expected {reference} to be a function of no arguments"
     )
@@ -185,7 +204,7 @@ def _tokens(reference: str | None) -> Tokens:
 
 def _login(
     mechanism: str | None, user: str | None, file: Path | None, tokens: str | None
-) -> Login | Tokens | None:
+) -> PasswordLogin | TokenProvider | None:
     if mechanism == "oauthbearer":
         if user or file:
             raise MicropatchError("--sasl oauthbearer takes no user or password, only a token")
@@ -204,4 +223,4 @@ def _login(
         raise MicropatchError(
             f"--sasl needs --sasl-user, and a password in {PASSWORD} or --sasl-password-file"
         )
-    return Login(mechanism.upper(), user, password)
+    return PasswordLogin(mechanism.upper(), user, password)

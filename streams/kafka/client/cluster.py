@@ -1,4 +1,7 @@
-"""Which Kafka cluster to use, and how to log in to it. Importing this loads no Kafka client."""
+"""Which Kafka cluster to use, what its topics are called, and how to log in.
+
+Importing this module does not import aiokafka, so the command line can use it while parsing flags.
+"""
 
 import ipaddress
 import ssl
@@ -9,21 +12,21 @@ from typing import Any
 from ....schemas.errors import MicropatchError
 from ...layout import PLAIN, Layout
 from ...topology import READERS, RESUBMISSIONS, TOPICS
-from .tokens import Tokens
+from .tokens import TokenProvider
 
 LEDGER = "resubmitted"
-"""Lists the failures that have been resubmitted or dismissed. Only commands use it."""
+"""The role of the topic that lists resubmitted and dismissed failures. Workers do not use it."""
 ROLES = (*TOPICS, LEDGER)
-"""The short name of every topic that a command may read or write."""
+"""Every topic that a command may use. A role is a topic's name without the prefix."""
 
 
 class ClusterError(MicropatchError):
-    """The cluster cannot be reached or used as it was given. Trying again would not help."""
+    """The cluster cannot be reached or used as configured, and retrying would not help."""
 
 
 @dataclass(frozen=True, slots=True)
-class Login:
-    """SASL credentials. `mechanism` is PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."""
+class PasswordLogin:
+    """A SASL user name and password. `mechanism` is PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."""
 
     mechanism: str
     user: str
@@ -31,18 +34,33 @@ class Login:
 
 
 @dataclass(frozen=True, slots=True)
-class Cluster:
-    """`brokers` is one or more `HOST:PORT`, joined by commas.
+class TopicPlan:
+    """How to create a topic that is missing.
 
-    `names` has the topics, by role, whose names do not follow the prefix. `layout` says how the
-    input is read, and `keep_time` that the accepted record has the input's timestamp.
-    `sasl_without_tls` lets a password or a token go to another machine unencrypted.
+    By default a topic has 3 replicas, or one on each broker of a smaller cluster. It keeps its
+    records for a week, except that `failed` keeps them for ever.
+    """
+
+    partitions: int = 6
+    replication: int | None = None
+    retention_days: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    """The brokers, the login and the topic names of one gate.
+
+    - `brokers` is one or more `HOST:PORT`, joined by commas.
+    - `names` maps a role to a topic that is not called `PREFIX.ROLE`.
+    - `layout` says where an input record has its contract, type and context.
+    - `keep_time` gives an accepted record the timestamp of its input.
+    - `sasl_without_tls` allows sending a password or a token to another machine unencrypted.
     """
 
     brokers: str
     prefix: str = "contracts"
     tls: ssl.SSLContext | None = None
-    login: Login | Tokens | None = None
+    login: PasswordLogin | TokenProvider | None = None
     names: Mapping[str, str] = field(default_factory=dict)
     layout: Layout = PLAIN
     keep_time: bool = False
@@ -66,44 +84,46 @@ class Cluster:
                 )
 
     @property
-    def drops_in(self) -> bool:
-        """Whether the gate stands in a pipeline that has names and formats of its own."""
+    def in_existing_pipeline(self) -> bool:
+        """Whether the user has fitted the gate to a pipeline's own topic names or record format."""
         return bool(self.names) or self.layout is not PLAIN or self.keep_time
 
     @property
     def addresses(self) -> list[tuple[str, int]]:
-        """The host and the port of each of `brokers`."""
+        """The host and port of each bootstrap broker."""
         pairs = (address.strip().rpartition(":") for address in self.brokers.split(","))
         return [(host.strip("[]"), int(port)) for host, _, port in pairs]
 
     def check_login_to(self, host: str) -> None:
-        """Raises ClusterError if logging in there would show the secret to the network."""
+        """Raise ClusterError if logging in to `host` would send a secret unencrypted."""
         login = self.login
-        if login is None or login.mechanism.startswith("SCRAM"):  # which sends only a proof
+        # SCRAM proves that we know the password without sending it.
+        if login is None or login.mechanism.startswith("SCRAM"):
             return
         if self.tls or self.sasl_without_tls or _is_loopback(host):
             return
         given = any(host == each for each, _ in self.addresses)
         raise ClusterError(
             f"--sasl {login.mechanism.lower()} would send the "
-            f"{'token' if isinstance(login, Tokens) else 'password'} unencrypted to {host}"
+            f"{'token' if isinstance(login, TokenProvider) else 'password'} unencrypted to {host}"
             f"{'' if given else f', a broker that {self.brokers} advertises'}; "
             "add --tls, or --sasl-without-tls if you trust the network"
         )
 
-    def topic(self, name: str) -> str:
-        """The full name of one of our topics, such as `accepted`."""
-        return self.names.get(name) or f"{self.prefix}.{name}"
+    def topic(self, role: str) -> str:
+        """The full name of a topic: `contracts.accepted` for the role `accepted`, by default."""
+        return self.names.get(role) or f"{self.prefix}.{role}"
 
-    def group(self, stage: str) -> str:
-        """The consumer group that shares out one stage's partitions."""
-        return f"micropatch.{self.prefix}.{stage}"
+    def group(self, name: str) -> str:
+        """The full name of a consumer group or transactional id of this gate."""
+        return f"micropatch.{self.prefix}.{name}"
 
     def group_of(self, role: str) -> str:
-        """The consumer group that reads one of our topics."""
+        """The consumer group that reads a topic, such as `micropatch.contracts.validator`."""
         return self.group(role if role == RESUBMISSIONS else READERS[role])
 
     def security(self) -> dict[str, Any]:
+        """The TLS and SASL settings, as keyword arguments for aiokafka."""
         protocol = "SSL" if self.tls else "PLAINTEXT"
         if self.login is None:
             return {"security_protocol": protocol, "ssl_context": self.tls}
@@ -112,7 +132,7 @@ class Cluster:
             "ssl_context": self.tls,
             "sasl_mechanism": self.login.mechanism,
         }
-        if isinstance(self.login, Tokens):
+        if isinstance(self.login, TokenProvider):
             return {**sasl, "sasl_oauth_token_provider": self.login}
         return {
             **sasl,
@@ -126,7 +146,9 @@ class Cluster:
 
 
 def _is_loopback(host: str) -> bool:
-    """No name but `localhost` counts, since a name may resolve to another address next time."""
+    """Whether `host` is a loopback address or `localhost`. Other names are never resolved, because
+    DNS could give a different address next time.
+    """
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -1,23 +1,27 @@
-"""First contact with a cluster, and saying in one line what is wrong with it."""
+"""Connecting to a cluster, explaining in one line why that failed, and closing without hanging."""
 
 import asyncio
 import contextlib
+import logging
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
 
 from .cluster import Cluster, ClusterError
-from .internals import Admin
-from .lifetime import close
-from .pool import CONNECT_SECONDS, THROTTLED_SECONDS, ThrottledError, first_answer
-from .tokens import TokenError, Tokens
+from .internals.clients import AdminClient, first_answer
+from .internals.connections import CONNECT_SECONDS, THROTTLED_SECONDS, ThrottledError
+from .tokens import TokenError, TokenProvider
 
 COMMIT_SECONDS = 25
-"""Under aiokafka's 40 s request timeout: a request that may still arrive is never sent again."""
+"""The timeout for a whole transaction. It is below aiokafka's request timeout of 40 seconds, so we
+give up before aiokafka would resend a request that may still arrive.
+"""
 ABANDONED_SECONDS = 30
-"""When the broker aborts a transaction that nobody has come to settle."""
+"""The broker aborts a transaction that has been open for this long."""
 
 _PERMISSIONS = {
     errors.TopicAuthorizationFailedError: "topic",
@@ -26,62 +30,78 @@ _PERMISSIONS = {
     errors.ClusterAuthorizationFailedError: "cluster",
 }
 
+T = TypeVar("T")
+
+CLOSE_SECONDS = 2
+_NOISY = ("aiokafka", "faust", "mode", "aiohttp")
+"""Loggers that we silence. They log every retry of an error that we report once, and at some levels
+they log whole records.
+"""
+_closing: set[asyncio.Future[None]] = set()
+
 
 @contextlib.asynccontextmanager
 async def connect(
     cluster: Cluster, on_throttled: Callable[[str], None] | None = None
 ) -> AsyncIterator[AIOKafkaAdminClient]:
-    """An admin client. Any Kafka error inside the block leaves it as a ClusterError.
+    """Check that the cluster is usable, and yield an admin client.
 
-    `on_throttled` gets a broker's address each time that it turns a login away as too soon.
+    Any Kafka error inside the block is raised as a ClusterError. `on_throttled` is called with a
+    broker's address whenever that broker refuses a login because of its rate limit.
     """
-    admin = Admin(cluster)
+    admin = AdminClient(cluster)
     try:
         if on_throttled:
             admin.on_throttled(on_throttled)
-        await _check(admin, cluster)
+        await _check_brokers(admin, cluster)
         await admin.start()
         yield admin
     except errors.KafkaError as error:
-        raise denial(error) or ClusterError(
+        raise permission_error(error) or ClusterError(
             f"Kafka at {cluster.brokers} failed: {error}; check the brokers and try again"
         ) from None
     finally:
         await close(admin.close())
 
 
-def denial(error: BaseException | None) -> ClusterError | None:
-    """The missing permission behind an error, if that is what it is."""
+def permission_error(error: BaseException | None) -> ClusterError | None:
+    """If `error` was caused by a missing ACL, return a ClusterError that names the resource."""
     while error is not None:
         if resource := _PERMISSIONS.get(type(error)):
             names = error.args[0] if error.args else ""
             names = ", ".join(sorted(names)) if isinstance(names, set) else names
-            return denied(f"use the {resource} {names}".strip())
+            return permission_denied(f"use the {resource} {names}".strip())
         error = error.__cause__
     return None
 
 
 def raise_if_final(error: BaseException) -> None:
-    """For a loop that tries again. Only a stop, or a fault that a person must mend, may end it."""
+    """Call this in a retry loop. It raises if the task was cancelled or a retry cannot help."""
     task = asyncio.current_task()
-    # aiokafka can leak a cancellation of its own, which must not pass for a request to stop.
+    # aiokafka sometimes lets a CancelledError of its own escape. So we ask the task whether it was
+    # really cancelled, and do not go by the type of the error.
     if task and task.cancelling():
         raise asyncio.CancelledError from None
     if isinstance(error, ClusterError):
         raise error
-    if missing := denial(error):
+    if missing := permission_error(error):
         raise missing from None
 
 
-def denied(action: str) -> ClusterError:
+def permission_denied(action: str) -> ClusterError:
     return ClusterError(
         f"Kafka does not permit this user to {action}; "
         "grant what docs/operations.md lists under Permissions"
     )
 
 
-async def _check(admin: Admin, cluster: Cluster) -> None:
-    """aiokafka reports every failure to connect alike, so connect once by hand to learn why."""
+async def _check_brokers(admin: AdminClient, cluster: Cluster) -> None:
+    """Connect to a bootstrap broker and to one that it advertises, and raise ClusterError if either
+    fails.
+
+    aiokafka raises the same error for every failure to connect, so we connect once ourselves to
+    learn the real cause.
+    """
     advertised = await _first_to_answer(admin, cluster, cluster.addresses, "")
     for host, _ in advertised:
         cluster.check_login_to(host)
@@ -91,16 +111,18 @@ async def _check(admin: Admin, cluster: Cluster) -> None:
 
 
 async def _first_to_answer(
-    admin: Admin, cluster: Cluster, addresses: list[tuple[str, int]], note: str
+    admin: AdminClient, cluster: Cluster, addresses: list[tuple[str, int]], note: str
 ) -> list[tuple[str, int]]:
-    """The addresses that the cluster advertises."""
+    """Return the broker addresses advertised by the first of `addresses` that answers. `note` is
+    added to the error message if none does.
+    """
 
     async def ask(address: tuple[str, int]) -> list[tuple[str, int]]:
         host, port = address
         try:
             return await admin.advertised_by(host, port)
         except (OSError, errors.KafkaError) as error:
-            why = _why(cluster, error)
+            why = _explain(cluster, error)
         raise ClusterError(f"cannot use Kafka at {host}:{port}{note}: {why}")
 
     if not addresses:
@@ -108,7 +130,8 @@ async def _first_to_answer(
     return await first_answer(ask, addresses)
 
 
-def _why(cluster: Cluster, error: BaseException) -> str:
+def _explain(cluster: Cluster, error: BaseException) -> str:
+    """Say why a connection failed, and which flag to check."""
     cause = error.__cause__ or error
     login = cluster.login
     if isinstance(error, ThrottledError):
@@ -116,6 +139,8 @@ def _why(cluster: Cluster, error: BaseException) -> str:
             f"for {THROTTLED_SECONDS} seconds it has had more new connections than it takes; "
             "start fewer clients at once"
         )
+    if isinstance(error, errors.IncompatibleBrokerVersion):
+        return "it is older than Kafka 2.5, which is the oldest that micropatch supports"
     if isinstance(cause, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({cause.verify_message}); check --tls-ca"
     if isinstance(cause, ssl.SSLError):
@@ -123,7 +148,7 @@ def _why(cluster: Cluster, error: BaseException) -> str:
     if isinstance(cause, TokenError):
         return f"{cause}; check --sasl-token-from"
     if login and isinstance(error, errors.SaslAuthenticationFailed):
-        if isinstance(login, Tokens):
+        if isinstance(login, TokenProvider):
             return f"it refused the token from {login.name}; check its expiry, scope and audience"
         return f"it refused the password of {login.user!r}; check --sasl-user and the password"
     if login and isinstance(
@@ -136,3 +161,50 @@ def _why(cluster: Cluster, error: BaseException) -> str:
         return f"no answer in {CONNECT_SECONDS} seconds; check --broker and --tls"
     why = "nothing is listening there" if isinstance(error, ConnectionRefusedError) else error
     return f"{why}; check --broker, and that Kafka is running"
+
+
+def run_quietly(
+    main: Coroutine[Any, Any, T], on_stray: Callable[[BaseException | None], None] | None = None
+) -> T:
+    """Like `asyncio.run`, with the Kafka libraries' loggers silenced while `main` runs.
+
+    An exception that no task awaited is passed to `on_stray`, or else to asyncio's log.
+    """
+
+    def handle(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        error = context.get("exception")
+        if isinstance(error, KafkaError):
+            # A fenced or closed client fails all its futures. Its owner reports the cause once.
+            return
+        if on_stray:
+            on_stray(error)
+        else:
+            loop.default_exception_handler(context)
+
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, _NOISY):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        runner = stack.enter_context(asyncio.Runner())
+        runner.get_loop().set_exception_handler(handle)
+        return runner.run(main)
+
+
+async def close(closing: Awaitable[object]) -> None:
+    """Wait briefly for a client to close, and ignore any error.
+
+    During an outage, aiokafka's `stop()` waits for the broker, and cancelling it would leak the
+    client's background tasks. So after the timeout it is left to finish in the background.
+    """
+
+    async def finish() -> None:
+        with contextlib.suppress(Exception):
+            await closing
+
+    task = asyncio.ensure_future(finish())
+    _closing.add(task)
+    task.add_done_callback(_closing.discard)
+    await asyncio.wait([task], timeout=CLOSE_SECONDS)
+
+
+denial = permission_error  # FORWARD

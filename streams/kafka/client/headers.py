@@ -1,8 +1,10 @@
-"""A submission as a Kafka record: the text is its value, and the rest is in its headers.
+"""How a submission is laid out as a Kafka record: the text is the value, and the rest is in
+headers.
 
-The producer's own headers pass through to the accepted record. But a schema id or a CloudEvent's
-attributes would tell a reader of `failed` that its value is the producer's. So on our own records
-such headers travel under other names, and so does the input's timestamp.
+The producer's own headers are passed through to the accepted record. Some of them describe the
+value, such as a schema id or a CloudEvent's attributes. They would be wrong on our own records (on
+`failed`, say), whose value is not the producer's. So there they are renamed with a prefix, and they
+get their names back on the accepted record.
 """
 
 from collections.abc import Iterable
@@ -20,7 +22,7 @@ from ...layout import Layout
 
 Header: TypeAlias = tuple[str, bytes | None]
 Message: TypeAlias = tuple[bytes | None, bytes, list[Header], int | None]
-"""A record to write: a key, a value, headers, and a timestamp or None for the present."""
+"""A record to write: its key, value, headers and timestamp. A timestamp of None means now."""
 
 TYPE = "micropatch-type"
 ID = "micropatch-id"
@@ -31,12 +33,15 @@ TIER = "micropatch-tier"
 RESUBMISSION = "micropatch-resubmission"
 TIMESTAMP = "micropatch-timestamp"
 PRIVATE = "micropatch-private"
-"""On an accepted record: the patterns of its private values, for `tail`, which has no type."""
+"""On an accepted record, lists the path patterns of its private values. `tail` needs this to mask
+them, because it does not load the contract type.
+"""
 UNREADABLE = "micropatch-unreadable-header"
-"""Stands in for a header whose name is not UTF-8. Its value is that name."""
+"""Replaces a header whose name is not valid UTF-8. The value is the bytes of that name."""
 TRACE = "micropatch-trace"
-"""On the inner topics only: the ids and the start of the repair's span."""
+"""Carries the ids and start time of a repair's span from one stage to the next."""
 HELD = "micropatch-held-"
+"""The prefix that `hide_value_headers` adds."""
 
 MAX_NAME_BYTES = 1024
 _DESCRIBING = frozenset({TYPE, ID, CONTEXT, FINISH_REASON, PARSED})
@@ -48,7 +53,7 @@ _NOT_PASSED_ON = frozenset({ID, TIER, RESUBMISSION, TIMESTAMP, PRIVATE, TRACE})
 
 
 class Record(Protocol):
-    """A record as it was read. Headers keep their order, and may repeat or be null."""
+    """A record that was read from Kafka. Its headers are in order, and may repeat or be null."""
 
     topic: str
     partition: int
@@ -60,27 +65,28 @@ class Record(Protocol):
 
 
 def location(record: Record) -> str:
+    """Where a record is, such as `contracts.generated/3@1042`."""
     return f"{record.topic}/{record.partition}@{record.offset}"
 
 
 def partition_of(source: str | None) -> int | None:
-    """The partition in what `location` wrote."""
+    """The partition number in a string from `location`, or None for any other string."""
     digits = (source or "").rpartition("/")[2].partition("@")[0]
     return int(digits) if digits.isdecimal() and len(digits) < 10 else None
 
 
 def time_of(record: Record) -> datetime | None:
-    """None if it has no timestamp, or one that is no date, as nanoseconds would be."""
+    """A record's timestamp, or None if it has none or it is out of range (nanoseconds, say)."""
     known = 0 <= record.timestamp < _YEAR_10000
     return datetime.fromtimestamp(record.timestamp / 1000, UTC) if known else None
 
 
 def to_submission(record: Record, resubmitted: bool = False) -> tuple[Submission, str | None]:
-    """As much as can be read, and what is wrong with the headers, if anything.
+    """Read a record as a submission. Also return what is wrong with its headers, or None.
 
-    A null or empty header of ours counts as absent. Without an id, the location is the id.
-    `resubmitted` is only for a record on the `resubmissions` topic. Any producer can write to the
-    input, so there the header that holds a person's answer is not even read.
+    A null or empty header counts as absent, and the id defaults to the record's location. Pass
+    `resubmitted` only for a record on the `resubmissions` topic. Without it, the header that
+    carries a person's answer is ignored, because any producer could forge one on the input topic.
     """
     known = _READ if resubmitted else _READ_ON_INPUT
     source = location(record)
@@ -105,7 +111,8 @@ def to_submission(record: Record, resubmitted: bool = False) -> tuple[Submission
                 submission.parsed = _boolean(value)
             elif name == RESUBMISSION:
                 submission.resubmission = link = Resubmission.from_json(value)
-                submission.source = link.source or source  # which decides the verdict's partition
+                # The source decides which partition the verdict goes to.
+                submission.source = link.source or source
             else:
                 fault = "the name of a header is not UTF-8"
         except ValueError as error:
@@ -116,19 +123,23 @@ def to_submission(record: Record, resubmitted: bool = False) -> tuple[Submission
 
 
 def submission_in(record: Record, layout: Layout, resubmitted: bool = False) -> Submission:
-    """As much as can be read of a producer's record, whatever is wrong with it."""
+    """Read an input record under `layout`. If it is malformed, return as much as could be read."""
     found = layout.open(to_submission(record, resubmitted)[0], record.headers)
     return found.submission if isinstance(found, Rejected) else found
 
 
 def private_header(accepted: Outcome) -> Header:
-    """The patterns are the contract's. Where an event stands around it, all of that is private."""
+    """The PRIVATE header for an accepted record.
+
+    The type's patterns are relative to the contract. If the contract is inside a larger event they
+    would not match, so the whole event is marked as private.
+    """
     envelope = accepted.input.envelope
     return PRIVATE, dumps([""] if envelope and envelope.before else accepted.private)
 
 
 def private_paths_of(record: Record) -> list[str]:
-    """What `private_header` wrote. If that is damaged, everything is private."""
+    """The patterns in a record's PRIVATE header. If it is damaged, the whole value is private."""
     try:
         paths = parse(dict(record.headers).get(PRIVATE) or b"[]")
         return [path if is_pointer(path) else "" for path in paths]
@@ -159,13 +170,14 @@ def _context(value: bytes) -> dict[str, Json]:
     if not isinstance(context, dict):
         raise ValueError("is not a JSON object")
     for fact in context.values():
-        if type(fact) is not str:  # it may hold a number, which only the slow parser keeps exact
+        # Only the slower parser keeps numbers exact, so use it if there may be any.
+        if type(fact) is not str:
             return dict(parse_trusted(value))
     return context
 
 
-def describe(submission: Submission, others: Iterable[Header] = ()) -> list[Header]:
-    """The headers that publish a submission. Any of ours among `others` are replaced."""
+def submission_headers(submission: Submission, others: Iterable[Header] = ()) -> list[Header]:
+    """The headers with which to publish a submission, after any `others` that do not clash."""
     ours = {
         TYPE: (submission.type or "").encode(),
         ID: submission.id.encode(),
@@ -177,10 +189,11 @@ def describe(submission: Submission, others: Iterable[Header] = ()) -> list[Head
     return kept + [(name, value) for name, value in ours.items() if value]
 
 
-def stamp(headers: Iterable[Header], id: str, tier: str | None) -> list[Header]:
-    """An input's headers as they go on. The id and the tier are ours to state, and stated once.
+def stamp_headers(headers: Iterable[Header], id: str, tier: str | None) -> list[Header]:
+    """Copy an input's headers for an output record, and set our id and tier headers exactly once.
 
-    An answer stops here, or a consumer that copies headers would attach it to another contract.
+    The header with a person's answer is dropped. Otherwise a consumer that copies headers could
+    attach the answer to another contract.
     """
     stamped = [header for header in headers if header[0] not in _NOT_PASSED_ON]
     stamped.append((ID, id.encode()))
@@ -194,13 +207,13 @@ def _describes_value(name: str) -> bool:
     return name in _OF_THE_VALUE or name.startswith(("ce_", "ce-"))
 
 
-def held(headers: Iterable[Header]) -> list[Header]:
-    """For a record of our own."""
+def hide_value_headers(headers: Iterable[Header]) -> list[Header]:
+    """Rename the headers that describe the producer's value, for a record with a value of ours."""
     return [(HELD + name if _describes_value(name) else name, value) for name, value in headers]
 
 
-def restored(headers: Iterable[Header]) -> list[Header]:
-    """For a record that has the producer's value again."""
+def restore_value_headers(headers: Iterable[Header]) -> list[Header]:
+    """Undo `hide_value_headers`, for a record that carries the producer's value again."""
     return [
         (name[len(HELD) :], value)
         if name.startswith(HELD) and _describes_value(name[len(HELD) :])
@@ -209,9 +222,13 @@ def restored(headers: Iterable[Header]) -> list[Header]:
     ]
 
 
-def first_time(record: Record) -> int:
-    """The timestamp of the input that a record stems from, in milliseconds."""
+def input_timestamp(record: Record) -> int:
+    """The timestamp, in milliseconds, of the original input that this record came from."""
     for name, value in record.headers:
         if name == TIMESTAMP and value and value.isdigit() and len(value) < 19:
             return int(value)
     return record.timestamp
+
+
+restored = restore_value_headers  # FORWARD
+describe = submission_headers  # FORWARD

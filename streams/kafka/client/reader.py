@@ -1,4 +1,4 @@
-"""Reading one of our topics as a bystander: committed records only, and no consumer group."""
+"""Reading the committed records of a topic, without joining a consumer group or saving offsets."""
 
 import asyncio
 import contextlib
@@ -10,13 +10,13 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from .cluster import Cluster, ClusterError
-from .connection import connect
+from .connection import close, connect
 from .headers import Record
-from .internals import new_consumer
-from .lifetime import close
+from .internals.clients import new_consumer
 
 WAIT_SECONDS = 10
-"""How long a follower waits for its topic, which a worker that is starting will create."""
+"""How long `read(follow=True)` waits for a missing topic, since a worker may be about to create it.
+"""
 
 Position: TypeAlias = Literal["beginning", "end"] | datetime
 
@@ -28,11 +28,12 @@ async def read(
     start: Position | Mapping[int, int] = "beginning",
     follow: bool = False,
 ) -> AsyncGenerator[Record, None]:
-    """Yield the records of the topic `name`, such as `failed`, each partition in its order.
+    """Yield the records of a topic. `name` is its role, such as `failed`.
 
-    A mapping for `start` has an offset by partition, and the others are read from their beginning.
-    Without `follow` it stops at what was committed when it began. To leave early, wrap it in
-    `contextlib.aclosing`. Raises ClusterError, also for a topic that does not exist.
+    Records are in order within each partition. `start` may map partition numbers to offsets, in
+    which case unlisted partitions are read from the beginning. Without `follow`, reading stops at
+    the records that were committed when it began. Use `contextlib.aclosing` if you may leave the
+    loop early. Raises ClusterError, also if the topic does not exist.
     """
     async with _consuming(cluster, name, WAIT_SECONDS if follow else 0) as consumer:
         last = await consumer.end_offsets(list(consumer.assignment()))
@@ -48,8 +49,8 @@ async def read(
                 raise ClusterError(f"the topic {cluster.topic(name)} has been deleted")
 
 
-async def ends(cluster: Cluster, name: str) -> dict[int, int]:
-    """By partition, where to start so as to read just what is committed from here on."""
+async def end_offsets(cluster: Cluster, name: str) -> dict[int, int]:
+    """Each partition's end offset. Pass this to `read` as `start` to get only newer records."""
     async with _consuming(cluster, name, 0) as consumer:
         found = await consumer.end_offsets(list(consumer.assignment()))
     return {partition.partition: offset for partition, offset in found.items()}
@@ -62,9 +63,10 @@ async def offsets_at(
     *,
     uncommitted: bool = False,
 ) -> dict[TopicPartition, int]:
-    """The end is where the first open transaction starts, unless `uncommitted`.
+    """The offset of `position` in each partition. Raises KafkaError.
 
-    It reads no record, and so needs no permission to. Raises KafkaError.
+    The end is the start of the oldest open transaction, unless `uncommitted` is set. No record is
+    read, so this works without the Read permission.
     """
     level = "read_uncommitted" if uncommitted else "read_committed"
     consumer = new_consumer(cluster, isolation_level=level, retry_backoff_ms=20)
@@ -81,6 +83,7 @@ async def offsets_at(
 
 @contextlib.asynccontextmanager
 async def _consuming(cluster: Cluster, name: str, wait: float) -> AsyncIterator[AIOKafkaConsumer]:
+    """Yield a consumer of the whole topic, after waiting up to `wait` seconds for it to exist."""
     topic = cluster.topic(name)
     async with connect(cluster) as admin:
         await _await_topic(admin, topic, wait)
@@ -113,6 +116,7 @@ async def _await_topic(admin: AIOKafkaAdminClient, topic: str, seconds: float) -
 async def _starts(
     consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int], start: Position | Mapping[int, int]
 ) -> dict[TopicPartition, int]:
+    """The offsets to seek to. A partition that is left out is read from its beginning."""
     if isinstance(start, Mapping):
         return {part: start[part.partition] for part in ends if part.partition in start}
     if not isinstance(start, datetime):
@@ -123,8 +127,12 @@ async def _starts(
 
 
 async def _unfinished(consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int]) -> bool:
-    # Positions tell, not records: the last offsets are usually those of transaction markers.
+    # Compare positions, not the offsets of records. A partition usually ends with a transaction
+    # marker, which takes up an offset but is never delivered.
     for partition, end in ends.items():
         if await consumer.position(partition) < end:
             return True
     return False
+
+
+ends = end_offsets  # FORWARD

@@ -1,4 +1,9 @@
-"""Creating the topics that are missing, and learning the limits of those that exist."""
+"""Creating the topics that are missing, and reading the limits of those that exist.
+
+Hosted Kafka services refuse some topic settings and hide others, each in its own way. So a topic is
+created with the best settings that the service accepts, and a hidden setting is assumed to have a
+cautious value.
+"""
 
 import asyncio
 import math
@@ -13,17 +18,18 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from ....schemas.limits import MAX_BYTES
 from ...topology import FAILED, GENERATED, INNER, RESUBMISSIONS
 from .cluster import LEDGER, Cluster, ClusterError
-from .connection import denied
-from .internals import create_topics, live_brokers, topic_configs
+from .cluster import TopicPlan as TopicPlan  # FORWARD
+from .connection import permission_denied
+from .internals.requests import create_topics, live_brokers, topic_configs
 
 COPIES = 3
 USUAL_RETENTION_DAYS = 7
 CAPPED_DAYS = (90, 30, USUAL_RETENTION_DAYS)
-"""What `failed` asks for in turn, where a service will not keep records for ever."""
+"""The retention periods to try for `failed`, in order, if a service refuses unlimited retention."""
 SMALLEST_LIMIT = 4096
-"""The shortest fail-closed record must fit every topic."""
+"""The lowest `max.message.bytes` that we accept. The shortest fail-closed record must still fit."""
 _CLOCK_MARGIN = 60_000
-"""For the time until a record is committed, and for a broker's clock that is not ours."""
+"""Milliseconds allowed for a commit to finish, and for the broker's clock to differ from ours."""
 _DAY_MS = 86_400_000
 _UNLIMITED = "-1"
 _SKEW = "message.timestamp.{}.max.ms"
@@ -34,29 +40,20 @@ _REFUSALS = (
     errors.InvalidRequestError,
 )
 _ASSUMED = {"max.message.bytes": "1000000", "cleanup.policy": "delete"}
-"""For a setting that a service hides. Each is within Kafka's own default."""
+"""What we assume for a setting that a service hides. Both are safe under Kafka's defaults."""
 
 
 @dataclass(frozen=True, slots=True)
-class TopicPlan:
-    """How to create a missing topic. Without `replication`: 3, or all of a smaller cluster.
+class TopicLimits:
+    """What a topic's configuration allows us to write to it.
 
-    Without `retention_days`, `failed` keeps its records and the others keep theirs for a week.
-    """
-
-    partitions: int = 6
-    replication: int | None = None
-    retention_days: float | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Limit:
-    """`room` is the largest record that a topic is sure to take. A compacted one needs a key.
-
-    A record's timestamp may be so many milliseconds `behind` the clock, or `ahead` of it.
-    A topic that `keeps_codec` stores a batch as it was compressed, and so measures it like that.
-    `hidden` are the settings that had to be assumed. `retention` has each setting by which it
-    deletes old records.
+    - `room` is the size of the largest record that it is sure to accept.
+    - `compacted` means that every record needs a key.
+    - `behind` and `ahead` are how many milliseconds a timestamp may differ from the broker's clock.
+    - `keeps_codec` means that the broker stores a batch as we compressed it, so `room` applies
+      to the compressed size.
+    - `hidden` names the settings that the service did not show, and that we had to assume.
+    - `retention` has the settings under which the topic deletes old records.
     """
 
     room: int
@@ -68,15 +65,18 @@ class Limit:
     retention: Mapping[str, str] = field(default_factory=dict)
 
     def timestamp(self, wanted: int) -> int | None:
-        """None, for the time of writing, where the topic might refuse it and so stall a lane."""
+        """Return `wanted` if the topic accepts that timestamp, or else None, which means now.
+
+        A refused timestamp would fail the same transaction on every retry, and block the partition.
+        """
         lead = wanted - time.time() * 1000
         fits = wanted >= 0 and _CLOCK_MARGIN - self.behind < lead < self.ahead - _CLOCK_MARGIN
         return wanted if fits else None
 
 
 @dataclass(frozen=True, slots=True)
-class Created:
-    """`refused` are the settings that the topic had to do without, or take less of."""
+class CreatedTopic:
+    """A new topic's replica count, and the names of the settings that the service refused."""
 
     copies: int
     refused: tuple[str, ...]
@@ -84,13 +84,14 @@ class Created:
 
 async def create_missing(
     admin: AIOKafkaAdminClient, cluster: Cluster, names: Collection[str], plan: TopicPlan
-) -> dict[str, Created]:
-    """Returns each topic that was created. One that exists is never altered."""
+) -> dict[str, CreatedTopic]:
+    """Create any missing topics for the roles in `names`. Existing ones are never altered."""
     existing = set(await admin.list_topics())
     missing = {cluster.topic(name): name for name in names if cluster.topic(name) not in existing}
     if not missing:
         return {}
-    # Kafka does not list a broker that is down, but will give it a copy. So ask, and do not count.
+    # Kafka does not list a broker that is down, but it does assign replicas to one. So we cannot
+    # count the brokers, and instead try each replication factor in turn.
     for copies in [plan.replication] if plan.replication else await _copies_to_try(admin):
         answers = await _create(admin, missing, copies, plan)
         if not any(error is errors.InvalidReplicationFactorError for error, *_ in answers.values()):
@@ -98,15 +99,16 @@ async def create_missing(
     created = {}
     for topic, (error, message, refused) in answers.items():
         if error is errors.NoError:
-            created[topic] = Created(copies, refused)
+            created[topic] = CreatedTopic(copies, refused)
         elif error is errors.TopicAuthorizationFailedError:
-            raise denied(f"see or create the topic {topic}")
+            raise permission_denied(f"see or create the topic {topic}")
         elif error is not errors.TopicAlreadyExistsError:
             raise ClusterError(
                 f"cannot create the topic {topic}: {(message or error.__name__).rstrip('.')}; "
                 "change --partitions, --replication or --retention, or create it yourself"
             )
-    for _ in range(100):  # brokers learn of a topic a moment after it is created
+    # The brokers learn of a new topic a moment after it is created.
+    for _ in range(100):
         if missing.keys() <= set(await admin.list_topics()):
             break
         await asyncio.sleep(0.1)
@@ -116,7 +118,11 @@ async def create_missing(
 async def _create(
     admin: AIOKafkaAdminClient, names: Mapping[str, str], copies: int, plan: TopicPlan
 ) -> dict[str, tuple[type[Exception], str | None, tuple[str, ...]]]:
-    """Services word a refusal in their own ways, so try ever less of what we want."""
+    """Create topics, and retry each with fewer of our settings for as long as it is refused.
+
+    Services word their refusals differently, so the message cannot tell us which setting to drop.
+    Returns each topic's last error (perhaps `NoError`), its message, and the settings given up.
+    """
     choices = {topic: _configs(name, copies, plan) for topic, name in names.items()}
     answers = {}
     while tried := {topic: each for topic in choices if (each := next(choices[topic], None))}:
@@ -132,7 +138,7 @@ async def _create(
 
 
 async def _copies_to_try(admin: AIOKafkaAdminClient) -> range:
-    """From three down to the number of brokers that are running or hold some partition."""
+    """Replication factors from 3 down to the number of brokers that run or hold a replica."""
     known = set(await live_brokers(admin))
     for topic in await admin.describe_topics():
         known.update(node for partition in topic["partitions"] for node in partition["replicas"])
@@ -142,55 +148,60 @@ async def _copies_to_try(admin: AIOKafkaAdminClient) -> range:
 def _configs(
     name: str, copies: int, plan: TopicPlan
 ) -> Iterator[tuple[dict[str, str], tuple[str, ...]]]:
-    """The best first, each with the settings in which it falls short."""
+    """Yield a topic's possible configurations, best first, with the settings each gives up."""
     options = _options(name, copies, plan)
     for ranks in sorted(product(*(range(len(each)) for each in options.values())), key=sum):
         picked = dict(zip(options, ranks, strict=True))
         config = {key: value for key, rank in picked.items() if (value := options[key][rank])}
-        # The ledger must never forget. Each entry has a key of its own, so compaction drops none.
+        # The ledger must never lose an entry. If unlimited retention is refused, compaction does
+        # the same job, because every entry has a different key.
         if name == LEDGER and "retention.ms" not in config:
             config["cleanup.policy"] = "compact"
         yield config, tuple(key for key, rank in picked.items() if rank)
 
 
 def _options(name: str, copies: int, plan: TopicPlan) -> dict[str, list[str | None]]:
-    """Each setting's values, the best first. None leaves it to the broker."""
+    """The values to try for each topic setting, best first. None leaves the broker's default."""
     options: dict[str, list[str | None]] = {
         "retention.ms": [str(USUAL_RETENTION_DAYS * _DAY_MS), None],
         "cleanup.policy": ["delete", None],
         "min.insync.replicas": ["2" if copies >= 3 else "1", None],
     }
-    if plan.retention_days is not None:  # the owner's choice is never left out
+    # The user asked for this value, so there is no fallback.
+    if plan.retention_days is not None:
         options["retention.ms"] = [str(round(plan.retention_days * _DAY_MS))]
     elif name in (FAILED, LEDGER):
         capped = [str(days * _DAY_MS) for days in CAPPED_DAYS if name == FAILED]
         options["retention.ms"] = [_UNLIMITED, *capped, None]
         options["retention.bytes"] = [_UNLIMITED, None]
     if name != GENERATED:
-        # A message holds its input, the contract as repaired, and every issue and patch.
+        # Our messages are larger than the input: they also hold the repaired contract, the issues
+        # and the patches.
         options["max.message.bytes"] = [str(MAX_BYTES), None]
     return options
 
 
 async def read_limits(
     admin: AIOKafkaAdminClient, cluster: Cluster, names: Collection[str]
-) -> dict[str, Limit]:
-    """The limit of each topic, by its short name."""
+) -> dict[str, TopicLimits]:
+    """Return the limits of the topics `names`, by role. Raises ClusterError if one is unusable."""
     short = {cluster.topic(name): name for name in names}
     skews = map(_SKEW.format, ("before", "after", "difference"))
     keys = ["max.message.bytes", "cleanup.policy", "compression.type", *_RETENTION, *skews]
     limits = {}
     for topic, error, config in await topic_configs(admin, short, keys):
         forbidden = error is errors.TopicAuthorizationFailedError
-        if forbidden and short[topic] not in cluster.names:  # a named topic may be another team's
-            raise denied(f"read the configuration of the topic {topic}")
+        # A topic named with --topic may belong to another team, who need not let us read its
+        # settings.
+        if forbidden and short[topic] not in cluster.names:
+            raise permission_denied(f"read the configuration of the topic {topic}")
         if not forbidden and error not in (errors.NoError, *_REFUSALS):
             raise error(topic)
         limits[short[topic]] = _limit(topic, short[topic], config)
     return limits
 
 
-def _limit(topic: str, name: str, config: dict[str, str]) -> Limit:
+def _limit(topic: str, name: str, config: dict[str, str]) -> TopicLimits:
     hidden = {key: value for key, value in _ASSUMED.items() if not config.get(key)}
     config = config | hidden
     largest = int(config["max.message.bytes"])
@@ -214,6 +225,6 @@ def _limit(topic: str, name: str, config: dict[str, str]) -> Limit:
     retention = {
         key: config[key] for key in limiting if config.get(key) not in (None, "", _UNLIMITED)
     }
-    # The margin is for a topic that compresses: what cannot be compressed grows a little.
+    # Leave a margin, because incompressible data grows a little if the topic compresses it.
     room = largest - largest // 100 - 64
-    return Limit(room, compacted, behind, ahead, keeps_codec, (*hidden,), retention)
+    return TopicLimits(room, compacted, behind, ahead, keeps_codec, (*hidden,), retention)

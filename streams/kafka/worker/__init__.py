@@ -1,15 +1,16 @@
-"""What only the worker needs. A record meets these modules in this order.
+"""The worker: the long-running process that gives each record its verdict, exactly once.
 
-    group        which partitions are this worker's
-    lane         runs one partition, through all that follows
-    source       reads its records, within the `buffer_limits`
-    job          takes them through the stage's agent, in `streams/topology.py`, and calls models
-    pool         gives the job's task to a child process, and replaces one that dies
-    process      talks to that child by the `protocol`, and ends it at a limit
-    child        runs in it, and takes the steps
-    outbox       turns the results into records, also in the child
-    compression  makes them into batches
-    transaction  chooses their partitions, publishes them and commits the offset
+`worker.py` starts everything. A record then passes through these modules, in this order:
 
-`worker.py` starts it all.
+    group        finds out which partitions belong to this worker
+    lane         reads one partition, and commits the results in order
+    job          takes some records through their stage's agent, and makes their model calls
+    pool         hands the job's task to a child process, and replaces children that die
+    process      talks to one child by the `protocol`, and enforces its time and memory limits
+    child        runs inside the child, and takes the repair steps
+    outbox       turns the results into records to publish, also inside the child
+    transaction  publishes those records and commits the input's offset, atomically
+
+`offsets` decides where a new gate starts to read. `logs`, `monitor` and `traces` report what the
+worker does.
 """

@@ -1,9 +1,12 @@
-"""A child process of a worker. It loads the types, and takes the steps of the records it is sent.
+"""The program that runs in a worker's child process: it loads the types and takes the repair steps.
 
-Each record gets exactly one result, whatever is raised and wherever. A result is computed without
-changing anything, so it can be thrown away and computed again. It is then added to a list, outside
-any `try`. An exception there, or anywhere else, ends this process before it has answered, and the
-worker has the whole task done again.
+Each record must get exactly one result, whatever a user's rule raises and whenever it does so (a
+signal handler can raise between any two lines). So a result is computed without side effects, and
+can be thrown away and computed again. It is then appended to a list, outside any `try`. An
+exception there ends this process before it has replied, and the worker has the whole task redone.
+
+Records are processed in waves. All records of a wave take one step before any takes the next, which
+costs a fifth less CPU than finishing one record at a time, because the CPU's caches stay warm.
 """
 
 import gc
@@ -37,38 +40,40 @@ from ...loader import load_types
 from ...topology import MODEL_STAGES, READERS, RESUBMISSIONS
 from ...tracing import summary
 from ..client.headers import Header, location, submission_in, to_submission
-from .outbox import Encoder, Outbox, Result, bare_failure
+from .outbox import Outbox, RecordResult, ResultEncoder, bare_failure
 from .protocol import (
     CALLS,
     FUNCTION,
     LENGTH,
     RECORD,
-    Answer,
-    Loaded,
-    Question,
+    ChildSetup,
+    ChildTask,
+    LoadedTypes,
+    ModelCall,
+    ModelCallResult,
     RemoteModel,
-    Setup,
-    Task,
     encode,
     progress_in,
 )
-from .traces import Notes, Origin, carrier_of
+from .traces import RepairSpan, SpanData, carrier_of
 
 TURN_SECONDS = 0.25
-"""After this long, a child answers with what it has done, so that other partitions get a turn."""
+"""After this long, a child replies with the results so far, so that other partitions get a turn."""
 WAVE_RECORDS = 64
 NICENESS = 10
-"""Where cores are short, the worker must go first, since every partition waits for its commits."""
+"""Children run at a lower priority than the worker, because every partition waits for its commits.
+"""
 _VALIDATOR = Stage.VALIDATOR
 _ERRORS = (Reason.RULE_ERROR, Reason.INTERNAL_ERROR)
 
 
 def main() -> None:
-    """The first arguments are the descriptors of the worker's socket and of the shared memory."""
+    """The entry point. The first two arguments are the socket's and the shared memory's fds."""
     try:
         _serve(*map(int, sys.argv[1:3]))
     except BaseException:
-        os._exit(1)  # a normal exit would wait for the threads that a rule has started
+        # A normal exit would wait for any threads that a rule has started.
+        os._exit(1)
 
 
 def _serve(socket: int, memory: int) -> None:
@@ -78,7 +83,7 @@ def _serve(socket: int, memory: int) -> None:
     reader, writer = (os.fdopen(socket, mode, closefd=False) for mode in ("rb", "wb"))
 
     def disconnect() -> None:
-        """A copy of this process that a rule forks must not answer for it."""
+        """Runs in any process that a rule forks, so that it cannot reply in our place."""
         os.dup2(os.open(os.devnull, os.O_RDWR), socket)
         progress.release()
 
@@ -93,22 +98,23 @@ def _serve(socket: int, memory: int) -> None:
     os.register_at_fork(after_in_child=disconnect)
     setup = receive()
     try:
-        steps = Steps(setup, progress)
+        steps = StepRunner(setup, progress)
     except (MicropatchError, OSError) as error:
         return send(MicropatchError(str(error)))
     except Exception as error:
         return send(MicropatchError(f"loading the types raised {describe_error(error)}"))
     os.nice(NICENESS)
     send(steps.loaded)
-    gc.set_threshold(50_000)  # records are many objects, and hardly any are in cycles
+    # Parsing allocates many objects with hardly any cycles, so collect garbage less often.
+    gc.set_threshold(50_000)
     gc.freeze()
     while task := receive():
         send(steps.run(task))
 
 
 @dataclass(slots=True)
-class _Record:
-    """A `Record`, its place in its task and, if the worker traces, its `stages` so far."""
+class _TaskRecord:
+    """A record and its `index` in its task. For tracing, `stages` has each stage's times."""
 
     index: int
     topic: str
@@ -121,10 +127,10 @@ class _Record:
     stages: tuple[tuple[str, int, int], ...] = ()
 
 
-class Steps:
-    """The flow, for records as they are on a topic."""
+class StepRunner:
+    """Takes the flow's steps for Kafka records, so that one's failure affects no other."""
 
-    def __init__(self, setup: Setup, progress: memoryview) -> None:
+    def __init__(self, setup: ChildSetup, progress: memoryview) -> None:
         self._setup, self._progress = setup, progress
         self._layout = setup.layout or PLAIN
         self._functions: list[str] = []
@@ -139,27 +145,34 @@ class Steps:
             clock=self._clock,
         )
         versions = _versions(types, sys.modules.keys() - before)
-        self.loaded = Loaded([str(name) for name in types], versions, self._functions)
+        self.loaded = LoadedTypes([str(name) for name in types], versions, self._functions)
 
-    def run(self, task: Task) -> Outbox | Question:
+    def run(self, task: ChildTask) -> Outbox | ModelCall:
+        """Return the results of the task's first records, or a model call that the first needs."""
         setup = self._setup
         self._task, self._stage = task, READERS[task.role]
-        self._encoder = Encoder(task.limits, task.partition, setup.holds_headers, setup.keeps_time)
+        self._encoder = ResultEncoder(
+            task.limits, task.partition, setup.hides_value_headers, setup.keeps_time
+        )
         self._paused = {n: step for n, step in self._paused.items() if n in task.paused}
         self._deadline = time.perf_counter() + TURN_SECONDS
-        results: list[Result] = []
+        results: list[RecordResult] = []
         for result in self._in_waves(task):
-            if isinstance(result, Result):
+            if isinstance(result, RecordResult):
                 results.append(result)
             elif results:
-                break  # that record will ask again, as the first of the next task
+                # Reply with the results so far. This record will ask for its model call again when
+                # it is first in a later task.
+                break
             else:
                 return result
         return self._encoder.collect(results, task.values)
 
-    def _in_waves(self, task: Task) -> Iterator[Result | Question]:
-        """One for each record, in order, until the deadline. Waves grow while they are quick."""
-        records = (_Record(n, task.topic, task.partition, *row) for n, row in enumerate(task.rows))
+    def _in_waves(self, task: ChildTask) -> Iterator[RecordResult | ModelCall]:
+        """Yield each record's result in order until the deadline. Fast waves grow larger."""
+        records = (
+            _TaskRecord(n, task.topic, task.partition, *row) for n, row in enumerate(task.rows)
+        )
         if task.failure:
             yield self._encode(record := next(records), self._give_up(record, *task.failure))
             return
@@ -168,86 +181,92 @@ class Steps:
             results = self._results(wave, [*task.answers])
             for record, result in zip(wave, results, strict=False):
                 if (
-                    isinstance(result, Result)
+                    isinstance(result, RecordResult)
                     and result.verdict
                     and result.verdict.reason in _ERRORS
                 ):
-                    result = self._confirm(record, result)
+                    result = self._retry_error(record, result)
                 yield result
             if len(results) < len(wave) or (now := time.perf_counter()) > self._deadline:
                 return
             size, began = min(4 * size, WAVE_RECORDS) if now - began < TURN_SECONDS / 8 else 1, now
 
-    def _confirm(self, record: _Record, error: Result) -> Result | Question:
-        """An error counts only if it happens twice.
+    def _retry_error(self, record: _TaskRecord, error: RecordResult) -> RecordResult | ModelCall:
+        """Run a record again after a rule error or an internal error, and return the second result.
 
-        The first may have come from another contract's rule, through a signal handler or a thread.
+        The first error may have been caused by another contract's rule, through a signal handler or
+        a thread.
         """
         for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF):
             signal.setitimer(timer, 0)
         (result,) = self._results([record], unused := [*self._task.answers])
-        # A step that words its requests differently each time would otherwise ask without end.
-        return error if unused and isinstance(result, Question) else result
+        # If the step did not reuse the saved replies, its requests differ on each run, and it would
+        # call the model for ever. Keep the first error in that case.
+        return error if unused and isinstance(result, ModelCall) else result
 
-    def _results(self, wave: list[_Record], answers: list[Answer]) -> list[Result | Question]:
-        """For the first record at least. Each takes one step before any takes the next.
-
-        That costs a fifth less than finishing one record at a time, as the CPU's caches stay warm.
-        """
-        steps: list[Step | Question] = []
-        guard = self._timed_guard if self._setup.traces else self._guard
+    def _results(
+        self, wave: list[_TaskRecord], answers: list[ModelCallResult]
+    ) -> list[RecordResult | ModelCall]:
+        """Process a wave of records, stopping early at a model call or the deadline."""
+        steps: list[Step | ModelCall] = []
+        take_step = self._take_timed if self._setup.traces else self._take_safely
         for record in wave:
-            steps.append(step := guard(self._first_step, record, answers))
-            if isinstance(step, Question) or time.perf_counter() > self._deadline:
+            steps.append(step := take_step(self._first_step, record, answers))
+            if isinstance(step, ModelCall) or time.perf_counter() > self._deadline:
                 break
-        going: Sequence[int] = range(len(steps))
-        while going := [at for at in going if self._goes_on(steps[at])]:
-            for at in going:
-                steps[at] = guard(self._next_step, wave[at], steps[at])
+        unfinished: Sequence[int] = range(len(steps))
+        while unfinished := [at for at in unfinished if self._continues_inline(steps[at])]:
+            for at in unfinished:
+                steps[at] = take_step(self._next_step, wave[at], steps[at])
         return [
             self._encode(record, step) if isinstance(step, Step) else step
             for record, step in zip(wave, steps, strict=False)
         ]
 
-    def _timed_guard(
-        self, take: Callable[[_Record, Any], Step | Ask], record: _Record, before: object
-    ) -> Step | Question:
-        """As `_guard`, noting the stage's times. One that waited for a model began before that."""
+    def _take_timed(
+        self, take: Callable[[_TaskRecord, Any], Step | Ask], record: _TaskRecord, before: object
+    ) -> Step | ModelCall:
+        """Like `_take_safely`, and also record the stage's start and end for tracing.
+
+        A stage that waited for a model is taken to have started when it first asked.
+        """
         stage, began = self._stage, time.time_ns()
         if isinstance(before, Step) and isinstance(before.result, Case):
             stage = before.result.stage
         else:
             record.stages = ()
             began = self._task.answers[0].asked_at if self._task.answers else began
-        step = self._guard(take, record, before)
+        step = self._take_safely(take, record, before)
         record.stages += ((stage.value, began, time.time_ns()),)
         return step
 
-    def _guard(
-        self, take: Callable[[_Record, Any], Step | Ask], record: _Record, argument: object
-    ) -> Step | Question:
-        """Take one step where the worker can see it. Whatever it raises fails this record only."""
+    def _take_safely(
+        self, take: Callable[[_TaskRecord, Any], Step | Ask], record: _TaskRecord, argument: object
+    ) -> Step | ModelCall:
+        """Note the record in shared memory and take a step. An exception fails this record only."""
         progress = self._progress
         progress[RECORD], progress[FUNCTION] = record.index, -1
         progress[CALLS] += 1
         try:
             step = take(record, argument)
-            signal.alarm(0)  # an alarm that a rule left set would ring in a later contract
+            # Cancel any alarm that a rule left set, or it would go off during a later contract.
+            signal.alarm(0)
             if isinstance(step, Step):
                 return step
-            question = _question(step)
+            model_call = _model_call(step)
         except BaseException as error:
-            return self._give_up(record, *_raised(record, error))
+            return self._give_up(record, *_internal_error(record, error))
         self._paused[self._task.number] = step, self._clock()
-        return question
+        return model_call
 
-    def _first_step(self, record: _Record, answers: list[Answer]) -> Step | Ask:
+    def _first_step(self, record: _TaskRecord, answers: list[ModelCallResult]) -> Step | Ask:
+        """Resume the record's paused step if this child holds it, or else start from the record."""
         if answers and (paused := self._paused.pop(self._task.number, None)):
             return self._resume(*paused, answers[-1])
         step = self._read_and_step(record)
         return self._replay(step, answers) if answers else step
 
-    def _read_and_step(self, record: _Record) -> Step | Ask:
+    def _read_and_step(self, record: _TaskRecord) -> Step | Ask:
         flow = self._flow
         if self._stage is _VALIDATOR:
             submission, fault = to_submission(record, self._task.role == RESUBMISSIONS)
@@ -265,42 +284,45 @@ class Steps:
         issue = Issue("bad_message", "", f"the record on {record.topic} is {fault}")
         return flow.refuse(to_submission(record)[0], Reason.BAD_MESSAGE, issue)
 
-    def _next_step(self, _: _Record, before: Step) -> Step:
-        """For a step that `_goes_on`. Their events add up, in order."""
+    def _next_step(self, _: _TaskRecord, before: Step) -> Step:
+        """Take the step that follows `before`, and keep the events of both in order."""
         assert isinstance(before.result, Case)
         step = self._flow.step(before.result)
         assert isinstance(step, Step), "a step that is taken inline may not ask for a model"
         step.events = [*before.events, *step.events]
         return step
 
-    def _goes_on(self, step: Step | Question) -> bool:
-        """Whether the next step is taken here too, so that its topic is skipped."""
+    def _continues_inline(self, step: Step | ModelCall) -> bool:
+        """Whether to take the next step in this process too, without going through its topic."""
         case = step.result if isinstance(step, Step) else None
         if not isinstance(case, Case) or case.stage in MODEL_STAGES:
             return False
-        # The applier takes code's further rounds, such as a fix after a fence.
+        # Even without --inline, the applier continues after a repair by code. For example, it fixes
+        # an enum's case right after a code fence was removed.
         last = case.attempts[-1].tier if case.attempts else None
         return self._setup.inline or (self._stage is Stage.APPLIER and last is Tier.DETERMINISTIC)
 
-    def _replay(self, step: Step | Ask, answers: list[Answer]) -> Step | Ask:
-        """Give a step that is done again the replies that it has paid for, out of `answers`."""
+    def _replay(self, step: Step | Ask, answers: list[ModelCallResult]) -> Step | Ask:
+        """Fast-forward a redone step with the saved model replies, removing each from `answers`."""
         while isinstance(step, Ask):
-            keys, key = [each.key for each in answers], _question(step).key
+            keys, key = [each.key for each in answers], _model_call(step).key
             if key not in keys:
                 break
             step = self._resume(step, self._clock(), answers.pop(keys.index(key)))
         return step
 
-    def _resume(self, ask: Ask, paused_at: float, answer: Answer) -> Step | Ask:
-        """The step's budget pays for the call, but not for any wait before or after it."""
+    def _resume(self, ask: Ask, paused_at: float, answer: ModelCallResult) -> Step | Ask:
+        """Give a paused step its reply. Its time budget pays for the call, but not for queueing."""
         self._clock_offset = paused_at + answer.seconds - time.perf_counter()
         return ask.resume(answer.reply)
 
     def _clock(self) -> float:
         return time.perf_counter() + self._clock_offset
 
-    def _give_up(self, record: _Record, reason: Reason, issue: Issue, seconds: float = 0) -> Step:
-        """The verdict for a record whose step did not end, with all that `redrive` needs."""
+    def _give_up(
+        self, record: _TaskRecord, reason: Reason, issue: Issue, seconds: float = 0
+    ) -> Step:
+        """Fail a record closed when its step could not finish, keeping what `redrive` will need."""
         try:
             if self._stage is _VALIDATOR:
                 resubmitted = self._task.role == RESUBMISSIONS
@@ -308,34 +330,40 @@ class Steps:
             else:
                 work = Case.from_json(record.value or b"")
             return self._flow.give_up(work, reason, issue, seconds)
-        except Exception:  # the fault lies in reading this very record
+        except Exception:  # even reading this record fails
             return Step(bare_failure(record, reason, issue))
 
-    def _encode(self, record: _Record, step: Step) -> Result:
+    def _encode(self, record: _TaskRecord, step: Step) -> RecordResult:
+        """Turn a step into records to publish. If that raises, fail the record closed instead."""
         self._progress[RECORD], self._progress[FUNCTION] = record.index, -1
         encode = self._encode_traced if self._setup.traces else self._encoder.encode
         try:
             return encode(record, step)
         except Exception as error:
-            failure = _raised(record, error)
+            failure = _internal_error(record, error)
         try:
             return encode(record, self._give_up(record, *failure))
-        except Exception:  # the fault lies in writing this very record
+        except Exception:  # even its failure record cannot be written
             return self._encoder.encode(record, Step(bare_failure(record, *failure)))
 
-    def _encode_traced(self, record: _Record, step: Step) -> Result:
+    def _encode_traced(self, record: _TaskRecord, step: Step) -> RecordResult:
         now = time.time_ns()
-        stages = record.stages or ((self._stage.value, now, now),)  # its child died in the step
-        # On the input, a header of that name would be the producer's and not ours.
+        # There are no times if an earlier child died in this record's step.
+        stages = record.stages or ((self._stage.value, now, now),)
+        # Ignore a trace header on an input record, since it would come from the producer, not from
+        # us.
         ours = () if self._stage is _VALIDATOR else record.headers
-        origin = Origin.of(location(record), record.timestamp, ours, stages[0][1])
+        origin = RepairSpan.of(location(record), record.timestamp, ours, stages[0][1])
         result = self._encoder.encode(record, step, [origin.header])
         verdict = None if result.verdict is None else summary(result.verdict, self._flow.types)
-        result.trace = Notes(origin, carrier_of(record.headers), stages, verdict)
+        result.trace = SpanData(origin, carrier_of(record.headers), stages, verdict)
         return result
 
     def _tracked_type(self, original: ContractType) -> ContractType:
-        """The type, with each call of a user's function noted in `progress`."""
+        """Copy a type, with each user function wrapped to note its calls in shared memory.
+
+        That lets the worker time each call, and name the function if the child hangs or crashes.
+        """
 
         def tracked(kind: str, functions: Mapping[str, Any], names: Mapping[str, str]) -> Any:
             return {
@@ -365,7 +393,7 @@ class Steps:
 
 
 class _TrackedTable(Table):
-    """It stays a Table, since prompts and guards read a table's identities."""
+    """A tracked resolver that is still a `Table`, because prompts and guards read its entries."""
 
     def __init__(self, table: Table, call: Callable[[str, Context], Matches]) -> None:
         vars(self).update(vars(table))
@@ -375,20 +403,22 @@ class _TrackedTable(Table):
         return self._call(name, context)
 
 
-def _raised(record: _Record, error: BaseException) -> tuple[Reason, Issue]:
+def _internal_error(record: _TaskRecord, error: BaseException) -> tuple[Reason, Issue]:
     detail = f"a step for {location(record)} raised {describe_error(error)}"
     return Reason.INTERNAL_ERROR, Issue(Reason.INTERNAL_ERROR.value, "", detail)
 
 
-def _question(ask: Ask) -> Question:
+def _model_call(ask: Ask) -> ModelCall:
     assert isinstance(ask.model, RemoteModel)
-    # Through JSON, since a request from a user's own patcher may hold that user's classes.
+    # Copy the request through JSON, because one from a user's patcher may hold the user's classes,
+    # which the worker must not unpickle.
     request = build(ModelRequest, as_json(ask.request), "a request")
     content = dumps([ask.model.keyword, replace(request, timeout=0, spare_seconds=0)])
-    return Question(ask.model.keyword, request, hashlib.sha256(content).digest())
+    return ModelCall(ask.model.keyword, request, hashlib.sha256(content).digest())
 
 
 def _versions(types: Mapping[str, ContractType], modules: Iterable[str]) -> dict[str, str]:
+    """Hash each type and each newly imported source file, so that the worker can notice an edit."""
     versions = {f"the type `{n}`": t.schema_hash + t.policy_hash for n, t in types.items()}
     for module in modules:
         file = Path(str(getattr(sys.modules[module], "__file__", None)))

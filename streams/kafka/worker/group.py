@@ -1,29 +1,39 @@
-"""One stage's place in its consumer group, which tells it what partitions to run lanes for."""
+"""Membership of the consumer groups, which decides which partitions this worker runs lanes for."""
 
 import asyncio
 import contextlib
 import os
 import socket
+import time
 from collections.abc import Iterable
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient
 
-from ..client.connection import raise_if_final
-from ..client.internals import new_consumer
-from ..client.lifetime import close
+from ...topology import READERS
+from ..client.cluster import Cluster, ClusterError
+from ..client.connection import close, raise_if_final
+from ..client.internals.clients import new_consumer
+from ..client.internals.requests import group_members
 from .lane import Lane, LaneContext
-from .logs import log, name_of
+from .logs import log, safe_description
 
 SESSION_SECONDS = 10
-"""How long a silent worker keeps its partitions."""
+"""How long a worker that has stopped sending heartbeats keeps its partitions."""
 FINISH_SECONDS = 3
-"""How long a lane that must stop may take over its open transaction."""
+"""How long a lane that is being stopped gets to finish its open transaction."""
+
+CONFLICT_CHECK_SECONDS = 3
+CONFLICT_WAIT_SECONDS = SESSION_SECONDS + 2
+"""How long to wait for a conflicting worker to go. A killed one is listed until its session ends.
+"""
 
 
-class Member:
-    """The group's consumer reads no records: lanes do, and they run on through a rebalance.
+class GroupMember:
+    """Joins one topic's consumer group, and runs a lane for each partition that it is assigned.
 
-    So a partition that stays with this worker loses neither time nor its model calls.
+    The group's consumer reads no records. The lanes have their own consumers and keep running
+    during a rebalance, so a partition that stays with this worker loses no time and no model calls.
     """
 
     def __init__(self, context: LaneContext) -> None:
@@ -37,6 +47,7 @@ class Member:
 
     @property
     def ready(self) -> bool:
+        """Whether the group is stable and every assigned partition has an open lane."""
         lanes = [lane for lane, _ in self._lanes.values()]
         return (
             self._context.settled.is_set()
@@ -45,7 +56,7 @@ class Member:
         )
 
     async def lag(self) -> dict[TopicPartition, int]:
-        """For each open lane, how many offsets it is behind the last committed record."""
+        """For each open lane, how many offsets it is behind the end of its partition."""
         if self._consumer is None:
             return {}
         ends = await self._consumer.end_offsets(list(self._lanes))
@@ -56,7 +67,7 @@ class Member:
         }
 
     async def run(self) -> None:
-        """Until cancelled, when it stops its lanes and leaves. Raises ClusterError."""
+        """Run until cancelled, and then stop the lanes and leave the group. Raises ClusterError."""
         membership = asyncio.create_task(self._stay_in_group())
         try:
             while True:
@@ -99,12 +110,13 @@ class Member:
                 await self._join()
             except (Exception, asyncio.CancelledError) as error:
                 raise_if_final(error)
-                log("warning", "group_rejoining", stage=self.stage, error=name_of(error))
+                log("warning", "group_rejoining", stage=self.stage, error=safe_description(error))
             await asyncio.sleep(1)
 
     async def _join(self) -> None:
         cluster = self._context.cluster
-        # Partitions are dealt out in the order of these names, so a steady name moves fewer.
+        # Partitions are assigned in the order of client ids, so a stable id moves fewer of them in
+        # a rebalance.
         name = f"micropatch-{socket.gethostname()}-{os.getpid()}"
         consumer = new_consumer(
             cluster,
@@ -117,17 +129,19 @@ class Member:
             consumer_timeout_ms=5000,
         )
         try:
-            consumer.subscribe([self._topic], listener=_Listener(self, consumer))
+            consumer.subscribe([self._topic], listener=_RebalanceListener(self, consumer))
             await consumer.start()
             self._consumer = consumer
             while True:
-                await consumer.getmany(timeout_ms=1000)  # raises the group's errors
+                # Every partition is paused, so this returns nothing, but it raises the group's
+                # errors.
+                await consumer.getmany(timeout_ms=1000)
         finally:
             self._consumer = None
-            self.unsettle()
+            self.begin_rebalance()
             await close(consumer.stop())
 
-    def unsettle(self) -> None:
+    def begin_rebalance(self) -> None:
         self._context.settled.clear()
 
     def assign(self, partitions: Iterable[TopicPartition]) -> None:
@@ -138,14 +152,47 @@ class Member:
         self._context.settled.set()
 
 
-class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, member: Member, consumer: AIOKafkaConsumer) -> None:
+class _RebalanceListener(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, member: GroupMember, consumer: AIOKafkaConsumer) -> None:
         self._member = member
         self._consumer = consumer
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
-        self._member.unsettle()
+        self._member.begin_rebalance()
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
         self._member.assign(assigned)
+
+
+async def refuse_prefix_conflicts(admin: AIOKafkaAdminClient, cluster: Cluster) -> None:
+    """Raise ClusterError if running workers use our prefix but read different topics.
+
+    Such workers belong to another gate. The two gates would share transactional ids and inner
+    topics, so each would finish some of the other's repairs and publish them on the wrong
+    `accepted` topic.
+    """
+    deadline = time.monotonic() + CONFLICT_WAIT_SECONDS
+    while found := await _conflict(admin, cluster):
+        if time.monotonic() > deadline:
+            role, theirs = found
+            raise ClusterError(
+                f"running workers with the prefix {cluster.prefix} read {theirs} as `{role}`, and "
+                f"this one would read {cluster.topic(role)}; give it the same --topic options, "
+                "or a --prefix of its own if it is another gate"
+            )
+        await asyncio.sleep(0.5)
+
+
+async def _conflict(admin: AIOKafkaAdminClient, cluster: Cluster) -> tuple[str, str] | None:
+    """Find a role whose group reads a different topic than we would, and return the role and topic.
+
+    Kafka errors are ignored, because a partial outage should not keep a worker from starting.
+    """
+    with contextlib.suppress(errors.KafkaError, TimeoutError):
+        async with asyncio.timeout(CONFLICT_CHECK_SECONDS):
+            for role in READERS:
+                read = set().union(*await group_members(admin, cluster.group_of(role)))
+                if others := read - {cluster.topic(role)}:
+                    return role, min(others)
+    return None

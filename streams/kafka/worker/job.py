@@ -1,8 +1,9 @@
-"""Some records on their way through an agent: to a child process, to a model, and back.
+"""A job takes some records through one stage: to a child process, to a model if needed, and back.
 
-When a child dies, the record that it was on is only a suspect. The cause may have been an earlier
-contract's rule, or something outside. So the suspect runs again, alone in a fresh child, and fails
-closed only if that dies too. The other records of its task are simply done again.
+When a child dies, the record that it was working on is only a suspect. The real cause may have been
+an earlier contract's rule, or something outside the worker. So the suspect is run again, alone in a
+fresh child, and it fails closed only if that child dies too. The task's other records are simply
+processed again.
 """
 
 import asyncio
@@ -21,61 +22,76 @@ from ... import tracing
 from ...runner import call
 from ...topology import READERS
 from ..client.headers import Record
-from ..client.topics import Limit
+from ..client.topics import TopicLimits
 from .logs import log
 from .outbox import Outbox
-from .pool import Pool
-from .process import Death
-from .protocol import Answer, Question, Row, Task
-from .source import weight
-from .traces import Origin, carrier_of, parent_of
+from .pool import ProcessPool
+from .process import ProcessExit
+from .protocol import ChildTask, ModelCall, ModelCallResult, Row
+from .traces import RepairSpan, carrier_of, parent_of
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context
 
-MOST_DEATHS = 4
-"""For one record, where no death proves it guilty, as when each child was killed from outside."""
+MAX_CRASHES = 4
+"""A record fails closed after this many children died on it, even if each was killed from outside.
+"""
 FIRST_BACKOFF_SECONDS = 1.0
 LONGEST_BACKOFF_SECONDS = 30.0
-MOST_REFUSALS = 20  # in a row; past that, the fault is not in the requests
+MAX_REFUSALS = 20
+"""After this many refused requests in a row, we blame the provider and back off."""
+
+RECORD_BYTES = 400
+"""The approximate memory overhead of one record and its verdict, beyond their own bytes."""
 
 _numbers = itertools.count()
 
 
-class ModelCaller:
-    """A model's client retries one call. This holds back all its calls once one has given up.
+def weight(record: Record) -> int:
+    """Estimate how many bytes of memory a record takes while it is being processed."""
+    size = RECORD_BYTES + len(record.value or b"") + len(record.key or b"")
+    for name, value in record.headers:
+        size += len(name) + len(value or b"")
+    return size
 
-    Without that, an outage would fail a backlog closed as fast as the provider could refuse it.
+
+class ModelCaller:
+    """Calls one model, and pauses all calls to it, with exponential backoff, after a call fails.
+
+    The model's client has already retried that call. Without the pause, an outage would fail a
+    whole backlog closed as fast as the provider could return errors.
     """
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._until = 0.0
+        self._paused_until = 0.0
         self._refusals = 0
-        self._next = FIRST_BACKOFF_SECONDS
+        self._backoff = FIRST_BACKOFF_SECONDS
 
     async def answer(
-        self, question: Question, stage: Stage, parent: "Context | None" = None
-    ) -> Answer:
+        self, model_call: ModelCall, stage: Stage, parent: "Context | None" = None
+    ) -> ModelCallResult:
         asked_at = time.time_ns()
-        while (left := self._until - time.monotonic()) > 0:
+        while (left := self._paused_until - time.monotonic()) > 0:
             await asyncio.sleep(left)
         began = time.monotonic()
-        reply = await self._call(question.request, parent)
+        reply = await self._call(model_call.request, parent)
         now = time.monotonic()
         if isinstance(reply, ModelReply):
-            self._next, self._refusals = FIRST_BACKOFF_SECONDS, 0
-        elif isinstance(reply, RequestRefused) and self._refusals < MOST_REFUSALS:
+            self._backoff, self._refusals = FIRST_BACKOFF_SECONDS, 0
+        elif isinstance(reply, RequestRefused) and self._refusals < MAX_REFUSALS:
             self._refusals += 1
-        elif now >= self._until:  # calls that fail together count once
-            log("warning", "model_unavailable", stage=stage, wait_seconds=self._next)
-            self._until = now + self._next
-            self._next = min(2 * self._next, LONGEST_BACKOFF_SECONDS)
-        return Answer(question.key, reply, now - began, asked_at)
+        # Calls that fail during the same pause lengthen the backoff only once.
+        elif now >= self._paused_until:
+            log("warning", "model_unavailable", stage=stage, wait_seconds=self._backoff)
+            self._paused_until = now + self._backoff
+            self._backoff = min(2 * self._backoff, LONGEST_BACKOFF_SECONDS)
+        return ModelCallResult(model_call.key, reply, now - began, asked_at)
 
     async def _call(
         self, request: ModelRequest, parent: "Context | None"
     ) -> ModelReply | ModelUnavailable:
+        """Call the model. If its client raises a CancelledError of its own, the call has failed."""
         try:
             return await call(self._model, request, parent)
         except asyncio.CancelledError:
@@ -85,11 +101,11 @@ class ModelCaller:
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
-    """What the jobs of one topic share. `models` has each under the keyword that `Flow` uses."""
+class JobContext:
+    """What all the jobs of one topic share. `models` is keyed by the keyword of a `RemoteModel`."""
 
     role: str
-    pool: Pool
+    pool: ProcessPool
     models: Mapping[str, ModelCaller]
 
     @property
@@ -98,20 +114,22 @@ class Work:
 
 
 class Job:
-    """`end` is the offset to commit with the `outboxes`. Cancel `done` to give the job up.
+    """Consecutive records of one partition, and the results of processing them.
 
-    A job that is done may have `left` some records, which then need a job of their own.
+    When `done` completes, `outboxes` has the results and `end` is the offset to commit with them. A
+    child may stop early to let other partitions have a turn. The records that it did not reach are
+    then in `left`, and need a new job. Cancel `done` to abandon the job.
     """
 
     def __init__(
         self,
-        work: Work,
-        limits: Mapping[str, Limit],
+        context: JobContext,
+        limits: Mapping[str, TopicLimits],
         records: Sequence[Record],
         end: int,
         weight: int,
     ) -> None:
-        self._work, self._limits = work, limits
+        self._context, self._limits = context, limits
         self._topic, self._partition = records[0].topic, records[0].partition
         self.first, self.end, self.weight = records[0].offset, end, weight
         self.left = records
@@ -130,7 +148,7 @@ class Job:
     async def _run(self) -> None:
         try:
             rows = [(r.offset, r.timestamp, r.key, r.value, r.headers) for r in self.left]
-            self.outboxes = await self._take(rows)
+            self.outboxes = await self._process(rows)
         except Exception as error:
             if not self.done.cancelled():
                 self.done.set_exception(error)
@@ -142,53 +160,61 @@ class Job:
         if not self.done.cancelled():
             self.done.set_result(None)
 
-    async def _take(self, rows: Sequence[Row], *, suspected: bool = False) -> list[Outbox]:
-        """The results of the first record and perhaps of some after it, in order."""
-        work, deaths = self._work, 0
-        task = Task(next(_numbers), work.role, self._topic, self._partition, self._limits, rows)
+    async def _process(self, rows: Sequence[Row], *, suspected: bool = False) -> list[Outbox]:
+        """Return the results of the first record, and perhaps of some that follow it, in order.
+
+        `suspected` means that a child has just died on the first record, so it runs in a fresh
+        child.
+        """
+        context, crashes = self._context, 0
+        task = ChildTask(
+            next(_numbers), context.role, self._topic, self._partition, self._limits, rows
+        )
         try:
             while True:
-                match await work.pool.do(task, fresh=suspected):
+                match await context.pool.do(task, fresh=suspected):
                     case Outbox() as outbox:
                         outbox.fill_in(self._partition, task.values)
                         return [outbox]
-                    case Question() as question:
-                        model, parent = work.models[question.model], self._parent(rows[0])
-                        answer = await model.answer(question, work.stage, parent)
+                    case ModelCall() as model_call:
+                        model, parent = context.models[model_call.model], self._parent(rows[0])
+                        answer = await model.answer(model_call, context.stage, parent)
                         task = replace(task, rows=rows[:1], answers=[*task.answers, answer])
                         suspected = False
-                    case Death(record=0) as death if not task.failure:
-                        deaths += 1
-                        guilty = (suspected and not death.killed) or deaths >= MOST_DEATHS
-                        failure = self._failure(rows[0], death) if guilty else None
+                    case ProcessExit(record=0) as ended if not task.failure:
+                        crashes += 1
+                        guilty = (suspected and not ended.killed) or crashes >= MAX_CRASHES
+                        failure = self._failure(rows[0], ended) if guilty else None
                         task, suspected = replace(task, rows=rows[:1], failure=failure), not guilty
-                    case Death(record=int(at)) if at > 0:
-                        return await self._take_up_to(rows[at], rows[:at])
-                    case Death():
+                    case ProcessExit(record=int(at)) if at > 0:
+                        return await self._process_up_to(rows[at], rows[:at])
+                    case ProcessExit():
                         pass  # no record is suspected, so the task is sent again as it is
         finally:
-            work.pool.forget(task)
+            context.pool.forget(task)
 
-    async def _take_up_to(self, suspect: Row, before: Sequence[Row]) -> list[Outbox]:
-        last, outboxes = await self._take([suspect], suspected=True), list[Outbox]()
+    async def _process_up_to(self, suspect: Row, before: Sequence[Row]) -> list[Outbox]:
+        """Retry the record that a child died on, then redo the lost ones `before` it."""
+        last, outboxes = await self._process([suspect], suspected=True), list[Outbox]()
         while left := before[_count(outboxes) :]:
-            outboxes += await self._take(left)
+            outboxes += await self._process(left)
         return outboxes + last
 
     def _parent(self, row: Row) -> "Context | None":
-        """The span of the record's repair, if this worker traces."""
+        """The span under which to trace this record's model calls, or None if tracing is off."""
         if not tracing.is_on():
             return None
         offset, timestamp, *_, headers = row
-        origin = Origin.of(f"{self._topic}/{self._partition}@{offset}", timestamp, headers, 0)
+        origin = RepairSpan.of(f"{self._topic}/{self._partition}@{offset}", timestamp, headers, 0)
         return parent_of(origin, carrier_of(headers))
 
-    def _failure(self, row: Row, death: Death) -> tuple[Reason, Issue, float]:
+    def _failure(self, row: Row, ended: ProcessExit) -> tuple[Reason, Issue, float]:
+        """Log that a record killed its child. Return the reason, issue and time for its verdict."""
         record = f"{self._topic}/{self._partition}@{row[0]}"
-        after = f", in or after {death.function}" if death.function else ""
-        detail = f"a step for {record} {death.what}{after}"
+        after = f", in or after {ended.function}" if ended.function else ""
+        detail = f"a step for {record} {ended.what}{after}"
         log("error", "record_failed", record=record, why=detail)
-        return death.reason, Issue(death.code, "", detail), death.seconds
+        return ended.reason, Issue(ended.code, "", detail), ended.seconds
 
 
 def _count(outboxes: Sequence[Outbox]) -> int:

@@ -1,4 +1,13 @@
-"""One partition of one stage: read it, hand it to the stage's agent, and commit what is done."""
+"""A lane reads one partition's records, hands them to the agent, and commits the results.
+
+A lane runs two tasks that share a queue of jobs, called its window. One task reads records and adds
+jobs at the back. The other commits the finished jobs at the front, so results are committed in
+input order even if model calls finish out of order. Reading pauses while the window is full, which
+is the worker's backpressure.
+
+Errors all have the same remedy. The lane drops everything that is uncommitted, claims the partition
+again, and continues from the committed offset.
+"""
 
 import asyncio
 import random
@@ -8,36 +17,144 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from aiokafka import TopicPartition
+from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
 from ....schemas.case import Stage
 from ...topology import MODEL_STAGES, WRITTEN
 from ..client.cluster import Cluster
-from ..client.connection import raise_if_final
+from ..client.connection import close, raise_if_final
 from ..client.headers import Record
-from ..client.topics import Limit, read_limits
-from ..client.watch import Watch
-from .buffer_limits import BufferLimits
-from .job import Job, Work
-from .logs import log, name_of
+from ..client.internals.batches import salvage
+from ..client.internals.clients import FETCH_WAIT_SECONDS, new_consumer
+from ..client.topics import TopicLimits, read_limits
+from .job import Job, JobContext, weight
+from .logs import log, safe_description
+from .offsets import TopicWatcher
 from .outbox import Outbox
-from .source import Source, weight
-from .transaction import Claim, place
+from .transaction import PartitionClaim, assign_partitions
+
+WORKER_BYTES = 32 * 1024 * 1024
+"""How many bytes of uncommitted records all of a worker's lanes may hold together."""
+MAX_LANE_BYTES = 2 * 1024 * 1024
+MIN_LANE_BYTES = 64 * 1024
+
+FETCH_BYTES = 1024 * 1024
 
 OPEN_SECONDS = 30
 RETRY_SECONDS = (1.0, 5.0)
-"""At least a heartbeat, so that a worker that was fenced learns why before it claims again."""
+"""The first and the longest pause before a lane restarts. The first is at least one heartbeat, so
+that a fenced worker learns that it has lost the partition before it claims it again.
+"""
+
+
+class BufferLimits:
+    """Divides WORKER_BYTES among the `busy` lanes, so more partitions need no more memory."""
+
+    def __init__(self) -> None:
+        self.busy: set[object] = set()
+
+    def window(self) -> int:
+        """How many bytes of uncommitted records one lane may hold before it stops reading."""
+        return min(max(WORKER_BYTES // (len(self.busy) or 1), MIN_LANE_BYTES), MAX_LANE_BYTES)
+
+    def read_size(self) -> int:
+        """Bytes to read at once: half a window, so that one job can run while another commits."""
+        return self.window() // 2
+
+
+class PartitionReader:
+    """Reads one partition's committed records, a limited amount at a time.
+
+    It has its own consumer, outside any group, so a stalled partition delays no other. The consumer
+    prefetches once and no further, so not calling `take` pauses the partition. `enough` returns the
+    most bytes to take at once. `position` is the offset after the last record taken.
+    """
+
+    def __init__(
+        self, cluster: Cluster, partition: TopicPartition, enough: Callable[[], int]
+    ) -> None:
+        self._enough = enough
+        self.position = 0
+        self._partition = partition
+        self._resumed = False
+        self._consumer = new_consumer(
+            cluster,
+            # A silent reset would skip records or repeat them.
+            auto_offset_reset="none",
+            max_partition_fetch_bytes=FETCH_BYTES,
+            fetch_max_wait_ms=FETCH_WAIT_SECONDS * 1000,  # the broker answers sooner if it can
+            consumer_timeout_ms=5000,
+        )
+
+    async def open(self, committed: int | None) -> None:
+        self._consumer.assign([self._partition])
+        await self._consumer.start()
+        self._resumed = committed is not None
+        self._seek(committed or 0)
+
+    async def close(self) -> None:
+        await close(self._consumer.stop())
+
+    async def take(self) -> tuple[list[Record], int]:
+        """Return the next records and their total `weight`, or none after waiting a second."""
+        try:
+            return await self._take()
+        except errors.OffsetOutOfRangeError:
+            await self._skip_expired()
+            return [], 0
+        except (UnicodeDecodeError, errors.CorruptRecordException):
+            # A header name is not UTF-8. aiokafka's compiled decoder raises the first error for
+            # that, and its Python decoder the second.
+            records, end = await salvage(
+                self._consumer, self._partition, self.position, self._enough()
+            )
+            self._seek(end)
+            return records, sum(map(weight, records))
+
+    async def _take(self) -> tuple[list[Record], int]:
+        records: list[Record] = []
+        size, count = 0, 1
+        # Take a few records at a time, because a compressed fetch can expand to many times its
+        # size.
+        while True:
+            wait = 0 if records else 1000
+            fetched = await self._consumer.getmany(timeout_ms=wait, max_records=count)
+            if not fetched:
+                break
+            records += fetched[self._partition]
+            weights = [*map(weight, fetched[self._partition])]
+            size += sum(weights)
+            if (left := self._enough() - size) <= 0:
+                break
+            count = min(left // max(weights) + 1, 4 * count, 64)
+        self.position = await self._consumer.position(self._partition)
+        return records, size
+
+    async def _skip_expired(self) -> None:
+        """Move to the oldest record that still exists. Log an error if unread ones were deleted."""
+        first = (await self._consumer.beginning_offsets([self._partition]))[self._partition]
+        if first <= self.position:
+            raise errors.OffsetOutOfRangeError(f"offset {self.position} is past the end")
+        if self._resumed or self.position:
+            topic, partition = self._partition
+            where = {"topic": topic, "partition": partition}
+            log("error", "records_expired", **where, first=self.position, last=first - 1)
+        self._seek(first)
+
+    def _seek(self, offset: int) -> None:
+        self._consumer.seek(self._partition, offset)
+        self.position = offset
 
 
 @dataclass(frozen=True, slots=True)
 class LaneContext:
-    """What all the lanes of one topic share. `settled` is clear while its group rebalances."""
+    """What all the lanes of one topic share. `settled` is cleared while their group rebalances."""
 
-    watch: Watch
+    watcher: TopicWatcher
     cluster: Cluster
     admin: AIOKafkaAdminClient
-    work: Work
+    jobs: JobContext
     buffers: BufferLimits
     submit: Callable[[Job], Awaitable[None]]
     on_commit: Callable[[Outbox], None]
@@ -45,35 +162,35 @@ class LaneContext:
 
     @property
     def role(self) -> str:
-        return self.work.role
+        return self.jobs.role
 
     @property
     def stage(self) -> Stage:
-        return self.work.stage
+        return self.jobs.stage
 
 
 class Lane:
-    """Every error has one remedy: drop all that is uncommitted, and claim the partition afresh."""
+    """Processes one partition for as long as it is assigned to this worker."""
 
     def __init__(self, context: LaneContext, partition: TopicPartition) -> None:
         self.partition = partition
         self._context = context
         self._where = {"topic": partition.topic, "partition": partition.partition}
-        self._source: Source | None = None
+        self._reader: PartitionReader | None = None
         self._window: deque[Job] = deque()
-        self._added = asyncio.Event()
-        self._freed = asyncio.Event()
+        self._window_grew = asyncio.Event()
+        self._window_shrank = asyncio.Event()
         self._committing = asyncio.Lock()
 
     @property
     def position(self) -> int | None:
-        """The first offset that is not yet dealt with, or None while the lane is not open."""
-        if self._source is None:
+        """The first offset that is not yet committed, or None while the lane is not open."""
+        if self._reader is None:
             return None
-        return self._window[0].first if self._window else self._source.position
+        return self._window[0].first if self._window else self._reader.position
 
     async def run(self) -> None:
-        """Until cancelled. Raises ClusterError for what another try cannot mend."""
+        """Run until cancelled, restarting after errors. Raises ClusterError if that is futile."""
         wait, longest = RETRY_SECONDS
         while True:
             await self._context.settled.wait()
@@ -82,97 +199,107 @@ class Lane:
                 await self._serve()
             except (Exception, asyncio.CancelledError) as error:
                 raise_if_final(error)
-                log("warning", "partition_restarting", **self._where, error=name_of(error))
+                log("warning", "partition_restarting", **self._where, error=safe_description(error))
             if time.monotonic() - began > 2 * OPEN_SECONDS:
                 wait = RETRY_SECONDS[0]
             await asyncio.sleep(wait * random.uniform(1, 1.5))
             wait = min(2 * wait, longest)
 
     async def finish_commit(self) -> None:
-        """Wait for the open transaction, if there is one, and start no other."""
+        """Wait for any open transaction to finish, and prevent another from starting."""
         await self._committing.acquire()
 
     async def _serve(self) -> None:
+        """Claim the partition and process it until something fails, then drop uncommitted work."""
         context = self._context
         limits = await read_limits(context.admin, context.cluster, WRITTEN)
         room = min(limit.room for limit in limits.values())
-        claim = Claim(context.cluster, context.cluster.group_of(context.role), self.partition, room)
-        source = Source(context.cluster, self.partition, context.buffers.read_size)
+        claim = PartitionClaim(
+            context.cluster, context.cluster.group_of(context.role), self.partition, room
+        )
+        reader = PartitionReader(context.cluster, self.partition, context.buffers.read_size)
         tasks: list[asyncio.Task[None]] = []
         try:
             async with asyncio.timeout(OPEN_SECONDS):
                 if (committed := await claim.open(context.admin)) is None:
-                    await context.watch.check_new_partition(context.role)
-                await source.open(committed)
-            self._source = source
-            log("info", "partition_claimed", **self._where, offset=source.position)
-            halves = self._feed(source, limits), self._commit(claim)
-            tasks += map(asyncio.create_task, halves)
+                    await context.watcher.check_new_partition(context.role)
+                await reader.open(committed)
+            self._reader = reader
+            log("info", "partition_claimed", **self._where, offset=reader.position)
+            loops = self._read_loop(reader, limits), self._commit_loop(claim)
+            tasks += map(asyncio.create_task, loops)
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
-            self._source = None
+            self._reader = None
             context.buffers.busy.discard(self)
             for task in tasks:
                 task.cancel()
             while self._window:
                 self._window.pop().done.cancel()
-            await asyncio.gather(claim.close(), source.close(), *tasks, return_exceptions=True)
+            await asyncio.gather(claim.close(), reader.close(), *tasks, return_exceptions=True)
 
-    async def _feed(self, source: Source, limits: dict[str, Limit]) -> None:
+    async def _read_loop(self, reader: PartitionReader, limits: dict[str, TopicLimits]) -> None:
         while True:
             while sum(job.weight for job in self._window) >= self._context.buffers.window():
-                self._freed.clear()
-                await self._freed.wait()
-            await self._hand_on(source, limits)
+                self._window_shrank.clear()
+                await self._window_shrank.wait()
+            await self._submit_next(reader, limits)
 
-    async def _hand_on(self, source: Source, limits: dict[str, Limit]) -> None:
+    async def _submit_next(self, reader: PartitionReader, limits: dict[str, TopicLimits]) -> None:
+        """Read the next records, add them to the window as jobs, and send those to the agent."""
         context = self._context
         records: Sequence[Record]
-        records, size = await source.take()
-        end = source.position
+        records, size = await reader.take()
+        end = reader.position
 
         def add(records: Sequence[Record], end: int, size: int) -> Job:
-            self._window.append(Job(context.work, limits, records, end, size))
+            self._window.append(Job(context.jobs, limits, records, end, size))
             context.buffers.busy.add(self)
-            self._added.set()
+            self._window_grew.set()
             return self._window[-1]
 
         if context.stage in MODEL_STAGES:
-            # A job each, so that calls overlap and a finished one need not wait for later ones.
+            # One job per record, so that model calls overlap and a finished record can be committed
+            # without waiting for later ones.
             for job in [
                 add([record], end if record is records[-1] else record.offset + 1, weight(record))
                 for record in records
             ]:
                 await context.submit(job)
             return
-        # A job costs turns of the event loop whatever its size. So a busy worker lets records
-        # gather into one job, where a queue of tiny ones would only grow.
+        # Each job has a fixed overhead on the event loop. So we wait for this one before reading
+        # on: under load, records then gather into a few large jobs, not many tiny ones.
         while records:
             await context.submit(job := add(records, end, size))
             await job.done
             records, size = job.left, size - job.weight
 
-    async def _commit(self, claim: Claim) -> None:
+    async def _commit_loop(self, claim: PartitionClaim) -> None:
         while True:
             while not self._window:
                 self._context.buffers.busy.discard(self)
-                self._added.clear()
-                await self._added.wait()
+                self._window_grew.clear()
+                await self._window_grew.wait()
             # No transaction is open during this wait, however long a model takes.
             await self._window[0].done
             async with self._committing:
                 await self._commit_finished(claim)
-            self._freed.set()
+            self._window_shrank.set()
 
-    async def _commit_finished(self, claim: Claim) -> None:
-        """An offset stands for all before it, so only the finished front of the window can go."""
+    async def _commit_finished(self, claim: PartitionClaim) -> None:
+        """Commit the finished jobs at the front of the window, in one transaction.
+
+        Committing an offset covers every record before it, so we must stop at the first unfinished
+        job.
+        """
         finished = list(takewhile(lambda job: job.done.done(), self._window))
         for job in finished:
-            job.done.result()  # raises for one that broke off, and so has no results
+            # This raises if the job failed, in which case it has no results to commit.
+            job.done.result()
         outboxes = [outbox for job in finished for outbox in job.outboxes]
-        messages = await place(outboxes, self._context.cluster, claim)
-        await self._context.watch.check_topic(self._context.role)
+        messages = await assign_partitions(outboxes, self._context.cluster, claim)
+        await self._context.watcher.check_topic(self._context.role)
         await claim.commit(messages, finished[-1].end)
         for _ in finished:
             self._window.popleft()

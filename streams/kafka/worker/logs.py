@@ -1,4 +1,4 @@
-"""The worker's log: one JSON object a line, with names and counts but never a contract's text."""
+"""The worker's log: one JSON object per line, with names and counts but never a contract's text."""
 
 import logging
 import sys
@@ -17,15 +17,17 @@ def log(level: Literal["info", "warning", "error"], event: str, **fields: object
     getattr(_LOGGER, level)(event, extra={"fields": fields})
 
 
-def name_of(error: BaseException) -> str:
-    """Any error but Kafka's own may quote a contract, so only its class is told."""
+def safe_description(error: BaseException) -> str:
+    """Describe an error for the log: the message of a Kafka error, and only the class of any other,
+    since its message may quote a contract.
+    """
     while type(error) is KafkaError and error.__cause__:
         error = error.__cause__
     return str(error) if isinstance(error, KafkaError) else type(error).__name__
 
 
 def log_to_stderr(escape: Callable[[str], str]) -> None:
-    """For the command line. Each line passes through `escape`."""
+    """Send the worker's log and Python's warnings to stderr, passing each line through `escape`."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines(escape))
     _LOGGER.addHandler(handler)
@@ -36,7 +38,7 @@ def log_to_stderr(escape: Callable[[str], str]) -> None:
 
 
 class _TracingTrouble(logging.Handler):
-    """OpenTelemetry's messages may quote a header or a collector's key, so we say only whose."""
+    """Logs that OpenTelemetry complained, without its message, which may quote an API key."""
 
     def emit(self, record: logging.LogRecord) -> None:
         log("warning", "tracing_trouble", source=record.name)
@@ -47,9 +49,10 @@ def _on_warning(message: object, category: type[Warning], *_: object, **__: obje
 
 
 def log_stray(error: BaseException | None) -> None:
-    # A connection that breaks fails all its futures at once; its lane has already said why.
+    """Log an exception that no task awaited."""
+    # A broken connection fails all its futures at once, and its lane has already logged the cause.
     if error is not None and not isinstance(error, OSError):
-        log("warning", "stray_error", error=name_of(error))
+        log("warning", "stray_error", error=safe_description(error))
 
 
 class _JsonLines(logging.Formatter):

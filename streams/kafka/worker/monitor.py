@@ -1,24 +1,64 @@
-"""A worker's figures and health, and the HTTP server that shows them on request."""
+"""Monitoring a worker: the brokers' health, Prometheus metrics, and the `--http` server."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 
 from aiohttp import web
-from aiokafka import TopicPartition
+from aiokafka import TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 
 from ....schemas.errors import MicropatchError
 from ....schemas.patch import Usage
+from ..client.internals.requests import live_brokers
+from .logs import log, safe_description
 from .outbox import Outbox
 
-_SECONDS = (0.0001, 0.0005, 0.002, 0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120)
+ANSWER_SECONDS = 5
+
+_LATENCY_BUCKETS = (0.0001, 0.0005, 0.002, 0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120)
 
 
-class Figures:
-    """Counts only what was committed, so an aborted batch is not counted twice.
+class BrokerHealth:
+    """Tracks which brokers are running. The cluster is `reachable` while any of them answers.
 
-    `types` are the names of those that are loaded.
+    We have to ask, because to an idle lane an outage looks the same as a quiet topic.
+    """
+
+    def __init__(self) -> None:
+        self.reachable = True
+        self._brokers: dict[int, str] = {}
+
+    async def check(self, admin: AIOKafkaAdminClient) -> None:
+        """Ask the cluster for its brokers, and log what has changed since the last check."""
+        # Try twice, because the first timeout may only mean that this process was paused.
+        for _ in range(2):
+            try:
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    return self._note(await live_brokers(admin))
+            except (errors.KafkaError, TimeoutError) as error:
+                cause = safe_description(error)
+        if self.reachable:
+            log("error", "cluster_unreachable", error=cause)
+        self.reachable = False
+
+    def _note(self, brokers: dict[int, str]) -> None:
+        if not self.reachable:
+            log("info", "cluster_reachable")
+        before = self._brokers or brokers
+        self.reachable, self._brokers = True, brokers
+        for node in before.keys() - brokers.keys():
+            log("warning", "broker_left", broker=node, address=before[node], running=len(brokers))
+        for node in brokers.keys() - before.keys():
+            log("info", "broker_joined", broker=node, address=brokers[node], running=len(brokers))
+
+
+class Metrics:
+    """The worker's Prometheus metrics. Only committed work is counted, so redone work counts once.
+
+    `types` has the names of the loaded contract types.
     """
 
     def __init__(self) -> None:
@@ -38,7 +78,7 @@ class Figures:
             "micropatch_verdict_seconds",
             "Working time for a verdict, without time spent waiting on topics.",
             ["tier"],
-            buckets=_SECONDS,
+            buckets=_LATENCY_BUCKETS,
             registry=registry,
         )
         self._lag = Gauge(
@@ -50,7 +90,8 @@ class Figures:
 
     def count(self, outbox: Outbox) -> None:
         for (name, status, tier, reason), times in outbox.seconds.items():
-            # Producers choose the type's name, and must not be able to add labels without end.
+            # Producers choose the type's name, so unknown names must not become labels without
+            # limit.
             name = name if name in self.types else ""
             self._verdicts.labels(name, status, tier, reason).inc(len(times))
             observe = self._seconds.labels(tier).observe
@@ -75,10 +116,13 @@ class Figures:
 
 
 @contextlib.asynccontextmanager
-async def serve(
-    host: str, port: int, figures: Figures, is_ready: Callable[[], bool]
+async def serve_http(
+    host: str, port: int, metrics: Metrics, is_ready: Callable[[], bool]
 ) -> AsyncIterator[None]:
-    """It runs on the worker's own loop, so a worker that is stuck does not answer `/livez`."""
+    """Serve `/livez`, `/readyz` and `/metrics` while the block runs.
+
+    The server shares the worker's event loop, so a worker that is stuck also fails `/livez`.
+    """
 
     async def live(_: web.Request) -> web.Response:
         return web.Response(text="live\n")
@@ -88,13 +132,13 @@ async def serve(
             return web.Response(text="ready\n")
         return web.Response(text="not ready\n", status=503)
 
-    async def metrics(request: web.Request) -> web.Response:
+    async def scrape(request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
-        return web.Response(body=encode(figures.registry), headers={"Content-Type": content_type})
+        return web.Response(body=encode(metrics.registry), headers={"Content-Type": content_type})
 
     app = web.Application()
     app.add_routes(
-        [web.get("/livez", live), web.get("/readyz", ready), web.get("/metrics", metrics)]
+        [web.get("/livez", live), web.get("/readyz", ready), web.get("/metrics", scrape)]
     )
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()

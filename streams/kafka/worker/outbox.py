@@ -1,4 +1,4 @@
-"""A task's results as the records to publish, none too large for its topic."""
+"""Turning a task's results into the records to publish, each small enough for its topic."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,105 +21,112 @@ from ..client.headers import (
     Header,
     Message,
     Record,
-    first_time,
-    held,
+    hide_value_headers,
+    input_timestamp,
     location,
     partition_of,
     private_header,
-    restored,
-    stamp,
+    restore_value_headers,
+    stamp_headers,
     to_submission,
 )
-from ..client.internals import record_size
-from ..client.topics import Limit
-from .compression import BATCH_BYTES, pack
-from .traces import Notes
+from ..client.internals.batches import BATCH_BYTES, pack, record_size
+from ..client.topics import TopicLimits
+from .traces import SpanData
 
-SchemaNode: TypeAlias = tuple[str, int]
-"""A topic's short name, and the partition that the original input came from."""
+Destination: TypeAlias = tuple[str, int]
+"""Where a message goes: the topic's role, and the partition of the original input."""
 
 Labels: TypeAlias = tuple[str, str, str, str]
-"""A verdict's type, status, tier and reason."""
+"""The metric labels of a verdict: its type, status, tier and reason."""
 
 _UNTOUCHED = Tier.NONE
 
 
 @dataclass(slots=True)
-class Result:
-    """All that comes of one record. `verdict` is None if its repair goes on.
+class RecordResult:
+    """The messages to publish for one record. `verdict` is None if its repair continues in another
+    stage.
 
-    The events of one that `passed` untouched are left out, to be summed with those of the others.
+    `passed` marks a contract that was accepted unchanged. Its events are not among the messages,
+    because `ResultEncoder.collect` sums them over the whole task.
     """
 
-    messages: list[tuple[SchemaNode, Message]]
+    messages: list[tuple[Destination, Message]]
     verdict: Outcome | None
     passed: bool = False
-    trace: Notes | None = None
+    trace: SpanData | None = None
 
 
 @dataclass(slots=True)
 class Outbox:
-    """What to publish for `count` records, and the figures of their verdicts.
+    """A child's reply: the messages to publish for `count` records, and data for metrics and
+    traces.
 
-    A child does not send back a value that is accepted just as it came. `echoes` has the index of
-    each such message, and of its record. `errors` has the place and detail of each internal error.
+    To save copying, a child leaves out the value of a record that was accepted unchanged. `echoes`
+    maps the index of each such message to the index of its record, for `fill_in`. `errors` has the
+    source and the detail of each internal error.
     """
 
     count: int
-    messages: dict[SchemaNode, list[Message]] = field(default_factory=lambda: defaultdict(list))
+    messages: dict[Destination, list[Message]] = field(default_factory=lambda: defaultdict(list))
     seconds: dict[Labels, list[float]] = field(default_factory=lambda: defaultdict(list))
     usage: list[tuple[Labels, Usage]] = field(default_factory=list)
     errors: list[tuple[str | None, str | None]] = field(default_factory=list)
     echoes: dict[int, int] = field(default_factory=dict)
-    traces: list[Notes] = field(default_factory=list)
+    traces: list[SpanData] = field(default_factory=list)
 
     def fill_in(self, partition: int, values: Sequence[bytes | None]) -> None:
-        """In the worker: give the `echoes` their values, from those of the task's records."""
+        """In the worker, restore the values that the child left out from the task's `values`."""
         accepted = self.messages.get((ACCEPTED, partition), [])
         for message, record in self.echoes.items():
             key, _, headers, time = accepted[message]
             accepted[message] = key, values[record] or b"", headers, time
 
 
-class Encoder:
-    """For the records of one partition. It keeps nothing from one record to the next."""
+class ResultEncoder:
+    """Encodes the results of one partition's records. It keeps no state between records."""
 
     def __init__(
-        self, limits: Mapping[str, Limit], partition: int, holds_headers: bool, keeps_time: bool
+        self,
+        limits: Mapping[str, TopicLimits],
+        partition: int,
+        hides_value_headers: bool,
+        keeps_time: bool,
     ) -> None:
         self._limits = limits
         self._partition = partition
-        self._holds = holds_headers
+        self._hides_value_headers = hides_value_headers
         self._keeps_time = keeps_time
 
-    def encode(self, record: Record, step: Step, inner: Sequence[Header] = ()) -> Result:
-        """`inner` are headers for the record that takes the repair on to another stage."""
+    def encode(self, record: Record, step: Step, inner: Sequence[Header] = ()) -> RecordResult:
+        """Encode a step's result. The `inner` headers are added if it goes to another stage."""
         result = step.result
-        time = first_time(record) if self._keeps_time else None
+        time = input_timestamp(record) if self._keeps_time else None
         if (
             isinstance(result, Outcome)
             and result.text is not None
             and result.tier is _UNTOUCHED
-            and not result.readings  # which have a receipt
-            and not result.input.resubmission  # which goes to its original's partition
+            and not result.readings  # a contract that a model confirmed needs a receipt
+            and not result.input.resubmission  # this goes to the original input's partition
         ):
-            # Nearly all traffic. It takes the long way only if it does not fit.
-            headers = stamp(record.headers, result.id, _UNTOUCHED)
+            # The fast path for a valid contract, which is nearly all traffic.
+            headers = stamp_headers(record.headers, result.id, _UNTOUCHED)
             if result.private:
                 headers.append(private_header(result))
             value = result.input.record(result.text) if result.input.envelope else result.text
             if message := self._fit(ACCEPTED, result.id, record.key, value, headers, time):
-                return Result([((ACCEPTED, self._partition), message)], result, True)
-        result, messages = self._pack(record, result, time, inner)
+                return RecordResult([((ACCEPTED, self._partition), message)], result, True)
+        result, messages = self._messages_that_fit(record, result, time, inner)
         verdict = result if isinstance(result, Outcome) else None
         events = [*step.events, *of_verdict(verdict)] if verdict else step.events
         origin = partition_of(result.input.source)
         origin = self._partition if origin is None else origin
         placed = [((topic, origin), message) for topic, message in messages]
-        return Result([*self._report(events, record.key), *placed], verdict)
+        return RecordResult([*self._event_messages(events, record.key), *placed], verdict)
 
-    def collect(self, results: Sequence[Result], values: Sequence[bytes | None]) -> Outbox:
-        """`results` are those of a task's first records, and `values` those records' values."""
+    def collect(self, results: Sequence[RecordResult], values: Sequence[bytes | None]) -> Outbox:
+        """Combine the `results` of a task's first records, whose input values are `values`."""
         outbox = Outbox(len(results))
         passed: dict[str | None, list[Outcome]] = defaultdict(list)
         for index, result in enumerate(results):
@@ -144,26 +151,26 @@ class Encoder:
         for alike in passed.values():
             seconds = [sum(each.seconds.values()) for each in alike]
             outbox.seconds[_labels(alike[0])] += seconds
-            for place, message in self._report(_summed(alike[0], seconds), None):
+            for place, message in self._event_messages(_summed(alike[0], seconds), None):
                 outbox.messages[place].append(message)
         return outbox
 
-    def _pack(
+    def _messages_that_fit(
         self, record: Record, result: Case | Outcome, time: int | None, inner: Sequence[Header]
     ) -> tuple[Case | Outcome, list[tuple[str, Message]]]:
-        """The result as it can be published, which is a failure if the result itself cannot."""
-        messages, full = self._address(result, record.key, record.headers, time, inner)
-        if full is None:
+        """Return the result and its messages. If they are too large, return a failure that fits."""
+        messages, too_small = self._messages_for(result, record.key, record.headers, time, inner)
+        if too_small is None:
             return result, messages
         if isinstance(result, Case) or result.accepted:
-            result = _too_large(result, full, self._limits[full].room)
-        for outcome, key, headers in _ever_shorter(record, result):
-            messages, full = self._address(outcome, key, headers, time)
-            if full is None:
+            result = _too_large(result, too_small, self._limits[too_small].room)
+        for outcome, key, headers in _shortened_versions(record, result):
+            messages, too_small = self._messages_for(outcome, key, headers, time)
+            if too_small is None:
                 return outcome, messages
         raise AssertionError(f"topics.SMALLEST_LIMIT is too small for {FAILED}")
 
-    def _address(
+    def _messages_for(
         self,
         result: Case | Outcome,
         key: bytes | None,
@@ -171,9 +178,11 @@ class Encoder:
         time: int | None,
         inner: Sequence[Header] = (),
     ) -> tuple[list[tuple[str, Message]], str | None]:
-        """A result's messages, and the topic that has no room for its own, if there is one."""
-        stamped = stamp(headers, result.id, result.tier if isinstance(result, Outcome) else None)
-        ours = held(stamped) if self._holds else stamped
+        """Return a result's messages. If a topic is too small for them, return that topic too."""
+        stamped = stamp_headers(
+            headers, result.id, result.tier if isinstance(result, Outcome) else None
+        )
+        ours = hide_value_headers(stamped) if self._hides_value_headers else stamped
         if time is not None:
             ours = [*ours, (TIMESTAMP, b"%d" % time)]
         if isinstance(result, Case):
@@ -181,8 +190,9 @@ class Encoder:
         messages = []
         for topic, value in destinations(result):
             if topic == ACCEPTED:
-                theirs = restored(stamped)
-                if result.type and result.input.type not in (None, result.type):  # a mended name
+                theirs = restore_value_headers(stamped)
+                # The type's name was repaired, so correct the header too.
+                if result.type and result.input.type not in (None, result.type):
                     theirs = [*(h for h in theirs if h[0] != TYPE), (TYPE, result.type.encode())]
                 if isinstance(result, Outcome) and result.private:
                     theirs.append(private_header(result))
@@ -203,6 +213,7 @@ class Encoder:
         headers: list[Header],
         time: int | None = None,
     ) -> Message | None:
+        """Build a message for `topic`, compressed if need be. Return None if it is too large."""
         limit = self._limits[topic]
         if key is None and limit.compacted:
             key = id.encode()
@@ -211,13 +222,16 @@ class Encoder:
         if size > limit.room:
             return pack(message, limit.room) if limit.keeps_codec else None
         if size > BATCH_BYTES and topic != ACCEPTED:
-            return pack(message, limit.room) or message  # here, and not in the worker's commit
+            # Compress a large message here in the child, so that it does not delay the worker's
+            # commits.
+            return pack(message, limit.room) or message
         return message
 
-    def _report(
+    def _event_messages(
         self, events: Sequence[Event], key: bytes | None
-    ) -> Iterator[tuple[SchemaNode, Message]]:
-        # An event too large for its topic is left out: it is no reason to fail a contract.
+    ) -> Iterator[tuple[Destination, Message]]:
+        # An event that is too large for its topic is dropped, as that is no reason to fail a
+        # contract.
         for event in events:
             if message := self._fit(METRICS, event.id or event.name, key, event.to_json(), []):
                 yield (METRICS, self._partition), message
@@ -228,7 +242,7 @@ def _labels(verdict: Outcome) -> Labels:
 
 
 def bare_failure(record: Record, reason: Reason, issue: Issue) -> Outcome:
-    """A verdict made from the record alone, with nothing in it that could fail to be written."""
+    """A fail-closed verdict built from the raw record alone, so that writing it cannot fail."""
     read = to_submission(record)[0]
     kept = Submission(read.raw, read.id, read.type, source=read.source)
     return Outcome(
@@ -243,7 +257,7 @@ def bare_failure(record: Record, reason: Reason, issue: Issue) -> Outcome:
 
 
 def _summed(first: Outcome, seconds: Sequence[float]) -> list[Event]:
-    """One valid input's events, made to stand for all of its type in the task."""
+    """Merge the events of valid inputs of one type into one set, with a count and total time."""
     events = of_verdict(first)
     if len(seconds) == 1:
         return events
@@ -267,22 +281,27 @@ def _too_large(result: Case | Outcome, topic: str, room: int) -> Outcome:
     return failed
 
 
-def _ever_shorter(
+def _shortened_versions(
     record: Record, failed: Outcome
 ) -> Iterator[tuple[Outcome, bytes | None, Sequence[Header]]]:
-    """A fail-closed record with less and less in it. Each keeps the reason and the source."""
+    """Yield a failure with its key and headers, then ever shorter versions, until one fits its
+    topic.
+
+    Every version keeps the reason and says where the original record is.
+    """
     yield failed, record.key, record.headers
     source = (failed.input.source or location(record))[:300]
     detail = f"{(failed.detail or '')[:250]} (this record was cut to fit; see {source})"
     cut = replace(failed, detail=detail, escalated=None, issues=(), repairs=(), attempts=())
-    if cut.private:  # without the repairs, the private paths may not fit the input
+    # Without the repairs, the private paths may not match the input, so mask all of it.
+    if cut.private:
         cut = replace(cut, private=EVERYTHING, known_keys=None)
     yield cut, record.key, record.headers
     cut = replace(cut, input=Submission(None, cut.id, cut.type, source=source))
     yield cut, record.key, record.headers
     yield cut, record.key, ()
     yield cut, None, ()
-    # All that is left of unbounded length came from outside, so only the location is kept.
+    # The id, type and source came from outside and may be long, so keep only the record's location.
     here = location(record)
     detail = f"this record was cut to fit; see {here}"
     least = Submission(None, here, source=here)

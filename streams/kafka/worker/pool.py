@@ -1,8 +1,9 @@
-"""A worker's child processes: keeping them running, and giving each task to one of them.
+"""The pool of child processes: keeping them running, and choosing a child for each task.
 
-No pool library fits. concurrent.futures and loky fail every task when one process dies, and cannot
-end one that hangs. pebble can, but its limit is on the wall clock and for a whole task. None says
-which record of a batch was at fault, or lets a task return to the process where its step waits.
+No pool library does what we need. concurrent.futures and loky fail every task when one process
+dies, and cannot end a process that hangs. pebble can, but only by a wall-clock timeout on the whole
+task. None of them says which record of a batch was at fault, or can send a task back to the process
+where its step is waiting for a model.
 """
 
 import asyncio
@@ -16,13 +17,14 @@ from operator import attrgetter
 from ....schemas.errors import MicropatchError
 from .logs import log
 from .outbox import Outbox
-from .process import CHECK_SECONDS, Death, Limits, Process
-from .protocol import Loaded, Question, Setup, Task
+from .process import CHECK_SECONDS, ChildProcess, ProcessExit, ProcessLimits
+from .protocol import ChildSetup, ChildTask, LoadedTypes, ModelCall
 
 SLOW_SECONDS = 0.5
-"""A turn that is longer than this had a heavy contract in it."""
+"""A task that takes longer than this counts as slow, and so will its partition's next task."""
 LOAD_SECONDS = 600
-_SECONDS_A_BYTE = 1e-6
+_SECONDS_PER_BYTE = 1e-6
+"""A rough guess at how long a record takes, so that a very large one counts as slow in advance."""
 _GROWN = attrgetter("grown")
 _HARMLESS = "no contract was failed for this"
 
@@ -32,111 +34,123 @@ for pid in ["", *sys.stdin][-1].split():
     try: os.killpg(int(pid), 9)
     except OSError: pass
 """
-"""Kills the children when its input ends, which happens however the worker dies.
+"""A tiny program that kills the children when its stdin closes, which happens however the worker
+dies.
 
-A child cannot see to that itself while it is stuck in native code. Each line lists them all.
+A child that is stuck in native code could not notice that by itself. Each line that the worker
+writes to the reaper lists the ids of all current children.
 """
 
 
 @dataclass(eq=False, slots=True)
-class _Turn:
-    task: Task
+class _QueuedTask:
+    """A task and its place in the queue. `due` is when it would finish if it started on arrival."""
+
+    task: ChildTask
     due: float
     is_slow: bool
     fresh: bool
-    result: asyncio.Future[Outbox | Question | Death]
+    result: asyncio.Future[Outbox | ModelCall | ProcessExit]
     began: float = 0.0
 
 
-class Pool:
-    """Partitions take turns, and those whose last turn was short go first.
+class ProcessPool:
+    """Runs tasks on `size` child processes. The task that is expected to finish first goes first.
 
-    Partitions with heavy contracts may use all the processes but one, which is kept for the others.
+    Slow tasks may occupy all the children but one, so that a partition with heavy contracts cannot
+    hold up the others.
     """
 
-    def __init__(self, setup: Setup, size: int, limits: Limits) -> None:
+    def __init__(self, setup: ChildSetup, size: int, limits: ProcessLimits) -> None:
         self._setup, self.size, self._limits = setup, size, limits
-        self._first: Loaded | None = None
-        self._started: set[Process] = set()
-        self._loaded: list[Process] = []
-        self._waiting: list[_Turn] = []
-        self._running: dict[Process, _Turn] = {}
-        self._paused_in: dict[int, Process] = {}
-        self._last_turn: dict[tuple[str, int], float] = {}
+        self._first: LoadedTypes | None = None
+        self._started: set[ChildProcess] = set()
+        self._loaded: list[ChildProcess] = []
+        self._waiting: list[_QueuedTask] = []
+        self._running: dict[ChildProcess, _QueuedTask] = {}
+        self._paused_in: dict[int, ChildProcess] = {}
+        self._last_seconds: dict[tuple[str, int], float] = {}
         self._reaper: subprocess.Popen[bytes] | None = None
         self._has_one, self._has_all = asyncio.Event(), asyncio.Event()
 
     async def types(self) -> list[str]:
-        """The names of the types, once the first child has loaded them."""
+        """Wait until the first child has loaded the types, and return their names."""
         await self._has_one.wait()
         assert self._first
         return list(self._first.types)
 
     async def started(self) -> None:
+        """Wait until every child has loaded the types."""
         await self._has_all.wait()
 
     async def run(self) -> None:
-        """Until cancelled. Raises an ExceptionGroup of MicropatchError if a child cannot start."""
+        """Run until cancelled. If a child cannot start, raises MicropatchError in a group."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watch())
                 tasks.create_task(self._keep_one_running())
-                await self.types()  # so that a fault in them is found, and reported, once
+                # Start the others only after the first has loaded, so that a bad type is reported
+                # once.
+                await self.types()
                 for _ in range(self.size - 1):
                     tasks.create_task(self._keep_one_running())
         finally:
             if self._reaper:
                 self._reaper.communicate()
 
-    async def do(self, task: Task, *, fresh: bool = False) -> Outbox | Question | Death:
-        """If this is cancelled, a child that has begun the task still finishes it.
+    async def do(self, task: ChildTask, *, fresh: bool = False) -> Outbox | ModelCall | ProcessExit:
+        """Run a task on a child. If the caller is cancelled, a child that has begun still finishes.
 
-        A `fresh` child has done no task yet. Ask for one only on being given a Death, since the
-        dead child's replacement may be the only one.
+        With `fresh`, wait for a child that has done no task yet. Pass it only just after receiving
+        a ProcessExit, since the dead child's replacement may be the only fresh child there will be.
         """
         size = max(map(len, filter(None, task.values)), default=0)
-        expected = max(self._last_turn.get((task.topic, task.partition), 0), size * _SECONDS_A_BYTE)
+        expected = max(
+            self._last_seconds.get((task.topic, task.partition), 0), size * _SECONDS_PER_BYTE
+        )
         due = 0 if fresh else time.monotonic() + expected
         result = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Turn(task, due, expected > SLOW_SECONDS, fresh, result))
+        self._waiting.append(_QueuedTask(task, due, expected > SLOW_SECONDS, fresh, result))
         self._dispatch()
         return await result  # type: ignore[no-any-return]
 
-    def forget(self, task: Task) -> None:
-        """Its paused step will not be resumed."""
+    def forget(self, task: ChildTask) -> None:
+        """Let the child drop any step of this task that is paused for a model call."""
         self._paused_in.pop(task.number, None)
 
     def _dispatch(self) -> None:
-        self._waiting = [turn for turn in self._waiting if not turn.result.cancelled()]
-        for turn in sorted(self._waiting, key=attrgetter("due")):
+        self._waiting = [queued for queued in self._waiting if not queued.result.cancelled()]
+        for queued in sorted(self._waiting, key=attrgetter("due")):
             if not (free := [each for each in self._loaded if each not in self._running]):
                 return
-            if process := self._choose(turn, free):
-                self._waiting.remove(turn)
-                self._running[process], turn.began = turn, time.monotonic()
+            if process := self._choose(queued, free):
+                self._waiting.remove(queued)
+                self._running[process], queued.began = queued, time.monotonic()
                 paused = [number for number, at in self._paused_in.items() if at is process]
-                process.send(replace(turn.task, paused=paused))
+                process.send(replace(queued.task, paused=paused))
 
-    def _choose(self, turn: _Turn, free: list[Process]) -> Process | None:
-        if turn.fresh:
+    def _choose(self, queued: _QueuedTask, free: list[ChildProcess]) -> ChildProcess | None:
+        """Pick one of the `free` children for a task, or return None if the task should wait."""
+        if queued.fresh:
             return next((each for each in free if each.is_fresh), None)
         long_ago = time.monotonic() - SLOW_SECONDS
         slow = [each for each, has in self._running.items() if has.is_slow or has.began < long_ago]
-        if turn.is_slow and len(slow) >= max(1, self.size - 1):
+        if queued.is_slow and len(slow) >= max(1, self.size - 1):
             return None
-        # A paused step is resumed where it is. Behind a heavy contract, it is done again elsewhere.
-        home = self._paused_in.get(turn.task.number)
+        # Prefer the child that holds the task's paused step. If that child is busy with a slow
+        # task, another one redoes the step from the replies saved in the task.
+        home = self._paused_in.get(queued.task.number)
         if home in self._loaded and home not in slow:
             return home if home in free else None
         return free[0]
 
-    def _finish(self, process: Process, result: Outbox | Question | Death) -> None:
-        if turn := self._running.pop(process, None):
-            self._last_turn[turn.task.topic, turn.task.partition] = process.worked
-            if not turn.result.cancelled():
-                turn.result.set_result(result)
-                if isinstance(result, Question):
-                    self._paused_in[turn.task.number] = process
+    def _finish(self, process: ChildProcess, result: Outbox | ModelCall | ProcessExit) -> None:
+        if queued := self._running.pop(process, None):
+            self._last_seconds[queued.task.topic, queued.task.partition] = process.worked
+            if not queued.result.cancelled():
+                queued.result.set_result(result)
+                if isinstance(result, ModelCall):
+                    self._paused_in[queued.task.number] = process
         self._dispatch()
 
     async def _watch(self) -> None:
@@ -144,15 +158,18 @@ class Pool:
             await asyncio.sleep(CHECK_SECONDS)
             for process in self._started:
                 process.check()
-            self._share_memory()
+            self._limit_total_memory()
             if self._reaper and self._reaper.poll() is not None:
                 self._tell_reaper()
-            self._dispatch()  # a turn may have become slow
+            # A running task may have become slow, which frees the tasks that were waiting for its
+            # child.
+            self._dispatch()
 
-    def _share_memory(self) -> None:
-        """Several children, each within its own limit, could get the whole container killed.
+    def _limit_total_memory(self) -> None:
+        """Evict a child if all together use too much memory, before the container is killed for it.
 
-        The largest busy one is never evicted, so it either finishes or reaches its own limit.
+        The largest busy child is never evicted, so that it either finishes or reaches its own
+        limit.
         """
         if sum(map(_GROWN, self._loaded)) > self._limits.shared_megabytes:
             kept = max(self._running, key=_GROWN, default=None)
@@ -161,28 +178,33 @@ class Pool:
 
     async def _keep_one_running(self) -> None:
         while True:
-            process, loaded = Process(self._limits), False
+            process, loaded = ChildProcess(self._limits), False
             try:
                 self._started.add(process)
                 self._tell_reaper()
                 loaded = await self._load(process)
                 while loaded and (result := await process.receive()):
                     self._finish(process, result)
-                    del result  # or it would be held for as long as the child is idle
+                    # Otherwise the result would stay in memory for as long as the child is idle.
+                    del result
             finally:
                 if loaded:
                     self._loaded.remove(process)
-                death = await process.close()
+                ended = await process.close()
                 self._started.remove(process)
                 self._tell_reaper()
-            if not loaded and not death.killed:
-                raise MicropatchError(f"loading the types {death.what}")
+            if not loaded and not ended.killed:
+                raise MicropatchError(f"loading the types {ended.what}")
             busy = process in self._running
-            log("warning", "process_ended", pid=process.pid, busy=busy, why=f"it {death.what}")
-            self._finish(process, death)
+            log("warning", "process_ended", pid=process.pid, busy=busy, why=f"it {ended.what}")
+            self._finish(process, ended)
 
-    async def _load(self, process: Process) -> bool:
-        """Raises MicropatchError, unless it loads the very types that the first child did."""
+    async def _load(self, process: ChildProcess) -> bool:
+        """Have a new child load the types, and return False if it died.
+
+        Raises MicropatchError if the types fail to load, or differ from those that the first child
+        loaded.
+        """
         try:
             async with asyncio.timeout(LOAD_SECONDS):
                 loaded = await process.load(self._setup)
@@ -211,6 +233,7 @@ class Pool:
         return True
 
     def _tell_reaper(self) -> None:
+        """Send the reaper the current list of children, after starting it if it is not running."""
         if self._reaper is None or self._reaper.poll() is not None:
             command = [sys.executable, "-I", "-S", "-c", _REAPER]
             self._reaper = subprocess.Popen(
@@ -221,7 +244,8 @@ class Pool:
             self._reaper.stdin.write(b" ".join(b"%d" % each.pid for each in self._started) + b"\n")
 
 
-def _changed(first: Loaded, now: Loaded) -> str | None:
+def _changed(first: LoadedTypes, now: LoadedTypes) -> str | None:
+    """Name something that differs between two children's types, or return None."""
     if sorted(now.types) != sorted(first.types):
         return "the list of types"
     differ = (name for name, was in first.versions.items() if now.versions.get(name, was) != was)

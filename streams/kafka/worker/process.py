@@ -1,4 +1,4 @@
-"""One child process as the worker sees it: starting it, talking to it, and ending it at a limit."""
+"""One child process, seen from the worker: starting it, talking to it, and enforcing its limits."""
 
 import asyncio
 import contextlib
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import psutil
@@ -24,29 +25,33 @@ from .protocol import (
     LENGTH,
     PROGRESS_BYTES,
     RECORD,
-    Loaded,
-    Setup,
-    Task,
+    ChildSetup,
+    ChildTask,
+    LoadedTypes,
     encode,
     progress_in,
 )
 
 CHECK_SECONDS = 0.05
-CALLS_A_RECORD = 20
-"""All of one record's steps may take as long as this many calls of the longest kind."""
+TIMEOUTS_PER_RECORD = 20
+"""All the steps for one record together may take this many times the timeout for one call."""
 EXIT_SECONDS = 1
+MAX_MEGABYTES = 2048
+"""The default for how much memory one child may add, on a machine that has plenty."""
+CGROUP = Path("/sys/fs/cgroup")
 _MAIN = f"import sys; sys.path[:] = sys.argv[3:]; from {__package__}.child import main; main()"
 _HASH_SEED = str(secrets.randbits(32))
-"""The same in every child, so that a schema that is built from a set is the same in each."""
+"""All children share a hash seed, so that a schema built from a set has the same order in each."""
 _BUFFER_BYTES = 2 * 1024 * 1024
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
-    """`seconds` is for one call of a user's function, with as much again for each MiB of input.
+class ProcessLimits:
+    """The time and memory that child processes may use.
 
-    `megabytes` is how much a child may grow once it has loaded the types, and `shared_megabytes`
-    how much they all may together.
+    `seconds` is the timeout for one call of a user's function, and grows by as much again for each
+    MiB of input. `megabytes` is how much one child may grow after it has loaded the types, and
+    `shared_megabytes` is how much all children may grow together.
     """
 
     seconds: float
@@ -55,10 +60,12 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
-class Death:
-    """Why a child ended. `record` is the place in its task of the last record that it began.
+class ProcessExit:
+    """Why a child process ended, and what it was doing.
 
-    `killed` says that SIGKILL or SIGTERM ended it, which may have come from outside.
+    `what` completes a sentence that begins "it", such as "ran for over 30 seconds". `killed` means
+    SIGKILL or SIGTERM, which may have come from outside. `record` is the index in its task of the
+    last record that the child began, and `function` names the last user function that it called.
     """
 
     reason: Reason
@@ -70,28 +77,32 @@ class Death:
     seconds: float = 0
 
 
-class _Reading(NamedTuple):
+class _Sample(NamedTuple):
+    """A child's progress counters and CPU time at one moment."""
+
     record: int
     calls: int
     cpu: float
     time: float
 
 
-class Process:
-    """It does one task at a time. It `is_fresh` until it is sent its first.
+class ChildProcess:
+    """A child process, which does one task at a time.
 
-    `grown` is the megabytes that it has taken since it loaded the types, as of the last `check`.
-    `worked` is the seconds that its last task took, less any wait for a core or for the worker.
+    - `is_fresh` means that it has not been sent a task yet.
+    - `grown` is how many megabytes it has added since it loaded the types, as of the last `check`.
+    - `worked` is how many seconds its last task took, not counting waits for a core or for the
+      worker.
     """
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: ProcessLimits) -> None:
         self.is_fresh, self.grown, self.worked = True, 0.0, 0.0
         self._bytes_loaded = math.inf
         self._limits = limits
-        self._task: Task | None = None
+        self._task: ChildTask | None = None
         self._writer: asyncio.StreamWriter | None = None
-        self._overrun: Death | None = None
-        self._last: _Reading | None = None
+        self._overrun: ProcessExit | None = None
+        self._last: _Sample | None = None
         self._in_record = self._in_call = 0.0
         self._socket, theirs = socket.socketpair()
         with theirs, _nameless_file() as memory:
@@ -105,21 +116,23 @@ class Process:
                 pass_fds=descriptors,
                 env={"PYTHONHASHSEED": _HASH_SEED, **os.environ},
                 stdin=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,  # a traceback or a native library may quote a contract
-                # In a group of its own, Ctrl-C passes it by, and its own children end with it. Not
-                # in a session of its own, to which Linux would give as much CPU as to the worker's.
+                # Discard stderr, because a traceback or a native library may quote a contract.
+                stderr=subprocess.DEVNULL,
+                # In its own process group, it does not get the worker's Ctrl-C, and we can kill it
+                # along with any processes that it starts. We avoid a new session, because Linux
+                # would give each session as much CPU as the worker's.
                 process_group=0,
             )
         self.pid = self._popen.pid
-        self._meter = psutil.Process(self.pid)
+        self._stats = psutil.Process(self.pid)
 
-    async def load(self, setup: Setup) -> Loaded | None:
-        """None if it died meanwhile. Raises what the child found wrong with the types."""
+    async def load(self, setup: ChildSetup) -> LoadedTypes | None:
+        """Have the child load the types. Return None if it died, or raise the error it reports."""
         self._reader, self._writer = await asyncio.open_connection(
             sock=self._socket, limit=_BUFFER_BYTES
         )
         self._writer.write(encode(setup))
-        loaded: Loaded | Exception | None = await self.receive()
+        loaded: LoadedTypes | Exception | None = await self.receive()
         if isinstance(loaded, Exception):
             raise loaded
         if loaded:
@@ -127,44 +140,48 @@ class Process:
             self._bytes_loaded = self._usage()[1]
         return loaded
 
-    def send(self, task: Task) -> None:
+    def send(self, task: ChildTask) -> None:
         assert self._writer and self._task is None
         self.is_fresh, self._task, self._last, self.worked = False, task, None, 0.0
         self._progress[RECORD] = self._progress[FUNCTION] = -1
         self._writer.write(encode(task))
 
     async def receive(self) -> Any:
-        """Its next message, or None if it has closed its end, even in the middle of one."""
+        """Return the child's next message. If the stream breaks, kill the child and return None."""
         try:
             length = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
             message = pickle.loads(await self._reader.readexactly(*length))
-        except Exception:  # which includes bytes that a rule has written to the socket
+        # This includes garbage that a user's rule has written to the socket.
+        except Exception:
             self._kill()
             return None
         self._task = None
         return message
 
     def check(self) -> None:
-        """Call this every CHECK_SECONDS. It kills the child if that is over a limit."""
+        """Kill the child if it is over its time or memory limit. Call this every CHECK_SECONDS."""
         if self._popen.poll() is not None:
-            self._kill()  # a process that a rule started may hold the socket open
+            # Kill its process group too, since a process that a rule started may keep the socket
+            # open.
+            self._kill()
             return
         cpu, size = self._usage()
         self.grown, task = max(0, size - self._bytes_loaded) / 1e6, self._task
-        # A task may be large in itself, and reading it or failing it must not be cut short.
-        spared = task and (task.failure or self._progress[RECORD] < 0)
-        if self.grown > (most := self._limits.megabytes) and not spared:
+        # The memory limit does not apply while the child is receiving a task or failing a record
+        # closed. Those must succeed however large the record is.
+        exempt = task and (task.failure or self._progress[RECORD] < 0)
+        if self.grown > (most := self._limits.megabytes) and not exempt:
             self._end("memory_limit", f"took over {most} MB of memory (--rule-memory)")
-        elif task and (overrun := self._overtime(task, cpu)):
+        elif task and (overrun := self._exceeded_timeout(task, cpu)):
             self._end("timeout", f"ran for over {overrun} (--rule-timeout)")
 
     def evict(self) -> None:
-        """End it for its memory, and suspect none of its records."""
+        """Kill the child to free its memory, without blaming any of its records."""
         self._task = None
         self._end("memory_limit", "was ended to leave memory for another child")
 
-    async def close(self) -> Death:
-        """An idle child gets a moment to exit by itself, so that its `atexit` functions run."""
+    async def close(self) -> ProcessExit:
+        """End the child and say how it ended. An idle child may first run its `atexit` hooks."""
         try:
             if self._writer and self._task is None:
                 self._writer.close()
@@ -174,17 +191,18 @@ class Process:
             self._kill()
         status = await asyncio.to_thread(self._popen.wait)
         self._socket.close()
-        death = self._overrun or _crash(status)
+        ended = self._overrun or _crash(status)
         record, function = self._progress[RECORD], self._progress[FUNCTION]
         if self._task is None or record < 0:
-            return death
+            return ended
         name = self._functions[function] if function >= 0 else None
-        return replace(death, record=record, function=name, seconds=self._in_record)
+        return replace(ended, record=record, function=name, seconds=self._in_record)
 
-    def _overtime(self, task: Task, cpu: float) -> str | None:
-        now = _Reading(self._progress[RECORD], self._progress[CALLS], cpu, time.monotonic())
+    def _exceeded_timeout(self, task: ChildTask, cpu: float) -> str | None:
+        """Add up the time spent on the current call and record, and name any limit exceeded."""
+        now = _Sample(self._progress[RECORD], self._progress[CALLS], cpu, time.monotonic())
         last, self._last = self._last, now
-        own = self._charge(last, now) if last else 0
+        own = self._time_used(last, now) if last else 0
         self.worked += own
         if last is None or now.record != last.record:
             self._in_record = self._in_call = 0.0
@@ -195,54 +213,72 @@ class Process:
         seconds = self._limits.seconds * (1 + len(value or b"") / 2**20)
         if self._in_call > seconds:
             return f"{seconds:.0f} seconds"
-        if self._in_record > CALLS_A_RECORD * seconds:
+        if self._in_record > TIMEOUTS_PER_RECORD * seconds:
             return f"{self._in_record:.0f} seconds in all"
         return None
 
-    def _charge(self, last: _Reading, now: _Reading) -> float:
-        """The CPU that it got between two readings, or one interval if it is blocked.
+    def _time_used(self, last: _Sample, now: _Sample) -> float:
+        """The time to count against a child between two samples.
 
-        The clock would let a busy or frozen machine change a verdict, or make a light turn heavy.
+        That is its CPU time, or one check interval if it was blocked. We do not use the wall clock,
+        because a busy or frozen machine could then turn a good contract into a timeout.
         """
         used = now.cpu - last.cpu or (0 if self._waits_for_a_core() else CHECK_SECONDS)
         return min(used, now.time - last.time)
 
     def _waits_for_a_core(self) -> bool:
-        """Only Linux tells. macOS calls a process running even while it is blocked."""
+        """Whether the child is runnable. Only Linux tells: macOS calls a blocked one running."""
         with contextlib.suppress(psutil.Error):
-            return bool(psutil.LINUX and self._meter.status() == psutil.STATUS_RUNNING)
+            return bool(psutil.LINUX and self._stats.status() == psutil.STATUS_RUNNING)
         return False
 
     def _usage(self) -> tuple[float, int]:
-        """Its seconds of CPU, and its resident bytes."""
+        """The child's CPU time in seconds, and its resident memory in bytes."""
         try:
-            return sum(self._meter.cpu_times()[:2]), self._meter.memory_info().rss
+            return sum(self._stats.cpu_times()[:2]), self._stats.memory_info().rss
         except psutil.Error:  # it has just died
             return 0, 0
 
     def _end(self, code: str, what: str) -> None:
-        self._overrun = Death(Reason.BUDGET_EXHAUSTED, code, what)
+        self._overrun = ProcessExit(Reason.BUDGET_EXHAUSTED, code, what)
         self._kill()
 
     def _kill(self) -> None:
         self.grown = 0
-        with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS, for a zombie
+        # macOS raises PermissionError if the child is a zombie.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
         if self._writer:
             self._writer.transport.abort()
 
 
+def memory_limits(each: int | None) -> tuple[int, int]:
+    """How many megabytes one child may grow by (`each`, if given), and how many all together.
+
+    The defaults stay well under a container's limit, where the kernel may kill the whole worker.
+    """
+    total: int = psutil.virtual_memory().total
+    for file in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):  # there is no such file, or it says "max"
+            total = min(total, int((CGROUP / file).read_text()))
+    each = each or min(total // 3_000_000, MAX_MEGABYTES)
+    return each, max(total // 2_000_000, each * 3 // 2)
+
+
 def _nameless_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):  # on Linux, where a container may have no folder to write to
+    # Prefer memory to a temporary file, since a container may have no writable folder.
+    if hasattr(os, "memfd_create"):
         return os.fdopen(os.memfd_create("progress"), "r+b")
     return tempfile.TemporaryFile()
 
 
-def _crash(status: int) -> Death:
+def _crash(status: int) -> ProcessExit:
     if status >= 0:
-        return Death(Reason.RULE_ERROR, "crash", f"ended its process with exit status {status}")
+        return ProcessExit(
+            Reason.RULE_ERROR, "crash", f"ended its process with exit status {status}"
+        )
     if -status in (signal.SIGKILL, signal.SIGTERM):
         what = f"was killed by signal {-status}, as happens when the machine is out of memory"
-        return Death(Reason.RULE_ERROR, "crash", what, killed=True)
+        return ProcessExit(Reason.RULE_ERROR, "crash", what, killed=True)
     what = f"crashed its process with signal {-status} ({signal.strsignal(-status)})"
-    return Death(Reason.RULE_ERROR, "crash", what)
+    return ProcessExit(Reason.RULE_ERROR, "crash", what)

@@ -1,8 +1,9 @@
-"""What a worker and its child processes tell each other.
+"""The messages between a worker and its child processes.
 
-The worker sends a `Setup`, and the child answers `Loaded`. After that, each `Task` gets one answer:
-an `Outbox` with the results of its first records, or a `Question` for a model. Messages are
-pickled. They hold none of the user's own classes, so the worker never imports the user's code.
+The worker sends a `ChildSetup`, and the child replies with `LoadedTypes`. After that, each
+`ChildTask` gets one reply: an `Outbox` with the results of its first records, or a `ModelCall` that
+the worker must make. Messages are pickled. They never hold the user's own classes, so the worker
+never imports the user's code.
 """
 
 import mmap
@@ -13,15 +14,14 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import NamedTuple, TypeAlias
 
-from ....router.model_repair.models import Settings
+from ....router.model_repair.models import OptionNames, Role
 from ....schemas.errors import ModelUnavailable
 from ....schemas.issue import Issue
 from ....schemas.model import ModelReply, ModelRequest, Price
 from ....schemas.outcome import Reason
-from ....schemas.patch import Tier
 from ...layout import Layout
 from ..client.headers import Header
-from ..client.topics import Limit
+from ..client.topics import TopicLimits
 
 Row: TypeAlias = tuple[int, int, bytes | None, bytes | None, tuple[Header, ...]]
 """A record's offset, timestamp, key, value and headers. A plain tuple is the cheapest to pickle."""
@@ -30,15 +30,19 @@ LENGTH = struct.Struct("!Q")
 
 
 def encode(message: object) -> bytes:
-    """A message, after its length."""
-    parts: list[bytes] = []  # in parts, which costs a third as much as growing one large buffer
+    """Pickle a message, with its length in front."""
+    # Collecting the parts costs a third as much as letting pickle grow one large buffer.
+    parts: list[bytes] = []
     pickle.dump(message, SimpleNamespace(write=parts.append), pickle.HIGHEST_PROTOCOL)
     return b"".join([LENGTH.pack(sum(map(len, parts))), *parts])
 
 
 @dataclass(frozen=True, slots=True)
 class RemoteModel:
-    """A child's view of one of the worker's models. `Flow` takes it under its `keyword`."""
+    """Stands in, inside a child, for a model that only the worker calls.
+
+    `keyword` is the parameter of `Flow` that takes this model, such as `patch_model`.
+    """
 
     keyword: str
     name: str
@@ -49,24 +53,29 @@ class RemoteModel:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Setup:
-    """`types` are as `--type` names them. `layout` is None for the plain one."""
+class ChildSetup:
+    """What a child needs in order to start.
+
+    `types` are the values of `--type`. `layout` is None for the plain layout, because `PLAIN` is
+    recognized by identity, which pickling would lose.
+    """
 
     types: Sequence[str]
     models: Sequence[RemoteModel]
-    model_flags: Mapping[Tier, Settings]
+    model_flags: Mapping[Role, OptionNames]
     inline: bool
     layout: Layout | None
-    holds_headers: bool
+    hides_value_headers: bool
     keeps_time: bool
     traces: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Loaded:
-    """`versions` has a digest for each type, and for each file of code that the types imported.
+class LoadedTypes:
+    """A child's report of what it loaded.
 
-    `functions` names the user's functions, in the order in which the child numbers them.
+    `versions` has a hash of each type and of each source file that the types imported. `functions`
+    names the user's functions, in the order of their numbers in `progress_in`.
     """
 
     types: Sequence[str]
@@ -75,16 +84,20 @@ class Loaded:
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
-    """The first record's step waits for the `model` of this keyword. `key` tells requests apart."""
+class ModelCall:
+    """A request that the step of a task's first record is waiting on.
+
+    `model` is the keyword of a `RemoteModel`. `key` is a hash of the request, by which a saved
+    reply is matched to it if the step has to be redone.
+    """
 
     model: str
     request: ModelRequest
     key: bytes
 
 
-class Answer(NamedTuple):
-    """`asked_at` is when the worker got the question, in nanoseconds since the epoch."""
+class ModelCallResult(NamedTuple):
+    """The reply to a `ModelCall`. `asked_at` is when the worker got it, in epoch nanoseconds."""
 
     key: bytes
     reply: ModelReply | ModelUnavailable
@@ -93,21 +106,23 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
-    """Some records of one partition, of the topic with this `role`. Its `number` never changes.
+class ChildTask:
+    """Some records of one partition, for a child to process.
 
-    `answers` has all that models have said for the first record, so that any child can do its step
-    again without a new call. With a `failure`, that record is failed closed and no step is taken.
-    `paused` are the tasks whose paused steps the child should still keep.
+    - `number` identifies the task, also when it is sent again with a model's reply.
+    - `answers` holds the model replies so far for the first record, so that any child can redo its
+      step without paying for a new call.
+    - `failure`, if set, tells the child to fail the first record closed without running its step.
+    - `paused` lists the tasks whose paused steps this child should still keep.
     """
 
     number: int
     role: str
     topic: str
     partition: int
-    limits: Mapping[str, Limit]
+    limits: Mapping[str, TopicLimits]
     rows: Sequence[Row]
-    answers: Sequence[Answer] = ()
+    answers: Sequence[ModelCallResult] = ()
     failure: tuple[Reason, Issue, float] | None = None
     paused: Collection[int] = ()
 
@@ -121,9 +136,10 @@ PROGRESS_BYTES = 3 * 8
 
 
 def progress_in(descriptor: int) -> memoryview:
-    """Three numbers in shared memory, which the worker can read when a child hangs or has died.
+    """Map three counters in shared memory, which the worker can read if the child hangs or dies.
 
-    RECORD is the place in the task of the last record that was begun, or -1. FUNCTION is the last
-    of the user's functions that its step called, or -1. CALLS goes up with each step and each call.
+    - RECORD is the index in the task of the last record that the child began, or -1.
+    - FUNCTION is the number of the last user function that this record's step called, or -1.
+    - CALLS goes up with every step and every call of a user function.
     """
     return memoryview(mmap.mmap(descriptor, PROGRESS_BYTES)).cast("q")

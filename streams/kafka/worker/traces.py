@@ -1,11 +1,12 @@
 """Tracing on Kafka, where one repair passes through several topics, processes and workers.
 
-A child process only notes when its stages ran. The worker makes spans of those notes once it has
-committed their results, so a step that was done again shows once.
+A child process only records when each stage ran. The worker turns those times into spans after it
+has committed the results, so a step that was redone appears once.
 
-The repair's own span is sent by the worker that gives the verdict, long after its children have
-named it as their parent. So its ids are chosen at the start, and travel with its start time in a
-header on the inner topics. The producer's `traceparent` travels beside it, unchanged.
+The span for the whole repair is sent by whichever worker gives the verdict, long after the stages'
+spans have named it as their parent. So its ids are chosen at the start, and travel with its start
+time in a header on the inner topics. The producer's `traceparent` header travels beside it,
+unchanged.
 """
 
 import copy
@@ -28,8 +29,8 @@ _HEADER_VALUE = re.compile(rb"([0-9a-f]{32})-([0-9a-f]{16})-([0-9]{1,19})")
 _OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 
-class Origin(NamedTuple):
-    """The ids and start of a repair's span. `trace_id` applies if the producer sent no trace."""
+class RepairSpan(NamedTuple):
+    """The ids and start of a repair's span. `trace_id` is used if the producer sent no trace."""
 
     trace_id: int
     span_id: int
@@ -37,7 +38,9 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, location: str, timestamp: int, headers: Iterable[Header], now: int) -> Self:
-        """From the header, or else from the record's place, so that every process gets the same."""
+        """Read the trace header. Without one, derive the ids from the record's location and
+        timestamp, so that every process gets the same ids.
+        """
         if known := _HEADER_VALUE.fullmatch(dict(headers).get(TRACE) or b""):
             return cls(int(known[1], 16), int(known[2], 16), int(known[3]))
         digest = hashlib.blake2b(f"{location}/{timestamp}".encode(), digest_size=24).digest()
@@ -47,7 +50,7 @@ class Origin(NamedTuple):
     def header(self) -> Header:
         return TRACE, b"%032x-%016x-%d" % self
 
-    # These three make it an id generator, as an SDK's tracer takes one.
+    # These three methods let a RepairSpan serve as the id generator of an SDK's tracer.
     def generate_trace_id(self) -> int:
         return self.trace_id
 
@@ -59,20 +62,21 @@ class Origin(NamedTuple):
 
 
 @dataclass(slots=True)
-class Notes:
-    """What a child did with one record. Each stage has its name, start and end in nanoseconds.
+class SpanData:
+    """What a child recorded about one record, for the worker to turn into spans.
 
-    `carrier` has the producer's headers. `verdict` is None if the repair goes on.
+    `stages` has each stage's name, start and end in nanoseconds. `carrier` has the producer's
+    headers. `verdict` has the attributes of the repair's span, or None if the repair continues.
     """
 
-    origin: Origin
+    origin: RepairSpan
     carrier: dict[str, str]
     stages: Sequence[tuple[str, int, int]]
     verdict: tracing.Attributes | None = None
 
 
 def carrier_of(headers: Iterable[Header]) -> dict[str, str]:
-    """The headers that a propagator may read. Ours are left out, as one holds the request."""
+    """The headers for a trace propagator. Ours are left out, as one holds the user's request."""
     return {
         name.lower(): value.decode(errors="replace")
         for name, value in headers
@@ -80,10 +84,11 @@ def carrier_of(headers: Iterable[Header]) -> dict[str, str]:
     }
 
 
-def parent_of(origin: Origin, carrier: dict[str, str]) -> "Context":
-    """The repair's span as a parent, with the sampling decision that it will get when it is sent.
+def parent_of(origin: RepairSpan, carrier: dict[str, str]) -> "Context":
+    """A context whose current span is the repair's, although that span has not been sent yet.
 
-    The standard samplers decide by the producer's flag and the trace id, so all workers agree.
+    It carries the sampling decision that the span will get. The standard samplers decide from the
+    producer's flag and the trace id, so all workers reach the same decision.
     """
     from opentelemetry import trace
 
@@ -99,7 +104,7 @@ def parent_of(origin: Origin, carrier: dict[str, str]) -> "Context":
 
 
 def _extracted(carrier: dict[str, str]) -> "Context":
-    """A propagator that is missing, or that raises on a producer's header, costs only the link."""
+    """The producer's trace context. If the propagator is missing or raises, an empty context."""
     from opentelemetry.context import Context
 
     try:
@@ -110,7 +115,8 @@ def _extracted(carrier: dict[str, str]) -> "Context":
         return Context()
 
 
-def send_spans(notes: Notes) -> None:
+def send_spans(notes: SpanData) -> None:
+    """Send the spans of the stages, and the span of the whole repair if it has ended."""
     from opentelemetry.trace import SpanKind
 
     tracer, parent = tracing.tracer(), parent_of(notes.origin, notes.carrier)
@@ -127,9 +133,9 @@ def send_spans(notes: Notes) -> None:
 
 
 def export_by_environment() -> None:
-    """Set up an SDK, if the standard variables name a place for spans and none is set up yet.
+    """Set up the OpenTelemetry SDK if the OTEL_* variables name an exporter and none is set up yet.
 
-    A fault here is logged, and the worker goes on without tracing. The SDK flushes at exit.
+    If that fails, the worker logs why and runs without tracing. The SDK flushes its spans at exit.
     """
     names = _setting("OTEL_TRACES_EXPORTER") or ("otlp" if _otlp_setting("ENDPOINT") else "none")
     if names == "none" or _setting("OTEL_SDK_DISABLED") == "true" or tracing.is_on():
@@ -148,7 +154,7 @@ def export_by_environment() -> None:
     except ImportError as error:
         why = f"{error}; install micropatch[otel], or the package of that exporter"
         log("warning", "tracing_off", why=why)
-    except Exception as error:  # its text could quote a collector's key
+    except Exception as error:  # its message could quote a collector's API key
         why = f"setting up the SDK raised {type(error).__name__}; check the OTEL_* variables"
         log("warning", "tracing_off", why=why)
     else:

@@ -1,9 +1,10 @@
-"""Exactly once: the order in which a partition is claimed, and in which its work is committed.
+"""Exactly-once delivery: the order in which a partition is claimed and its work is committed.
 
-Each input partition has one transactional id, whichever worker has it. Starting a producer under
-that id fences the one before, and settles the transaction that it left open. So only the latest
-claim can commit, and it carries on from exactly where the last commit ended. None of this relies
-on the consumer group, which only decides who should claim what.
+Each input partition has one transactional id, whichever worker it is assigned to. Starting a
+producer with that id fences the previous producer, and makes the broker finish or abort the
+transaction that it left open. So only the latest claim can commit, and it continues from exactly
+where the last commit ended. None of this relies on the consumer group, which only decides which
+worker should claim which partition.
 """
 
 import asyncio
@@ -17,19 +18,23 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from ...topology import ACCEPTED, GENERATED, INNER, METRICS, MODEL_STAGES, READS
 from ..client.cluster import Cluster
-from ..client.connection import ABANDONED_SECONDS, COMMIT_SECONDS
+from ..client.connection import ABANDONED_SECONDS, CLOSE_SECONDS, COMMIT_SECONDS, close
 from ..client.headers import Message
-from ..client.internals import Batch, key_hash, new_producer, stable_offset, stop_producer
-from ..client.lifetime import CLOSE_SECONDS, close
-from .compression import batches
+from ..client.internals.batches import RecordBatch, key_hash, to_batches
+from ..client.internals.clients import new_producer, stop_producer
+from ..client.internals.requests import stable_offset
 from .outbox import Outbox
 
-_SLOW = {READS[stage] for stage in MODEL_STAGES}
-_turns = {topic: itertools.count() for topic in _SLOW}
+_MODEL_TOPICS = {READS[stage] for stage in MODEL_STAGES}
+_round_robin = {topic: itertools.count() for topic in _MODEL_TOPICS}
 
 
-class Claim:
-    """The sole right to commit the work of one partition. After any error, make a new one."""
+class PartitionClaim:
+    """The exclusive right to commit one partition's work. After any error, close it and make
+    another.
+
+    `room` is the size in bytes of the largest batch that every output topic accepts.
+    """
 
     def __init__(self, cluster: Cluster, group: str, partition: TopicPartition, room: int) -> None:
         self._group = group
@@ -45,15 +50,15 @@ class Claim:
         )
 
     async def open(self, admin: AIOKafkaAdminClient) -> int | None:
-        """Claim the partition. Returns the offset to start from, or None if it is new."""
-        # 1. Fence. Until this returns, the last holder's commit may still be landing.
+        """Claim the partition, and return its committed offset, or None if it has none."""
+        # 1. Fence the previous producer. Until this returns, its last commit may still complete.
         await self._producer.start()
-        # 2. Only now read the offset. Not through aiokafka's consumer, which takes a coordinator
-        #    that is loading for "never committed", and starts over.
+        # 2. Only now read the offset. We avoid aiokafka's consumer here, because it mistakes a
+        #    coordinator that is still loading for "no offset", and would start from the beginning.
         return await stable_offset(admin, self._group, self._partition)
 
     async def commit(self, messages: Mapping[TopicPartition, Sequence[Message]], end: int) -> None:
-        """Publish `messages` and record that all before offset `end` is done: both or neither."""
+        """Publish `messages` and commit the input offset `end`, both or neither."""
         producer = self._producer
         async with asyncio.timeout(COMMIT_SECONDS):
             # 1. Begin.
@@ -66,7 +71,7 @@ class Claim:
             ]
             # 3. Wait for every send. aiokafka would commit even though one had been refused.
             await asyncio.gather(*sends)
-            # 4. Add the offset. Done any sooner, it makes the broker put the sends off.
+            # 4. Add the offset. If this came sooner, the broker would delay the sends.
             await producer.send_offsets_to_transaction({self._partition: end}, self._group)
             # 5. Commit.
             await producer.commit_transaction()
@@ -81,7 +86,7 @@ class Claim:
     async def _release(self) -> None:
         try:
             if self._unfinished:
-                # A courtesy to readers, who wait behind it. The next claim would abort it too.
+                # The next claim would abort it anyway, but consumers are blocked until then.
                 with contextlib.suppress(Exception):
                     await asyncio.wait_for(self._producer.abort_transaction(), CLOSE_SECONDS / 2)
         finally:
@@ -89,23 +94,24 @@ class Claim:
 
     def _interleaved(
         self, messages: Mapping[TopicPartition, Sequence[Message]]
-    ) -> Iterator[tuple[TopicPartition, Batch]]:
-        """Every target's first batch comes first, so that one request enlists them all."""
+    ) -> Iterator[tuple[TopicPartition, RecordBatch]]:
+        """Alternate between partitions, so that one request adds them all to the transaction."""
         queues = [
-            # Compressing `accepted` would slow valid contracts down.
-            zip(itertools.repeat(to), batches(queue, self._room, to.topic != self._accepted))
+            # `accepted` is not compressed, because that would slow down valid contracts.
+            zip(itertools.repeat(to), to_batches(queue, self._room, to.topic != self._accepted))
             for to, queue in messages.items()
         ]
         return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*queues)))
 
 
-async def place(
-    outboxes: Iterable[Outbox], cluster: Cluster, claim: Claim
+async def assign_partitions(
+    outboxes: Iterable[Outbox], cluster: Cluster, claim: PartitionClaim
 ) -> dict[TopicPartition, list[Message]]:
-    """Choose each record's partition. Those with one key stay together where consumers read them.
+    """Choose a partition for each message, keeping each key on one partition of the output topics.
 
-    Where a topic has as many partitions as the input, a record keeps its partition number,
-    and so whatever partitioner its producer used. Otherwise its key is hashed as Java's is.
+    If a topic has as many partitions as the input, a record keeps its partition number, which
+    respects whatever partitioner its producer used. Otherwise its key is hashed as Java's producer
+    does it.
     """
     inputs = await claim.count_partitions(cluster.topic(GENERATED))
     placed: dict[TopicPartition, list[Message]] = defaultdict(list)
@@ -113,10 +119,11 @@ async def place(
         for (name, origin), messages in outbox.messages.items():
             topic = cluster.topic(name)
             count = await claim.count_partitions(topic)
-            if name in _SLOW:
-                # Dealt out in turn, so that one busy input partition can use every worker's calls.
+            if name in _MODEL_TOPICS:
+                # Spread these evenly, so that one busy input partition can use the model calls of
+                # every worker.
                 for message in messages:
-                    placed[TopicPartition(topic, next(_turns[name]) % count)].append(message)
+                    placed[TopicPartition(topic, next(_round_robin[name]) % count)].append(message)
             elif count == inputs or name in INNER or name == METRICS:
                 placed[TopicPartition(topic, origin % count)] += messages
             else:

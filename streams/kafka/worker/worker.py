@@ -1,177 +1,221 @@
-"""A worker: the agents of some stages, their consumer groups, and the processes for their steps."""
+"""Starting a worker: checking the cluster, and running its agents, groups and child processes."""
 
 import asyncio
 import contextlib
-from collections.abc import Collection, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, field
+import resource
+import signal
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Coroutine,
+    Mapping,
+    Sequence,
+)
+from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
+import faust
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 
-from ....router.model_repair.models import Settings as ModelFlags
+from ....router.model_repair.models import OptionNames, Role
 from ....schemas.case import Stage
+from ....schemas.errors import MicropatchError
 from ....schemas.model import Model
-from ....schemas.patch import Tier
 from ... import tracing
 from ...layout import PLAIN
-from ...topology import FAILED, MODEL_STAGES, READERS, RESUBMISSIONS, TOPICS, WRITTEN
-from ..client.cluster import Cluster
+from ...topology import (
+    FAILED,
+    MODEL_STAGES,
+    READERS,
+    READS,
+    RESUBMISSIONS,
+    TOPICS,
+    WRITTEN,
+    declare_agents,
+)
+from ..client.cluster import Cluster, TopicPlan
 from ..client.connection import connect
-from ..client.internals import live_brokers
-from ..client.start import Start, choose_start
-from ..client.tokens import Tokens
-from ..client.topics import TopicPlan, create_missing, read_limits
-from ..client.watch import Watch
-from .agents import running_agents
-from .broker_health import BrokerHealth
-from .buffer_limits import BufferLimits
-from .group import Member
-from .job import ModelCaller, Work
-from .lane import LaneContext
+from ..client.internals.requests import live_brokers
+from ..client.tokens import TokenProvider
+from ..client.topics import create_missing, read_limits
+from .group import GroupMember, refuse_prefix_conflicts
+from .job import Job, JobContext, ModelCaller
+from .lane import BufferLimits, LaneContext
 from .logs import log
-from .monitor import Figures, serve
+from .monitor import BrokerHealth, Metrics, serve_http
+from .offsets import Start, TopicWatcher, choose_start
 from .outbox import Outbox
-from .pool import Pool
-from .prefix_conflicts import refuse_prefix_conflicts
-from .process import Limits
-from .protocol import RemoteModel, Setup
-from .resources import memory_limits, reserve_files
+from .pool import ProcessPool
+from .process import ProcessLimits, memory_limits
+from .protocol import ChildSetup, RemoteModel
 from .traces import export_by_environment, send_spans
 
-WATCH_SECONDS = 3
+CHECK_CLUSTER_SECONDS = 3
+"""How often the worker checks the brokers, its topics and its lag."""
+
+SPARE_FILES = 100
+"""Open files to allow for the consumer groups, the HTTP server, and connections that are closing.
+"""
+PREFERRED_FILES = 65_536
+"""The open-file limit that we ask for if we may, in case partitions are added while we run."""
 
 
 @dataclass(frozen=True, slots=True)
 class FlowSpec:
-    """What a `Flow` is made from. Only the children load the `types`, as `--type` names them.
+    """What the child processes need to build a `Flow`.
 
-    Only the worker calls the `models`, each of which is under the keyword that `Flow` takes it by.
+    `types` are the values of `--type`. Only the children load them, so no user code runs in the
+    worker process. Only the worker calls the `models`, which are keyed by the name of their
+    parameter in `Flow`, such as `patch_model`.
     """
 
     types: Sequence[str]
     models: Mapping[str, Model]
-    model_flags: Mapping[Tier, ModelFlags]
+    model_flags: Mapping[Role, OptionNames]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
-    """`concurrency` is the most calls in flight for each model stage. `http` is a host and port.
+class WorkerSettings:
+    """The options of `micropatch worker`, which has their defaults and describes each in `--help`.
 
-    With `inline`, each stage also takes the later steps that need no model. `start` is where
-    to read from if the groups have no offsets. Where `rule_megabytes` is None, it follows from
-    the machine.
+    `rule_timeout` is in seconds and `rule_memory` in megabytes. `http` is a host and a port.
     """
 
-    stages: Collection[Stage] = tuple(Stage)
-    topics: TopicPlan = field(default_factory=TopicPlan)
-    concurrency: int = 16
+    stages: Collection[Stage]
+    topics: TopicPlan
+    concurrency: int
+    processes: int
+    rule_timeout: float
+    rule_memory: int | None = None
     inline: bool = False
     http: tuple[str, int] | None = None
     start: Start | None = None
-    processes: int = 4
-    rule_seconds: float = 30
-    rule_megabytes: int | None = None
 
     @property
     def reads(self) -> list[str]:
-        """The roles of the topics that these stages read."""
+        """The roles of the topics that the chosen stages read."""
         return [role for role, stage in READERS.items() if stage in self.stages]
 
 
 class Worker:
-    def __init__(self, cluster: Cluster, flow: FlowSpec, settings: Settings) -> None:
+    """Runs some or all of the gate's stages on one cluster."""
+
+    def __init__(self, cluster: Cluster, flow: FlowSpec, settings: WorkerSettings) -> None:
         self._cluster = cluster
         self._settings = settings
         self._models = {keyword: ModelCaller(model) for keyword, model in flow.models.items()}
         export_by_environment()
-        setup = Setup(
+        setup = ChildSetup(
             types=flow.types,
             models=[RemoteModel(key, each.name, each.price) for key, each in flow.models.items()],
             model_flags=flow.model_flags,
             inline=settings.inline,
             layout=None if cluster.layout is PLAIN else cluster.layout,
-            holds_headers=cluster.drops_in,
+            hides_value_headers=cluster.in_existing_pipeline,
             keeps_time=cluster.keep_time,
             traces=tracing.is_on(),
         )
-        limits = Limits(settings.rule_seconds, *memory_limits(settings.rule_megabytes))
-        self._pool = Pool(setup, settings.processes, limits)
-        self._figures = Figures()
-        self._members: list[Member] = []
+        limits = ProcessLimits(settings.rule_timeout, *memory_limits(settings.rule_memory))
+
+        self._pool = ProcessPool(setup, settings.processes, limits)
+        self._metrics = Metrics()
+        self._members: list[GroupMember] = []
         self._health = BrokerHealth()
 
     @property
     def ready(self) -> bool:
-        """The cluster answers, and every partition that was given to this worker is claimed."""
+        """Whether the cluster answers, and all of this worker's partitions are claimed."""
         members = self._members
         return self._health.reachable and bool(members) and all(each.ready for each in members)
 
     async def run(self) -> None:
-        """Until cancelled, which is the orderly way to stop it. Raises MicropatchError."""
-        await _together(self._pool.run(), self._serve())
+        """Run until cancelled, which stops the worker cleanly. Raises MicropatchError."""
+        await _run_all(self._pool.run(), self._serve())
+
+    async def run_until_signalled(self) -> None:
+        """Run until SIGTERM or SIGINT, and then stop cleanly. Raises MicropatchError."""
+        running = asyncio.create_task(self.run())
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            if not running.cancelling():  # a second signal must not interrupt the clean stop
+                log("info", "stopping")
+                running.cancel()
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+        with contextlib.suppress(asyncio.CancelledError):
+            await running
 
     async def _serve(self) -> None:
         cluster, settings = self._cluster, self._settings
-        self._figures.types = await self._pool.types()  # a wrong type is refused before all else
+        # Wait for the types first, so that a bad type file is reported before we touch Kafka.
+        self._metrics.types = await self._pool.types()
         async with contextlib.AsyncExitStack() as stack:
             if settings.http:
-                server = serve(*settings.http, self._figures, lambda: self.ready)
+                server = serve_http(*settings.http, self._metrics, lambda: self.ready)
                 await stack.enter_async_context(server)
             admin = await stack.enter_async_context(connect(cluster, cache(_log_throttled)))
-            if isinstance(cluster.login, Tokens):
+            if isinstance(cluster.login, TokenProvider):
                 cluster.login.on_fault = _log_login
             await refuse_prefix_conflicts(admin, cluster)
-            await _reserve_descriptors(admin, cluster, settings, self._pool.size)
+            await _reserve_files(admin, cluster, settings)
             await _create_topics(admin, cluster, settings.topics)
             await _check_topics(admin, cluster, settings.topics)
-            watch = await _start(admin, cluster, settings)
+            watch = await _choose_start(admin, cluster, settings)
             inboxes = await stack.enter_async_context(
                 running_agents(settings.stages, settings.concurrency)
             )
             await self._pool.started()
             buffers = BufferLimits()
             for role in settings.reads:
-                work, submit = Work(role, self._pool, self._models), inboxes[READERS[role]]
+                work, submit = JobContext(role, self._pool, self._models), inboxes[READERS[role]]
                 context = LaneContext(
-                    watch, cluster, admin, work, buffers, submit, self._note_commit
+                    watch, cluster, admin, work, buffers, submit, self._report_commit
                 )
-                self._members.append(Member(context))
+                self._members.append(GroupMember(context))
             members = [member.run() for member in self._members]
-            await _together(
-                self._announce(), self._watch(admin), watch.run(WATCH_SECONDS), *members
+            await _run_all(
+                self._log_when_ready(),
+                self._monitor(admin),
+                watch.run(CHECK_CLUSTER_SECONDS),
+                *members,
             )
 
-    def _note_commit(self, outbox: Outbox) -> None:
+    def _report_commit(self, outbox: Outbox) -> None:
         for record, detail in outbox.errors:
             log("error", "record_raised", record=record, error=detail)
         if self._settings.http:
-            self._figures.count(outbox)
+            self._metrics.count(outbox)
         for notes in outbox.traces:
             send_spans(notes)
 
-    async def _announce(self) -> None:
+    async def _log_when_ready(self) -> None:
         while not self.ready:
             await asyncio.sleep(0.05)
-        what = {"stages": [*self._settings.stages], "types": [*self._figures.types]}
+        what = {"stages": [*self._settings.stages], "types": [*self._metrics.types]}
         log("info", "ready", prefix=self._cluster.prefix, **what, processes=self._pool.size)
 
-    async def _watch(self, admin: AIOKafkaAdminClient) -> None:
+    async def _monitor(self, admin: AIOKafkaAdminClient) -> None:
         while True:
-            await self._health.look(admin)
-            await asyncio.sleep(WATCH_SECONDS)
+            await self._health.check(admin)
+            await asyncio.sleep(CHECK_CLUSTER_SECONDS)
             if self._settings.http and self._health.reachable:
                 await self._measure_lag()
 
     async def _measure_lag(self) -> None:
         with contextlib.suppress(errors.KafkaError, TimeoutError):
-            async with asyncio.timeout(2 * WATCH_SECONDS):
+            async with asyncio.timeout(2 * CHECK_CLUSTER_SECONDS):
                 lags = [await member.lag() for member in self._members]
-            self._figures.set_lag({part: n for lag in lags for part, n in lag.items()})
+            self._metrics.set_lag({part: n for lag in lags for part, n in lag.items()})
 
 
-async def _together(*coroutines: Coroutine[None, None, None]) -> None:
-    """If one raises, the others are cancelled."""
+async def _run_all(*coroutines: Coroutine[None, None, None]) -> None:
+    """Run coroutines concurrently. If one raises, cancel the others and raise its error."""
     try:
         async with asyncio.TaskGroup() as tasks:
             for each in coroutines:
@@ -179,18 +223,9 @@ async def _together(*coroutines: Coroutine[None, None, None]) -> None:
     except ExceptionGroup as failures:
         first: BaseException = failures
         while isinstance(first, ExceptionGroup):
-            first = first.exceptions[0]  # the others are the same fault, met again
+            # The other errors are almost always the same failure, seen by other tasks.
+            first = first.exceptions[0]
         raise first from None
-
-
-async def _reserve_descriptors(
-    admin: AIOKafkaAdminClient, cluster: Cluster, settings: Settings, processes: int
-) -> None:
-    counts = {each["topic"]: len(each["partitions"]) for each in await admin.describe_topics()}
-    read = map(cluster.topic, settings.reads)
-    partitions = sum(counts.get(topic, settings.topics.partitions) for topic in read)
-    calls = settings.concurrency * sum(stage in MODEL_STAGES for stage in settings.stages)
-    reserve_files(partitions, len(await live_brokers(admin)), calls + 2 * processes)
 
 
 async def _create_topics(admin: AIOKafkaAdminClient, cluster: Cluster, plan: TopicPlan) -> None:
@@ -202,8 +237,9 @@ async def _create_topics(admin: AIOKafkaAdminClient, cluster: Cluster, plan: Top
 
 
 async def _check_topics(admin: AIOKafkaAdminClient, cluster: Cluster, plan: TopicPlan) -> None:
-    """Refuse unusable topics before joining any group."""
-    # A broker may not yet have heard of a topic that was just created. The lanes look again.
+    """Refuse topics that we cannot use, and warn of risky settings, before joining any group."""
+    # A broker may not know yet of a topic that was just created. Each lane repeats this check when
+    # it opens.
     with contextlib.suppress(errors.UnknownTopicOrPartitionError):
         limits = await read_limits(admin, cluster, (RESUBMISSIONS, *WRITTEN))
         if hidden := {cluster.topic(name): at.hidden for name, at in limits.items() if at.hidden}:
@@ -213,14 +249,17 @@ async def _check_topics(admin: AIOKafkaAdminClient, cluster: Cluster, plan: Topi
             log("warning", "failures_expire", topic=cluster.topic(FAILED), settings=kept, why=why)
 
 
-async def _start(admin: AIOKafkaAdminClient, cluster: Cluster, settings: Settings) -> Watch:
+async def _choose_start(
+    admin: AIOKafkaAdminClient, cluster: Cluster, settings: WorkerSettings
+) -> TopicWatcher:
+    """Give any new consumer groups their first offsets, and return a watcher for the topics."""
     started = await choose_start(admin, cluster, settings.reads, settings.start)
     if settings.start and started.skipped:
         log("warning", "start_chosen", start=settings.start, offsets_skipped=started.skipped)
     elif settings.start:
         why = "the groups have offsets; remove --start, or it will apply if they ever expire"
         log("warning", "start_ignored", why=why)
-    watch = Watch(admin, cluster, started.anchored)
+    watch = TopicWatcher(admin, cluster, started.with_offsets)
     await watch.check_topics()
     return watch
 
@@ -235,3 +274,56 @@ def _log_login(fault: str | None) -> None:
         log("error", "login_failed", why=fault)
     else:
         log("info", "login_restored")
+
+
+@contextlib.asynccontextmanager
+async def running_agents(
+    stages: Collection[Stage], concurrency: int
+) -> AsyncIterator[dict[Stage, Callable[[Job], Awaitable[None]]]]:
+    """Start the Faust agents of `stages`, and yield for each a function that sends it a job."""
+    # Without `env={}`, Faust reads variables meant for other programs, such as BROKER_URL.
+    app = faust.App("micropatch", web_enabled=False, env={})
+    # Every Faust stream accesses `app.consumer`, though we never start it. Loading it here means
+    # that an incompatible aiokafka stops the whole worker, and not just its agents.
+    _ = app.consumer
+    inbox: dict[str, Any] = {topic: app.channel() for topic in READS.values()}
+    agents = declare_agents(app, inbox, concurrency)
+    # Faust keeps channels paused until its own consumer has partitions, which ours never will.
+    app.flow_control.resume()
+    # Start only the agents. Starting the app would create a data folder and connect to Kafka.
+    async with contextlib.AsyncExitStack() as running:
+        for stage in stages:
+            await running.enter_async_context(agents[stage])
+        yield {stage: inbox[READS[stage]].put for stage in stages}
+
+
+async def _reserve_files(
+    admin: AIOKafkaAdminClient, cluster: Cluster, settings: WorkerSettings
+) -> None:
+    """Raise this process's limit on open files, or raise MicropatchError if it stays too low.
+
+    We count every partition of the worker's stages, since it gets them all when it runs alone.
+    """
+    counts = {each["topic"]: len(each["partitions"]) for each in await admin.describe_topics()}
+    read = map(cluster.topic, settings.reads)
+    partitions = sum(counts.get(topic, settings.topics.partitions) for topic in read)
+    brokers = len(await live_brokers(admin))
+    calls = settings.concurrency * sum(stage in MODEL_STAGES for stage in settings.stages)
+    # A lane reads from one broker, writes to as many as five, and talks to two coordinators.
+    connections = partitions * (1 + min(brokers, 5) + min(brokers, 2))
+    needed = connections + calls + 2 * settings.processes + SPARE_FILES
+    limit, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if limit == resource.RLIM_INFINITY:
+        return
+    preferred = max(PREFERRED_FILES, 2 * needed)
+    for wanted in (preferred, ceiling, needed):
+        if limit < wanted <= preferred:
+            with contextlib.suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, ceiling))
+                limit = wanted
+    if limit < needed:
+        raise MicropatchError(
+            f"the {partitions} partitions of this worker's stages need about {needed} open files, "
+            f"and it may have only {limit}; raise the hard limit (ulimit -Hn, systemd's "
+            "LimitNOFILE or Docker's --ulimit nofile), or give it fewer --stages"
+        )

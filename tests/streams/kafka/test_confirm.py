@@ -11,7 +11,7 @@ from micropatch.outcomes.report.tally import Tally
 from micropatch.outcomes.report.topics import tally_topics
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.client.cluster import Cluster
-from micropatch.streams.kafka.client.headers import describe
+from micropatch.streams.kafka.client.headers import submission_headers
 from support.kafka_backend import flow_of, local_worker
 from support.kafka_client import Topics
 from support.types import order, write_type
@@ -50,7 +50,7 @@ def test_other_contracts_do_not_wait_for_a_reading(broker, tmp_path, inline):
         return {r.headers["micropatch-id"].decode(): r.value for r in topics.read(topic)[topic]}
 
     with local_worker(topics, flow_of(types, second=ScriptedModel(read)), inline=inline) as worker:
-        topics.send({"value": each.raw, "headers": describe(each)} for each in sent)
+        topics.send({"value": each.raw, "headers": submission_headers(each)} for each in sent)
         worker.await_verdicts(2)
         assert by_id("accepted").keys() == {"valid", "untidy"}
         may_answer.set()

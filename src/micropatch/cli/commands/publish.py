@@ -1,28 +1,22 @@
-"""`micropatch publish`: model outputs from files, onto the input topic."""
+"""`micropatch publish`: send model outputs from files to the input topic."""
 
-import asyncio
-import queue
 import sys
-import threading
-from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
 
 import click
 
+from ...display import plain
 from ...schemas.json.values import Json
 from ...schemas.submission import Submission
-from ...streams.files.submissions import Rejected
 from ...streams.kafka.client.cluster import Cluster
-from ...streams.layout import PLAIN, Layout
+from ...streams.topology import GENERATED
 from ..inputs import FILE, read_inputs
 from ..kafka_options import kafka_options
-from ..options import context_option, option
-from ..selection import type_names
-from ..terminal import plain
+from ..options import Command, context_option, option, type_names
 
 
 @click.command(
     "publish",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch publish --type order reply.txt
@@ -59,73 +53,25 @@ def command(
     submission, or not laid out as --contract-at and the like say, is reported and left out, and
     the exit status is then 1.
     """
-    base = Submission(None, "", _name(type_name), context, finish_reason)
-    found = read_inputs(files, base, lines=lines, submissions=submissions)
-    from ...streams.kafka.client.lifetime import run_quietly
+    from ...streams.kafka.client.connection import run_quietly
+    from ...streams.kafka.client.publisher import publish
 
-    left_out = run_quietly(_publish(cluster, found, None if key is None else key.encode()))
-    sys.exit(1 if left_out else 0)
+    status = 0
+
+    def report_left_out(why: str) -> None:
+        nonlocal status
+        status = 1
+        click.echo(plain(f"left out: {why}"), err=True)
+
+    base = Submission(None, "", _name(type_name), context, finish_reason)
+    inputs = read_inputs(files, base, lines=lines, submissions=submissions)
+    key_bytes = None if key is None else key.encode()
+    count = run_quietly(publish(cluster, inputs, key_bytes, report_left_out))
+    click.echo(f"published {count} to {cluster.topic(GENERATED)}", err=True)
+    sys.exit(status)
 
 
 def _name(given: str | None) -> str | None:
-    """The same `--type` serves a worker and its publisher, so a path stands for the name in it."""
+    """The type name to send. `--type` may be the same file that the worker was given."""
     names = type_names([given] if given else [])
     return names[0] if len(names) == 1 else None
-
-
-async def _publish(
-    cluster: Cluster, inputs: Iterator[Submission | Rejected], key: bytes | None
-) -> int:
-    from ...streams.kafka.client.publisher import publishing
-
-    left_out = 0
-    async with publishing(cluster) as publisher:
-        async for found in _in_thread(inputs):
-            if why := _fault(found, cluster.layout):
-                left_out += 1
-                click.echo(plain(f"left out: {why}"), err=True)
-                continue
-            assert isinstance(found, Submission)
-            # A file's name comes round again, so only an id that the submission states is sent.
-            own = replace(found, id="") if found.id == found.source else found
-            header = cluster.layout.type_header
-            named = [(header, own.type.encode())] if header and own.type else []
-            await publisher.publish(own, key=key, headers=named)
-    click.echo(f"published {publisher.count} to {publisher.topic}", err=True)
-    return left_out
-
-
-def _fault(found: Submission | Rejected, layout: Layout) -> str | None:
-    if isinstance(found, Rejected):
-        return found.issue.message
-    if layout is not PLAIN and isinstance(opened := layout.open(found), Rejected):
-        return f"{found.source}: {opened.issue.message}"
-    return None
-
-
-async def _in_thread(
-    inputs: Iterator[Submission | Rejected],
-) -> AsyncIterator[Submission | Rejected]:
-    """A pipe may fall silent for long, and what it has already given must still be sent."""
-    ready: queue.Queue[Submission | Rejected | Exception | None] = queue.Queue(256)
-
-    def read() -> None:
-        try:
-            for found in inputs:
-                ready.put(found)
-        except Exception as error:
-            ready.put(error)
-        ready.put(None)
-
-    threading.Thread(target=read, daemon=True).start()
-    while True:
-        try:
-            found = ready.get_nowait()
-        except queue.Empty:
-            await asyncio.sleep(0.002)
-            continue
-        if isinstance(found, Exception):
-            raise found
-        if found is None:
-            return
-        yield found

@@ -1,27 +1,186 @@
-"""`micropatch tail`: follow one of the gate's topics."""
+"""`micropatch tail`: print the records of one of the gate's topics."""
 
+import codecs
 import contextlib
+import shlex
 import sys
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
 
 import click
 
+from ...display import describe, plain
+from ...outcomes.traffic import Selection
+from ...router.escalation.questions import questions
+from ...router.private import mask_of, with_masked_issues
+from ...schemas.case import Case
 from ...schemas.errors import FormatError
+from ...schemas.event import Event
+from ...schemas.issue import Issue
+from ...schemas.json.pointer import label
+from ...schemas.json.values import MISSING, Json, dumps, parse_trusted, show
+from ...schemas.outcome import Outcome, Reason
+from ...schemas.patch import Repair, Tier
+from ...schemas.private.mask import Mask
+from ...schemas.resubmission import is_answer
 from ...streams.kafka.client.cluster import Cluster
-from ...streams.kafka.client.headers import Record, location
+from ...streams.kafka.client.headers import (
+    ID,
+    TIER,
+    Record,
+    location,
+    private_paths_of,
+    submission_in,
+)
+from ...streams.layout import PLAIN, Layout
 from ..kafka_options import kafka_options
-from ..options import json_option, option
+from ..options import Command, filter_options, json_option, option, optional_types, type_names
 from ..output import print_json, restrict_stdout
-from ..selection import Selection, filter_options, optional_types, type_names
-from ..terminal import plain
-from ..views import VIEWS, View, accepted_view
+
+VERSION = 1
+"""The version of the JSON line that `tail escalation` prints."""
+
+
+@dataclass(frozen=True, slots=True)
+class RecordView:
+    """A record prepared for filtering and printing.
+
+    `line` is its JSON, for a pipe. `words` returns its text for a terminal, with private values
+    masked and control characters escaped.
+    """
+
+    id: str | None
+    type: str | None
+    reason: object
+    line: bytes
+    words: Callable[[], str]
+
+
+def _accepted_view(record: Record, layout: Layout = PLAIN) -> RecordView:
+    """View an accepted record. If the contract is inside an event, the whole event is shown."""
+    event = layout.unframe(record.value or b"")[1].removeprefix(codecs.BOM_UTF8)
+    contract, type = _parsed(event), submission_in(record, layout).type
+    mask = Mask(private_paths_of(record), contract)
+    given = {name: value.decode(errors="replace") for name, value in record.headers if value}
+    head = f"{given.get(ID)} [{given.get(TIER)}]"
+    line = event.translate(None, b"\r\n").strip()
+
+    def words() -> str:
+        return plain(f"{head} {show(mask.contract, 2000)}")
+
+    return RecordView(given.get(ID), type, None, line, words)
+
+
+def _outcome_view(record: Record) -> RecordView:
+    outcome = Outcome.from_json(record.value or b"")
+
+    def words() -> str:
+        asked = questions(outcome.issues) if outcome.reason is Reason.NEEDS_CLARIFICATION else []
+        return "\n".join(
+            [describe(outcome), *_indented(_answer_hint(outcome.id, asked, outcome.repairs))]
+        )
+
+    line = (record.value or b"").translate(None, b"\r\n")
+    return RecordView(outcome.id, outcome.type, outcome.reason, line, words)
+
+
+def _event_view(record: Record) -> RecordView:
+    event = Event.from_json(record.value or b"")
+
+    def words() -> str:
+        data = " ".join(f"{key}={show(value)}" for key, value in event.data.items())
+        return plain(f"{event.id or '-'} {event.name} {data}")
+
+    line = (record.value or b"").translate(None, b"\r\n")
+    return RecordView(event.id, event.type, event.data.get("reason"), line, words)
+
+
+def _escalation_view(record: Record) -> RecordView:
+    """View a record on `escalation`.
+
+    The message is internal to the workers and may change, so we print a stable summary in its
+    place.
+    """
+    case = Case.from_json(record.value or b"")
+    _parsed(case.text)
+    mask, case = mask_of(case), with_masked_issues(case)
+    gave_up = case.stop(Tier.MICRO_PATCH)
+    reason = gave_up.reason if gave_up else Reason.INVALID
+    if any(issue.kind == "identity" for issue in case.issues):
+        reason = Reason.NEEDS_CLARIFICATION
+    issues = [issue.to_dict() | {"found": _found(issue, mask)} for issue in case.issues]
+    head = {"version": VERSION, "id": case.id, "type": case.type, "source": case.input.source}
+    line = dumps({**head, "reason": reason, "why": case.escalated, "issues": issues})
+
+    def words() -> str:
+        mark = click.style("escalated", fg="yellow", bold=True)
+        title = f"{plain(case.id)}: {mark} as {reason} ({plain(case.type)})"
+        return "\n".join([title, *_indented(_explain(case, mask))])
+
+    return RecordView(case.id, case.type, reason, line, words)
+
+
+def _found(issue: Issue, mask: Mask) -> dict[str, Json]:
+    values = {path: mask.at(path) for path in issue.causes}
+    return {path: value for path, value in values.items() if value is not MISSING}
+
+
+def _explain(case: Case, mask: Mask) -> Iterator[str]:
+    yield f"why       {case.escalated}"
+    for issue in case.issues:
+        for path in issue.causes:
+            yield f"found     {show(mask.at(path), 400)} at {label(path)}"
+        if issue.message not in (case.escalated or ""):
+            yield f"issue     {issue.message}"
+        for name, fact in issue.evidence.items():
+            yield f"evidence  {name}: {show(fact, 400)}"
+        if issue.question:
+            yield f"question  {issue.question}"
+        if issue.candidates:
+            yield f"one of    {', '.join(show(each, 200) for each in issue.candidates)}"
+    if request := case.input.context.get("request"):
+        yield f"request   {show(mask.value(request), 400)}"
+    asked = [issue for issue in case.issues if issue.kind == "identity"]
+    yield from _answer_hint(case.id, asked, case.repairs)
+
+
+def _answer_hint(id: str, asked: Sequence[Issue], repairs: Sequence[Repair]) -> Iterator[str]:
+    """An `answer` command to copy. The id and paths are untrusted, so they are shell-quoted."""
+    paths = list(dict.fromkeys(i.causes[0] if len(i.causes) == 1 else "PATH" for i in asked))
+    if not paths:
+        return
+    bare = len(paths) == 1 and paths != ["PATH"] and not any(map(is_answer, repairs))
+    values = ["VALUE"] if bare else [f"{path}=VALUE" for path in paths]
+    yield "answer    " + shlex.join(["micropatch", "answer", *["--"][: id[:1] == "-"], id, *values])
+
+
+def _indented(lines: Iterator[str]) -> list[str]:
+    return [f"  {plain(line)}" for line in lines]
+
+
+def _parsed(text: bytes) -> Json:
+    try:
+        return parse_trusted(text)
+    except ValueError:
+        raise FormatError("the contract is not JSON") from None
+
+
+VIEWS: dict[str, Callable[[Record], RecordView]] = {
+    "accepted": _accepted_view,
+    "failed": _outcome_view,
+    "escalation": _escalation_view,
+    "receipts": _outcome_view,
+    "metrics": _event_view,
+}
+"""How to view each topic's records. Each function raises FormatError if it cannot read one."""
 
 
 @click.command(
     "tail",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch tail escalation
@@ -58,7 +217,7 @@ def command(
 
     It joins no consumer group and commits no offset, so it takes nothing from any consumer.
     """
-    from ...streams.kafka.client.lifetime import run_quietly
+    from ...streams.kafka.client.connection import run_quietly
     from ...streams.kafka.client.reader import read
 
     if reasons and topic in ("accepted", "receipts"):
@@ -68,7 +227,9 @@ def command(
     selection = Selection(type_names(types), reasons, ids, since)
     edge: Literal["beginning", "end"] = "beginning" if from_beginning or no_follow else "end"
     records = read(cluster, topic, start=since or edge, follow=not no_follow)
-    view_of = partial(accepted_view, layout=cluster.layout) if topic == "accepted" else VIEWS[topic]
+    view_of = (
+        partial(_accepted_view, layout=cluster.layout) if topic == "accepted" else VIEWS[topic]
+    )
     restrict_stdout()
     with contextlib.suppress(KeyboardInterrupt):
         run_quietly(_tail(records, view_of, selection, count, as_json))
@@ -76,7 +237,7 @@ def command(
 
 async def _tail(
     records: AsyncGenerator[Record, None],
-    view_of: Callable[[Record], View],
+    view_of: Callable[[Record], RecordView],
     selection: Selection,
     count: int | None,
     as_json: bool,
@@ -90,13 +251,14 @@ async def _tail(
                 if wanted and selection.spans(datetime.fromtimestamp(record.timestamp / 1000, UTC)):
                     _show(view, as_json)
                     printed += 1
-            except (FormatError, ValueError) as error:  # the latter: text that cannot be written
+            # A ValueError means the wrong layout, or text that the terminal cannot encode.
+            except (FormatError, ValueError) as error:
                 click.echo(plain(f"skipped {location(record)}: {error}"), err=True)
             if printed == count:
                 return
 
 
-def _show(view: View, as_json: bool) -> None:
+def _show(view: RecordView, as_json: bool) -> None:
     if sys.stdout.isatty() and not as_json:
         click.echo(view.words())
     else:

@@ -1,25 +1,27 @@
-"""`micropatch worker`: the gate, on Kafka."""
+"""`micropatch worker`: run the gate on Kafka."""
 
-import asyncio
-import contextlib
 import gc
 import re
-import signal
 import sys
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import click
 
+from ...display import plain_json
 from ...schemas.case import Stage
-from ...streams.kafka.client.cluster import Cluster
+from ...streams.kafka.client.cluster import Cluster, TopicPlan
 from ..kafka_options import kafka_options
-from ..options import MODEL_FLAGS, model_options, open_models, option, type_option
-from ..selection import moment
-from ..terminal import plain_json
-
-if TYPE_CHECKING:
-    from ...streams.kafka.worker.worker import Worker
+from ..options import (
+    MODEL_FLAGS,
+    Command,
+    model_options,
+    moment,
+    open_models,
+    option,
+    type_option,
+    under_heading,
+)
 
 
 def _stages(
@@ -54,8 +56,90 @@ def _start(
         raise click.BadParameter(f"expected oldest, newest, {advice}") from None
 
 
+_RUNNING = under_heading(
+    "Running",
+    option(
+        "--stages",
+        multiple=True,
+        callback=_stages,
+        metavar="STAGE,...",
+        help=f"Run only these of: {', '.join(Stage)}.",
+    ),
+    option(
+        "--start",
+        callback=_start,
+        metavar="oldest|newest|TIME",
+        help="Where a gate with no offsets starts. Needed if its output topics have records.",
+    ),
+    option(
+        "--inline",
+        is_flag=True,
+        help="Take the steps that need no model in one transaction, skipping the topics between.",
+    ),
+    option(
+        "--http",
+        callback=_http,
+        metavar="[HOST:]PORT",
+        help="Serve /livez, /readyz and /metrics, on loopback unless a host is given.",
+    ),
+)
+_LIMITS = under_heading(
+    "Limits",
+    option(
+        "--concurrency",
+        type=click.IntRange(1, 256),
+        default=16,
+        show_default=True,
+        help="The most calls in flight for each of the two model stages.",
+    ),
+    option(
+        "--processes",
+        type=click.IntRange(1, 256),
+        default=4,
+        show_default=True,
+        help="How many child processes validate and repair.",
+    ),
+    option(
+        "--rule-timeout",
+        type=click.FloatRange(0.1, 86_400),
+        default=30,
+        show_default=True,
+        metavar="SECONDS",
+        help="For one call of a rule or resolver, with as much again for each MiB of the record.",
+    ),
+    option(
+        "--rule-memory",
+        type=click.IntRange(50),
+        metavar="MB",
+        help="How much a child may grow.  [default: 2048, or a third of all memory if less]",
+    ),
+)
+_NEW_TOPICS = under_heading(
+    "Topics that the worker creates",
+    option(
+        "--partitions",
+        type=click.IntRange(1, 10_000),
+        default=TopicPlan().partitions,
+        show_default=True,
+        help="The number of partitions of each.",
+    ),
+    option(
+        "--replication",
+        type=click.IntRange(1, 100),
+        help="The number of replicas.  [default: 3, or all the brokers if fewer]",
+    ),
+    option(
+        "--retention",
+        type=click.IntRange(1, 36_500),
+        metavar="DAYS",
+        help="How long records are kept.  [default: 7, and no limit for `failed`]",
+    ),
+)
+
+
 @click.command(
     "worker",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch worker --type analysis --broker localhost:9092
@@ -65,87 +149,20 @@ Examples:
 )
 @type_option
 @model_options
-@option(
-    "--stages",
-    multiple=True,
-    callback=_stages,
-    metavar="STAGE,...",
-    help=f"Run only these of: {', '.join(Stage)}.",
-)
-@option(
-    "--start",
-    callback=_start,
-    metavar="oldest|newest|TIME",
-    help="Where a gate with no offsets starts to read. Needed if its output topics have records.",
-)
-@option(
-    "--inline",
-    is_flag=True,
-    help="Take the steps that need no model in one transaction, skipping the topics between them.",
-)
-@option(
-    "--concurrency",
-    type=click.IntRange(1, 256),
-    default=16,
-    show_default=True,
-    help="The most calls in flight for each of the two model stages.",
-)
-@option(
-    "--processes",
-    type=click.IntRange(1, 256),
-    default=4,
-    show_default=True,
-    help="The child processes that take the steps.",
-)
-@option(
-    "--rule-timeout",
-    type=click.FloatRange(0.1, 86_400),
-    default=30,
-    show_default=True,
-    metavar="SECONDS",
-    help="For one call of a rule or resolver, with as much again for each MiB of the record.",
-)
-@option(
-    "--rule-memory",
-    type=click.IntRange(50),
-    metavar="MB",
-    help="How much a child process may grow.  [default: 2048, or a third of all memory if less]",
-)
-@option(
-    "--http",
-    callback=_http,
-    metavar="[HOST:]PORT",
-    help="Serve /livez, /readyz and /metrics, on loopback unless a host is given.",
-)
-@option(
-    "--partitions",
-    type=click.IntRange(1, 10_000),
-    default=6,
-    show_default=True,
-    help="For each topic that has to be created.",
-)
-@option(
-    "--replication",
-    type=click.IntRange(1, 100),
-    help="For each topic that has to be created.  [default: 3, or all the brokers if fewer]",
-)
-@option(
-    "--retention",
-    type=click.IntRange(1, 36_500),
-    metavar="DAYS",
-    help="For each topic that has to be created.  [default: 7, and no limit for `failed`]",
-)
+@_RUNNING
+@_LIMITS
+@_NEW_TOPICS
 @kafka_options
 def command(
     types: tuple[str, ...],
     stages: list[Stage],
     start: Literal["oldest", "newest"] | datetime | None,
     inline: bool,
+    http: tuple[str, int] | None,
     concurrency: int,
     processes: int,
     rule_timeout: float,
     rule_memory: int | None,
-    http: tuple[str, int] | None,
     partitions: int,
     replication: int | None,
     retention: int | None,
@@ -157,41 +174,22 @@ def command(
     It creates the topics that are missing, logs JSON lines to stderr, and runs until SIGTERM or
     Ctrl-C. Start more workers to share the load.
     """
-    from ...streams.kafka.client.lifetime import run_quietly
-    from ...streams.kafka.client.topics import TopicPlan
+    from ...streams.kafka.client.connection import run_quietly
     from ...streams.kafka.worker.logs import log_stray, log_to_stderr
-    from ...streams.kafka.worker.worker import FlowSpec, Settings, Worker
+    from ...streams.kafka.worker.worker import FlowSpec, Worker, WorkerSettings
 
     flow = FlowSpec(types, open_models(**models), MODEL_FLAGS)
-    topics = TopicPlan(partitions, replication, retention)
-    settings = Settings(
+    settings = WorkerSettings(
         stages=stages,
-        inline=inline,
-        topics=topics,
-        concurrency=concurrency,
-        http=http,
         start=start,
+        inline=inline,
+        http=http,
+        concurrency=concurrency,
         processes=processes,
-        rule_seconds=rule_timeout,
-        rule_megabytes=rule_memory,
+        rule_timeout=rule_timeout,
+        rule_memory=rule_memory,
+        topics=TopicPlan(partitions, replication, retention),
     )
-    gc.freeze()  # or the collector would walk every loaded module now and then
+    gc.freeze()  # so that garbage collection does not keep rescanning the imported modules
     log_to_stderr(plain_json if sys.stderr.isatty() else str)
-    run_quietly(_until_signalled(Worker(cluster, flow, settings)), log_stray)
-
-
-async def _until_signalled(worker: "Worker") -> None:
-    from ...streams.kafka.worker.logs import log
-
-    running = asyncio.create_task(worker.run())
-    loop = asyncio.get_running_loop()
-
-    def stop() -> None:
-        if not running.cancelling():  # a second signal must not cut the orderly stop short
-            log("info", "stopping")
-            running.cancel()
-
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
-    with contextlib.suppress(asyncio.CancelledError):
-        await running
+    run_quietly(Worker(cluster, flow, settings).run_until_signalled(), log_stray)

@@ -9,13 +9,13 @@ from aiokafka import TopicPartition, errors
 from micropatch.schemas.case import Stage
 from micropatch.streams.kafka.client.cluster import Cluster, ClusterError
 from micropatch.streams.kafka.client.connection import connect
-from micropatch.streams.kafka.client.internals import (
-    Link,
+from micropatch.streams.kafka.client.internals.clients import (
     new_consumer,
     new_producer,
     stop_producer,
 )
-from micropatch.streams.kafka.client.watch import Watch
+from micropatch.streams.kafka.client.internals.connections import BrokerConnection
+from micropatch.streams.kafka.worker.offsets import TopicWatcher
 from support import kafka_workload as workload
 from support.kafka_backend import flow_of, local_worker
 from support.kafka_client import wait_until
@@ -93,7 +93,7 @@ def test_a_group_that_loses_its_offsets_under_a_worker_is_not_taken_for_a_new_on
     async def claim_with_no_offset(anchored):
         cluster = Cluster(topics.address, topics.prefix)
         async with connect(cluster) as admin:
-            await Watch(admin, cluster, anchored).check_new_partition("generated")
+            await TopicWatcher(admin, cluster, anchored).check_new_partition("generated")
 
     with local_worker(
         topics, flow_of(["trip"]), stages=[Stage.ROUTER]
@@ -106,7 +106,7 @@ def test_a_group_that_loses_its_offsets_under_a_worker_is_not_taken_for_a_new_on
 def test_the_check_before_a_commit_waits_out_a_short_outage(topics, monkeypatch):
     """The broken connections are staged."""
     topics.create("generated")
-    send, failures = Link.send, [errors.KafkaConnectionError("reset")] * 3
+    send, failures = BrokerConnection.send, [errors.KafkaConnectionError("reset")] * 3
 
     def breaking(link, request, expect_response=True):
         if failures:
@@ -117,8 +117,8 @@ def test_the_check_before_a_commit_waits_out_a_short_outage(topics, monkeypatch)
     async def check():
         cluster = Cluster(topics.address, topics.prefix)
         async with connect(cluster) as admin:
-            monkeypatch.setattr(Link, "send", breaking)
-            await Watch(admin, cluster).check_topic("generated")
+            monkeypatch.setattr(BrokerConnection, "send", breaking)
+            await TopicWatcher(admin, cluster).check_topic("generated")
 
     asyncio.run(check())
     assert not failures

@@ -5,7 +5,7 @@ import logging
 
 from aiokafka.errors import ProducerFenced
 
-from micropatch.streams.kafka.client.lifetime import run_quietly
+from micropatch.streams.kafka.client.connection import run_quietly
 
 
 async def abandon(*errors):

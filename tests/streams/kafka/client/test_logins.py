@@ -6,11 +6,12 @@ import contextlib
 import pytest
 
 from micropatch.cli.main import main
-from micropatch.streams.kafka.client import pool
-from micropatch.streams.kafka.client.cluster import Cluster, ClusterError, Login
+from micropatch.streams.kafka.client.cluster import Cluster, ClusterError, PasswordLogin
 from micropatch.streams.kafka.client.connection import connect
-from micropatch.streams.kafka.client.internals import Link, live_brokers
-from micropatch.streams.kafka.client.tokens import Tokens
+from micropatch.streams.kafka.client.internals import connections
+from micropatch.streams.kafka.client.internals.connections import BrokerConnection
+from micropatch.streams.kafka.client.internals.requests import live_brokers
+from micropatch.streams.kafka.client.tokens import TokenProvider
 from support import kafka_workload as workload
 from support.kafka_client import Topics
 from support.kafka_logins import NOT_PLAINLY_LOOPBACK, LoginProxy
@@ -63,7 +64,7 @@ def test_a_worker_that_is_turned_away_slows_down_and_says_why_once(proxy, topics
 
 def test_a_token_that_was_just_accepted_is_not_blamed_whatever_the_refusal_says(proxy):
     door, text, faults, told = proxy(per_second=1, refusal="invalid_token"), token(600), [], []
-    tokens = Tokens("get", lambda: text)
+    tokens = TokenProvider("get", lambda: text)
     tokens.on_fault = faults.append
 
     async def two_at_once():
@@ -76,7 +77,7 @@ def test_a_token_that_was_just_accepted_is_not_blamed_whatever_the_refusal_says(
 
 
 def test_a_command_that_is_always_turned_away_names_the_cause(proxy, topics, monkeypatch):
-    monkeypatch.setattr(pool, "THROTTLED_SECONDS", 0.5)
+    monkeypatch.setattr(connections, "THROTTLED_SECONDS", 0.5)
     door = proxy(per_second=-1)
     done = publish(topics, door.address, *TOKEN)
     assert (done.exit_code, "more new connections than it takes" in done.stderr) == (2, True)
@@ -130,12 +131,15 @@ def test_a_broker_that_a_loopback_one_advertises_gets_no_secret(proxy, topics):
 
 def test_nor_does_one_that_joins_later(proxy):
     door = proxy()
-    cluster = Cluster(door.address, login=Login("PLAIN", ADMIN, PASSWORD))
+    cluster = Cluster(door.address, login=PasswordLogin("PLAIN", ADMIN, PASSWORD))
 
     async def meet_it():
         async with connect(cluster) as admin:
             door.advertised, before = NOT_PLAINLY_LOOPBACK, door.connections
-            for step in (live_brokers(admin), Link.open(cluster, door.advertised, door.port)):
+            for step in (
+                live_brokers(admin),
+                BrokerConnection.open(cluster, door.advertised, door.port),
+            ):
                 with pytest.raises(ClusterError, match="unencrypted"):
                     await step
             assert door.connections == before
@@ -154,4 +158,4 @@ def test_what_counts_as_loopback(hosts, refused):
     """A `Cluster` only describes one, so nothing here is looked up or connected to."""
     for host in hosts.split():
         with pytest.raises(ClusterError) if refused else contextlib.nullcontext():
-            Cluster(f"{host}:9092", login=Login("PLAIN", "me", "secret"))
+            Cluster(f"{host}:9092", login=PasswordLogin("PLAIN", "me", "secret"))

@@ -2,12 +2,13 @@ import asyncio
 
 import pytest
 
-from micropatch.streams.kafka.client import pool
+from micropatch.streams.kafka.client.internals import clients
+from micropatch.streams.kafka.client.internals import connections as pool
 
 
 @pytest.fixture
 def race(monkeypatch):
-    monkeypatch.setattr(pool, "HEAD_START_SECONDS", 0.01)
+    monkeypatch.setattr(clients, "HEAD_START_SECONDS", 0.01)
     asked, left = [], []
 
     async def ask(broker):
@@ -22,7 +23,7 @@ def race(monkeypatch):
         return broker
 
     async def run(brokers):
-        answer = await pool.first_answer(ask, brokers)
+        answer = await clients.first_answer(ask, brokers)
         await asyncio.sleep(0)
         return answer, asked, left.copy()
 
@@ -78,7 +79,7 @@ def with_pool(monkeypatch):
 
         async def main():
             async with asyncio.timeout(5):
-                await test(pool.Pool(connect, pool.LoginPace(gap, lambda: None)))
+                await test(pool.ConnectionPool(connect, pool.LoginRateLimiter(gap, lambda: None)))
 
         asyncio.run(main())
 

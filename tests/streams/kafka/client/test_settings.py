@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from micropatch.streams.kafka.client import topics as module
-from micropatch.streams.kafka.client.cluster import Cluster, ClusterError
+from micropatch.streams.kafka.client.cluster import Cluster, ClusterError, TopicPlan
 from micropatch.streams.kafka.client.connection import connect
-from micropatch.streams.kafka.client.topics import TopicPlan, create_missing, read_limits
+from micropatch.streams.kafka.client.topics import create_missing, read_limits
 from support.kafka_backend import flow_of, local_worker
 from support.kafka_settings import refuse_settings
 

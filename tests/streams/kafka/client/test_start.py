@@ -12,10 +12,10 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from micropatch.schemas.case import Stage
-from micropatch.streams.kafka.client.cluster import Cluster, ClusterError
+from micropatch.streams.kafka.client.cluster import Cluster, ClusterError, TopicPlan
 from micropatch.streams.kafka.client.connection import connect
-from micropatch.streams.kafka.client.start import choose_start
-from micropatch.streams.kafka.client.topics import TopicPlan, create_missing
+from micropatch.streams.kafka.client.topics import create_missing
+from micropatch.streams.kafka.worker.offsets import choose_start
 from micropatch.streams.topology import READERS, TOPICS
 from support import kafka_workload as workload
 from support.kafka_backend import flow_of, local_worker

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from micropatch.streams.kafka.client import tokens as module
-from micropatch.streams.kafka.client.tokens import Token, TokenError, Tokens
+from micropatch.streams.kafka.client.tokens import Token, TokenError, TokenProvider
 from support.kafka_security import token as web_token
 from support.operating import call
 
@@ -51,11 +51,11 @@ async def later():
     ],
 )
 def test_what_a_function_may_return(function, expected):
-    assert get(Tokens("f", function)) == expected
+    assert get(TokenProvider("f", function)) == expected
 
 
 def test_a_web_token_states_its_own_expiry():
-    assert get(Tokens("f", lambda: web_token(600))).expires == pytest.approx(
+    assert get(TokenProvider("f", lambda: web_token(600))).expires == pytest.approx(
         time.time() + 600, abs=60
     )
 
@@ -65,12 +65,12 @@ def test_a_web_token_states_its_own_expiry():
 )
 def test_any_other_result_is_named(result):
     with pytest.raises(TokenError, match=r"^f returned"):
-        get(Tokens("f", lambda: result))
+        get(TokenProvider("f", lambda: result))
 
 
 def test_many_connections_share_one_call():
     numbers = iter(range(50))
-    tokens = Tokens("f", lambda: (f"t{next(numbers)}", LATER))
+    tokens = TokenProvider("f", lambda: (f"t{next(numbers)}", LATER))
 
     async def all_at_once():
         return await asyncio.gather(*(tokens.token() for _ in range(50)))
@@ -80,7 +80,7 @@ def test_many_connections_share_one_call():
 
 def test_a_token_serves_half_its_life_and_the_rest_in_an_outage(clock):
     results, faults = [("new", 1300), None, None, ("old", 1100)], []
-    tokens = Tokens("f", results.pop)
+    tokens = TokenProvider("f", results.pop)
     tokens.on_fault = faults.append
     for clock.now, unused in [(1000, 3), (1049, 3), (1051, 2), (1051.5, 2)]:
         assert (get(tokens).text, len(results)) == ("old", unused)
@@ -88,13 +88,13 @@ def test_a_token_serves_half_its_life_and_the_rest_in_an_outage(clock):
     with pytest.raises(TokenError):
         get(tokens)
     clock.now = 1103
-    tokens.judged(new := get(tokens), accepted=True)
+    tokens.record_login(new := get(tokens), accepted=True)
     assert (new.text, [bool(fault) for fault in faults]) == ("new", [True, False])
 
 
 def test_a_refused_token_is_replaced_before_its_time(clock):
-    tokens = Tokens("f", [("new", LATER), ("revoked", LATER)].pop)
-    tokens.judged(get(tokens), accepted=False)
+    tokens = TokenProvider("f", [("new", LATER), ("revoked", LATER)].pop)
+    tokens.record_login(get(tokens), accepted=False)
     clock.now += 2
     assert get(tokens).text == "new"
 
@@ -104,7 +104,7 @@ def test_a_function_that_hangs_is_given_up(monkeypatch):
     monkeypatch.setattr(module, "REST_SECONDS", 0)
     released = threading.Event()
     with pytest.raises(TokenError, match="gave no token"):
-        get(Tokens("f", released.wait))
+        get(TokenProvider("f", released.wait))
     released.set()
 
 

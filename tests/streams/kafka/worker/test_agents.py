@@ -6,7 +6,7 @@ import threading
 import psutil
 
 from micropatch.schemas.case import Stage
-from micropatch.streams.kafka.worker.agents import running_agents
+from micropatch.streams.kafka.worker.worker import running_agents
 from micropatch.streams.topology import MODEL_STAGES
 
 

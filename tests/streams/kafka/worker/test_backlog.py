@@ -5,8 +5,7 @@ import asyncio
 from aiokafka import TopicPartition
 
 from micropatch.streams.kafka.client.cluster import Cluster
-from micropatch.streams.kafka.worker.buffer_limits import WORKER_BYTES, BufferLimits
-from micropatch.streams.kafka.worker.source import Source
+from micropatch.streams.kafka.worker.lane import WORKER_BYTES, BufferLimits, PartitionReader
 
 SIZE, COUNT, PARTITIONS = 100_000, 200, 48
 
@@ -20,7 +19,9 @@ def test_a_zstd_backlog_is_read_in_parts_that_fit_the_workers_buffer_limits(topi
 
     async def read():
         partition = TopicPartition(topics.full("generated"), 0)
-        source = Source(Cluster(topics.address, topics.prefix), partition, buffers.read_size)
+        source = PartitionReader(
+            Cluster(topics.address, topics.prefix), partition, buffers.read_size
+        )
         await source.open(None)
         try:
             while source.position < COUNT:

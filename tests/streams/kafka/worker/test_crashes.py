@@ -15,8 +15,8 @@ from confluent_kafka import TopicPartition as Position
 
 from micropatch.streams.kafka.client.cluster import Cluster
 from micropatch.streams.kafka.client.connection import connect
-from micropatch.streams.kafka.client.internals import stable_offset
-from micropatch.streams.kafka.worker.transaction import Claim
+from micropatch.streams.kafka.client.internals.requests import stable_offset
+from micropatch.streams.kafka.worker.transaction import PartitionClaim
 from support import kafka_workload as workload
 from support.kafka_client import Topics, wait_until
 from support.kafka_process import WorkerProcess
@@ -109,7 +109,9 @@ def test_a_coordinator_that_is_loading_is_not_taken_for_a_new_partition(topics):
 
     async def claim_while_loading():
         cluster = Cluster(topics.address, topics.prefix)
-        claim = Claim(cluster, topics.prefix, TopicPartition(topics.full("generated"), 0), 10_000)
+        claim = PartitionClaim(
+            cluster, topics.prefix, TopicPartition(topics.full("generated"), 0), 10_000
+        )
         async with connect(cluster) as admin:
             send = admin._send_request
 

@@ -12,8 +12,8 @@ from aiokafka.protocol.transaction import EndTxnRequest, TxnOffsetCommitRequest
 
 from micropatch.streams.kafka.client.cluster import Cluster
 from micropatch.streams.kafka.client.connection import connect
-from micropatch.streams.kafka.client.internals import Link
-from micropatch.streams.kafka.worker.transaction import Claim
+from micropatch.streams.kafka.client.internals.connections import BrokerConnection
+from micropatch.streams.kafka.worker.transaction import PartitionClaim
 
 INPUTS = [b"0", b"1", b"2"]
 
@@ -32,7 +32,7 @@ def test_a_request_that_arrives_in_the_next_transaction_doubles_nothing(
         topics.create(name)
     cluster = Cluster(topics.address, topics.prefix)
     source, target = (TopicPartition(topics.full(name), 0) for name in ("generated", "accepted"))
-    send, step = Link.send, getattr(AIOKafkaProducer, arrives_before)
+    send, step = BrokerConnection.send, getattr(AIOKafkaProducer, arrives_before)
     delayed, arrived = [], []
 
     def breaking(link, request, expect_response=True):
@@ -44,7 +44,7 @@ def test_a_request_that_arrives_in_the_next_transaction_doubles_nothing(
 
     async def work(admin):
         """As a lane does, but it dies at the end of the step that the late request meets."""
-        claim = Claim(cluster, topics.prefix, source, 10_000)
+        claim = PartitionClaim(cluster, topics.prefix, source, 10_000)
 
         async def meeting(producer, *arguments):
             late = offset == 1 and not arrived
@@ -68,7 +68,7 @@ def test_a_request_that_arrives_in_the_next_transaction_doubles_nothing(
                 with contextlib.suppress(errors.KafkaError):
                     return await work(admin)
 
-    monkeypatch.setattr(Link, "send", breaking)
+    monkeypatch.setattr(BrokerConnection, "send", breaking)
     asyncio.run(run())
     assert arrived
     assert [record.value for record in topics.read("accepted")["accepted"]] == INPUTS

@@ -15,11 +15,11 @@ from micropatch.router.flow import Flow
 from micropatch.router.model_repair.models import ARGUMENTS
 from micropatch.schemas.case import Case
 from micropatch.schemas.submission import Submission
-from micropatch.streams.kafka.client.topics import Limit
-from micropatch.streams.kafka.worker.job import Job, ModelCaller, Work
-from micropatch.streams.kafka.worker.pool import Pool
-from micropatch.streams.kafka.worker.process import Limits
-from micropatch.streams.kafka.worker.protocol import RemoteModel, Setup
+from micropatch.streams.kafka.client.topics import TopicLimits
+from micropatch.streams.kafka.worker.job import Job, JobContext, ModelCaller
+from micropatch.streams.kafka.worker.pool import ProcessPool
+from micropatch.streams.kafka.worker.process import ProcessLimits
+from micropatch.streams.kafka.worker.protocol import ChildSetup, RemoteModel
 from micropatch.streams.loader import load_types
 from micropatch.streams.topology import WRITTEN
 from support.kafka_process import is_running
@@ -101,16 +101,16 @@ class Bench:
 
     @contextlib.asynccontextmanager
     async def running(self, size, limits=None):
-        setup = Setup(
+        setup = ChildSetup(
             types=[str(self.path)],
             models=[RemoteModel("patch_model", self.model.name, None)],
             model_flags=ARGUMENTS,
             inline=False,
             layout=None,
-            holds_headers=False,
+            hides_value_headers=False,
             keeps_time=False,
         )
-        self.pool = Pool(setup, size, limits or Limits(30, 1000, 2000))
+        self.pool = ProcessPool(setup, size, limits or ProcessLimits(30, 1000, 2000))
         async with asyncio.timeout(60), asyncio.TaskGroup() as tasks:
             running = tasks.create_task(self.pool.run())
             await self.pool.started()
@@ -119,8 +119,8 @@ class Bench:
 
     async def take(self, role, values, partition=0):
         """The values that these records put on each topic."""
-        work = Work(role, self.pool, {"patch_model": ModelCaller(self.model)})
-        limits, found = dict.fromkeys(WRITTEN, Limit(1_000_000, False)), {}
+        work = JobContext(role, self.pool, {"patch_model": ModelCaller(self.model)})
+        limits, found = dict.fromkeys(WRITTEN, TopicLimits(1_000_000, False)), {}
         left = [
             ConsumerRecord(role, partition, offset, 0, 0, None, value, None, 0, 0, ())
             for offset, value in enumerate(values)
@@ -284,7 +284,7 @@ def test_a_pause_of_the_worker_does_not_put_a_light_partition_behind_heavy_ones(
 
 def test_children_that_are_too_large_together_take_turns_and_fail_nothing(tmp_path):
     async def scene():
-        async with bench.running(2, Limits(30, 100, 120)):
+        async with bench.running(2, ProcessLimits(30, 100, 120)):
             children = set(psutil.Process().children()) - before
             jobs = [bench.admit("eat", partition=number) for number in range(2)]
             await one_ends(children)
@@ -297,7 +297,7 @@ def test_children_that_are_too_large_together_take_turns_and_fail_nothing(tmp_pa
 
 def test_a_thread_that_eats_memory_ends_an_idle_child(tmp_path):
     async def scene():
-        async with bench.running(1, Limits(30, 50, 1000)):
+        async with bench.running(1, ProcessLimits(30, 50, 1000)):
             children = set(psutil.Process().children()) - before
             assert "accepted" in await bench.admit("eat later")
             bench.release()
@@ -311,7 +311,7 @@ def test_a_thread_that_eats_memory_ends_an_idle_child(tmp_path):
 @pytest.mark.skipif(not psutil.LINUX, reason="only Linux says that a process waits for a core")
 def test_waiting_for_a_core_is_not_charged_to_a_rule(tmp_path):
     async def scene():
-        async with bench.running(1, Limits(0.7, 1000, 1000)):
+        async with bench.running(1, ProcessLimits(0.7, 1000, 1000)):
             return await bench.admit("starved")
 
     bench = Bench(tmp_path)

@@ -4,7 +4,7 @@ import asyncio
 
 from micropatch.streams.kafka.client.cluster import Cluster
 from micropatch.streams.kafka.client.connection import connect
-from micropatch.streams.kafka.worker import prefix_conflicts
+from micropatch.streams.kafka.worker.group import refuse_prefix_conflicts
 from support.kafka_process import WorkerProcess
 
 
@@ -14,7 +14,7 @@ def test_a_worker_that_would_read_another_topic_waits_for_the_others_to_go(topic
     async def check(names):
         cluster = Cluster(topics.address, topics.prefix, names=names)
         async with connect(cluster) as admin:
-            await prefix_conflicts.refuse_prefix_conflicts(admin, cluster)
+            await refuse_prefix_conflicts(admin, cluster)
 
     async def around_a_stop(running):
         waiting = asyncio.create_task(check({}))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from micropatch.streams.kafka.worker import resources
+from micropatch.streams.kafka.worker import process
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ def test_on_a_large_machine(tmp_path, monkeypatch, files, given, megabytes):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    memory = resources.psutil.virtual_memory()._replace(total=64 * 10**9)
-    monkeypatch.setattr(resources, "CGROUP", tmp_path)
-    monkeypatch.setattr(resources.psutil, "virtual_memory", lambda: memory)
-    assert resources.memory_limits(given) == megabytes
+    memory = process.psutil.virtual_memory()._replace(total=64 * 10**9)
+    monkeypatch.setattr(process, "CGROUP", tmp_path)
+    monkeypatch.setattr(process.psutil, "virtual_memory", lambda: memory)
+    assert process.memory_limits(given) == megabytes

@@ -8,8 +8,8 @@ import time
 
 from micropatch.schemas.case import Stage
 from micropatch.schemas.errors import ModelUnavailable, RequestRefused
-from micropatch.streams.kafka.worker.pool import Pool
-from micropatch.streams.kafka.worker.source import Source
+from micropatch.streams.kafka.worker.lane import PartitionReader
+from micropatch.streams.kafka.worker.pool import ProcessPool
 from micropatch.streams.models.scripted import ScriptedModel
 from micropatch.streams.topology import WRITTEN
 from support import kafka_workload as workload
@@ -60,7 +60,7 @@ def test_a_stuck_model_holds_up_no_other_tier_and_no_transaction(topics):
 
 
 def test_records_that_trickle_in_to_a_busy_worker_gather_into_few_jobs(topics, monkeypatch):
-    free, sizes, do = threading.Event(), [], Pool.do
+    free, sizes, do = threading.Event(), [], ProcessPool.do
 
     async def held(pool, task, **options):
         sizes.append(len(task.rows))
@@ -68,7 +68,7 @@ def test_records_that_trickle_in_to_a_busy_worker_gather_into_few_jobs(topics, m
             await asyncio.sleep(0.01)
         return await do(pool, task, **options)
 
-    monkeypatch.setattr(Pool, "do", held)
+    monkeypatch.setattr(ProcessPool, "do", held)
     kinds = ["none"] * 12
     with local_worker(topics, flow_with(), partitions=1) as worker:
         for number in range(len(kinds)):
@@ -102,14 +102,14 @@ def test_an_answer_that_overtakes_a_stuck_one_does_not_commit_past_it(topics):
 
 
 def test_a_partition_behind_a_stuck_model_is_read_no_further(topics, monkeypatch):
-    taken, take = [], Source.take
+    taken, take = [], PartitionReader.take
 
     async def counting(source):
         records, size = await take(source)
         taken.extend(r.offset for r in records if r.topic.endswith(".micro-patch"))
         return records, size
 
-    monkeypatch.setattr(Source, "take", counting)
+    monkeypatch.setattr(PartitionReader, "take", counting)
     stuck, count = Stuck(), 200
     padding = [("padding", b"x" * 50_000)]
     with local_worker(topics, flow_with(stuck)) as worker:
