@@ -77,7 +77,9 @@ def measure(folder: Path, count: int, rounds: int, report: list, where: list) ->
         assert sum(group["count"] for group in groups) == count - round * (GROUP + 1)
         (group,) = (each for each in groups if each.get("found") == {METRIC: f"group{round}"})
         meter.run("answer", *answer, f"q{rounds + round}", "revenue")
-        verdicts = meter.run("answer --group", *answer, "--group", group["group"], "revenue")
+        verdicts = meter.run(
+            "answer --group", *answer, "--all", "--group", group["group"], "revenue"
+        )
         statuses = [json.loads(line)["status"] for line in verdicts.read_bytes().splitlines()]
         assert statuses == ["accepted"] * GROUP
     print(f"  {len(groups):,} groups")

@@ -101,7 +101,10 @@ class Upgrade:
         """Answer every open question and redrive what was cut off, waiting for no verdict."""
         for line in self.command(python, "inbox", "--reason=needs_clarification").splitlines():
             group = json.loads(line)["group"]
-            self.command(python, "answer", "--group", group, "revenue", "--by=me", "--wait=0")
+            words = ["--group", group, "revenue", "--by=me", "--wait=0"]
+            if python == sys.executable:  # earlier releases have no --all
+                words.append("--all")
+            self.command(python, "answer", *words)
         self.command(python, "redrive", "--reason=unreadable")
 
     def command(self, python, *words) -> str:

@@ -113,7 +113,7 @@ def test_an_id_that_was_used_twice_must_be_told_apart(tmp_path):
 @pytest.mark.parametrize(
     ("words", "error"),
     [
-        (["nobody", "x"], 'no failed outcome with the id "nobody"'),
+        (["nobody", "x"], 'no failed record with the id "nobody"'),
         (["prose", "x"], "failed as unreadable and asks nothing"),
         (["q1", "/current_clause/route=LOOKUP"], "/current_clause/route was not asked for"),
         (["q1", f"{METRIC}=a", f"{METRIC}=b"], "is given twice"),

@@ -17,6 +17,7 @@ from support.operating import (
     repaired,
     start,
     submission,
+    trips,
 )
 from support.types import order, write_type
 
@@ -35,8 +36,12 @@ def largest(file):
     return groups(file)[0]["group"]
 
 
-def answer(file, group, *words, type="analysis"):
+def answer_unread(file, group, *words, type="analysis"):
     return call("answer", "--file", file, "--type", type, "--by", "me", "--group", group, *words)
+
+
+def answer(file, group, *words, type="analysis"):
+    return answer_unread(file, group, "--all", *words, type=type)
 
 
 def dismiss(file, *words):
@@ -119,7 +124,8 @@ def test_a_refused_answer_leaves_the_question_open_under_a_new_name(tmp_path):
 def test_a_record_with_two_questions_is_in_two_groups(tmp_path):
     file = repaired(tmp_path, submission(analysis({METRIC: "margin", OUTPUT: "profit"})))
     first, second = groups(file)
-    assert answer(file, first["group"], "net_margin").exit_code == 1
+    half = answer(file, first["group"], "net_margin")
+    assert (half.exit_code, half.stderr) == (1, "0 accepted, 1 saved, with another question left\n")
     assert answer(file, second["group"], "revenue").exit_code == 2
     assert answer(file, largest(file), "revenue").exit_code == 0
     assert [each["contract"] for each in accepted_in(file)] == [SETTLED]
@@ -140,6 +146,44 @@ def test_one_correction_is_only_for_members_with_the_same_wrong_value(tmp_path):
     assert answer(file, group["group"], "kg", "--except", "piece0", type=type).exit_code == 0
     units = [[each["unit"] for each in o["contract"]["lines"]] for o in accepted_in(file)]
     assert units == [["kg", "each"], ["kg", "kg"]]
+
+
+def test_one_word_in_different_requests_is_answered_only_for_members_that_were_chosen(tmp_path):
+    file = repaired(tmp_path, *asking(3))
+    group, before = largest(file), file.read_bytes()
+    words = ["answer", "--file", file, "--type", "analysis", "--group", group, "net_margin"]
+    for env in ({}, {"MICROPATCH_ALL": "1"}):
+        unread = call(*words, "--by", "me", env=env)
+        assert (unread.exit_code, "--only, --except or --all" in unread.stderr) == (2, True)
+    assert "if you add --all" in answer_unread(file, group, "net_margin", "--dry-run").stderr
+    assert file.read_bytes() == before
+    assert answer_unread(file, group, "net_margin", "--except", "q1").stderr == "2 accepted\n"
+
+
+@pytest.mark.parametrize("choice", [["--all"], ["--only=t0", "--only=t1"], ["--dry-run"]])
+@pytest.mark.parametrize("nights", [0, "some", None])
+def test_the_same_wrong_value_is_not_enough_for_one_answer(tmp_path, choice, nights):
+    file = repaired(tmp_path, *trips(3, nights), type="trip")
+    before = file.read_bytes()
+    refused = answer_unread(file, largest(file), "13", *choice, type="trip")
+    assert (refused.exit_code, "one by one" in refused.stderr) == (2, True)
+    assert file.read_bytes() == before
+
+
+def test_identical_records_share_an_answer_but_not_under_another_request(tmp_path):
+    (trip,) = trips(1)
+    other = trip | {"id": "other", "context": {"request": "A weekend in Rome"}}
+    file = repaired(tmp_path, trip, trip | {"id": "retry"}, other, type="trip")
+    assert answer(file, largest(file), "13", type="trip").exit_code == 2
+    done = answer_unread(file, largest(file), "13", "--except=other", type="trip")
+    assert done.stderr == "2 accepted\n"
+
+
+def test_a_listing_quotes_a_member_that_is_still_open(tmp_path):
+    batch = [submission(order(status=word), word) for word in ("wip", "shut")]
+    file = repaired(tmp_path, *batch, type=write_type(tmp_path))
+    dismiss(file, "wip")
+    assert groups(file)[0]["message"].endswith('got "shut"')
 
 
 def test_a_group_of_tool_calls_in_events_keeps_each_event(tmp_path):
@@ -168,7 +212,7 @@ def test_a_lock_wins_over_a_groups_answer(tmp_path):
 def test_of_two_people_at_once_one_is_taken_and_the_other_is_told(tmp_path):
     file = repaired(tmp_path, *asking(20))
     words = ["answer", "--file", file, "--type", "analysis", "--by", "me", "--group", largest(file)]
-    runs = [start(*words, value) for value in ("net_margin", "gross_margin")]
+    runs = [start(*words, "--all", value) for value in ("net_margin", "gross_margin")]
     told = sorted((run.communicate(timeout=60)[1].decode(), run.returncode)[::-1] for run in runs)
     assert [status for status, _ in told] == [0, 2]
     assert "already been answered" in told[1][1]
@@ -177,10 +221,14 @@ def test_of_two_people_at_once_one_is_taken_and_the_other_is_told(tmp_path):
 
 def test_what_is_dismissed_is_closed_for_good_and_keeps_its_note(tmp_path):
     file = repaired(tmp_path, *asking(3), submission("prose", "prose"))
-    report = call("report", file, "--json").stdout
+
+    def reported_failures():
+        return json.loads(call("report", file, "--json").stdout)["failures"]
+
+    failures = reported_failures()
     assert dismiss(file, "prose", "--note", "לא הזמנה\n<b>").stderr == "1 dismissed\n"
     assert dismiss(file, "--group", largest(file), "--note", "load test").stderr == "3 dismissed\n"
-    assert (groups(file), call("report", file, "--json").stdout) == ([], report)
+    assert (groups(file), reported_failures()) == ([], failures)
     notes = [(each["id"], each["by"], each["note"]) for each in groups(file, "--dismissed")]
     assert notes[:2] == [("prose", "me", "לא הזמנה\n<b>"), ("q0", "me", "load test")]
     before, typed = file.read_bytes(), ("--file", file, "--type", "analysis")

@@ -157,7 +157,7 @@ def test_a_run_that_another_overtakes_starts_again_and_sends_nothing_twice(
     async def slow_answer(ledger):
         turns.append(fingerprint(failed[0].input) in ledger.taken)
         if not turns[-1]:
-            ledger.queue(record, answered(failed[0], {"/x": 1}, "me"))
+            ledger.resubmit(record, failed[0], answered(failed[0], {"/x": 1}, "me"))
             other = await asyncio.to_thread(on, topics, "redrive")
             assert other.stderr.startswith(f"{count} resubmitted")
             send = ledger._send
@@ -224,7 +224,7 @@ def resubmitted_values(topics):
 
 
 @pytest.mark.parametrize(
-    ("id", "error"), [("q9", 'has no record with the id "q9"'), ("q0", "would forget")]
+    ("id", "error"), [("q9", 'has no failed record with the id "q9"'), ("q0", "would forget")]
 )
 def test_an_unknown_id_or_a_ledger_that_expires_stops_an_answer(topics, id, error):
     stage_failures(topics, 1)

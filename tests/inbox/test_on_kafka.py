@@ -1,6 +1,7 @@
 """The inbox on the real broker."""
 
 import json
+import re
 from collections import Counter
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
@@ -47,7 +48,17 @@ def test_from_200_escalations_to_a_rule_that_is_tried_on_past_traffic(topics, tm
         listed = [(group["count"], group["found"]["/customer"]) for group in groups]
         assert listed == [(150, "acme"), (30, "ace"), (20, "nobody")]
 
-        answer = ("answer", "--by", "me", "--wait", 60, "--group", groups[0]["group"], "c2")
+        answer = (
+            "answer",
+            "--by",
+            "me",
+            "--wait",
+            60,
+            "--group",
+            groups[0]["group"],
+            "--all",
+            "c2",
+        )
         done = on(*answer)
         assert (done.exit_code, done.stderr) == (0, "150 accepted\n")
         assert lines(on("inbox").stdout) == groups[1:]
@@ -97,11 +108,12 @@ def test_the_inbox_of_a_tool_set_inside_someone_elses_pipeline(topics, tmp_path)
         assert on("dismiss", "--by=me", "--group", misnamed["group"]).stderr == "1 dismissed\n"
 
         members = lines(on("inbox", "--group", oven["group"]).stdout)
-        form = {"name": '"/unit"', "typed": "kelvin", "by": "you"}
+        form = {"name": '"/unit"', "pick0": '"kelvin"', "by": "you", "do": "answer"}
         form["member"] = [f"sha256:{each['fingerprint']}" for each in members]
         with serving("--wait=60", *where(topics), *flags) as link:
             visit = build_opener(ProxyHandler({})).open
-            page = link.replace("/?", f"/group/{oven['group']}?")
+            key = re.search(f"key=({oven['group'][:6]}[0-9a-f]+)", visit(link).read().decode())[1]
+            page = link.replace("/?", f"/group?key={key}&")
             assert "°C" in visit(page).read().decode()
             assert b"2 accepted" in visit(page, urlencode(form, doseq=True).encode()).read()
             assert b"Nothing is open" in visit(link).read()
@@ -124,7 +136,7 @@ def test_two_people_at_once_and_a_dismissal_leave_at_most_one_contract_each(topi
         topics.send(records(asking(1, prefix="late")))
         worker.await_verdicts(9)
 
-        words = ["answer", "--by", "me", "--group", margin, *where(topics)]
+        words = ["answer", "--by", "me", "--group", margin, "--all", *where(topics)]
         runs = [start(*words, value) for value in ("net_margin", "gross_margin")]
         told = sorted((run.communicate(timeout=120)[1].decode(), run.returncode) for run in runs)
         assert told[0] == ("6 accepted\n", 0)

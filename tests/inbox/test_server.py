@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import socket
 from urllib.parse import urlencode, urlsplit
 
@@ -10,7 +11,7 @@ import pytest
 
 from micropatch.demo.contracts import METRIC
 from support.browser import serving
-from support.operating import accepted_in, asking, call, lines, repaired
+from support.operating import accepted_in, asking, call, lines, repaired, trips
 
 
 class Inbox:
@@ -20,18 +21,30 @@ class Inbox:
     def fill(self, count=2):
         """Puts a new file in the old one's place. Returns the group's path and a good form."""
         repaired(self.file.parent, *asking(count))
+        return self.group_form()
+
+    def group_form(self):
         (group,) = lines(call("inbox", "--file", self.file).stdout)
         members = lines(call("inbox", "--file", self.file, "--group", group["group"]).stdout)
         form = {
             "member": [f"sha256:{each['fingerprint']}" for each in members],
-            "pick": json.dumps([METRIC, "net_margin"]),
+            "name": json.dumps(METRIC),
+            "pick0": '"net_margin"',
             "by": "me",
+            "do": "answer",
         }
-        return f"/group/{group['group']}", form
+        return re.search(r"/group\?[^\"]*(key=[0-9a-f]+)", self.ask("/")[1]).expand(
+            r"/group?\1"
+        ), form
+
+    def follow(self, reply):
+        """The page that a reply leads to."""
+        return self.follow(self.ask(reply[1])) if reply[0] == 303 else reply[1]
 
     def ask(self, path, form=None, *, token=None, **headers):
         body = urlencode(form, doseq=True) if isinstance(form, dict) else form
-        address = path if "?" in path else f"{path}?{self.token if token is None else token}"
+        token = self.token if token is None else token
+        address = path if "token=" in path else f"{path}{'&' if '?' in path else '?'}{token}"
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         try:
             connection.request("GET" if form is None else "POST", address, body, headers)
@@ -77,22 +90,23 @@ def test_a_bad_form_is_explained_and_changes_nothing(inbox):
     for sent, status, words in [
         (form | {"member": []}, 400, "no record is ticked"),
         (form | {"by": " "}, 400, "give your name"),
-        (form | {"pick": "[1]"}, 400, "reload it"),
-        (form | {"pick": '["/other", 1]'}, 400, "asks for /other"),
-        (form | {"name": json.dumps(METRIC), "typed": "revenue"}, 400, "give only one"),
+        (form | {"pick0": "[1"}, 400, "reload it"),
+        (form | {"name": "[1]"}, 400, "reload it"),
+        (form | {"name": '"/other"'}, 400, "asks for /other"),
+        (form | {"pick0": ""}, 400, "choose or type a value"),
+        (form | {"typed0": "revenue"}, 400, "give only one"),
+        (form | {"do": "", "note": "a note"}, 400, "press the button"),
+        (form | {"do": "dismiss"}, 200, "Dismiss 2 records for good?"),
         (form | {"do": "dismiss", "note": "n" * 1001}, 400, "the most is 1,000"),
-        (form | {"member": "sha256:0"}, 409, "Nothing was changed"),
+        (form | {"member": "sha256:0"}, 409, "Nothing was done"),
         (b"", 400, "no record is ticked"),
         (b"by=\xff", 400, "not UTF-8"),
         (b"n" * (2**20 + 1), 413, "over 1 MiB"),
     ]:
         got, page = inbox.ask(path, sent)
         assert (got, words in page) == (status, True), words
-    assert [inbox.ask(each)[0] for each in ("/group/nonsense", "/verdict/1", "/x")] == [
-        409,
-        404,
-        404,
-    ]
+    pages = {"/group?key=nonsense": 409, "/record?key=1": 409, "/x": 404, "/?page=%C2%B2": 200}
+    assert {each: inbox.ask(each)[0] for each in pages} == pages
     assert inbox.file.read_bytes() == before
 
 
@@ -100,9 +114,12 @@ def test_a_double_click_gets_one_verdict_and_a_second_person_is_told(inbox):
     path, form = inbox.fill(3)
     first = inbox.ask(path, form | {"once": "a"})
     assert inbox.ask(path, form | {"once": "a"}) == first
-    assert "3 accepted" in inbox.ask(first[1])[1]
-    status, page = inbox.ask(path, form | {"once": "b"})
-    assert (status, "already been answered" in page) == (409, True)
+    assert "3 accepted" in inbox.follow(first)
+    second = inbox.follow(inbox.ask(path, form | {"once": "b"}))
+    assert ("already been decided" in second, "q0 and 2 more: me answered" in second) == (
+        True,
+        True,
+    )
     assert len(accepted_in(inbox.file)) == 3
 
 
@@ -119,6 +136,17 @@ def test_a_damaged_newer_or_missing_file_is_an_error_page_until_it_is_mended(inb
     assert inbox.ask("/")[0] == 503
     inbox.file.write_bytes(clean)
     assert "2 open records" in inbox.ask("/")[1]
+
+
+def test_the_server_refuses_one_value_for_records_that_may_need_different_ones(tmp_path):
+    file = repaired(tmp_path, *trips(3), type="trip")
+    before = file.read_bytes()
+    with serving("--file", file, "--type", "trip") as link:
+        inbox = Inbox(file, link)
+        path, form = inbox.group_form()
+        status, page = inbox.ask(path, form | {"name": '"/nights"', "pick0": "13"})
+    assert (status, "answer these records one by one" in page) == (400, True)
+    assert file.read_bytes() == before
 
 
 def test_a_port_that_is_taken_is_a_clear_error(inbox):

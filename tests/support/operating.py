@@ -61,6 +61,15 @@ def accepted_in(path):
     return [each for each in lines(path.read_bytes()) if each["status"] == "accepted"]
 
 
+def trips(count, nights=0):
+    """Trips that all have one wrong value for `nights`, though trip N asks for N + 2 nights."""
+    trip = {"destination": "Rome", "nights": nights, "travellers": 2, "activities": ["walk"]}
+    return [
+        submission(trip, f"t{n}", context={"request": f"Plan {n + 2} nights in Rome for two"})
+        for n in range(count)
+    ]
+
+
 def asking(count, word="margin", prefix="q"):
     """Submissions that all leave the same question, each with a request of its own."""
     contract = analysis({METRIC: word})

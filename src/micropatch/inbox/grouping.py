@@ -1,93 +1,145 @@
-"""What makes two failures the same piece of work for a person.
+"""Which failures are listed together, and which of those may share one answer.
 
-Questions are alike in their type, path pattern, faulty value and candidates. Other failures are
-alike in their type, their reason, and the code and path pattern of their first issue.
+These are two separate questions. A group only says that failures look alike:
+
+- questions are alike if they have the same type, path pattern, faulty value and candidates;
+- other failures are alike if they have the same type and reason, and their first issues have the
+  same code and path pattern.
+
+Failures that look alike can still need different answers. Fifteen trips may all have `nights: 0`,
+and each request asks for another length of stay. `sharing` decides how far one answer may go.
 """
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import lru_cache
 
 from ..router.escalation.questions import questions
 from ..router.receipts.history import last_document
-from ..schemas.issue import Issue
+from ..schemas.issue import UNRESOLVED, Issue
 from ..schemas.json.pointer import covered, get, starred
 from ..schemas.json.values import MISSING, Json, canonical, parse_again
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.private.mask import real_path
 
-
-@dataclass(frozen=True, slots=True)
-class Asked:
-    """One value that a person gives, and every path of one record that it goes to."""
-
-    issue: Issue
-    paths: Sequence[str]
+_WRONG_NAME = (*UNRESOLVED, "enum")
+"""The codes of issues whose faulty value is meant to name one of a fixed set of things."""
 
 
-def names(issue: Issue) -> tuple[str, ...]:
-    """What a whole group calls the issue's causes: their patterns, if those tell them apart."""
-    return _names(tuple(issue.causes))
+def group_keys(failed: Outcome, document: Json) -> dict[bytes, list[Issue]]:
+    """Map the key of each group that a failure belongs to, to the issues that put it there.
 
-
-@lru_cache(maxsize=256)
-def _names(causes: tuple[str, ...]) -> tuple[str, ...]:
-    patterns = tuple(map(starred, causes))
-    return patterns if len(patterns) == len(set(patterns)) else causes
-
-
-def glance(failed: Outcome) -> Json:
-    """The contract that the questions are about, for comparing; MISSING for any other failure."""
-    if failed.reason is not Reason.NEEDS_CLARIFICATION:
-        return MISSING
-    if failed.repairs:
-        return last_document(failed)
-    try:
-        return parse_again(failed.input.raw or b"")  # only what was readable has questions
-    except ValueError:
-        return last_document(failed)
-
-
-def likenesses(failed: Outcome, document: Json) -> dict[bytes, list[Issue]]:
-    """The key of each group that a record is in, with the issues that put it there.
-
-    `document` is what `glance` gave. Only a record with different questions is in several.
+    `document` comes from `questioned_document`. A failure is in several groups only if it asks
+    several different questions.
     """
     asked = questions(failed.issues) if failed.reason is Reason.NEEDS_CLARIFICATION else ()
     if not asked:
         first = list(failed.issues[:1])
         place = (first[0].code, starred(first[0].path)) if first else ()
-        return {_key(failed.type, str(failed.reason), *place): first}
+        return {_hash(failed.type, str(failed.reason), *place): first}
     keys: dict[bytes, list[Issue]] = {}
     for issue in asked:
-        # A value that cannot be seen is like no other.
-        paths = (real_path(path, document) for path in issue.causes)
-        is_unseen = document is MISSING or any(covered(failed.private, path) for path in paths)
-        found = (failed.id, failed.input.raw) if is_unseen else faulty(issue, document)
-        key = _key(failed.type, names(issue), found, sorted(map(_spelled, issue.candidates)))
+        values = _faulty_values(failed, issue, document)
+        # If we may not look at the values, the question gets a group of its own.
+        found = (failed.id, failed.input.raw) if values is None else tuple(map(_spelling, values))
+        key = _hash(failed.type, path_names(issue), found, sorted(map(_spelling, issue.candidates)))
         keys.setdefault(key, []).append(issue)
     return keys
 
 
-def faulty(issue: Issue, document: Json) -> tuple[str, ...]:
-    """The values at the issue's causes, in a form that is the same only for the same values."""
-    return tuple([_spelled(get(document, real_path(path, document))) for path in issue.causes])
+def issues_in_group(group_key: bytes, failed: Outcome) -> list[Issue]:
+    """Those of a failure's issues that put it in the group with this key."""
+    return group_keys(failed, questioned_document(failed)).get(group_key, [])
 
 
-def asked_by(issues: Sequence[Issue]) -> dict[str, Asked]:
-    """By name, what the like issues of one record ask."""
-    return {
-        name: Asked(issues[0], list(dict.fromkeys(issue.causes[at] for issue in issues)))
-        for at, name in enumerate(names(issues[0]) if issues else ())
-    }
+def questioned_document(failed: Outcome) -> Json:
+    """The contract of a `needs_clarification` failure. Other failures are grouped without theirs.
+
+    This runs for every stored failure, so it uses the fast parser where there are no repairs.
+    """
+    if failed.reason is not Reason.NEEDS_CLARIFICATION:
+        return MISSING
+    if failed.repairs:
+        return last_document(failed)
+    try:
+        return parse_again(failed.input.raw or b"")
+    except ValueError:
+        return last_document(failed)
 
 
-def _spelled(value: Json) -> str:
+def path_names(issue: Issue) -> tuple[str, ...]:
+    """The names by which a whole group refers to an issue's paths, such as `/lines/*/unit`.
+
+    If two of the paths have the same pattern, the exact paths are used instead.
+    """
+    return _path_names(tuple(issue.causes))
+
+
+@lru_cache(maxsize=256)
+def _path_names(causes: tuple[str, ...]) -> tuple[str, ...]:
+    patterns = tuple(map(starred, causes))
+    return patterns if len(patterns) == len(set(patterns)) else causes
+
+
+class Sharing(Enum):
+    """Whether some failures of one group may be given a single answer."""
+
+    IDENTICAL = auto()
+    """Yes. They have the same contract and the same context, so the right value cannot differ."""
+    SAME_WORD = auto()
+    """Only those that a person picks after reading their requests. They all use one wrong name,
+    such as "margin" or "kilo", but a name can mean different things in different requests."""
+    NEVER = auto()
+    """No. Their faulty values differ, or say nothing about the right ones, as with `nights: 0`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Likeness:
+    """What `sharing` needs to know about one failure.
+
+    `content` is a hash of the contract and its context. `word` is the faulty value, if that is a
+    wrong name for an identity or for an enum's option.
+    """
+
+    content: bytes
+    word: str | None
+
+    @classmethod
+    def of(cls, failed: Outcome, issues: Sequence[Issue]) -> "Likeness":
+        """`issues` are those that put the failure in its group."""
+        document = last_document(failed)
+        contract = failed.input.raw if document is MISSING else canonical(document)
+        word = None
+        if issues and issues[0].code in _WRONG_NAME:
+            match _faulty_values(failed, issues[0], document):
+                case [str(text)] if any(map(str.isalnum, text)):  # "" and "?" name nothing
+                    word = text
+        return cls(_hash(contract, canonical(failed.input.context)), word)
+
+
+def sharing(failures: Sequence[Likeness]) -> Sharing:
+    if len({each.content for each in failures}) <= 1:
+        return Sharing.IDENTICAL
+    words = {each.word for each in failures}
+    return Sharing.SAME_WORD if len(words) == 1 and None not in words else Sharing.NEVER
+
+
+def _faulty_values(failed: Outcome, issue: Issue, document: Json) -> list[Json] | None:
+    """The values that an issue is about, or None if they are private or cannot be read."""
+    paths = [real_path(path, document) for path in issue.causes]
+    if document is MISSING or any(covered(failed.private, path) for path in paths):
+        return None
+    return [get(document, path) for path in paths]
+
+
+def _spelling(value: Json) -> str:
+    """A text that is equal for two values only if the values are equal."""
     if isinstance(value, str):
         return '"' + value
     return "" if value is MISSING else canonical(value)
 
 
-def _key(*parts: object) -> bytes:
+def _hash(*parts: object) -> bytes:
     return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()

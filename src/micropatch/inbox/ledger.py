@@ -1,10 +1,16 @@
-"""Resubmitting on Kafka, each failure once: the order in which that is made sure.
+"""The ledger, a Kafka topic that makes sure each failure is closed only once.
 
-The topic `resubmitted` lists the fingerprint of every failure that was taken up or dismissed.
-The records that a worker is to judge again go to another topic, `resubmissions`. An entry and its
-resubmission are committed in one transaction, so a crash leaves both or neither. All runs share one
-transactional id. Starting a producer under it fences the run before, so a run can commit only while
-what it has read of the list is still the whole list.
+The topic `resubmitted` has an entry for every failure that was answered, redriven or dismissed,
+keyed by its fingerprint. The record that a worker is to repair goes to a second topic,
+`resubmissions`. The entry and that record are committed in one transaction, so a crash leaves both
+or neither.
+
+Two runs must not both see a failure as open and both resubmit it. So all runs share one
+transactional id. When a run starts its producer, Kafka fences the previous run, which can then
+commit nothing more. A run's turn lasts until it is fenced, and during its turn its copy of the
+ledger is complete.
+
+Audit entries are stored in the ledger too, under random keys that match no failure.
 """
 
 import asyncio
@@ -12,16 +18,19 @@ import contextlib
 import random
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
+from datetime import UTC, datetime
 from typing import TypeVar
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 
+from ..schemas.audit import AuditEntry, audit_entry
 from ..schemas.dismissal import Dismissal
 from ..schemas.json.values import Json, dumps
 from ..schemas.limits import MAX_BYTES
+from ..schemas.outcome import Outcome
 from ..schemas.resubmission import VERSION
-from ..schemas.stored import read_versioned
+from ..schemas.stored import build, read_versioned
 from ..schemas.submission import Submission
 from ..streams.kafka.client.cluster import LEDGER, Cluster, ClusterError
 from ..streams.kafka.client.connection import ABANDONED_SECONDS, COMMIT_SECONDS, connect, denial
@@ -39,6 +48,7 @@ from ..streams.kafka.client.lifetime import close
 from ..streams.kafka.client.reader import ends, read
 from ..streams.kafka.client.topics import TopicPlan, create_missing, read_limits
 from ..streams.topology import FAILED, RESUBMISSIONS
+from .resubmit import Decision
 
 T = TypeVar("T")
 
@@ -49,13 +59,15 @@ _OPENED = b"opened"
 
 
 class _Interrupted(Exception):
-    """The turn is over, most likely because another run began. Its last commit may have landed."""
+    """Our turn ended, most likely because another run began. Our last commit may have succeeded."""
 
 
 class Ledger:
-    """One run's turn. `taken` has the fingerprints that are committed or queued.
+    """The ledger during one run's turn. Entries are queued here and then committed together.
 
-    `own` has those of them that this run put there, also in a turn that was interrupted.
+    `taken` has the keys of all entries, whether committed or queued. `own` has those that this run
+    added, including any from an earlier turn that was interrupted. `room` is the size in bytes of
+    the largest record that `resubmissions` accepts.
     """
 
     def __init__(self, cluster: Cluster, room: int, run: str) -> None:
@@ -74,13 +86,13 @@ class Ledger:
         )
 
     async def open(self) -> None:
-        # 1. Fence. This settles any transaction that the run before left open.
+        # 1. Fence the previous run. Kafka also ends any transaction that it left open.
         with _interruptible():
             await self._producer.start()
-        # 2. Commit a mark. Reading as far as that proves that no earlier entry was missed.
+        # 2. Commit a marker. Once we have read as far as that, we have seen every earlier entry.
         self._queued.append((LEDGER, 0, (_OPENED, dumps({"version": VERSION}), [], None)))
-        (mark,) = await self.commit()
-        # 3. Read the list.
+        (marker,) = await self.commit()
+        # 3. Read the ledger up to the marker.
         records = read(self._cluster, LEDGER, follow=True)
         with _interruptible():
             async with asyncio.timeout(READ_SECONDS), contextlib.aclosing(records):
@@ -88,53 +100,59 @@ class Ledger:
                     self.taken.add(key_of(record))
                     if self._run.encode() in (record.value or b""):
                         self.own.add(key_of(record))
-                    if record.partition == 0 and record.offset >= mark:
+                    if record.partition == 0 and record.offset >= marker:
                         return
 
     @property
     def full(self) -> bool:
         return len(self._queued) >= 2 * BATCH or self._bytes >= MAX_BYTES
 
-    def queue(self, failed: Record, submission: Submission) -> str | None:
-        """Queue a resubmission, with the key and headers of its failure; or say why it cannot."""
+    def resubmit(self, record: Record, failed: Outcome, submission: Submission) -> str | None:
+        """Queue a submission and the entry that closes `failed`, or return why it cannot be sent.
+
+        `record` is the Kafka record that holds `failed`. The submission gets its key and headers.
+        """
         link = submission.resubmission
         assert link is not None
-        headers = restored(each for each in failed.headers if each[0] not in (TIER, RESUBMISSION))
+        headers = restored(each for each in record.headers if each[0] not in (TIER, RESUBMISSION))
         if submission.type and not any(name == TYPE and value for name, value in headers):
             headers.append((TYPE, submission.type.encode()))
         headers.append((RESUBMISSION, link.to_json()))
         value = submission.record(submission.raw or b"")
-        # Under its first timestamp, an old record might expire before a worker had read it.
-        message, size = (failed.key, value, headers, None), record_size(failed.key, value, headers)
+        # It gets a new timestamp. With its old one, it might expire before a worker has read it.
+        message, size = (record.key, value, headers, None), record_size(record.key, value, headers)
         if size > self._room:
             topic = self._cluster.topic(RESUBMISSIONS)
             return f"it is too large for {topic}; raise its max.message.bytes"
-        self._enter(link.of, submission)
+        decision = Decision.to_resubmit(failed, submission, datetime.now(UTC))
+        self._add_entry(link.of, id=submission.id, source=submission.source, decision=decision)
         self._queued.append((RESUBMISSIONS, partition_of(submission.source) or 0, message))
         self._bytes += size
         return None
 
     def dismiss(self, submission: Submission, dismissal: Dismissal) -> None:
-        """Queue an entry with no resubmission."""
-        self._enter(dismissal.of, submission, dismissal=dismissal)
+        id, source = submission.id, submission.source
+        self._add_entry(dismissal.of, id=id, source=source, dismissal=dismissal)
 
-    def _enter(self, key: str, submission: Submission, **more: Json) -> None:
+    def add_audit_entry(self, entry: AuditEntry) -> None:
+        self._add_entry(f"audit:{uuid.uuid4().hex}", audit=entry)
+
+    def _add_entry(self, key: str, **fields: Json) -> None:
         assert key not in self.taken
-        entry = {"version": VERSION, "id": submission.id, "source": submission.source}
-        value = dumps({**entry, "run": self._run, **more})
+        value = dumps({"version": VERSION, "run": self._run, **fields})
         self._queued.append((LEDGER, 0, (key.encode(), value, [], None)))
         self.taken.add(key)
         self.own.add(key)
 
     async def commit(self) -> list[int]:
-        """Publish all that is queued, or none of it. Returns the offsets."""
+        """Publish everything that is queued in one transaction, and return the offsets."""
         queued, self._queued, self._bytes = self._queued, [], 0
         if not queued:
             return []
         with _interruptible():
             async with asyncio.timeout(COMMIT_SECONDS), self._producer.transaction():
                 sends = [await self._send(*each) for each in queued]
-                # aiokafka would commit even though a send had been refused.
+                # Wait for each send here, because aiokafka commits even if one was refused.
                 stored = await asyncio.gather(*sends)
         return [each.offset for each in stored]
 
@@ -151,9 +169,9 @@ class Ledger:
 
 
 async def in_turn(cluster: Cluster, work: Callable[[Ledger], Awaitable[T]]) -> T:
-    """Do `work` with the sole right to resubmit. If that is lost, `work` is called afresh."""
+    """Call `work` with the sole right to write. If another run takes that away, call it again."""
     async with connect(cluster) as admin:
-        room = await _provide(admin, cluster)
+        room = await _ensure_topics(admin, cluster)
     run = uuid.uuid4().hex
     for turn in range(1, TURNS + 1):
         ledger = Ledger(cluster, room, run)
@@ -171,15 +189,13 @@ async def in_turn(cluster: Cluster, work: Callable[[Ledger], Awaitable[T]]) -> T
     )
 
 
-async def peek(cluster: Cluster) -> set[str]:
-    """What has been taken up, without a turn: it changes nothing, and may be out of date."""
-    return {key_of(record) async for record in entries(cluster)}
-
-
 async def entries(
     cluster: Cluster, start: Mapping[int, int] | None = None
 ) -> AsyncGenerator[Record, None]:
-    """The list as `peek` sees it. There is none before the first run."""
+    """Read the ledger without taking a turn, so another run may be adding to it meanwhile.
+
+    Before the first run has created the topic, this yields nothing.
+    """
     async with connect(cluster) as admin:
         if cluster.topic(LEDGER) not in await admin.list_topics():
             return
@@ -189,9 +205,28 @@ async def entries(
 
 
 def dismissal_in(entry: Record) -> Dismissal | None:
-    """Raises FormatError."""
-    fields = read_versioned(entry.value or b"", "an entry", VERSION)
+    """The dismissal that a ledger entry holds, if any. Raises FormatError."""
+    fields = _fields(entry)
     return Dismissal.from_fields(fields["dismissal"]) if "dismissal" in fields else None
+
+
+def audit_entry_in(entry: Record) -> AuditEntry | None:
+    """The audit's draw or mark that a ledger entry holds, if any. Raises FormatError."""
+    fields = _fields(entry)
+    return audit_entry(fields["audit"]) if "audit" in fields else None
+
+
+def decision_in(entry: Record) -> Decision:
+    """Say how a ledger entry closed its failure. Raises FormatError."""
+    if dismissal := dismissal_in(entry):
+        return Decision.to_dismiss(dismissal)
+    # Entries from earlier releases have no `decision`.
+    fields = _fields(entry).get("decision", {"action": "resubmitted"})
+    return build(Decision, fields, "an entry")
+
+
+def _fields(entry: Record) -> dict[str, Json]:
+    return read_versioned(entry.value or b"", "an entry", VERSION)
 
 
 def key_of(record: Record) -> str:
@@ -202,15 +237,15 @@ def key_of(record: Record) -> str:
 def _interruptible() -> Iterator[None]:
     try:
         yield
-    # A producer that learns between two sends that it was fenced calls the second one illegal.
+    # aiokafka raises IllegalOperation if the producer is fenced between two sends.
     except (errors.KafkaError, errors.IllegalOperation, TimeoutError) as error:
         raise denial(error) or _Interrupted() from error
 
 
-async def _provide(admin: AIOKafkaAdminClient, cluster: Cluster) -> int:
-    """Make sure of both topics. Returns the size of the largest resubmission."""
+async def _ensure_topics(admin: AIOKafkaAdminClient, cluster: Cluster) -> int:
+    """Create and check both topics. Return the size in bytes of the largest resubmission."""
     ledger, existing = cluster.topic(LEDGER), await admin.list_topics()
-    if cluster.topic(FAILED) not in existing:  # a typo must create nothing
+    if cluster.topic(FAILED) not in existing:  # a mistyped prefix must not create topics
         raise ClusterError(
             f"the topic {cluster.topic(FAILED)} does not exist, "
             "or this user may not see it; check --prefix and --topic"

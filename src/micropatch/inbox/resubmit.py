@@ -1,33 +1,85 @@
-"""From a fail-closed record to the new submission that takes it up.
+"""Builds what closes a failure: a new submission (an answer or a redrive), or a dismissal.
 
-A failure may be taken up once, and each submission gets one verdict. So the submissions that stem
-from one input form a chain, of which only the last can be accepted. Whoever stores the outcomes
-must keep the first half of that: see `streams/files/outcome_file.py` and
-`streams/kafka/client/ledger.py`.
+A failure can be closed only once, and each submission gets one verdict. So the submissions that
+stem from one input form a chain, in which only the last can be accepted. This module only builds
+the links of that chain. The stores enforce "only once": see `file_store.py` and `ledger.py`.
 """
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
 
 from ..router.applier.rfc6902 import set_value
+from ..router.private import mask_of
 from ..router.receipts.history import last_document
 from ..schemas.dismissal import Dismissal
 from ..schemas.envelope import UNREAD
 from ..schemas.issue import UNCONFIRMED
-from ..schemas.json.pointer import get, split
-from ..schemas.json.values import MISSING, Json, digest_checked, same
+from ..schemas.json.pointer import get, label, split
+from ..schemas.json.values import MISSING, Json, digest_checked, same, show
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Repair
 from ..schemas.private.mask import real_path
-from ..schemas.resubmission import Resubmission, answer_by, is_answer
+from ..schemas.resubmission import PERSON, Resubmission, answer_by, is_answer
 from ..schemas.submission import Submission
 
 
-def fingerprint(submission: Submission) -> str:
-    """What tells one submission from another, since a producer may use an id twice.
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """How a failure was closed, in a form that is safe to show to anyone who may see the inbox.
 
-    It is stored, so it must never change: failures would be taken up a second time.
+    `values` maps each answered path to its value, with private values masked. It is empty if the
+    person only confirmed the contract as it stood. The action is "resubmitted" where we cannot
+    tell an answer from a redrive, because an earlier release did not record which it was.
+    """
+
+    action: Literal["answered", "redriven", "resubmitted", "dismissed"]
+    time: datetime | None = None
+    by: str | None = None
+    values: Mapping[str, Json] = field(default_factory=dict)
+    note: str = ""
+
+    def __str__(self) -> str:
+        """A phrase such as `ana answered /unit = "kg"`."""
+        if self.action == "dismissed":
+            return f"{self.by} dismissed it" + f": {self.note}" * bool(self.note)
+        if self.action != "answered":
+            return f"it was {self.action}"
+        if not self.values:
+            return f"{self.by} confirmed it as it was"
+        given = (
+            f"{label(path)} = {'...' if isinstance(value, dict | list) else show(value, 200)}"
+            for path, value in self.values.items()
+        )
+        return f"{self.by} answered {', '.join(given)}"
+
+    @classmethod
+    def to_dismiss(cls, dismissal: Dismissal) -> "Decision":
+        return cls("dismissed", dismissal.time, dismissal.by, note=dismissal.note)
+
+    @classmethod
+    def to_resubmit(cls, failed: Outcome, again: Submission, time: datetime | None) -> "Decision":
+        """Work out from the new submission `again` whether `failed` was answered or redriven."""
+        repairs = again.resubmission.repairs if again.resubmission else ()
+        if len(repairs) <= len(failed.repairs):
+            return cls("redriven", time)
+        answer, mask, values = repairs[-1], mask_of(failed), {}
+        for operation in answer.patch:
+            path, value = operation.get("path"), operation.get("value")
+            if isinstance(path, str):
+                # A new object or list might hold a private value that the mask has never seen.
+                is_container = isinstance(value, dict | list)
+                values[mask.path(path)] = type(value)() if is_container else mask.value(value, path)
+        return cls("answered", time, answer.by.removeprefix(PERSON), values)
+
+
+def fingerprint(submission: Submission) -> str:
+    """A hash that identifies a submission. The id cannot, since a producer may use one twice.
+
+    Fingerprints are stored, so this function must never change. If it did, failures that were
+    already closed would look open, and could be accepted a second time.
     """
     link = submission.resubmission
     return digest_checked(
@@ -45,26 +97,32 @@ def fingerprint(submission: Submission) -> str:
 
 
 def obstacle(failed: Outcome) -> str | None:
-    """Why the record's input is not what was meant to be judged; None if it may be resubmitted."""
+    """Say why a failure cannot be resubmitted, or return None if it can.
+
+    It cannot if the record does not hold everything that the producer sent.
+    """
     if failed.input.raw is None:
         return "the record does not hold its input"
-    if failed.input.envelope == UNREAD:  # it may only have been looked for in the wrong place
-        return None
+    if failed.input.envelope == UNREAD:
+        return None  # the whole event is there; we may only have looked in the wrong field
     if failed.schema_hash is None and failed.reason is not Reason.UNKNOWN_TYPE:
         return "it was never read as a whole submission; correct the original and submit that"
-    if failed.schema_hash and not failed.seconds:  # the flow times its work, and `apply` does not
+    if failed.schema_hash and not failed.seconds:  # only outcomes of `apply` have no timings
         return "it came with a patch, which the record does not hold; run `apply` again"
     return None
 
 
 def redriven(failed: Outcome) -> Submission:
-    """The same input once more. What a person has already settled is not asked again."""
+    """Build a submission of the same input. It keeps earlier answers, so nobody is asked twice."""
     answers = [number for number, repair in enumerate(failed.repairs, 1) if is_answer(repair)]
     return _linked(failed, failed.repairs[: max(answers, default=0)])
 
 
 def answered(failed: Outcome, values: Mapping[str, Json], person: str) -> Submission:
-    """The same input, with the repairs so far and then a value for each of these paths."""
+    """Build a submission of the same input, with its repairs so far and then the person's values.
+
+    `values` is keyed by path as the record's issues spell it, where a private key is masked.
+    """
     document = last_document(failed)
     to_confirm = {issue.path for issue in failed.issues if issue.code == UNCONFIRMED}
     patch, confirmed = [], []
@@ -76,16 +134,27 @@ def answered(failed: Outcome, values: Mapping[str, Json], person: str) -> Submis
         else:
             patch.append(set_value(document, path, value))
     if to_confirm and to_confirm <= values.keys():
-        confirmed = [""]  # the reader has confirmed all the others, and need not be asked again
+        # The second model agreed with every other `confirm` path, so confirm the whole contract
+        # and save a call to that model.
+        confirmed = [""]
     for operation in patch:
-        # With no document to look at, `add` suits any key, but at an index it would insert.
+        # With no document, `set_value` chooses `add`. At a list index that would insert an item.
         if document is MISSING and "".join(split(operation["path"])[-1:]).isdecimal():
             operation["op"] = "replace"
     return _linked(failed, (*failed.repairs, answer_by(person, patch, confirmed)))
 
 
+def kept_answer(verdict: Outcome) -> bool:
+    """Whether the gate applied the answer that led to this verdict.
+
+    The contract can fail again even so, because another of its values is still wrong.
+    """
+    link = verdict.input.resubmission
+    sent = sum(map(is_answer, link.repairs)) if link else 0
+    return 0 < sent <= sum(map(is_answer, verdict.repairs))
+
+
 def dismissed(failed: Outcome, person: str, note: str) -> Dismissal:
-    """It takes the place of the one resubmission that the record may have."""
     of = fingerprint(failed.input)
     return Dismissal(of=of, id=failed.id, type=failed.type, by=person, note=note)
 
@@ -94,5 +163,6 @@ def _linked(failed: Outcome, repairs: tuple[Repair, ...]) -> Submission:
     before = failed.input
     source = before.resubmission.source if before.resubmission else before.source
     link = Resubmission(fingerprint(before), source, repairs)
-    # An input that named no type must not be judged as another, just because that one is loaded.
+    # Name the type that first judged the input. Otherwise an input with no type would be judged
+    # as whichever type happens to be loaded now.
     return replace(before, type=before.type or failed.type, resubmission=link)

@@ -1,66 +1,97 @@
-"""What the inbox needs of the place where the failures are."""
+"""The interface between the inbox and the place where the failures are stored.
+
+Records are passed to a callback, `take`, and not returned. There may be more of them than fit in
+memory, and the Kafka store reads them inside an event loop of its own.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
+from ..schemas.audit import AuditEntry
 from ..schemas.dismissal import Dismissal
 from ..schemas.outcome import Outcome
 from ..schemas.submission import Submission
 from ..streams.files.outcomes import Damaged
 from .queue import Member, Queue
+from .resubmit import Decision, kept_answer
 
 Take: TypeAlias = Callable[[Outcome], None]
-Tell: TypeAlias = Callable[[object], None]
+Warn: TypeAlias = Callable[[object], None]
 
 
 @dataclass(slots=True)
 class Settled:
-    """What became of the members that a person chose.
-
-    `late` had been settled by someone else, `pending` have no verdict yet, and `left` could not
-    be sent, for a reason that the store has told.
-    """
+    """Counts of what happened to the failures that a person chose."""
 
     accepted: int = 0
+    saved: int = 0
+    """The answer was applied, but the contract has another fault, so it is open again."""
     failed: int = 0
     dismissed: int = 0
     pending: int = 0
+    """Sent to a Kafka worker, whose verdict had not come when we stopped waiting."""
     late: int = 0
-    left: int = 0
+    """Someone else had closed the failure first."""
+    left_out: int = 0
+    """The failure could not be sent, and the store has printed a warning that says why."""
 
     def count(self, verdict: Outcome) -> None:
-        self.accepted += verdict.accepted
-        self.failed += not verdict.accepted
+        if verdict.accepted:
+            self.accepted += 1
+        elif kept_answer(verdict):
+            self.saved += 1
+        else:
+            self.failed += 1
 
     @property
-    def changed(self) -> bool:
-        return bool(self.accepted or self.failed or self.dismissed or self.pending)
+    def resubmitted(self) -> int:
+        return self.accepted + self.saved + self.failed + self.pending
 
 
 class Store(Protocol):
-    """`damaged` has the records that the last reading had to leave out.
+    """A file of outcomes, or the Kafka topics. It takes one call at a time.
 
-    `answer` and `dismiss` must look again, with the sole right to write, at what is still open.
+    `name` is the file or topic, for messages. `damaged` lists the records that could not be read.
+    Any method raises VersionError if it meets a record that a newer release wrote.
+
+    `resubmit` and `dismiss` must first get the sole right to write, and then check again which
+    members are open. That is what keeps two people from closing the same failure.
     """
 
     name: str
     damaged: list[Damaged]
 
     def queue(self) -> Queue:
-        """As it stands now. Raises VersionError for a record of a newer format."""
+        """Read whatever has been stored since the last call, and return the updated queue."""
 
     def load(self, members: Sequence[Member], take: Take) -> None:
-        """Hand over the record of each, unless it has gone."""
+        """Call `take` with each member's record, in any order. Expired records are skipped."""
 
-    def answer(
-        self, members: Sequence[Member], resubmit: Callable[[Outcome], Submission], take: Take
+    def decision(self, failed: Outcome) -> Decision | None:
+        """Say how a failure was closed, as far as the last call of `queue` has seen."""
+
+    def resubmit(
+        self,
+        members: Sequence[Member],
+        build: Callable[[Outcome], Submission],
+        on_verdict: Take,
+        on_sent: Take | None = None,
     ) -> Settled:
-        """`take` gets each verdict, once that is stored."""
+        """Close each member with the submission that `build` makes of its record.
+
+        `on_verdict` gets each new outcome once it is stored. A store that leaves the verdict to a
+        worker also calls `on_sent` with each failure whose resubmission it has committed.
+        """
 
     def dismiss(self, members: Sequence[Member], by: str, note: str) -> Settled: ...
 
-    def accepted(self, take: Take) -> None:
-        """Hand over at least every accepted outcome that has repairs."""
-
     def dismissals(self, take: Callable[[Dismissal], None]) -> None: ...
+
+    def accepted(self, take: Take) -> None:
+        """Call `take` with every accepted outcome that has repairs, and perhaps with others."""
+
+    def audit_entries(self, take: Callable[[AuditEntry], None]) -> None:
+        """Call `take` with every stored draw and mark, the oldest first."""
+
+    def add_audit_entries(self, entries: Sequence[AuditEntry]) -> None: ...

@@ -68,7 +68,10 @@ def answered(tmp_path_factory):
     file.write_text("".join(on_its_day(line) + "\n" for line in outcomes))
     before, where = figures(file), ("--file", file, "--type", folder / "order.yaml")
     (group,) = lines(call("inbox", *where).stdout)
-    assert call("answer", *where, "--by", "me", "--group", group["group"], "c2").exit_code == 0
+    assert (
+        call("answer", *where, "--by", "me", "--group", group["group"], "--all", "c2").exit_code
+        == 0
+    )
     return file, before
 
 
@@ -148,7 +151,7 @@ def test_the_five_days_on_kafka(topics, tmp_path):
             topics.send((dated(record, name) for record in records), name)
         before = figures(*where)
         (group,) = lines(call("inbox", *where).stdout)
-        answer = ("answer", "--by", "me", "--wait", 60, "--group", group["group"], "c2")
+        answer = ("answer", "--by", "me", "--wait", 60, "--group", group["group"], "--all", "c2")
         assert call(*answer, *where).exit_code == 0
     check_only_the_answers_changed(before, figures(*where))
 

@@ -1,59 +1,49 @@
 """`micropatch answer`: a person settles a question, or corrects a wrong value."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ...inbox import work
-from ...inbox.answering import read_answers, read_values, waiting_record
-from ...inbox.queue import Shown
-from ...inbox.resubmit import answered
+from ...display import describe
+from ...inbox.decisions import answer, check_answer, find_record
+from ...inbox.grouping import Sharing
+from ...inbox.questions import read_arguments
+from ...inbox.queue import Listing, Subset
 from ...inbox.store import Store
-from ...schemas.errors import MicropatchError, VersionError
+from ...schemas.errors import MicropatchError
 from ...schemas.json.values import show
 from ...schemas.outcome import Outcome
-from ...schemas.submission import Submission
-from ...streams.files.outcomes import Damaged, outcome_line
+from ...schemas.resubmission import is_answer
+from ...streams.files.outcomes import outcome_line
 from ...streams.kafka.client.cluster import Cluster
-from ...streams.runner import run_in_order
 from ..kafka_options import kafka_options
-from ..listing import for_people, print_members
-from ..options import build_flow, json_option, model_options, option
+from ..options import Command, json_option, model_options, option, optional_types
 from ..output import print_json, print_outcomes, restrict_stdout
-from ..queueing import (
+from ..review import (
     by_option,
-    changing_nothing,
-    chosen,
+    check_text,
+    chosen_listing,
+    exit_with_counts,
+    file_option,
     fingerprint_option,
-    finish,
+    for_people,
     group_options,
-    needs_group,
+    local_flow,
+    note,
     open_store,
+    print_members,
+    refuse_without_group,
+    reporting_damage,
     wait_option,
 )
-from ..resubmitting import check_text, failures, file_option, note, opened
-from ..selection import Selection, optional_types
-from ..terminal import describe
-
-
-@dataclass(frozen=True, slots=True)
-class _Answer:
-    id: str
-    typed: Sequence[str]
-    person: str
-    which: str | None
-
-    def meet(self, found: Sequence[Outcome], taken: Collection[str]) -> tuple[Outcome, Submission]:
-        failed = waiting_record(self.id, found, taken, self.which)
-        return failed, answered(failed, read_answers(failed, self.typed), self.person)
 
 
 @click.command(
     "answer",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch answer q-17 net_margin
@@ -64,6 +54,12 @@ Examples:
 )
 @click.argument("words", nargs=-1, required=True, metavar="[ID] [PATH=]VALUE...")
 @group_options
+@option(
+    "--all",
+    "everyone",
+    is_flag=True,
+    help="Every member, though their requests differ: you have read them, and they mean the same.",
+)
 @option("--dry-run", is_flag=True, help="With --group: show each member's request, and stop.")
 @wait_option
 @by_option
@@ -78,6 +74,7 @@ def command(
     group: str | None,
     only: tuple[str, ...],
     skip: tuple[str, ...],
+    everyone: bool,
     dry_run: bool,
     wait: int,
     by: str,
@@ -94,94 +91,71 @@ def command(
     may change only failing values, and is recorded as your change. A record is taken up once; if
     the answer is refused, the question is asked again.
 
+    A group gets one answer only if its records are identical, or if they have the same wrong name
+    and you choose among them with --only, --except or --all. Answer other records one by one.
+
     On Kafka a worker gives the verdict. With --file it is given here, with the models named here.
     """
     check_text(*words, group or "", *only, *skip)
     if group is not None:
-        store = open_store(file, cluster, answers_with=types, wait=wait, **models)
-        with changing_nothing(store):
-            shown = chosen(store, group, only, skip, which)
-            _for_group(store, shown, words, by, dry_run, as_json)
-        return
-    needs_group(only, skip)
-    id, *answers = words
-    if not answers:
+        store = open_store(file, cluster, local_flow(file, types, **models), wait=wait)
+        picked = any(map(_on_command_line, ("only", "skip", "everyone")))
+        restrict_stdout()
+        with reporting_damage(store):
+            listing = chosen_listing(store, group, only, skip, which)
+            if dry_run:
+                _preview_group(store, listing, words, picked, as_json)
+                return
+            values = partial(read_arguments, words)
+            on_verdict = partial(_print_verdict, as_json=as_json, said=set())
+            settled = answer(
+                store, listing.members, values, by, on_verdict, listing.group.key, picked=picked
+            )
+        settled.late += listing.count - len(listing.members)
+        exit_with_counts(f"{settled.accepted} accepted", settled)
+
+    refuse_without_group(only, skip, everyone and _on_command_line("everyone"))
+    id, *typed = words
+    if not typed:
         raise click.UsageError("give a record's id and a value, or --group and a value")
-    if dry_run and _given("dry_run"):
+    if dry_run and _on_command_line("dry_run"):
         raise click.UsageError("--dry-run shows the members of a group; add --group")
-    answer = _Answer(id, answers, by, which)
-    if file is None:
-        from ...streams.kafka.client.lifetime import run_quietly
-
-        run_quietly(_on_kafka(cluster, answer))
-        return
-    with opened(file, types) as outcomes:
-        flow = build_flow(types, **models)
-        found = outcomes.failures(lambda failed: failed.id == id, note)
-        if not found:
-            raise MicropatchError(f"{file} has no failed outcome with the id {show(id)}")
-        failed, submission = answer.meet(found, outcomes.taken(found))
-        if flow.type_of(failed.type) is None:
-            raise MicropatchError(f"{show(id)} is of the type {failed.type}; give that with --type")
-        verdicts = run_in_order(flow, [flow.admit(submission)], [], 1)
-        print_outcomes(map(outcomes.append, verdicts), as_json=as_json)
+    subset = Subset(lambda failed: True, ids=[id])
+    store = open_store(file, cluster, local_flow(file, types, **models), subset=subset)
+    verdicts: list[Outcome] = []
+    with reporting_damage(store):
+        member, failed = find_record(store, id, which, to_answer=True)
+        needs_path = any(map(is_answer, failed.repairs))
+        values = partial(read_arguments, typed, needs_path=needs_path)
+        settled = answer(store, [member], values, by, verdicts.append)
+    if settled.left_out:
+        raise MicropatchError(f"{show(id)} cannot be answered")
+    if verdicts:
+        print_outcomes(verdicts, as_json=as_json)
+    note(f"answered {id}; its verdict will be on {cluster.topic('accepted')} or failed")
 
 
-def _given(name: str) -> bool:
-    """On the command line: a variable may have been set for another command."""
+def _on_command_line(name: str) -> bool:
+    """Whether an option was typed. An environment variable may be meant for another command."""
     source = click.get_current_context().get_parameter_source(name)
     return source is click.core.ParameterSource.COMMANDLINE
 
 
-def _for_group(
-    store: Store, shown: Shown, typed: Sequence[str], person: str, dry_run: bool, as_json: bool
+def _preview_group(
+    store: Store, listing: Listing, typed: Sequence[str], picked: bool, as_json: bool
 ) -> None:
-    values = partial(read_values, typed=typed)
-    restrict_stdout()
-    if dry_run:
-        work.check_answer(store, shown.group, shown.members, values)
-        print_members(store, shown, as_json)
-        note(f"{len(shown.members)} would be answered")
-        return
-    told: set[str | None] = set()
-
-    def take(verdict: Outcome) -> None:
-        if not for_people(as_json):
-            print_json(outcome_line(verdict))
-        elif not verdict.accepted and verdict.detail not in told:
-            told.add(verdict.detail)
-            click.echo(describe(verdict))
-
-    settled = work.answer(store, shown.group, shown.members, values, person, take)
-    settled.late += shown.count - len(shown.members)
-    finish(store, settled)
+    values = partial(read_arguments, typed)
+    sharing = check_answer(store, listing.members, values, listing.group.key)
+    print_members(store, listing, as_json)
+    must_pick = sharing is Sharing.SAME_WORD and not picked
+    advice = ", if you add --all; or choose some with --only or --except" if must_pick else ""
+    note(f"{len(listing.members)} would be answered{advice}")
 
 
-async def _on_kafka(cluster: Cluster, answer: _Answer) -> None:
-    from ...inbox.ledger import Ledger, in_turn
-
-    found = []
-    async for each in failures(cluster, Selection(ids=(answer.id,))):
-        if not isinstance(each, Damaged):
-            found.append(each)
-        elif each.newer:
-            raise VersionError(str(each))
-        else:
-            note(each)
-    if not found:
-        raise MicropatchError(
-            f"{cluster.topic('failed')} has no record with the id {show(answer.id)}. It may still "
-            "be under repair, or have expired; `micropatch tail failed --no-follow` lists them"
-        )
-
-    async def send(ledger: Ledger) -> None:
-        if ledger.own:  # the commit that was interrupted has landed
-            return
-        failed, submission = answer.meet([outcome for _, outcome in found], ledger.taken)
-        record = next(record for record, outcome in found if outcome is failed)
-        if why := ledger.queue(record, submission):
-            raise MicropatchError(f"{show(answer.id)} cannot be answered: {why}")
-        await ledger.commit()
-
-    await in_turn(cluster, send)
-    note(f"answered {answer.id}; its verdict will be on {cluster.topic('accepted')} or failed")
+def _print_verdict(verdict: Outcome, as_json: bool, said: set[str | None]) -> None:
+    """A pipe gets every verdict. A terminal gets one example of each reason for failing."""
+    if not for_people(as_json):
+        print_json(outcome_line(verdict))
+    elif not verdict.accepted and verdict.detail not in said:
+        said.add(verdict.detail)
+        click.echo(describe(verdict))

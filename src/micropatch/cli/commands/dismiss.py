@@ -4,31 +4,27 @@ from pathlib import Path
 
 import click
 
-from ...inbox.answering import choice
-from ...inbox.queue import Member, NotOpen
-from ...inbox.store import Store
-from ...inbox.work import MAX_NOTE, dismiss
-from ...schemas.errors import MicropatchError
-from ...schemas.json.values import show
+from ...inbox.decisions import MAX_NOTE, dismiss, find_record
 from ...streams.kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options
-from ..options import option
-from ..queueing import (
+from ..options import Command, option, optional_types
+from ..review import (
     by_option,
-    changing_nothing,
-    chosen,
+    check_text,
+    chosen_listing,
+    exit_with_counts,
+    file_option,
     fingerprint_option,
-    finish,
     group_options,
-    needs_group,
     open_store,
+    refuse_without_group,
+    reporting_damage,
 )
-from ..resubmitting import check_text, file_option
-from ..selection import optional_types
 
 
 @click.command(
     "dismiss",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch dismiss q-17 --note "asked again as q-31"
@@ -65,29 +61,13 @@ def command(
     if (id is None) == (group is None):
         raise click.UsageError("give a record's id or --group, and the reason as --note TEXT")
     store = open_store(file, cluster)
-    with changing_nothing(store):
+    with reporting_damage(store):
         if group is None:
-            needs_group(only, skip)
-            settled = dismiss(store, [_record(store, id or "", which)], by, note)
+            refuse_without_group(only, skip)
+            member, _ = find_record(store, id or "", which, to_answer=False)
+            settled = dismiss(store, [member], by, note)
         else:
-            shown = chosen(store, group, only, skip, which)
-            settled = dismiss(store, shown.members, by, note)
-            settled.late += shown.count - len(shown.members)
-    finish(store, settled, dismissing=True)
-
-
-def _record(store: Store, id: str, which: str | None) -> Member:
-    queue = store.queue()
-    known = [each for each in queue.with_id(id) if each.key.startswith(f"sha256:{which or ''}")]
-    if not known:
-        also = " and that fingerprint" if which else ""
-        raise NotOpen(f"{store.name} has no failed record with the id {show(id)}{also}")
-    waiting = queue.still_open(known)
-    if not waiting:
-        raise NotOpen(f"{show(id)} has already been answered, redriven or dismissed")
-    # Settled inputs count too, or a command that is run twice would close another record.
-    if len({queue.first(each) for each in known}) > 1:
-        lines = [f"the id {show(id)} was used for more than one input; say which you mean:"]
-        store.load(waiting, lambda failed: lines.append(choice(failed)))
-        raise MicropatchError("\n".join(lines))
-    return waiting[-1]
+            listing = chosen_listing(store, group, only, skip, which)
+            settled = dismiss(store, listing.members, by, note)
+            settled.late += listing.count - len(listing.members)
+    exit_with_counts(f"{settled.dismissed} dismissed", settled)

@@ -1,31 +1,59 @@
-"""`micropatch inbox`: the failures that are still open, in groups."""
+"""`micropatch inbox`: list the failures that are still open, or serve them as a page."""
 
+import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import click
 
-from ...inbox.queue import Shown
+from ...display import count, plain
+from ...inbox.queue import Listing, Scope
 from ...inbox.store import Store
-from ...inbox.work import Scope
+from ...schemas.contract_type import ContractType
 from ...schemas.dismissal import Dismissal
+from ...schemas.errors import ContractTypeError
+from ...schemas.json.pointer import label
+from ...schemas.json.values import MISSING, dumps, dumps_checked, show
 from ...schemas.outcome import Outcome
 from ...streams.files.owner_only import open_owner_only
 from ...streams.kafka.client.cluster import Cluster
+from ...streams.loader import load_types
 from ..kafka_options import kafka_options
-from ..listing import print_dismissal, print_groups, print_members
-from ..options import json_option, model_options, option
+from ..options import (
+    Command,
+    json_option,
+    model_options,
+    option,
+    optional_types,
+    reason_option,
+    type_names,
+)
 from ..output import print_json, restrict_stdout
-from ..queueing import by_option, changing_nothing, open_store, wait_option
-from ..resubmitting import file_option, note
-from ..selection import optional_types, reason_option, type_names
+from ..review import (
+    VERSION,
+    by_option,
+    file_option,
+    for_people,
+    local_flow,
+    note,
+    open_store,
+    print_indented,
+    print_members,
+    reporting_damage,
+    wait_option,
+)
+
+_GROUPS_ON_A_TERMINAL = 20
+_EXAMPLE_IDS = 3
 
 
 @click.command(
     "inbox",
+    cls=Command,
     epilog="""\b
 Examples:
   micropatch inbox
@@ -35,7 +63,7 @@ Examples:
 """,
 )
 @option("--group", metavar="GROUP", help="List this group's members, each with its request.")
-# Eager, since only the page needs a name for --by.
+# This is eager so that it is parsed before --by, which is required only with --web.
 @option("--web", is_flag=True, is_eager=True, help="Serve the queue as a page on this machine.")
 @option(
     "--export",
@@ -65,9 +93,10 @@ def command(
     reasons: tuple[str, ...],
     port: int,
     by: str,
+    wait: int,
     as_json: bool,
     cluster: Cluster,
-    **settings: Any,
+    **models: Any,
 ) -> None:
     """List the failures that are still open, with like ones as a group, the largest first.
 
@@ -78,47 +107,106 @@ def command(
     if sum([group is not None, web, export is not None, dismissed]) > 1:
         raise click.UsageError("give only one of --group, --web, --export and --dismissed")
     restrict_stdout()
-    store = open_store(file, cluster, answers_with=types if web else None, **settings)
-    scope = Scope(type_names(types), reasons)
+    flow = local_flow(file, types, **models) if web else None
+    store, scope = open_store(file, cluster, flow, wait=wait), Scope(type_names(types), reasons)
     if web:
         from ...inbox.web.server import serve
+        from ...inbox.web.site import Site
 
-        store.queue()  # what cannot be read at all is an error here, not on the page
-        serve(store, scope, by, port, click.echo)
+        store.queue()  # so that an unreadable file or a wrong broker is an error on the terminal
+        known = flow.types if flow else _loadable_types(types)
+        serve(Site(store, scope, by, known), port, click.echo)
         return
-    if group is not None:
-        with changing_nothing(store):
-            print_members(store, store.queue().shown(group), as_json)
-    elif export is not None:
-        _export(store, scope, export)
-    elif dismissed:
-
-        def take(dismissal: Dismissal) -> None:
-            if scope.has_type(dismissal.type):
-                print_dismissal(dismissal, as_json)
-
-        store.dismissals(take)
-    else:
-        _list(store, scope, as_json)
-    for damaged in store.damaged:
-        note(damaged)
+    with reporting_damage(store):
+        if group is not None:
+            print_members(store, store.queue().listing(group), as_json)
+        elif export is not None:
+            _export(store, scope, export)
+        elif dismissed:
+            _print_dismissals(store, scope, as_json)
+        else:
+            _print_groups(store, scope, as_json)
     sys.exit(1 if store.damaged else 0)
 
 
-def _list(store: Store, scope: Scope, as_json: bool) -> None:
+def _loadable_types(given: Sequence[str]) -> dict[str, ContractType]:
+    """Load what we can of --type. On Kafka it may be just a name, with no file behind it."""
+    types = {}
+    for each in given:
+        with contextlib.suppress(ContractTypeError):
+            types.update(load_types([each]))
+    return types
+
+
+def _print_groups(store: Store, scope: Scope, as_json: bool) -> None:
     hidden = 0
 
-    def wanted() -> Iterator[Shown]:
+    def in_scope() -> Iterator[Listing]:
         nonlocal hidden
-        for shown in store.queue().groups():
-            if scope.has(shown.group):
-                yield shown
+        for listing in store.queue().listings():
+            if scope.has_type(listing.group.type) and scope.has_reason(listing.group.reason):
+                yield listing
             else:
                 hidden += 1
 
-    print_groups(wanted(), as_json)
+    listings = in_scope()
+    if not sys.stdout.isatty():  # there may be very many, so do not flush after each
+        sys.stdout.buffer.writelines(_as_json(listing) + b"\n" for listing in listings)
+        sys.stdout.buffer.flush()
+    elif as_json:
+        for listing in listings:
+            print_json(_as_json(listing))
+    elif largest := list(islice(listings, _GROUPS_ON_A_TERMINAL)):
+        for listing in largest:
+            _print_in_words(listing)
+        if more := sum(1 for _ in listings):
+            click.echo(f"And {more:,} more groups, none of them larger; --json prints all.\n")
+        click.echo("`inbox --group GROUP` shows each member's request.")
+        click.echo("`answer` or `dismiss` settles a record, or with --group GROUP several.")
+    elif not hidden:
+        click.echo("Nothing is open.")
     if hidden:
-        note(f"--type or --reason leaves out {hidden:,} open group{'s' * (hidden != 1)}")
+        note(f"--type or --reason leaves out {count(hidden, 'open group')}")
+
+
+def _as_json(listing: Listing) -> bytes:
+    ids = [member.id for member in listing.members[:_EXAMPLE_IDS]]
+    head = {"version": VERSION, "group": listing.name, "count": listing.count, "ids": ids}
+    return b"%s,%s" % (dumps_checked(head)[:-1], listing.description[1:])
+
+
+def _print_in_words(listing: Listing) -> None:
+    about, lines = listing.about, []
+    kind = plain(f"{listing.group.type or 'no type'}, {listing.group.reason}")
+    name = click.style(listing.name, bold=True)
+    click.echo(f"{name}  {count(listing.count, 'record')}  ({kind})")
+    if "question" in about:
+        lines.append(f"question  {about['question']}")
+        for path in about.get("paths", [about["path"]]):
+            found = show(about["found"].get(path, MISSING), 200)
+            lines.append(f"found     {found} at {label(path)}")
+        if about["candidates"]:
+            lines.append(f"one of    {', '.join(show(each) for each in about['candidates'])}")
+    else:
+        if about["code"]:
+            lines.append(f"issue     {about['code']} at {label(about['path'])}")
+        lines.append(f"such as   {about['message']}")
+    ids = ", ".join(member.id for member in listing.members[:_EXAMPLE_IDS])
+    print_indented([*lines, f"ids       {ids}{', ...' * (listing.count > _EXAMPLE_IDS)}"])
+    click.echo()
+
+
+def _print_dismissals(store: Store, scope: Scope, as_json: bool) -> None:
+    def print_one(dismissal: Dismissal) -> None:
+        if not scope.has_type(dismissal.type):
+            return
+        if for_people(as_json):
+            when = f"{dismissal.time.astimezone():%Y-%m-%d %H:%M}"
+            click.echo(plain(f"{dismissal.id}  {when}  {dismissal.by}  {dismissal.note}"))
+        else:
+            print_json(dumps(dismissal))
+
+    store.dismissals(print_one)
 
 
 def _export(store: Store, scope: Scope, target: str) -> None:
@@ -126,13 +214,14 @@ def _export(store: Store, scope: Scope, target: str) -> None:
 
     if target != "-" and Path(target).exists():
         raise click.UsageError(f"{target} exists; name a new file, or redirect stdout")
-    count = 0
-    with SpooledTemporaryFile(max_size=2**24) as cases:  # so that an error leaves no half of them
+    total = 0
+    # Collect the cases first, so that an error while reading leaves no partial file.
+    with SpooledTemporaryFile(max_size=2**24) as cases:
 
         def take(outcome: Outcome) -> None:
-            nonlocal count
+            nonlocal total
             if scope.has_type(outcome.type) and (line := case_line(outcome)):
-                count += 1
+                total += 1
                 cases.write(line + b"\n")
 
         store.accepted(take)
@@ -141,4 +230,4 @@ def _export(store: Store, scope: Scope, target: str) -> None:
         with out:
             for line in cases:
                 print_json(line[:-1], out)
-    note(f"{count} case{'s' * (count != 1)} from people's answers")
+    note(f"{count(total, 'case')} from people's answers")

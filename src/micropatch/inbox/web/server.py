@@ -1,7 +1,7 @@
-"""Who may use the page: a browser on this machine that has the link's token.
+"""The HTTP server. It lets in only a browser on this machine that has the link's token.
 
-The token is in every address and never in a cookie, which the browser would also send to any
-other port of this machine.
+The token is part of every address. It is not kept in a cookie, because a browser would send that
+cookie to every other port of this machine too.
 """
 
 import asyncio
@@ -16,26 +16,28 @@ from urllib.parse import parse_qs
 from aiohttp import web
 
 from ...schemas.errors import MicropatchError
-from ..store import Store
-from ..work import Scope
-from .pages import Pages, Reply
-from .rendering import STYLE_HASH, problem
+from . import forms, review, search
+from .site import SCRIPT_SOURCE, STYLE_SOURCE, Reply, Site, render
 
+ROUTES = [*review.ROUTES, *forms.ROUTES, *search.ROUTES]
 HOST = "127.0.0.1"
 MAX_FORM = 2**20
 _HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; style-src '{STYLE_HASH}'; form-action 'self'; "
-        "frame-ancestors 'none'; base-uri 'none'"
+        f"default-src 'none'; style-src {STYLE_SOURCE}; script-src {SCRIPT_SOURCE}; "
+        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
     ),
     "Cache-Control": "no-store",
-    "Referrer-Policy": "same-origin",  # with none at all, a form's Origin would be null
+    "Referrer-Policy": "same-origin",  # with `no-referrer`, a form's Origin would be null
     "X-Content-Type-Options": "nosniff",
 }
 
 
-def serve(store: Store, scope: Scope, person: str, port: int, say: Callable[[str], None]) -> None:
-    """Until SIGINT or SIGTERM. A decision that is being written is finished first."""
+def serve(site: Site, port: int, say: Callable[[str], None], first_page: str = "/") -> None:
+    """Pass the link to `say`, and serve until SIGINT or SIGTERM.
+
+    A decision that is being written when the signal comes is finished first.
+    """
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
@@ -43,19 +45,19 @@ def serve(store: Store, scope: Scope, person: str, port: int, say: Callable[[str
         raise MicropatchError(
             f"cannot listen on {HOST}:{port}: {error.strerror}; {advice}"
         ) from None
-    port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
-    # One thread, since a store takes one call at a time, and on Kafka runs a loop of its own.
-    with listener, ThreadPoolExecutor(1) as desk:
-        door = _Door(Pages(store, scope, person, token), desk, port, token)
-        with contextlib.suppress(KeyboardInterrupt):
-            asyncio.run(_run(door, listener, lambda: say(f"http://{HOST}:{port}/?token={token}")))
+    site.routes, port = ROUTES, listener.getsockname()[1]
+    link = f"http://{HOST}:{port}{first_page}?token={site.token}"
+    # Pages run on one other thread: a store takes one call at a time, and the Kafka store starts
+    # an event loop of its own.
+    with listener, ThreadPoolExecutor(1) as executor, contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(_run(_Handler(site, executor, port), listener, lambda: say(link)))
 
 
-async def _run(door: "_Door", listener: socket.socket, ready: Callable[[], None]) -> None:
+async def _run(handler: "_Handler", listener: socket.socket, ready: Callable[[], None]) -> None:
     app = web.Application(client_max_size=MAX_FORM)
-    app.router.add_route("*", "/{path:.*}", door.handle)
+    app.router.add_route("*", "/{path:.*}", handler.handle)
     runner, stop = web.AppRunner(app, access_log=None), asyncio.Event()
-    with contextlib.suppress(NotImplementedError):  # Windows
+    with contextlib.suppress(NotImplementedError):  # Windows has no signal handlers
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     await runner.setup()
     try:
@@ -66,14 +68,14 @@ async def _run(door: "_Door", listener: socket.socket, ready: Callable[[], None]
         await runner.cleanup()
 
 
-class _Door:
-    def __init__(self, pages: Pages, desk: ThreadPoolExecutor, port: int, token: str) -> None:
-        self._pages, self._desk, self._token = pages, desk, token.encode()
+class _Handler:
+    def __init__(self, site: Site, executor: ThreadPoolExecutor, port: int) -> None:
+        self._site, self._executor = site, executor
         self._hosts = {name + f":{port}" * (port != 80) for name in (HOST, "localhost")}
 
     async def handle(self, request: web.Request) -> web.Response:
         if why := self._refusal(request):
-            reply = Reply(403, problem("This link does not open the inbox", why))
+            reply = _error(403, "This link does not open the inbox", why)
         else:
             reply = await self._reply(request)
         headers = _HEADERS | ({"Location": reply.location} if reply.location else {})
@@ -88,7 +90,7 @@ class _Door:
         if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             return "The request came from another site."
         given = request.query.get("token", "").encode(errors="replace")
-        if not secrets.compare_digest(given, self._token):
+        if not secrets.compare_digest(given, self._site.token.encode()):
             return (
                 "Its token is missing or out of date. Use the whole link that was printed when "
                 "the inbox was last started."
@@ -102,11 +104,16 @@ class _Door:
                 text = (await request.read()).decode()
                 form = parse_qs(text, keep_blank_values=True, errors="strict")
             except web.HTTPRequestEntityTooLarge:
-                return Reply(413, problem("Nothing was done", "The form is over 1 MiB."))
+                return _error(413, "Nothing was done", "The form is over 1 MiB.")
             except ValueError:
-                return Reply(400, problem("Nothing was done", "The form is not UTF-8 text."))
+                return _error(400, "Nothing was done", "The form is not UTF-8 text.")
         elif request.method not in ("GET", "HEAD"):
-            return Reply(405, problem("Nothing was done", "The inbox takes only GET and POST."))
+            return _error(405, "Nothing was done", "The inbox takes only GET and POST.")
         return await asyncio.get_running_loop().run_in_executor(
-            self._desk, self._pages.reply, request.path, dict(request.query), form
+            self._executor, self._site.reply, request.path, dict(request.query), form
         )
+
+
+def _error(status: int, title: str, why: str) -> Reply:
+    """An error page with no links, so that it cannot give the token away."""
+    return Reply(status, render("problem", title=title, why=why, request=None))

@@ -1,0 +1,259 @@
+"""The pages that show open failures: the list of groups, one group, and one record.
+
+An address stays good after a decision. A record's page always shows the latest failure of the same
+input, and a group with nothing open leads on to wherever its records went. So the browser's Back
+button leads to the form as it is now, or says who settled the record.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...router.private import mask_of
+from ...schemas.issue import Issue
+from ...schemas.json.values import MISSING, Json
+from ...schemas.outcome import Outcome, Reason
+from ...schemas.resubmission import PERSON
+from ..grouping import Likeness, Sharing, issues_in_group, sharing
+from ..questions import answer_fields, questions_of, why_unanswerable
+from ..queue import Group, Listing, Member, NotOpen, Queue, Scope
+from ..resubmit import fingerprint
+from ..store import Store
+from .contract import runs
+from .site import Reply, Request, Route
+
+GROUPS_ON_A_PAGE = 50
+MEMBERS_ON_A_PAGE = 200
+"""This is also the most that one decision can cover."""
+
+
+def is_visible(scope: Scope, group: Group) -> bool:
+    """A failure with no known type is shown whatever `--type` says: it may be meant as any type."""
+    has_no_type = group.type is None or group.reason is Reason.UNKNOWN_TYPE
+    return (has_no_type or scope.has_type(group.type)) and scope.has_reason(group.reason)
+
+
+def visible_keys(scope: Scope, queue: Queue) -> set[str]:
+    """The fingerprints of all failures that the pages may show, whether open or closed."""
+    groups = (group for group in queue.groups.values() if is_visible(scope, group))
+    return {member.key for group in groups for member in group.members}
+
+
+def find_group(request: Request, queue: Queue, key_in_hex: str) -> Group:
+    for group in queue.groups.values():
+        if group.key.hex() == key_in_hex and is_visible(request.scope, group):
+            return group
+    raise NotOpen("there is no such group; its records may have expired")
+
+
+def find_history(request: Request, queue: Queue) -> list[Member]:
+    """Every failure of the input that the address names, the oldest first."""
+    history = queue.history(request.query.get("key", ""))
+    if visible_keys(request.scope, queue).isdisjoint(member.key for member in history):
+        raise NotOpen("there is no such record; it may have expired")
+    return history
+
+
+def load_in_order(store: Store, members: Sequence[Member]) -> list[tuple[Member, Outcome]]:
+    """Each member with its record, leaving out any that has expired."""
+    found: dict[str, Outcome] = {}
+    store.load(members, lambda failed: found.update({fingerprint(failed.input): failed}))
+    return [(member, found[member.key]) for member in members if member.key in found]
+
+
+def masked_request(failed: Outcome) -> Json:
+    """The user's request from the record's context, without any private value; None if absent."""
+    request = failed.input.context.get("request")
+    return mask_of(failed).value(request) if failed.private else request
+
+
+def groups_page(request: Request) -> Reply:
+    listings = list(request.store.queue().listings())
+    visible = [each for each in listings if is_visible(request.scope, each.group)]
+    page = request.paged(visible, GROUPS_ON_A_PAGE)
+    return request.page(
+        "groups",
+        page=page,
+        rows=[(listing, _heading(listing)) for listing in page.items],
+        records=_count_records(visible),
+        hidden=_count_records(listings) - _count_records(visible),
+    )
+
+
+def _count_records(listings: Sequence[Listing]) -> int:
+    """A record with two questions is in two groups, and counts once."""
+    return len({member.key for listing in listings for member in listing.members})
+
+
+def _heading(listing: Listing) -> str:
+    """The group's question or message. It quotes a faulty value only if all members have it."""
+    about = listing.about
+    heading = str(about.get("question") or about["message"])
+    is_shared = all(member.quote == listing.members[0].quote for member in listing.members)
+    return heading if is_shared else heading.partition(", got ")[0]
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    """One member on a group's page. The browser remembers its tick under `input_key`.
+
+    That is the key of the input's first failure, so the tick outlasts a refused answer.
+    """
+
+    member: Member
+    input_key: str
+    failed: Outcome
+    request: Json
+    found: list[Json]
+    likeness: Likeness
+    unanswerable: str | None
+    refusal: Issue | None
+
+
+def group_page(request: Request, status: int = 200) -> Reply:
+    queue = request.store.queue()
+    group = find_group(request, queue, request.query.get("key", ""))
+    members = queue.open_members(group)
+    if not members:
+        return _leave_closed_group(request, queue, group)
+    if len(members) == 1:
+        return request.redirect("/record", key=members[0].key, group=group.key.hex())
+    page = request.paged(members, MEMBERS_ON_A_PAGE)
+    loaded = load_in_order(request.store, page.items)
+    rows = [_row(request, queue, group, member, failed) for member, failed in loaded]
+    if not rows:
+        raise NotOpen("these records have expired")
+
+    answerable = [row for row in rows if not row.unanswerable]
+    words = Counter(row.likeness.word for row in answerable if row.likeness.word)
+    shared_words = [word for word, times in words.most_common() if times > 1]
+    fields, contract = {}, None
+    if not answerable:
+        mode = "unanswerable"
+    elif sharing([row.likeness for row in rows]) is Sharing.IDENTICAL:
+        mode = "identical"
+    else:
+        mode = "same word" if shared_words else "one by one"
+    if mode in ("identical", "same word"):
+        first = answerable[0].failed
+        questions = questions_of(first, group.key)
+        fields = answer_fields(first, questions, request.site.type_of(first))
+        if mode == "identical":
+            contract = runs(
+                mask_of(first).contract, [p for q in questions.values() for p in q.paths]
+            )
+    listing = Listing("", group, len(members), members)
+    return request.page(
+        "group",
+        status,
+        key=group.key.hex(),
+        about=listing.about,
+        heading=_heading(listing),
+        page=page,
+        rows=rows,
+        mode=mode,
+        words=shared_words if len(words) > 1 else [],
+        values_differ=any(row.found != rows[0].found for row in rows),
+        fields=fields,
+        contract=contract,
+        private=any(row.failed.private for row in rows),
+        has_settled=len(members) < len({member.key for member in group.members}),
+    )
+
+
+def _row(request: Request, queue: Queue, group: Group, member: Member, failed: Outcome) -> _Row:
+    issues, mask = issues_in_group(group.key, failed), mask_of(failed)
+    paths = [path for issue in issues for path in issue.causes if path]
+    return _Row(
+        member=member,
+        input_key=queue.history(member.key)[0].key,
+        failed=failed,
+        request=masked_request(failed),
+        found=[mask.at(path) for path in paths[:3]],
+        likeness=Likeness.of(failed, issues),
+        unanswerable=why_unanswerable(failed, request.site.type_of(failed)),
+        refusal=_refusal(failed),
+    )
+
+
+def _leave_closed_group(request: Request, queue: Queue, group: Group) -> Reply:
+    """Redirect to the group that the records are open in now, or else to what became of them."""
+    latest = [queue.history(member.key)[-1] for member in group.members]
+    if reopened := {member.key for member in queue.still_open(latest)}:
+        for listing in queue.listings():
+            has_one = any(member.key in reopened for member in listing.members)
+            if has_one and is_visible(request.scope, listing.group):
+                return request.redirect("/group", key=listing.group.key.hex())
+    if request.notice and request.notice.tone != "bad":  # this visitor has just finished the group
+        return request.redirect("/")
+    return request.redirect("/search", group=group.key.hex())
+
+
+def record_page(request: Request, status: int = 200) -> Reply:
+    queue = request.store.queue()
+    history = load_in_order(request.store, find_history(request, queue))
+    if not history:
+        raise NotOpen("this record has expired")
+    member, failed = history[-1]
+    is_open, contract_type = bool(queue.still_open([member])), request.site.type_of(failed)
+    unanswerable, questions = why_unanswerable(failed, contract_type), questions_of(failed)
+    fields = answer_fields(failed, questions, contract_type) if is_open and not unanswerable else {}
+    issues = [question.issue for question in questions.values()] or failed.issues
+    paths = list(questions) or [issue.path for issue in issues if issue.path]
+    document = mask_of(failed).contract
+    decisions = [request.store.decision(each) for _, each in history]
+    return request.page(
+        "record",
+        status,
+        member=member,
+        failed=failed,
+        is_open=is_open,
+        issues=list({issue.key: issue for issue in issues}.values()),
+        user_request=masked_request(failed),
+        fields=fields,
+        unanswerable=unanswerable,
+        refusal=_refusal(failed),
+        decisions=[decision for decision in decisions if decision],
+        contract=None if document is MISSING else runs(document, paths),
+        # Text that cannot be parsed cannot be masked, so it is hidden if the type has secrets.
+        raw="" if failed.private else (failed.input.raw or b"").decode(errors="replace"),
+        private=bool(failed.private),
+        others=others_in_group(request, queue, [member for member, _ in history]),
+        page_size=MEMBERS_ON_A_PAGE,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Others:
+    """The other open members of the group from which a record was opened."""
+
+    before: Sequence[Member]
+    after: Sequence[Member]
+
+    @property
+    def next(self) -> Member | None:
+        return next(iter([*self.after, *self.before]), None)
+
+
+def others_in_group(request: Request, queue: Queue, history: Sequence[Member]) -> Others:
+    """Split the group that the address names around one input, given as its failures."""
+    if "group" not in request.query:
+        return Others((), ())
+    group = find_group(request, queue, request.query["group"])
+    members = [each for each in queue.open_members(group) if each not in history]
+    # After a refusal, the input keeps the position at which it first stood in the group.
+    place = next((each.place for each in history if each in group.members), 0)
+    return Others([m for m in members if m.place < place], [m for m in members if m.place > place])
+
+
+def _refusal(failed: Outcome) -> Issue | None:
+    """Why the gate refused the answer that led to this failure, if it did."""
+    refused = (each for each in failed.attempts if each.faults and each.by.startswith(PERSON))
+    return next((attempt.faults[0] for attempt in refused), None)
+
+
+ROUTES = [
+    Route("GET", "/", groups_page, nav="Open"),
+    Route("GET", "/group", group_page),
+    Route("GET", "/record", record_page),
+]
