@@ -1,10 +1,10 @@
 """Break the applier in many small ways, and see whether its tests notice.
 
     pip install cosmic-ray==8.9.0
-    python benchmarks/mutants.py [diff loss ...]
+    python benchmarks/mutants.py [apply diff ...]
 
 The mutants are those of cosmic-ray's operators, and one for each deleted statement. Each meets only
-its own module's test file. cosmic-ray's runner would start Python for every mutant and edit the
+its own module's tests. cosmic-ray's runner would start Python for every mutant and edit the
 source on disk, so here one process collects the tests and forks, and the child swaps the module.
 
 It fails if a survivor is not explained in mutants.toml, or an explanation has no survivor.
@@ -33,6 +33,12 @@ from parso.tree import NodeOrLeaf
 
 ROOT = Path(__file__).parent.parent
 SOURCE, TESTS = ROOT / "router/applier", ROOT / "tests/router/applier"
+TEST_FILES = {
+    "apply": ["test_review", "test_valid_values", "test_apply"],
+    "authority": ["test_authority", "test_grants"],
+    "diff": ["test_loss", "test_diff"],
+    "rfc6902": ["test_rfc6902"],
+}
 CPU_SECONDS = 20
 BYTES = 4 << 30
 
@@ -96,12 +102,12 @@ def _is_statement(node: NodeOrLeaf) -> bool:
     )
 
 
-def _swap(module: ModuleType, code: CodeType, tests: ModuleType) -> None:
+def _swap(module: ModuleType, code: CodeType, tests: set[ModuleType]) -> None:
     """Run the code as the module, and hand its new objects to all that imported the old."""
     old = dict(vars(module))
     exec(code, vars(module))
     ours = [each for name, each in sys.modules.items() if name.startswith("micropatch")]
-    for importer in (*ours, tests):
+    for importer in (*ours, *tests):
         for name in old.keys() & vars(importer).keys():
             if vars(importer)[name] is old[name]:
                 setattr(importer, name, getattr(module, name))
@@ -120,7 +126,7 @@ def passes(module: ModuleType, code: CodeType, items: list[pytest.Item]) -> bool
     try:
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
         resource.setrlimit(resource.RLIMIT_AS, (BYTES, BYTES))
-        _swap(module, code, items[0].module)
+        _swap(module, code, {item.module for item in items})
         for item, following in zip(items, [*items[1:], None], strict=True):
             if any(each.failed for each in runtestprotocol(item, log=False, nextitem=following)):
                 break
@@ -145,10 +151,10 @@ class Run:
         groups = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())["equivalent"]
         for name in self.names:
             module = importlib.import_module(f"micropatch.router.applier.{name}")
-            items = [item for item in session.items if item.path.stem == f"test_{name}"]
+            items = [item for item in session.items if item.path.stem in TEST_FILES[name]]
             source = (SOURCE / f"{name}.py").read_text()
             if not passes(module, compile(source, name, "exec"), items):
-                pytest.exit(f"test_{name}.py fails with no mutant; mend that first", 1)
+                pytest.exit(f"the tests of {name}.py fail with no mutant; mend that first", 1)
             explained = {each for group in groups for each in group.get(name, ())}
             unused, counts = set(explained), Counter()
             for mutant in dict.fromkeys(mutants(source)):
@@ -176,10 +182,10 @@ def _told(counts: Counter[str]) -> str:
 
 
 def main() -> int:
-    run = Run(sys.argv[1:] or sorted(path.stem for path in SOURCE.glob("[!_]*.py")))
+    run = Run(sys.argv[1:] or list(TEST_FILES))
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     os.nice(10)
-    files = [str(TESTS / f"test_{name}.py") for name in run.names]
+    files = [str(TESTS / f"{file}.py") for name in run.names for file in TEST_FILES[name]]
     quiet = ["-qqs", "--assert=plain", "--disable-warnings", "-p", "no:cacheprovider"]
     failed = pytest.main([*quiet, *files], plugins=[run])
     return int(bool(failed or run.totals["unexplained"] or run.totals["stale"]))

@@ -9,7 +9,7 @@ calls a model. A step that needs a model returns an `Ask`, and its caller makes 
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 from ..schemas.case import Case, Conclusion, Proposal, Signal, Stage, hopeless
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import ModelUnavailable, describe_error
+from ..schemas.event import Event
 from ..schemas.issue import Issue, Refused
 from ..schemas.json.pointer import split
 from ..schemas.json.values import Json
@@ -184,11 +185,7 @@ class Flow:
         self.patch_model, self.primary_model = patch_model, primary_model
         self.second_model = second_model
         self._only = next(iter(types.values())) if len(types) == 1 else None
-        by_role = {
-            Role.PATCH: patch_model,
-            Role.PRIMARY: primary_model,
-            Role.SECOND: second_model,
-        }
+        by_role = {Role.PATCH: patch_model, Role.PRIMARY: primary_model, Role.SECOND: second_model}
         self._models = Models(types.values(), by_role, settings)
         self._with_events, self._clock = with_events, clock
 
@@ -208,8 +205,7 @@ class Flow:
     def refuse(self, submission: Submission, reason: Reason, issue: Issue) -> Step:
         """Fail a submission without reading it.
 
-        If its type is unknown, it counts as private when any of the loaded types has private
-        values.
+        If its type is unknown, it counts as private when any loaded type has private values.
         """
         named = self.type_of(submission.type)
         private = any(each.privacy for each in ([named] if named else self.types.values()))
@@ -224,10 +220,9 @@ class Flow:
             return self.refuse(submission, Reason.UNKNOWN_TYPE, issue)
         findings = examine(contract_type, submission)
         carried = submission.resubmission.repairs if submission.resubmission else ()
-        mended = submission.found_in or submission.type not in (None, contract_type.name)
-        if not (findings.issues or carried or mended or contract_type.spec.confirm):
-            # Most contracts are valid. Building their outcome directly is faster than opening a
-            # case.
+        call_repaired = submission.found_in or submission.type not in (None, contract_type.name)
+        if not (findings.issues or carried or call_repaired or contract_type.spec.confirm):
+            # Most contracts are valid, and building the outcome directly is faster than a case.
             privacy = contract_type.privacy
             return Step(
                 Outcome(
@@ -334,24 +329,23 @@ class Flow:
             # The case came through `apply`, whose outcomes are recognized by having no times.
             start = None
         conclusion = concealed(contract_type, before, conclusion)
-        happened = (
-            stage_events(contract_type, before, conclusion, self._models)
-            if self._with_events
-            else ()
-        )
-        seconds = (
-            before.seconds if start is None else _with_time_added(before, self._clock() - start)
-        )
+        events: Sequence[Event] = ()
+        if self._with_events:
+            events = stage_events(contract_type, before, conclusion, self._models)
+        seconds = before.seconds
+        if start is not None:
+            seconds = _with_time_added(before, self._clock() - start)
         to = TRANSITIONS[before.stage][conclusion.signal]
         if isinstance(to, Stage):
-            return Step(conclusion.case.but(stage=to, seconds=seconds), happened)
+            return Step(conclusion.case.but(stage=to, seconds=seconds), events)
         reason = conclusion.reason or Reason.INTERNAL_ERROR if to is End.FAILED else None
         outcome = verdict(conclusion.case, reason, conclusion.detail)
         outcome.seconds = seconds
         if outcome.known_keys is None:
+            # The inbox groups issues by path, and must tell the schema's keys from a map's.
             keys = {key: None for issue in outcome.issues for key in split(issue.path)}
             outcome.known_keys = tuple(filter(contract_type.known_keys.__contains__, keys))
-        return Step(outcome, happened)
+        return Step(outcome, events)
 
 
 def _with_time_added(case: Case, seconds: float) -> dict[str, float]:
@@ -364,6 +358,7 @@ def _with_time_added(case: Case, seconds: float) -> dict[str, float]:
 
 
 def _run_safely(stage: Work, contract_type: ContractType, case: Case) -> Conclusion:
+    """Run a stage with the case's `choices` filled in. An exception fails only this case."""
     try:
         return stage(with_options(contract_type, case), case)
     except BaseException as error:

@@ -13,14 +13,14 @@ A part can only propose. What may change is set by the contract type, and checke
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
-from typing import Protocol
+from typing import TypeAlias
 
 from ..schemas.case import Case, Stop
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import BadResult, ContractTypeError
 from ..schemas.issue import Issue, Refused
 from ..schemas.json.pointer import is_pointer
-from ..schemas.json.values import Context, Json, as_json, parse_trusted
+from ..schemas.json.values import Context, Json, as_json
 from ..schemas.model import Target
 from ..schemas.outcome import Reason
 from ..schemas.patch import Attempt, Result, Tier
@@ -31,41 +31,24 @@ from .model_repair.micro_patch.patcher import ask_for_values
 from .model_repair.models import max_attempts
 from .model_repair.path_finder import find_causes
 
+Critic: TypeAlias = Callable[[Json, Context], Iterable[Issue] | Issue | None]
+"""Reports issues in a contract that fits its schema, in addition to the type's own rules."""
 
-class Critic(Protocol):
-    """Reports issues in a contract that fits its schema, in addition to the type's own rules."""
+PathFinder: TypeAlias = Callable[[Round], Iterable[Issue] | Talk[Iterable[Issue] | Refused]]
+"""Returns the round's issues whose cause it has found, each with `cause` set.
 
-    def __call__(self, contract: Json, context: Context, /) -> Iterable[Issue] | Issue | None: ...
+The router calls it first, and stops it if it asks for a model. Tier 2 calls it again, and then it
+may use the small model.
+"""
 
+Narrowing: TypeAlias = Callable[[Round], Iterable[Target]]
+"""Turns the round's issues into targets. An issue left without one goes on to tier 3."""
 
-class PathFinder(Protocol):
-    """Returns the round's issues whose cause it has found, each with `cause` set.
+Patcher: TypeAlias = Callable[[Round, Sequence[Target]], Answer | Talk[Answer | None] | None]
+"""Gives an RFC 6902 patch for the targets, or None to abstain."""
 
-    The router calls it first, and stops it if it asks for a model. Tier 2 calls it again, and then
-    it may use the small model.
-    """
-
-    def __call__(self, round: Round, /) -> Iterable[Issue] | Talk[Iterable[Issue] | Refused]: ...
-
-
-class Narrowing(Protocol):
-    """Turns the round's issues into targets. An issue left without one goes on to tier 3."""
-
-    def __call__(self, round: Round, /) -> Iterable[Target]: ...
-
-
-class Patcher(Protocol):
-    """Gives an RFC 6902 patch for the targets, or None to abstain."""
-
-    def __call__(
-        self, round: Round, targets: Sequence[Target], /
-    ) -> Answer | Talk[Answer | None] | None: ...
-
-
-class Convergence(Protocol):
-    """Called after each attempt by a model tier. Returns why to stop, or None to go on."""
-
-    def __call__(self, round: Round, /) -> str | None: ...
+Convergence: TypeAlias = Callable[[Round], str | None]
+"""Called after each attempt by a model tier. Returns why to stop, or None to go on."""
 
 
 # The default convergence policies
@@ -124,10 +107,7 @@ def _gist(attempt: Attempt) -> str:
     return attempt.faults[0].message if attempt.faults else "it left other issues"
 
 
-def near_the_cause(round: Round) -> list[Target]:
-    """The default narrowing."""
-    # Targets hold parts of the contract, and a user's patcher could edit them. So use a copy.
-    return narrow(round, parse_trusted(round.case.text))
+# Choosing the parts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +121,7 @@ class Loop:
 
     critics: Sequence[Critic] = ()
     path_finder: PathFinder = find_causes
-    narrowing: Narrowing = near_the_cause
+    narrowing: Narrowing = narrow
     patcher: Patcher = ask_for_values
     convergence: Sequence[Convergence] = (quality_stable, hard_cap)
 
@@ -172,18 +152,13 @@ def with_loop(contract_type: ContractType, loop: object) -> ContractType:
     return replace(contract_type, rules=rules, loop=loop)
 
 
-def should_stop(
-    contract_type: ContractType,
-    case: Case,
-    tier: Tier,
-    policies: Iterable[Callable[[Round], str | None]],
-) -> Stop | None:
-    """The first reason that one of the convergence `policies` gives for stopping the tier.
+def should_stop(contract_type: ContractType, case: Case, tier: Tier) -> Stop | None:
+    """The first reason that one of the type's convergence policies gives for stopping the tier.
 
     `hard_cap` is always checked too, even if the user left it out.
     """
     round = Round(contract_type, case, attempts=case.tries(tier))
-    for policy in (*policies, hard_cap):
+    for policy in (*loop_of(contract_type).convergence, hard_cap):
         if why := policy(round):
             reason = Reason.ATTEMPTS_EXHAUSTED if policy is hard_cap else Reason.REPAIR_ABANDONED
             return Stop(tier, reason, str(why))

@@ -18,7 +18,7 @@ from ..schemas.patch import Tier
 from .applier.authority import authority_of
 from .deterministic.fixes.fix import CannotFix
 from .deterministic.propose import with_fixes
-from .loop import located, loop_of, should_stop
+from .loop import located, should_stop
 from .model_repair.calls import Caller, Calls
 from .model_repair.micro_patch.keys import has_remedy
 from .model_repair.models import Role
@@ -31,7 +31,7 @@ def triage(contract_type: ContractType, case: Case) -> Conclusion:
     """Stop any model tier that is getting nowhere, and then choose the next tier."""
     for tier in (Tier.MICRO_PATCH, Tier.RECONSIDERATION) if case.attempts else ():
         if case.tries(tier) and not case.stop(tier):
-            stop = should_stop(contract_type, case, tier, loop_of(contract_type).convergence)
+            stop = should_stop(contract_type, case, tier)
             case = case.with_stop(stop) if stop else case
     case, policy = located(contract_type, case), contract_type.policy
     code_may = policy.enabled and case.stop(Tier.DETERMINISTIC) is None
@@ -172,4 +172,4 @@ def escalation(contract_type: ContractType, case: Case, caller: Caller) -> Calls
     if not authorized:
         return hopeless(case, Reason.INVALID, f"repair.reconsider does not cover it all: {why}")
     talk = reconsider(contract_type, case, has_second=caller.has_second)
-    return (yield from caller.consult(case, Tier.RECONSIDERATION, talk))
+    return (yield from caller.consult(case, talk))

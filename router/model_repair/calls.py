@@ -7,7 +7,6 @@ tokens and cost, and repeats a call that timed out or that spent all its tokens 
 The budget is checked before each call, against the most that the call could cost.
 """
 
-import re
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -21,7 +20,7 @@ from ...schemas.model import Model, ModelReply, ModelRequest, Price
 from ...schemas.outcome import Reason
 from ...schemas.patch import Attempt, Check, Reading, Repair, Result, Tier, Usage
 from ...schemas.policy import Budget
-from ..deterministic.framing.reasoning import CLOSE, OPEN
+from ..deterministic.framing.reasoning import TAG
 from .dialogue import Abstained, Answer, Dialogue, Talk, is_scored
 from .models import ROLE_OF, Models, Role
 
@@ -56,9 +55,10 @@ class Caller:
         # Two models that are both named `openai:NAME` are the same, even on different servers.
         return second is not own and not (second.name == own.name and ":" in own.name)
 
-    def consult(self, case: Case, tier: Tier, dialogue: Dialogue) -> Calls:
-        """Run a dialogue to its end as one attempt of `tier`."""
-        model, second, reply = self.models.of(ROLE_OF[tier]), self.models.of(Role.SECOND), None
+    def consult(self, case: Case, dialogue: Dialogue) -> Calls:
+        """Run a dialogue to its end as one attempt of this tier."""
+        tier, reply = self.tier, None
+        model, second = self.models.of(ROLE_OF[tier]), self.models.of(Role.SECOND)
         # The author is "patcher" until a model is called, since a user's patcher may need none.
         attempt = Attempt(tier, "patcher", Result.INTERRUPTED, case.codes)
         notes: tuple[str, ...] = ()
@@ -106,8 +106,7 @@ class Caller:
     ) -> Generator[Call, ModelReply | ModelUnavailable, tuple[Case, tuple[Issue, ...] | Stop]]:
         """Run a talk in which `model` checks the contract. It passes if it returns no issue.
 
-        Returns the case, with the check recorded if a call was made, and the issues or a reason to
-        stop.
+        Returns the case with the check recorded, and the issues or a reason to stop.
         """
         usage = Usage()
         found: tuple[Issue, ...] | Stop
@@ -117,9 +116,8 @@ class Caller:
                 reply, used = yield from self._call(model, request, case.usage + usage, Tier.NONE)
                 usage += used
                 if isinstance(reply, ModelReply) and ran_out_thinking(reply):
-                    reply = Stop(
-                        Tier.NONE, Reason.MODEL_UNAVAILABLE, f"{model.name}: {_THINKING_LIMIT}"
-                    )
+                    detail = f"{model.name}: {_THINKING_LIMIT}"
+                    reply = Stop(Tier.NONE, Reason.MODEL_UNAVAILABLE, detail)
                 if isinstance(reply, Stop):
                     found = reply
                     break
@@ -140,24 +138,25 @@ class Caller:
         The request is repeated once if it times out, and once with more tokens if thinking used
         them up. `before` is what the case had spent before this request.
         """
-        usage, cause, hung = Usage(), "", ""
+        usage = Usage()
+        cause = ""  # once thinking has used up a try's tokens, the start of any error message
+        hung = ""  # once a try has timed out, its error message
         wanted = THINKING_TOKENS if model.name in self.models.thinkers else 0
         while True:
             seconds, spent = self.seconds(), before + usage
-            room = affordable(self.budget, spent, model, request, wanted)
+            room = _affordable(self.budget, spent, model, request, wanted)
             left = self.budget.seconds - seconds
             limit = min(left, call_limit(self.budget, tier))
-            sent = replace(
-                with_thinking_tokens(request, room), timeout=limit, spare_seconds=left - limit
-            )
-            short = budget_problem(self.budget, spent, seconds, model, sent)
-            if hung and short:
-                return Stop(tier, Reason.MODEL_UNAVAILABLE, f"{hung}, and {short}"), usage
-            if short or (cause and not room):
-                return Stop(tier, Reason.BUDGET_EXHAUSTED, cause + (short or _NO_MORE)), usage
+            sent = with_thinking_tokens(request, room)
+            sent = replace(sent, timeout=limit, spare_seconds=left - limit)
+            problem = _budget_problem(self.budget, spent, seconds, model, sent)
+            if hung and problem:
+                return Stop(tier, Reason.MODEL_UNAVAILABLE, f"{hung}, and {problem}"), usage
+            if problem or (cause and not room):
+                return Stop(tier, Reason.BUDGET_EXHAUSTED, cause + (problem or _NO_MORE)), usage
             reply = yield model, sent
             if isinstance(reply, NoAnswer):
-                usage += usage_of_hung(self.budget, model, sent)
+                usage += _usage_of_timeout(self.budget, model, sent)
                 if hung or limit == left:
                     return Stop(tier, Reason.MODEL_UNAVAILABLE, f"{cause}{reply}; {_SLOW}"), usage
                 hung = str(reply)
@@ -171,7 +170,7 @@ class Caller:
             if room == THINKING_TOKENS or not ran_out_thinking(reply):
                 return reply, usage
             cause = f"{model.name}: {_THINKING_LIMIT}, and "
-            if wanted:
+            if wanted:  # the money did not cover all the thinking tokens
                 return Stop(tier, Reason.BUDGET_EXHAUSTED, cause + _NO_MORE), usage
             wanted = THINKING_TOKENS
 
@@ -219,7 +218,7 @@ def call_limit(budget: Budget, tier: Tier) -> float:
     return (60 if tier is Tier.RECONSIDERATION else 30) + max(0, budget.seconds - Budget().seconds)
 
 
-def budget_problem(
+def _budget_problem(
     budget: Budget, spent: Usage, seconds: float, model: Model, request: ModelRequest
 ) -> str | None:
     """Which limit of the budget the call could break, in words. None if it is covered."""
@@ -240,7 +239,9 @@ def budget_problem(
     return None
 
 
-def affordable(budget: Budget, spent: Usage, model: Model, request: ModelRequest, more: int) -> int:
+def _affordable(
+    budget: Budget, spent: Usage, model: Model, request: ModelRequest, more: int
+) -> int:
     """How many of `more` extra output tokens the remaining money can pay for."""
     if budget.usd is None or model.price is None or not model.price.output:
         return more
@@ -248,7 +249,7 @@ def affordable(budget: Budget, spent: Usage, model: Model, request: ModelRequest
     return int(max(0, min(more, spare / model.price.of(0, 1) - 1)))  # less one, for rounding
 
 
-def usage_of_hung(budget: Budget, model: Model, request: ModelRequest) -> Usage:
+def _usage_of_timeout(budget: Budget, model: Model, request: ModelRequest) -> Usage:
     """The usage of a call that timed out.
 
     The provider may still bill it, so under `budget.usd` it counts at the most that it could cost.
@@ -275,7 +276,6 @@ def usage_of(model: Model, reply: ModelReply) -> Usage:
 
 THINKING_TOKENS = 8192
 """Added to the token limit of a model that thinks, since thinking counts towards it."""
-_TAG = re.compile(f"{OPEN}|{CLOSE}")
 
 
 def with_thinking_tokens(request: ModelRequest, room: int) -> ModelRequest:
@@ -291,4 +291,4 @@ def ran_out_thinking(reply: ModelReply) -> bool:
     # No token is shorter than a byte, so more tokens than bytes means hidden thinking.
     size = len(reply.text.encode(errors="replace"))
     hidden = reply.thinking_tokens > 0 or reply.output_tokens > size
-    return hidden or not reply.text.strip() or _TAG.search(reply.text) is not None
+    return hidden or not reply.text.strip() or TAG.search(reply.text) is not None

@@ -102,6 +102,16 @@ def requests_only(talk: Generator[Json, ModelReply, T]) -> Talk[T]:
     raise BadResult(f"expected it to yield a ModelRequest, got {type(said).__name__}")
 
 
+def object_of(properties: dict[str, Json]) -> Json:
+    """The schema of a reply that is an object with exactly these properties."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
 def abstained(targets: Sequence[Target], why: str | None = None) -> Abstained:
     """Give up on these targets. Their options become the candidates that a person is offered."""
     issues = (

@@ -22,7 +22,16 @@ from ...schemas.json.values import MISSING, Json, dumps, parse_trusted, same, sh
 from ...schemas.model import ModelRequest
 from ...schemas.patch import Tier
 from ..validator.validate import validate
-from .dialogue import ANY_OBJECT, MAX_TARGET_BYTES, Round, Talk, cut, feedback, read_reply
+from .dialogue import (
+    ANY_OBJECT,
+    MAX_TARGET_BYTES,
+    Round,
+    Talk,
+    cut,
+    feedback,
+    object_of,
+    read_reply,
+)
 from .micro_patch.narrowing import scalars
 
 SYSTEM = (
@@ -128,12 +137,7 @@ def _ask(round: Round, batch: Sequence[Undecided]) -> Talk[list[Issue] | Refused
     reply = yield ModelRequest(
         system=SYSTEM,
         prompt="\n".join(problems + feedback(round.case, Tier.MICRO_PATCH)),
-        schema={
-            "type": "object",
-            "properties": properties,
-            "required": list(named),
-            "additionalProperties": False,
-        },
+        schema=object_of(properties),
         max_tokens=16 + 32 * len(named),
     )
     answers: Json = read_reply(reply, ANY_OBJECT)

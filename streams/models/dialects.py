@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 from urllib.parse import unquote
 
+from ...schemas.json.pointer import get
 from ...schemas.json.values import Json, dumps
 
 Schema: TypeAlias = dict[str, Json]
@@ -163,13 +164,7 @@ class _Simplifier:
 
 
 def _resolve(reference: Json, root: Json) -> Json:
-    """The target of a `$ref` within the same document. None, meaning any value, for any other."""
+    """The target of a `$ref` within the same document. Any other reference gives no schema."""
     if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None
-    for part in unquote(reference).split("/")[1:]:
-        key = part.replace("~1", "/").replace("~0", "~")
-        try:
-            root = root[int(key) if isinstance(root, list) else key]
-        except (LookupError, TypeError, ValueError):
-            return None
-    return root
+    return get(root, unquote(reference)[1:])

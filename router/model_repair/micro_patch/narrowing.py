@@ -25,7 +25,7 @@ from ....schemas.json.pointer import (
     split,
     within,
 )
-from ....schemas.json.values import MISSING, Json, dumps
+from ....schemas.json.values import MISSING, Json, dumps, parse_trusted
 from ....schemas.json_schema.dialect import Schema, map_subschemas
 from ....schemas.json_schema.schema_index import Outline
 from ....schemas.json_schema.schema_index.forms import distinct
@@ -47,25 +47,22 @@ _MAX_KEYS = 400  # in bytes
 _PLAIN_NAME = re.compile(r"[\w.-]{1,24}", re.ASCII)
 
 
-def narrow(round: Round, contract: Json) -> list[Target]:
+def narrow(round: Round) -> list[Target]:
     """A target for each cause of the round's issues, except those that are too large to show."""
     contract_type, issues = round.contract_type, round.issues
+    # Targets hold parts of the contract, and a user's patcher could edit them. So use a copy.
+    contract = parse_trusted(round.case.text)
     request = as_text(round.case.input.context.get("request"))
-    references = (
-        References(contract_type.spec.references, contract)
-        if contract_type.spec.references
-        else None
-    )
+    declared = contract_type.spec.references
+    references = References(declared, contract) if declared else None
     by_target: dict[str, list[Issue]] = {}
     paths = {issue.target for issue in issues}
     for issue in issues:
         by_target.setdefault(_outermost(issue.target, paths), []).append(issue)
     targets: dict[str, Target] = {}
     for path, own in by_target.items():
-        name = stem = _title(contract_type.outline, contract, path) or _name(
-            contract, path, references
-        )
-        number = len(targets)
+        stem = _title(contract_type.outline, contract, path) or _name(contract, path, references)
+        name, number = stem, len(targets)
         while name in targets:
             name = f"{stem}_{(number := number + 1)}"
         bare = Target(name, path, tuple(own), False, (), {})

@@ -48,7 +48,7 @@ _OUT_OF_REACH = "the path finder found no cause that a small model may change"
 
 def micro_patch(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
     """Run the micro-patch stage."""
-    return caller.consult(case, Tier.MICRO_PATCH, _dialogue(contract_type, case, caller.has_second))
+    return caller.consult(case, _dialogue(contract_type, case, caller.has_second))
 
 
 def _dialogue(contract_type: ContractType, case: Case, has_second: bool) -> Dialogue:
