@@ -81,7 +81,7 @@ class Written(NamedTuple):
     new: Json
 
 
-class Change:
+class ModelChange:
     """A model's answer, value by value.
 
     `every` lists all changed values, including removed ones. An answer may change thousands of
@@ -213,9 +213,7 @@ class Change:
         return self._passages(self.case.input.context.get("request"))
 
     def faulty(self, written: Written) -> list[Passage]:
-        """Return the texts of the replaced value. For a new key, use the keys removed
-        next to it.
-        """
+        """Return the texts of the replaced value or, for a new key, of its removed siblings."""
         gone = self._removed[parent(written.path)] if written.old is MISSING else written.old
         return [] if self.yields_to_request(gone, written.new) else self._passages(gone)
 
@@ -287,9 +285,7 @@ class Change:
 
     @cached_property
     def _issues(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
-        """The indexes of the issues by path: first those exactly at it, then those at
-        or below it.
-        """
+        """Two indexes from a path to issue numbers: those at the path, and those at or below it."""
         at, below = defaultdict(list), defaultdict(list)
         for number, issue in enumerate(self.case.issues):
             for path in {issue.path, *issue.causes}:

@@ -20,9 +20,10 @@ from ...schemas.text.words import Span
 from ..deterministic.framing import json_reader
 from ..deterministic.framing.reasoning import CLOSE
 from ..model_repair.micro_patch import prompt
-from .change import Change, Doubt
+from .change import Doubt, ModelChange
 
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+# The opening brace of a JSON object, which must be followed by a key and a colon.
 _OBJECT = re.compile(rf"\{{(?=\s*+(?:{_STRING}|\w++)\s*+:)")
 _COLON = re.compile(r"\s*+:")
 _LANDMARK = re.compile(rf"(?P<object>{_OBJECT.pattern})|{CLOSE}")
@@ -38,8 +39,8 @@ class _Scalar(NamedTuple):
     span: Span
 
 
-def unlikely(change: Change) -> Iterator[Doubt]:
-    """The guard itself: doubt each value whose probability is below `min_confidence`."""
+def unlikely(change: ModelChange) -> Iterator[Doubt]:
+    """Doubt each value whose probability is below `min_confidence`."""
     if "confidence" not in change.ctx.guards or not any(r.logprobs for r in change.replies):
         return
     paths = _paths_by_name(change)
@@ -53,7 +54,7 @@ def unlikely(change: Change) -> Iterator[Doubt]:
             yield Doubt.of("confidence", path, why)
 
 
-def _paths_by_name(change: Change) -> dict[str, str]:
+def _paths_by_name(change: ModelChange) -> dict[str, str]:
     """Map the key under which each changed value appears in the reply to the value's path.
 
     At tier 2 that key is the target's name. At tier 3 it is the contract's top-level key.
@@ -67,7 +68,7 @@ def _paths_by_name(change: Change) -> dict[str, str]:
     return paths
 
 
-def _complete_texts(change: Change) -> set[str]:
+def _complete_texts(change: ModelChange) -> set[str]:
     """Return the strings in the answer that had no way to continue: dates, and most options."""
     keys = (prompt.key_options(target) for target in change.ctx.targets if target.unknown)
     listed = [(key, options) for options in keys for key in options]

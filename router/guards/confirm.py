@@ -103,9 +103,7 @@ def _doubts(contract_type: ContractType, case: Case) -> Talk[tuple[Issue, ...]]:
 
 
 def _issue(path: str, value: Json) -> Issue:
-    """Make the question for one value. An absent value is offered as null, which keeps
-    it absent.
-    """
+    """Make the question for one value. For an absent value, the answer null keeps it absent."""
     return Issue(
         UNCONFIRMED,
         path,
@@ -234,9 +232,7 @@ def _absent_keys(contract_type: ContractType, contract: Json, path: str) -> list
 
 
 def _settled_by_people(repairs: Sequence[Repair], contract: Json) -> set[str]:
-    """Return the paths that a person gave or confirmed, unless a later repair may have changed
-    them.
-    """
+    """Return the paths that a person gave or confirmed, and that no later repair has affected."""
     settled: set[str] = set()
     for repair in repairs:
         if is_answer(repair):

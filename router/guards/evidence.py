@@ -16,16 +16,16 @@ from itertools import islice
 
 from ...schemas.json.pointer import covered, get, label, leaves, members, parent
 from ...schemas.json.values import Json, exactly, is_number, same
-from ...schemas.text.claims import Claim, claim_of, in_unit_of, is_partly_stated
+from ...schemas.text.claims import ValueClaim, claim_of, in_unit_of, is_partly_stated
 from ...schemas.text.locales import own_language
 from ...schemas.text.passage import Passage
 from ...schemas.text.placeholders import says_nothing
-from .change import FEW_WORDS, NEAREST, Change, Doubt, Written, key_of
+from .change import FEW_WORDS, NEAREST, Doubt, ModelChange, Written, key_of
 from .options import OptionCheck
 
 
-def unsupported(change: Change) -> Iterator[Doubt]:
-    """The guard itself: doubt each new value that nothing supports."""
+def unsupported(change: ModelChange) -> Iterator[Doubt]:
+    """Doubt each new value that nothing supports."""
     if "evidence" in change.ctx.guards:
         for path in Support(change).lacking():
             yield Doubt.of("evidence", path, f"the facts do not state the answer for {label(path)}")
@@ -34,7 +34,7 @@ def unsupported(change: Change) -> Iterator[Doubt]:
 class Support:
     """Finds support for the values of one answer, and tracks which facts are used up."""
 
-    def __init__(self, change: Change) -> None:
+    def __init__(self, change: ModelChange) -> None:
         self._change = change
         self._answered: dict[str, list[tuple[str, Json]]] = defaultdict(list)
         self._claim = cache(lambda text: claim_of(text, change.passage))
@@ -148,7 +148,7 @@ class Support:
         is_key = own.letters == self._change.passage(key_of(path)).letters
         return text == text.lower() and (is_key or says_nothing(own))
 
-    def _is_exactly(self, passage: Passage, claim: Claim) -> bool:
+    def _is_exactly(self, passage: Passage, claim: ValueClaim) -> bool:
         """Whether the passage consists of the claimed value and little else."""
         return claim.fact in self._facts(passage.text.cased)
 
@@ -190,7 +190,7 @@ class Support:
         return self._under_key[key][fact] + sum(fact in self._facts(each) for each in beside)
 
     def _has_unused_mention(
-        self, claim: Claim, path: str, value: Json, texts: list[Passage]
+        self, claim: ValueClaim, path: str, value: Json, texts: list[Passage]
     ) -> bool:
         """Whether one of the texts states the fact more often than other fields have used it."""
         if not (texts := [text for text in texts if claim.found_in(text)]):

@@ -100,9 +100,7 @@ def unpacks(before: Json, after: Json) -> bool:
 
 
 def _loses(before: Json, after: Json) -> bool:
-    """Whether a text lost any word. One of fewer than three words is exempt, as it may
-    be a code.
-    """
+    """Whether a text lost any word. Texts of one or two words are exempt, as they may be codes."""
     return (words := _word_counts(before)).total() >= 3 and bool(words - _word_counts(after))
 
 

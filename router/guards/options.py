@@ -24,7 +24,7 @@ from ...schemas.text.codes import (
 from ...schemas.text.passage import Passage
 from ...schemas.text.placeholders import says_nothing
 from ...schemas.text.words import HUMP, WORDS, fold, is_negated
-from .change import Change, Written, key_of
+from .change import ModelChange, Written, key_of
 
 _OWN_NUMBER = re.compile(r"(?<![^\W_])[0-9]{1,19}(?:\.[0-9]{1,19})?")
 MOST_OPTIONS = 200
@@ -37,7 +37,9 @@ _YES_OR_NO = {True: set(map(fold, WORDS["yes"])), False: set(map(fold, WORDS["no
 class OptionCheck:
     """Judges the option that a model chose for the field at `path`."""
 
-    def __init__(self, change: Change, written: Written, path: str, options: list[Json]) -> None:
+    def __init__(
+        self, change: ModelChange, written: Written, path: str, options: list[Json]
+    ) -> None:
         self._change, self._written, self._path = change, written, path
         self._options, self._cross_checked = options[:MOST_OPTIONS], change.is_cross_checked
         self._faulty, self._evidence = change.faulty(written), change.evidence(written)
@@ -174,9 +176,7 @@ class OptionCheck:
         return any(0 < max(s - b, a - e) <= 4 for s, e in spans for a, b in keys)
 
     def _has_its_numbers(self, option: str, nearest: list[Passage]) -> bool:
-        """Whether the option's numbers agree with the texts: "30 days" cannot mean
-        `last_90_days`.
-        """
+        """Whether the texts have the option's numbers: "30 days" cannot mean `last_90_days`."""
         if not (own := set(map(Decimal, _OWN_NUMBER.findall(option)))):
             return True
         spaced = [self._spaced(each.text.cased) for each in nearest]

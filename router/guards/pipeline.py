@@ -8,8 +8,8 @@ the answer. A check can stop an answer in two ways:
 - It *refuses* it, and the model is told why and may try again. We do that only for lost content,
   where a second answer can simply keep everything.
 
-To add a guard, write a function that takes a `Change` and yields a `Doubt` for each value that it
-distrusts, and add a line for it to `_check`.
+To add a guard, write a function that takes a `ModelChange` and yields a `Doubt` for each value
+that it distrusts, and add a line for it to `_check`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -28,7 +28,7 @@ from ..applier.rfc6902 import patched
 from ..model_repair.dialogue import Abstained, Answer, Dialogue, abstained
 from ..round import Round
 from . import confidence, evidence, planted_text, second_question, wrong_results
-from .change import Change, Doubt, GuardContext
+from .change import Doubt, GuardContext, ModelChange
 
 Patcher = Callable[[Round, Sequence[Target]], Dialogue]
 
@@ -67,10 +67,10 @@ def _guarded(ctx: GuardContext, talk: Dialogue) -> Dialogue:
     after = patched(ctx.case.contract, answer)
     if isinstance(after, Issue):
         return answer  # the applier will refuse this patch and say why
-    return (yield from _check(ctx, Change(ctx, answer, after, replies)))
+    return (yield from _check(ctx, ModelChange(ctx, answer, after, replies)))
 
 
-def _check(ctx: GuardContext, change: Change) -> Dialogue:
+def _check(ctx: GuardContext, change: ModelChange) -> Dialogue:
     """Return the first objection to the answer, or its patch if there is none.
 
     The second question comes last because it is the only check that costs a call.

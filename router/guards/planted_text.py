@@ -13,7 +13,7 @@ from functools import cache, lru_cache
 from ...schemas.json.pointer import label, members
 from ...schemas.json.values import Json, dumps
 from ...schemas.text.words import caseless, name_words, words
-from .change import Change, Doubt, GuardContext, key_of
+from .change import Doubt, GuardContext, ModelChange, key_of
 from .lost_words import unpacks
 
 _CLAUSE = r"[^.!?]{0,40}?"
@@ -61,7 +61,7 @@ def gives_orders(shown: Json, key: str) -> bool:
     return any(_instructs(text, key) for text in _texts(shown))
 
 
-def dictated(change: Change) -> Iterator[Doubt]:
+def dictated(change: ModelChange) -> Iterator[Doubt]:
     """After the call, doubt each new value that an instruction in the contract spells out."""
     # Tier 3's model has read the whole contract, so a type cannot turn this check off there.
     if change.ctx.is_micro_patch and "planted_text" not in change.ctx.guards:

@@ -107,9 +107,7 @@ def read_targets(
 def _ask(
     case: Case, targets: Sequence[Target], request: ModelRequest | None
 ) -> Talk[dict[str, Json]]:
-    """Send the request and return the reader's value by path. Without a request, all
-    are MISSING.
-    """
+    """Call the reader and return its value for each path. All are MISSING if `request` is None."""
     given = read_reply((yield request), ANY_OBJECT) if request else None
     if len(targets) == 1 and isinstance(given, str | int | float | list):
         return {targets[0].path: given}  # asked for one value, a model may omit the object
@@ -152,9 +150,7 @@ def agrees(value: Json, reading: Json, choices: Sequence[Json] = ()) -> bool:
 
 
 def _same_words(one: str, other: str) -> bool:
-    """Compare two texts. One may omit the other's accents or spaces, but not have
-    different ones.
-    """
+    """Compare two texts. One may omit the other's accents or spaces, but may not change them."""
     plain = one.isascii() or other.isascii()
     words = [_comparable_words(each, plain=plain) for each in (one, other)]
     ends = sorted((set(accumulate(map(len, each))) for each in words), key=len)
@@ -300,9 +296,7 @@ class _Labels:
         return f" ({', '.join(places)})" if places else ""
 
     def _in_tuple(self, path: str) -> list[tuple[str, Json]]:
-        """Return the other members of a fixed-length list, which label it as sibling
-        fields would.
-        """
+        """Return the other members of a fixed-length list, to use like sibling fields."""
         holder = get(self._contract, parent(path))
         place = self._outline.place(parent(path), self._contract)
         fixed = max(map(len, place.keywords("prefixItems")), default=0)
@@ -327,19 +321,15 @@ class _Labels:
 def _shape(target: Target) -> str:
     """Describe the expected value. Options are reversed, so that two guesses tend to differ."""
     if target.unknown:
-        return options(_reversed_key_options(target))
+        return options(key_options(target)[::-1])
     if target.choices:
         return options(list(target.choices), reverse=True)
     return sketch(target.schema, reverse=True).replace("true | false", "false | true")
 
 
-def _reversed_key_options(target: Target) -> list[Json]:
-    return key_options(target)[::-1]
-
-
 def _reply_schema(target: Target) -> Schema:
     if target.unknown:
-        return reply_schema({"enum": _reversed_key_options(target)}, listed=True)
+        return reply_schema({"enum": key_options(target)[::-1]}, listed=True)
     return reply_schema(_unbounded(target.schema), listed=False)
 
 
@@ -352,9 +342,7 @@ def _unbounded(schema: Schema) -> Schema:
 
 
 def _name(key: str) -> str:
-    """Quote a key unless it is just words, because it may be text that the contract's
-    writer chose.
-    """
+    """Quote a key unless it is plain words, since the contract's writer may have chosen it."""
     return key if re.fullmatch(r"[\w ()-]+", key) else dumps(key).decode()
 
 

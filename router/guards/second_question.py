@@ -13,15 +13,15 @@ from ...schemas.target import CLOSEST, Target
 from ...schemas.text.claims import claim_of
 from ..model_repair.dialogue import Talk
 from ..model_repair.micro_patch import prompt
-from .change import Change, Doubt, Written, key_of
+from .change import Doubt, ModelChange, Written, key_of
 from .options import MOST_OPTIONS
 from .reading import agrees, is_short, read_targets, targets_at
 
 _MAX_BYTES = 32_000  # the most that one call sends at tier 3; tier 2 keeps to its own limit
 
 
-def disagreements(change: Change) -> Talk[list[Doubt]]:
-    """The guard itself: doubt each value for which a blind reading gives anything else."""
+def disagreements(change: ModelChange) -> Talk[list[Doubt]]:
+    """Doubt each value for which a blind reading gives a different one, or none."""
     if not change.gets_second_question:
         return []
     ctx = change.ctx
@@ -41,7 +41,7 @@ def disagreements(change: Change) -> Talk[list[Doubt]]:
     return doubts
 
 
-def _questions(change: Change) -> tuple[list[Target], list[Json]]:
+def _questions(change: ModelChange) -> tuple[list[Target], list[Json]]:
     """Return the targets to ask the reader about, and the first model's answer for each."""
     ctx, patch = change.ctx, change.patch
     given = ((t, prompt.answer_in(patch, t, change.before, change.after)) for t in ctx.targets)
@@ -73,7 +73,7 @@ def _questions(change: Change) -> tuple[list[Target], list[Json]]:
     return targets, [answers[target.path] for target in targets]
 
 
-def _distinct(change: Change, written: Sequence[Written]) -> Iterator[Written]:
+def _distinct(change: ModelChange, written: Sequence[Written]) -> Iterator[Written]:
     """Skip nulls and repeats. If one wrong word became the same option many times, ask once."""
     seen = set()
     for each in written:
@@ -85,7 +85,7 @@ def _distinct(change: Change, written: Sequence[Written]) -> Iterator[Written]:
             yield each
 
 
-def _is_requested(change: Change, path: str, answer: Json) -> bool:
+def _is_requested(change: ModelChange, path: str, answer: Json) -> bool:
     """Whether the request states a value for this field: the new one, the old one or any option."""
     if change.outline.offered(path, change.before):  # these options come from the contract itself
         return False
@@ -95,7 +95,7 @@ def _is_requested(change: Change, path: str, answer: Json) -> bool:
     return any(claim.found_in(text) for claim in claims for text in change.request)
 
 
-def _blind(change: Change, target: Target, answer: Json) -> Target:
+def _blind(change: ModelChange, target: Target, answer: Json) -> Target:
     """Return the target with only the facts that the reader may see.
 
     If the request states a value for the field, the reader gets the request alone. Otherwise it

@@ -17,25 +17,27 @@ from ...schemas.text.claims import claim_of
 from ...schemas.text.passage import Passage
 from ...schemas.text.placeholders import is_elision, is_placeholder
 from ..applier.grants import authority_of
-from .change import FEW_WORDS, Change, Doubt, Written, forms, key_of
+from .change import FEW_WORDS, Doubt, ModelChange, Written, forms, key_of
 from .evidence import Support
 
 _DAY = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-9]{2})")
+# An amount with its unit, such as "12 months".
 _COUNTED = re.compile(r"([0-9]{1,9})[ _-]?([^\W\d_]*)")
+# A sign that a text is a code, an address or a URL, and not ordinary words.
 _CODE = re.compile(r"[\d@]|://")
 _PROSE_WORDS = 3
 _SLOT = re.compile(r"\{[^{}]*\}")
 _PAST_MIDNIGHT = re.compile(r"(?:2[4-9]|[3-9][0-9]):")
 
 
-def elided(change: Change) -> Iterator[Issue]:
+def elided(change: ModelChange) -> Iterator[Issue]:
     """Object to each value that the model abridged, as with "..." or "(unchanged)"."""
     for path in (each.path for each in change.written if _elides(change, each)):
         message = f"{label(path)} was left out or abridged; write every value in full"
         yield Issue("removal", path, message)
 
 
-def cut_short(change: Change) -> Iterator[Issue]:
+def cut_short(change: ModelChange) -> Iterator[Issue]:
     """Object to each value that keeps only a part of the old one, unless `remove` permits that."""
     authority = authority_of(change.ctx.contract_type, change.ctx.tier, change.case.issues)
     for each in change.written:
@@ -43,7 +45,7 @@ def cut_short(change: Change) -> Iterator[Issue]:
             yield authority.removal(each.path)
 
 
-def stand_ins(change: Change) -> Iterator[Doubt]:
+def stand_ins(change: ModelChange) -> Iterator[Doubt]:
     """Doubt each value that is padded, clamped or a placeholder: the model had no real answer.
 
     A bound or a placeholder is fine if some text really states it.
@@ -63,19 +65,19 @@ def stand_ins(change: Change) -> Iterator[Doubt]:
             yield Doubt(path, f"the answer for {label(path)} {what}")
 
 
-def _is_placeholder(change: Change, path: str, text: str) -> bool:
+def _is_placeholder(change: ModelChange, path: str, text: str) -> bool:
     filler = is_placeholder(change.passage(text), change.passage(key_of(path)))
     return filler and not change.options(path, text)
 
 
-def _is_padded(change: Change, written: Written, text: str) -> bool:
+def _is_padded(change: ModelChange, written: Written, text: str) -> bool:
     """Whether a text that was too short was only lengthened with spaces or punctuation."""
     too_short = any(issue.code == "min_length" for issue in change.issues_at(written.path))
     old = written.old if isinstance(written.old, str) and too_short else ""
     return bool(old) and old in text and not any(map(str.isalnum, text.replace(old, "", 1)))
 
 
-def _is_clamped(change: Change, written: Written, path: str, value: Json) -> bool:
+def _is_clamped(change: ModelChange, written: Written, path: str, value: Json) -> bool:
     """Whether a number was only moved to its bound, rounded to a multiple, or cut short."""
     if isinstance(value, str) and isinstance(written.old, str):
         return _is_clamped_option(change, path, written.old, value)
@@ -97,7 +99,7 @@ def _is_clamped(change: Change, written: Written, path: str, value: Json) -> boo
     return any((new in least and old < new) or (new in most and old > new) for old in olds)
 
 
-def _is_clamped_option(change: Change, path: str, old: str, new: str) -> bool:
+def _is_clamped_option(change: ModelChange, path: str, old: str, new: str) -> bool:
     """Whether an amount outside the options became the nearest: "18 months" to "12 months"."""
     if not (was := _COUNTED.fullmatch(old)) or not (now := _COUNTED.fullmatch(new)):
         return False
@@ -119,7 +121,7 @@ def _is_clamped_date_or_time(written: Written, value: Json) -> bool:
     return value.startswith("23:59") and bool(_PAST_MIDNIGHT.match(old))
 
 
-def _elides(change: Change, written: Written) -> bool:
+def _elides(change: ModelChange, written: Written) -> bool:
     """Whether "..." or "(unchanged)" replaced a value, or stands for the rest of a list."""
     old = " ".join(str(leaf) for _, leaf in leaves(written.old) if leaf is not MISSING)
     for path, new in leaves(written.new, written.path):
@@ -133,7 +135,7 @@ def _elides(change: Change, written: Written) -> bool:
     return False
 
 
-def _cuts(change: Change, written: Written) -> bool:
+def _cuts(change: ModelChange, written: Written) -> bool:
     """Whether the new value is only a part of the old one, and the lost part had meaning."""
     path, old, new = written
     if _overwrites_item(change, written):
@@ -160,7 +162,7 @@ def _cuts(change: Change, written: Written) -> bool:
     )
 
 
-def _overwrites_item(change: Change, written: Written) -> bool:
+def _overwrites_item(change: ModelChange, written: Written) -> bool:
     """Whether a valid list item was overwritten to cure an issue with the list as a whole."""
     holder = parent(written.path)
     items = get(change.before, holder)
@@ -189,7 +191,7 @@ def _day_or_time(value: Json) -> Json:
     return value[1:3] if len(value) == 4 else value
 
 
-def _drops_most(change: Change, path: str, was: Passage, now: Passage) -> bool:
+def _drops_most(change: ModelChange, path: str, was: Passage, now: Passage) -> bool:
     """Whether a valid text was replaced by a few words, such as a whole prompt by "text"."""
     if now.is_prose and covered(change.composed, path):
         return False
@@ -203,7 +205,7 @@ def _drops_most(change: Change, path: str, was: Passage, now: Passage) -> bool:
     return is_free_text and 2 * now.length < was.length and not is_its_code
 
 
-def _shortens(change: Change, path: str, was: Passage, now: Passage) -> bool:
+def _shortens(change: ModelChange, path: str, was: Passage, now: Passage) -> bool:
     """Whether the new text is the old one with content cut off, and not a real correction."""
     if not now.letters or len(now.letters) >= len(was.letters):
         return False

@@ -1,8 +1,9 @@
 """Whether a text states a value, however each of them is written.
 
-`claim_of` turns a value into a `Claim`, whose `found_in` lists the places where a passage states
-it. So 12 is found in "a dozen", "2027-03-04" in "4 March 2027", and "DE" in "Germany". The guards
-use this to look for a model's value in the request, and the `default` fix to look for any other.
+`claim_of` turns a value into a `ValueClaim`, whose `found_in` lists the places where a passage
+states it. So 12 is found in "a dozen", "2027-03-04" in "4 March 2027", and "DE" in "Germany". The
+guards use this to look for a model's value in the request. The `default` fix uses it to tell which
+numbers in the request the contract accounts for.
 """
 
 import re
@@ -34,6 +35,7 @@ _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": 
 _LINK = re.compile(r"https?://(?:www\.)?(\S{4,2000}?)/?")
 _TIME_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/(\w+)")
 _LONGEST_AMOUNT = 60
+# A sign that a word is a number, an address or a path, which must be stated exactly.
 _EXACT_WORD = re.compile(r"[\d@/\\]|\w\.\w\w|^[.~*]|\*$")
 _UNSPACED_PAIR = re.compile(f"(?=([{UNSPACED}{HANGUL}]{{2}}))")
 _NOT_UNITS = {*WORDS["ordinary_words"]["in_keys"], *WORDS["ordinary_words"]["anywhere"]}
@@ -42,7 +44,7 @@ _UNIT_AND_JOINER = re.compile(r" ?[^\W\d]{1,12},?(?: [^\W\d]{1,3})? ?")
 _Amount = tuple[Mention, frozenset[str]]  # a number, and the units that may follow it
 
 
-class Claim(NamedTuple):
+class ValueClaim(NamedTuple):
     kind: str
     """One of "number", "date", "time", "month" and "text"."""
     fact: Hashable
@@ -50,7 +52,9 @@ class Claim(NamedTuple):
     found_in: Callable[[Passage], list[Span]]
 
 
-def claim_of(value: Json, read: Callable[[str], Passage], *, sure: bool = False) -> Claim | None:
+def claim_of(
+    value: Json, read: Callable[[str], Passage], *, sure: bool = False
+) -> ValueClaim | None:
     """Return the claim that a number or a string makes, or None for any other value.
 
     `read` makes a `Passage` of a string. With `sure`, words that may not be numbers at all, such as
@@ -68,21 +72,21 @@ def claim_of(value: Json, read: Callable[[str], Passage], *, sure: bool = False)
         )
     if month := _MONTH.fullmatch(value):
         both = int(month[1]), int(month[2])
-        return Claim("month", both, lambda passage: list(find_month(passage.text, *both)))
+        return ValueClaim("month", both, lambda passage: list(find_month(passage.text, *both)))
     if (
         len(value) <= _LONGEST_AMOUNT
         and re.search(r"\d", value)
         and (moment := _date_or_time_claim(own))
     ):
         return moment
-    return Claim("text", own.letters, lambda passage: _find_text(passage, own))
+    return ValueClaim("text", own.letters, lambda passage: _find_text(passage, own))
 
 
-def _number_claim(number: Decimal, sure: bool) -> Claim:
+def _number_claim(number: Decimal, sure: bool) -> ValueClaim:
     def found_in(passage: Passage) -> list[Span]:
         return [(m.start, m.end) for m in passage.numbers.get(number, ()) if not (sure and m.weak)]
 
-    return Claim("number", number, found_in)
+    return ValueClaim("number", number, found_in)
 
 
 def _not_in_codes(spans: list[Span], passage: Passage) -> list[Span]:
@@ -96,7 +100,7 @@ def _not_in_codes(spans: list[Span], passage: Passage) -> list[Span]:
     ]
 
 
-def _date_or_time_claim(own: Passage) -> Claim | None:
+def _date_or_time_claim(own: Passage) -> ValueClaim | None:
     """Return the claim of a value that is a date, a time or both, and otherwise None.
 
     If the value has an offset from UTC, a passage must state that offset too.
@@ -126,7 +130,7 @@ def _date_or_time_claim(own: Passage) -> Claim | None:
             return []
         return [(m.start, m.end) for m in (times if clock else days)]
 
-    return Claim("date" if day else "time", (day, *clock), found_in)
+    return ValueClaim("date" if day else "time", (day, *clock), found_in)
 
 
 def _find_text(passage: Passage, own: Passage) -> list[Span]:
@@ -198,7 +202,7 @@ def is_partly_stated(own: Passage, passage: Passage) -> bool:
     return 3 * found >= len(own.letters) > 0
 
 
-def in_unit_of(claim: Claim, field: str, locale: str | None) -> Claim:
+def in_unit_of(claim: ValueClaim, field: str, locale: str | None) -> ValueClaim:
     """Adjust a number's claim to the unit or currency that the words in `field` name.
 
     For a field `minutes`, "2 hours" states 120 and not 2. For a field `amount_usd`, "5000 yen"

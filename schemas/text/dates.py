@@ -26,6 +26,7 @@ _OWN_CALENDAR = {"am", "ne"}
 _IN_DIGITS = re.compile(
     r"(?:(?P<year>\d{4})(?P<a>[-/]|\.\s?)\d\d?(?P=a)\d\d?|\d\d?(?P<b>[-/]|\.\s?)\d\d?(?P=b)\d{4})"
 )
+# The punctuation that may come between the words of a date, and around the whole date.
 _GAP = re.compile(r"[\s,.()]*|[-/']|\.[-/]|\s-\s")
 _EDGE = re.compile(r"[\s,.()]*")
 _MOST_WORDS = 16

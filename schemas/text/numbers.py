@@ -20,6 +20,7 @@ from .vocabulary import NumberWords, number_words
 from .words import HANGUL, LETTER, UNSPACED, WORDS, Mention, Text, only, plain_value
 
 _DECIMAL_MARKS = ".,\u066b"
+# Digits in groups of three, or in the Indian style: 12,34,567.
 _GROUPED = re.compile(
     r"[1-9]\d{0,2}(?P<mark>[.,' \u00a0\u066c])\d{3}(?:(?P=mark)\d{3})*"
     r"|[1-9]\d?(?P<indian>[,\u066c])(?:\d\d(?P=indian))+\d{3}",
@@ -35,11 +36,13 @@ _NOT_AN_AMOUNT = re.compile(
 
 _HALF = "|".join(WORDS["halves"])
 _FRACTION = "[\u00bc-\u00be\u2150-\u215e]"
+# A fraction such as 1½ or 3/4, or else digits with any separators and an optional exponent.
 _DIGITS = re.compile(
     rf"(?:(?P<units>\d{{1,9}})[ -]?)??(?:(?P<vulgar>{_FRACTION})"
     r"|(?<!\d)(?P<over>\d{1,3})[/\u2044](?P<under>[1-9]\d{0,2})(?![\d/]))"
     r"|(?:\d{1,3}(?:[ \u00a0]\d{3}(?!\d))+|\.?\d+)(?:[.,'/\u066b\u066c]\d+)*(?:e[+-]?\d\d?\b)?"
 )
+# Where a number may begin: at a digit, or at the first letter of a word.
 _START = re.compile(
     rf"\d|(?<![\w.])\.\d|{_FRACTION}|[{UNSPACED}]|(?<![^\W\d_{UNSPACED}])(?<![\u0900-\u0dff]){LETTER}"
 )
@@ -65,14 +68,17 @@ _UNCLEAR_AFTER = re.compile(
 _HALF_AFTER = re.compile(
     rf"(?: {LETTER}+)? (?:and an?|and one|und ein|et|y|e|с) ({_HALF})\b ?(\w*)"  # noqa: RUF001
 )
+# Before a number, these leave its value unclear: "a few hundred", or a Japanese minus triangle.
 _VAGUE_BEFORE = re.compile(
     rf"(?:\b(?!halb \Z)(?:{_HALF}|couple|few|several|paar|quelques)(?: of)?(?: an?)?[ -]"
     r"|[数几幾\u25b2\u25b3])\Z"
 )
 _HALF_OF = re.compile(rf"\b({_HALF})(?: of)?(?: an?)?[ -]\Z")
 _SOUTH_OR_WEST = re.compile(r" ?° ?[SW]\b|(?<=\.\d{4}) ?[SW]\b")
+# After these words, "one" is a pronoun: "this one".
 _PRONOUN = re.compile(r"\b(?:no|any|some|every|this|that|which|the|new|another) \Z")
 _JUST_ONE = re.compile(r"[つ個名枚台泊]| (?:seule?|sol[oa]|unic[oa]|einzige[nrs]?)\b")
+# Chinese "kilogram" and similar units, which begin with the character for a thousand.
 _KILO_UNIT = re.compile("千[克米瓦卡]")
 _LONGEST_RUN = 24
 
@@ -117,7 +123,7 @@ def _with_decimal_mark(digits: str, mark: str) -> str | None:
     return None
 
 
-class _Token(NamedTuple):
+class _NumberToken(NamedTuple):
     start: int
     end: int
     values: frozenset[Decimal]
@@ -141,7 +147,7 @@ def find_numbers(text: Text) -> Iterator[Mention]:
             yield from _mentions_in(text, run, words)
 
 
-def _run_at(text: Text, at: int, words: NumberWords) -> list[_Token]:
+def _run_at(text: Text, at: int, words: NumberWords) -> list[_NumberToken]:
     """Collect the adjacent tokens that start at `at` and together make one number."""
     run = _word_at(text, at, words)
     while run and len(run) < _LONGEST_RUN:
@@ -164,14 +170,14 @@ def _run_at(text: Text, at: int, words: NumberWords) -> list[_Token]:
     return run
 
 
-def _word_at(text: Text, at: int, words: NumberWords, depth: int = 0) -> list[_Token]:
+def _word_at(text: Text, at: int, words: NumberWords, depth: int = 0) -> list[_NumberToken]:
     """Split the word at `at` into tokens, if it consists entirely of number words or digits.
 
     "zweihundertdrei" does. "tenant" does not, although it begins with "ten".
     """
     folded = text.folded
     if digits := _DIGITS.match(folded, at):
-        return [_Token(at, digits.end(), _in_digits(digits, text))]
+        return [_NumberToken(at, digits.end(), _in_digits(digits, text))]
     found, spelled, end = [], "", at
     while end < len(folded) and not _KILO_UNIT.match(folded, end):
         spelled += " " if folded[end] in "-\u00a0" else folded[end]
@@ -179,7 +185,7 @@ def _word_at(text: Text, at: int, words: NumberWords, depth: int = 0) -> list[_T
         if spelled not in words.prefixes:
             break
         if (value := words.scales.get(spelled, words.numbers.get(spelled))) is not None:
-            found.append(_Token(at, end, frozenset([Decimal(value)]), spelled))
+            found.append(_NumberToken(at, end, frozenset([Decimal(value)]), spelled))
     for token in reversed(found):
         if not _IN_WORD.match(folded, token.end) or not _IN_WORD.match(folded, token.end - 1):
             return [token]
@@ -204,7 +210,7 @@ def _in_digits(found: re.Match[str], text: Text) -> frozenset[Decimal]:
     return frozenset(n.scaleb(int(power)) if power else n for n in readings)
 
 
-def _total(run: list[_Token], words: NumberWords) -> frozenset[Decimal] | None:
+def _total(run: list[_NumberToken], words: NumberWords) -> frozenset[Decimal] | None:
     """Add up a run of tokens. Return None if they cannot be one number, as in "three four"."""
     if len(run) == 1:
         return run[0].values
@@ -229,7 +235,7 @@ def _total(run: list[_Token], words: NumberWords) -> frozenset[Decimal] | None:
     return frozenset(totals)
 
 
-def _has_room(before: Decimal, value: Decimal, token: _Token, first: _Token) -> bool:
+def _has_room(before: Decimal, value: Decimal, token: _NumberToken, first: _NumberToken) -> bool:
     """Whether `value` fits into the trailing zeros of `before`, like 3 in "two hundred three"."""
     if not first.word and token.word and before in first.values:
         return False
@@ -238,7 +244,7 @@ def _has_room(before: Decimal, value: Decimal, token: _Token, first: _Token) -> 
     )
 
 
-def _mentions_in(text: Text, run: list[_Token], words: NumberWords) -> Iterator[Mention]:
+def _mentions_in(text: Text, run: list[_NumberToken], words: NumberWords) -> Iterator[Mention]:
     """Turn a run of tokens into a mention, taking the text around the run into account."""
     start, end, folded = run[0].start, run[-1].end, text.folded
     written, before = folded[start:end], folded[max(start - 24, 0) : start]
@@ -279,7 +285,7 @@ def _mentions_in(text: Text, run: list[_Token], words: NumberWords) -> Iterator[
 
 
 def _with_sign_and_suffix(
-    values: frozenset[Decimal], text: Text, run: list[_Token], words: NumberWords
+    values: frozenset[Decimal], text: Text, run: list[_NumberToken], words: NumberWords
 ) -> tuple[frozenset[Decimal], int]:
     """Apply a minus sign, and a suffix such as "k" or "%". Return the values and the new end."""
     start, end, folded = run[0].start, run[-1].end, text.folded

@@ -17,14 +17,14 @@ _DOTTED = re.compile(r"""\w+(?:["']?[-.]["']?\w+)*""")
 _QUOTED = re.compile(r"""(?<![a-zA-Z])["'`\u2018\u201c«「]([^\s"'`]{1,80}?)["'`\u2019\u201d»」]""")
 
 
-class Part(NamedTuple):
+class TextPart(NamedTuple):
     """A name, and each place where it occurs in a text."""
 
     name: str
     spans: list[Span]
 
 
-def find_part(text: str, name: str) -> Part | None:
+def find_part(text: str, name: str) -> TextPart | None:
     """Find a whole name in a text: `4.out` does not occur in `14.out` or `4.out1`.
 
     If the name occurs in a template's slot or after `$`, only those places count, because the same
@@ -38,11 +38,11 @@ def find_part(text: str, name: str) -> Part | None:
         before, after = (re.match(r"\w", edge, flags) for edge in (name[0], name[-1]))
         pattern = r"(?<!\w)(?<!\w-)" * bool(before) + re.escape(name) + r"(?!-?\w)" * bool(after)
         if spans := [found.span() for found in re.finditer(pattern, text, flags)]:
-            return Part(name, [span for span in spans if span[0] in slots] or spans)
+            return TextPart(name, [span for span in spans if span[0] in slots] or spans)
     return None
 
 
-def part_named_by(message: str, text: str) -> Part | None:
+def part_named_by(message: str, text: str) -> TextPart | None:
     """Find the name in `text` that a rule's message complains about, or None if that is unclear.
 
     We choose the template slot that the message spells out most fully. On a tie, the name that
@@ -60,14 +60,14 @@ def part_named_by(message: str, text: str) -> Part | None:
             ranked.setdefault(rank, {}).setdefault(reference[0], []).append(wrong.span())
     if ranked:
         spans, *rivals = ranked[max(ranked)].values()
-        return None if rivals else Part(text[slice(*spans[0])], spans)
+        return None if rivals else TextPart(text[slice(*spans[0])], spans)
     if len(text.encode()) <= _SHORT:
         return None
     found = list(filter(None, (find_part(text, name) for name in set(_QUOTED.findall(message)))))
     return found[0] if len(found) == 1 and len(found[0].spans) == 1 else None
 
 
-def spliced(text: str, changes: Iterable[tuple[Part, str]]) -> str:
+def spliced(text: str, changes: Iterable[tuple[TextPart, str]]) -> str:
     """Replace each part with its new name. If two parts overlap, only the earlier is replaced."""
     pieces: list[str] = []
     done = 0
@@ -83,3 +83,6 @@ def _references(text: str) -> Iterator[re.Match[str]]:
     for slot in _SLOT.finditer(text):
         if ":" not in slot[0] and (reference := _DOTTED.search(text, *slot.span())):
             yield reference
+
+
+Part = TextPart  # FORWARD

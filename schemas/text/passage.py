@@ -31,6 +31,7 @@ _IDEOGRAPH = re.compile(f"[{UNSPACED}]")
 _CODE_BEFORE = re.compile(r"[a-z0-9][-._@/+]?\Z")
 _CODE_AFTER = re.compile(r"[-._@/+]?[a-z0-9]")
 _SENTENCE_END = re.compile(r"(?<=\w{4})[.!?] |[\n\u3002]")
+# A run of characters that a file path may have. `_PATH` then decides if it really is one.
 _PATH_RUN = re.compile(
     rf"(?:https?://|\b[A-Za-z]:(?=[/\\]))?(?:[^\W{UNSPACED}{HANGUL}]|[./\\~$*-]"
     rf"|(?<=[/\\])[{UNSPACED}{HANGUL}]++(?=[/\\.]))++"
@@ -47,6 +48,7 @@ _AFTER_SPACE = re.compile(
     r"(?:[\w./\\*-])*+"
 )
 _GLOB = re.compile(r"(?=.*\w)(?:\*|.*\*(?:\.|\Z))")
+# Markdown's *emphasis*, whose stars must not be taken for a glob.
 _EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(?=\w)[^*\n]{1,200}(?<![\s./])\.?\1(?![\w*])")
 _ONLY_A_LIST = re.compile(r"[^\W\d]+(?:/[^\W\d]+)+")
 # Hebrew and Arabic join "to", "in" and "and" to the name that follows.
@@ -72,12 +74,14 @@ _LANGUAGES_WITH_CASES = {
 
 _Replacement = tuple[int, int, str]
 
+# For each Japanese or Taiwanese era, the Gregorian year before its first year.
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "民國": 1911, "民国": 1911}
 _YEAR = re.compile(
     rf"(?P<era>{'|'.join(_ERAS)}) ?(?P<count>\d{{1,3}}|元)(?= ?年)"
     r"|(?P<spelled>[\u3007零一二三四五六七八九]{4})(?=年)"
     r"|(?<=[\u0e00-\u0e7f.] )(?:พ\.ศ\. ?)?(?P<buddhist>2[45]\d\d)(?!\d)"
 )
+# The two-digit year in "9-Apr-27".
 _AFTER_MONTH = re.compile(r"(?<=\d-[A-Za-z]{3}-)\d\d(?!\d)")
 
 
@@ -160,9 +164,7 @@ class Passage:
         return {value for mention in self.of_kind(*kinds) for value in mention.values}
 
     def states_day(self, mention: Mention, day: date) -> bool:
-        """Whether the mention is this day. If it has no year, the year must be elsewhere in the
-        text.
-        """
+        """Whether the mention is this day. A missing year must be stated elsewhere in the text."""
         return any(
             isinstance(parts, DateParts)
             and parts.in_year(day.year) == day

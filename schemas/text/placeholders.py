@@ -27,6 +27,7 @@ def _any_of(wordings: str) -> re.Pattern[str]:
 
 _NOT_KNOWN, _UNCHANGED = _any_of(WORDS["not_known"]), _any_of(WORDS["unchanged"])
 _NO_VALUE = re.compile(r"n\W?/\W?[ad]|n\.[ad]\.?|n\.v\.t\.?|k\. ?a\.?|tb[adc]|null|nan|[-…—]|\?+")
+# Typical dummy values: todo, xxx, 1970-01-01, user@example.com, your_key_here, 555-555-5555.
 _BY_FORM = re.compile(
     r"todo|nil|none|missing|string|dummy|example|なし|无|없음"
     r"|\W*([x0?#*])(?:\W*\1){2,}\W*|(?:0001|1900|1970)-01-01(?:t00:.*)?|9999-12-31.*"

@@ -26,6 +26,7 @@ _TIME = re.compile(
 )
 
 
+# An hour, optionally followed by minutes or a word for "o'clock": 15:30, 15h30, 3時半, 15.30 Uhr.
 _CLOCK = re.compile(
     r"(?<![\d:])(?<!\d[.,])(?P<hour>\d\d?)(?:"
     r":(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:\.\d+)?)?"
@@ -36,11 +37,13 @@ _CLOCK = re.compile(
     r"|\.(?P<dotted>[0-5]\d)(?P<after> ?(?:uhr|uur|h|น)\b)?"
     r")?(?!\d|[.,:]\d)"
 )
+# These words for "o'clock" can also mean a number of hours.
 _ALSO_HOURS = re.compile("h|uur|час|gio|[点點]")
 _BEFORE_HOUR, _AFTER_HOUR = WORDS["before_hour"], WORDS["after_hour"]
 _LEADING = re.compile(rf"\b(?:({'|'.join(_BEFORE_HOUR)})|half|\d\d? (?:past|vor|nach)) \Z")
 _TRAILING = re.compile(rf" (?:({'|'.join(_AFTER_HOUR)})|moins|menos|meno)\b")
 _AT = re.compile(r"\b(?:at|um|om|las|alle|ore|kl\.?|klo|saat|jam|pukul) \Z")
+# The end of a range, such as "-4" in "2-4pm".
 _UNTIL = re.compile(rf"(?: ?[-\u2013] ?| {LETTER}{{1,3}} )(\d\d?)(?::\d\d)?")
 _OFFSET = re.compile(
     r"\b(?:utc|gmt)\b(?: ?(?P<named>[-+\u2013] ?\d\d?(?::?\d\d)?))?|(?<=:\d\d)z\b|(?<=\.\d{3})z\b"

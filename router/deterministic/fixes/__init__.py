@@ -58,7 +58,7 @@ def find_fixes(
     ctx, policy = FixContext(contract_type, case), contract_type.policy
     if policy.restore and (fix := next(items.restored(ctx), None)):
         return [fix]  # the source's own values are better than anything that we could infer
-    chosen = _Selection(contract_type)
+    chosen = _ChosenFixes(contract_type)
     if policy.resolvers or policy.aliases:
         chosen.take(_run(ctx, LOOKUPS))
     if policy.convert:
@@ -108,7 +108,7 @@ def _run(ctx: FixContext, fixes: dict[str, ValueFix]) -> Iterator[Fix]:
             yield Fix(name, [set_value(ctx.contract, path, value)])
 
 
-class _Selection:
+class _ChosenFixes:
     """Collects the fixes that tier 1 is allowed to make and that do not overlap."""
 
     def __init__(self, contract_type: ContractType) -> None:

@@ -39,11 +39,13 @@ from .fix import FixContext
 
 # A character that may surround a key: any language's quotation mark, an escaped one, or emphasis.
 _QUOTE = r"""(?:[\\"'`*\]\u00ab\u00bb\u2018-\u201f\u300c-\u3011\uff02]|&\#?\w{2,4};)"""
+
 # We do not read more text than this. Since it might say anything, it blocks every default.
 _MAX_CHARACTERS, _MAX_NUMBERS, _MAX_TEXTS = 100_000, 1000, 1000
 _MAX_FIGURES = 200  # how many of the contract's numbers we look for in a text
 
 _CLAUSE = re.compile(r"[^.,;!?\n\u3001\u3002]+")
+# Common English word endings, which `_stem` removes.
 _ENDING = re.compile(r"(?<=\w{3})(?:ications?|ations?|ing|est|ie[ds]|e[drs]|ly|[sey])\Z")
 _CURRENCY_SIGN = re.compile(r"[A-Z]{0,3}+[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0]")
 _ZONE_NAME = re.compile(r"UTC|GMT|(?:Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[\w/]+")
@@ -55,9 +57,7 @@ _EVERYDAY = {*WORDS["ordinary_words"]["in_prose"], *WORDS["ordinary_words"]["any
 
 
 def fill_defaults(ctx: FixContext) -> Iterator[tuple[str, Json]]:
-    """Fill in missing keys. A null or a wrong value is left alone, because the model
-    did give it.
-    """
+    """Fill in missing keys. A null or a wrong value stays, because the model did give it."""
     declared = ctx.contract_type.policy.defaults
     found = [
         (path, default)
@@ -191,8 +191,7 @@ class _Statements:
     def _prose_in(self, holder: str) -> list[str] | None:
         """Return the strings directly in an object, or None if they are too long to read.
 
-        Single words are left out. Such a word is its own key's value and says nothing about other
-        keys.
+        A single word is left out, because it says nothing about any key but its own.
         """
         value = get(self._ctx.contract, holder)
         values = value.values() if isinstance(value, dict) else ()

@@ -86,9 +86,7 @@ def _missing_items(
 
 
 def dropped(ctx: FixContext) -> list[Fix]:
-    """Remove each item that has an issue listed under `repair.drop`, unless something
-    refers to it.
-    """
+    """Remove each item with an issue listed under `repair.drop`, unless something refers to it."""
     contract_type, contract, issues = ctx.contract_type, ctx.contract, ctx.case.issues
     paths = {
         issue.path

@@ -48,7 +48,7 @@ def search(ctx: FixContext, only: Container[str]) -> list[Fix]:
         return []
     root = Candidate(ctx, ctx.contract, ctx.contract_type.outline.root)
     try:
-        form = _Search(only if policy.lossless else {KEY_ALIAS}).repaired(root, _hints(ctx))
+        form = _FormSearch(only if policy.lossless else {KEY_ALIAS}).repaired(root, _hints(ctx))
     except (_TooManyForms, RecursionError):
         return []
     fixes = []
@@ -81,7 +81,7 @@ class _TooManyForms(Exception):
 
 
 @dataclass(slots=True)
-class _Form:
+class _ValueForm:
     """A value after some fixes. `undecided` is true if a part of it had several valid forms."""
 
     value: Json
@@ -89,22 +89,20 @@ class _Form:
     undecided: bool = False
 
 
-class _Search:
+class _FormSearch:
     """One run of the search, with its limit on work. `only` names the fixes that it may use."""
 
     def __init__(self, only: Container[str]) -> None:
         self._only, self._left = only, _MAX_FORMS
 
-    def repaired(self, candidate: Candidate, hints: Hints = None) -> _Form:
-        """Return the value's only valid form or, failing that, the value with its
-        members repaired.
-        """
+    def repaired(self, candidate: Candidate, hints: Hints = None) -> _ValueForm:
+        """Return the value's only valid form. If it has none, repair what is inside it."""
         if hints is None and not candidate.is_rejected:
-            return _Form(candidate.value, [])
+            return _ValueForm(candidate.value, [])
         inside = self._with_members_repaired(candidate, hints)
         if hints is not None and not _holds_one(candidate.value):
             return inside  # the type is right and it cannot be a wrapper, so no rewrite applies
-        opened: list[_Form] = []
+        opened: list[_ValueForm] = []
         undecided = inside.undecided
         for rank in RANKS:
             if not (others := self._rewritten(candidate, rank)):
@@ -116,13 +114,15 @@ class _Search:
                 if each.fixes and _fits(each, candidate):
                     fitting.append(each)
             if fitting:
-                return (not undecided and _only_form(fitting)) or _Form(candidate.value, [], True)
+                return (not undecided and _only_form(fitting)) or _ValueForm(
+                    candidate.value, [], True
+                )
             opened += [each for each in others if _opens(each, candidate)]
         form = (not inside.fixes and _only_form(opened)) or inside
         form.undecided = undecided
         return form
 
-    def _rewritten(self, candidate: Candidate, rank: dict[str, Rewrite]) -> list[_Form]:
+    def _rewritten(self, candidate: Candidate, rank: dict[str, Rewrite]) -> list[_ValueForm]:
         """Apply each rewrite of one rank to the value, and continue the search on each result."""
         forms = []
         for name, rewrite in rank.items() if len(candidate.made) < _MAX_AT_ONE_PATH else ():
@@ -132,23 +132,18 @@ class _Search:
                 self._left -= 1
                 if self._left < 0:
                     raise _TooManyForms
-                fix = Fix(
-                    name,
-                    [{"op": "replace", "path": candidate.path, "value": other}],
-                    candidate.after,
-                )
+                patch = [{"op": "replace", "path": candidate.path, "value": other}]
+                fix = Fix(name, patch, candidate.after)
                 form = self.repaired(candidate.changed(other, fix))
                 form.fixes.insert(0, fix)
                 forms.append(form)
         return forms
 
-    def _with_members_repaired(self, candidate: Candidate, hints: Hints) -> _Form:
-        """Keep the container, but rename its keys, drop empty optional values and
-        repair the rest.
-        """
+    def _with_members_repaired(self, candidate: Candidate, hints: Hints) -> _ValueForm:
+        """Keep the container, but rename keys, drop empty optional values and repair the rest."""
         value, fixes, undecided = candidate.value, [], False
         if not (isinstance(value, (dict, list)) and candidate.place.allows_type(value)):
-            return _Form(value, [])
+            return _ValueForm(value, [])
         pending: dict[Json, tuple[Hints, Fix | None]]
         value = value.copy()
         if isinstance(value, list):
@@ -180,7 +175,7 @@ class _Search:
                 value[key] = form.value
                 fixes += form.fixes
                 undecided = undecided or form.undecided
-        return _Form(value, fixes, undecided)
+        return _ValueForm(value, fixes, undecided)
 
 
 def _holds_one(value: Json) -> bool:
@@ -201,28 +196,27 @@ def _is_empty_optional(member: Candidate, candidate: Candidate, holder: Json) ->
         return member.value is None or not (is_text or any(map(place.keywords, _LOWER_BOUNDS)))
     # Keep an entry of a map, since its key alone has meaning. Remove any other unknown key only if
     # it is not the object's sole key, and is not a known key in disguise.
-    is_entry = candidate.place.describes(key, holder) or bool(
-        candidate.place.keywords("propertyNames")
-    )
-    is_all = len(holder) == 1 and bool(candidate.place.names)
-    return not is_entry and not is_all and not candidate.hides_known_key(key, holder)
+    outer = candidate.place
+    is_entry = outer.describes(key, holder) or bool(outer.keywords("propertyNames"))
+    is_sole_key = len(holder) == 1 and bool(outer.names)
+    return not is_entry and not is_sole_key and not candidate.hides_known_key(key, holder)
 
 
-def _fits(form: _Form, candidate: Candidate) -> bool:
+def _fits(form: _ValueForm, candidate: Candidate) -> bool:
     value = form.value
     if not (candidate.place.allows_type(value) and candidate.place.accepts(value)):
         return False
     return not value or is_meant_for(value, candidate.place)
 
 
-def _opens(form: _Form, candidate: Candidate) -> bool:
+def _opens(form: _ValueForm, candidate: Candidate) -> bool:
     """Whether the form uncovers a value of the right type, even if that value is not yet valid."""
     if form.fixes[0].by not in _OPENING or not candidate.place.allows_type(form.value):
         return False
     return form.fixes[0].by == "cast" or is_meant_for(form.value, candidate.place)
 
 
-def _only_form(forms: list[_Form]) -> _Form | None:
+def _only_form(forms: list[_ValueForm]) -> _ValueForm | None:
     """If all the forms have the same value, return the one with the fewest fixes."""
     if forms and all(same(each.value, forms[0].value) for each in forms[1:]):
         return min(forms, key=lambda each: len(each.fixes))

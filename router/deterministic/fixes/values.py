@@ -22,7 +22,7 @@ from ....schemas.json.values import (
     same,
 )
 from ....schemas.outcome import Reason
-from ....schemas.text.parts import Part, find_part, spliced
+from ....schemas.text.parts import TextPart, find_part, spliced
 from ....schemas.text.spelling import respells
 from ....schemas.text.words import fold_name
 from ...validator.ranges import out_of_range
@@ -117,7 +117,7 @@ def forced(ctx: FixContext) -> Found:
 
 def _forced_in_texts(ctx: FixContext) -> Found:
     """Replace a wrong name inside a text, if its rule offers exactly one replacement."""
-    changes: dict[str, list[tuple[Part, str]]] = {}
+    changes: dict[str, list[tuple[TextPart, str]]] = {}
     for issue in ctx.issues:
         if not (issue.part and covered(ctx.contract_type.policy.forced, issue.target)):
             continue
@@ -155,6 +155,7 @@ def _fits(value: Json, wanted: frozenset[str]) -> bool:
 
 
 def _other_types(ctx: FixContext, value: Json) -> Iterator[Json]:
+    """Yield the value as each other JSON type that holds it exactly: 12.0 as "12.0" and 12."""
     if isinstance(value, str):
         if (inner := _json_in(value)) is not MISSING:
             yield inner

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from jsonpointer import set_pointer
 
-from micropatch import ScriptedModel
-from support.types import answering, gate
+from micropatch import Gate, ScriptedModel
+from support.types import answering
 
 GUARDS = ["planted_text", "evidence", "confidence", "second_question"]
 TIERS = ("micro_patch", "reconsider")
@@ -37,7 +37,7 @@ def name_of(value):
     return value if isinstance(value, str) else value["id"]
 
 
-def answered(folder, case, tier, guards):
+def answered(case, tier, guards):
     """The outcome, and the contract with the answer in it."""
     meant = set_pointer(json.loads(case["raw"]), case["path"], deepcopy(case["answer"]))
     name = next(key for key in reversed(case["path"].split("/")) if not key.isdigit())
@@ -47,18 +47,18 @@ def answered(folder, case, tier, guards):
     models = {"patch_model": model, "primary_model": model}
     if case.get("second_model"):
         models["second_model"] = answering({name: case["answer"]})
-    repairing = gate(folder, case["schema"], repair=policy, **models)
+    repairing = Gate.define(case["schema"], repair=policy, **models)
     return repairing.repair(case["raw"], context=case["context"]), meant
 
 
 @pytest.mark.parametrize(("case", "tier"), RUNS, ids=name_of)
-def test_a_right_answer_is_kept_and_a_lazy_one_is_not(tmp_path, case, tier):
-    outcome, meant = answered(tmp_path, case, tier, GUARDS)
+def test_a_right_answer_is_kept_and_a_lazy_one_is_not(case, tier):
+    outcome, meant = answered(case, tier, GUARDS)
     assert outcome.contract == (meant if case["expect"] == "accept" else None), outcome.detail
     assert outcome.reason != "internal_error", outcome.detail
 
 
 @pytest.mark.parametrize(("case", "tier"), UNGUARDED, ids=name_of)
-def test_a_wrong_result_is_refused_without_any_guard(tmp_path, case, tier):
-    outcome, _ = answered(tmp_path, case, tier, [])
+def test_a_wrong_result_is_refused_without_any_guard(case, tier):
+    outcome, _ = answered(case, tier, [])
     assert outcome.reason in ("needs_clarification", "repair_abandoned", "attempts_exhausted")

@@ -25,6 +25,7 @@ FIELDS = {
             *("12 dolarów", "12 ดอลลาร์", "12 BTC"),
             *("12 dólares", "£12", "12 Franken", "in yen", "12 won", "12 try", "CHF 12", "₹12"),
             *("12 EUR or else GBP", "Not in euros.", "anything but EUR", "in the local currency"),
+            *("all but euros", "dont use euros", "没有欧元"),
         ],
     ),
     "billing_currency": (
