@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ..schemas.case import Case, Conclusion, Proposal, Signal, Stage, hopeless
 from ..schemas.contract_type import ContractType
@@ -177,7 +177,7 @@ class Flow:
         primary_model: Model | None = None,
         second_model: Model | None = None,
         *,
-        settings: Mapping[Any, OptionNames] = ARGUMENTS,
+        settings: Mapping[Role, OptionNames] = ARGUMENTS,
         with_events: bool = True,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:

@@ -116,6 +116,3 @@ def _lack(model: object) -> str | None:
     if price is not None and not isinstance(price, Price) and not hasattr(price, "of"):
         return "it needs a `price`, which is a micropatch.Price or None"
     return None
-
-
-Settings = OptionNames  # FORWARD

@@ -7,12 +7,11 @@ SDK is imported only when a model is opened. The providers share `provider.py`, 
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from ...schemas.errors import MicropatchError
 from ...schemas.model import Model, Price
-
-__all__ = ["open_model"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +70,6 @@ def open_at(spec: str, price: Price | None, source: object) -> Model:
 
             return AnthropicModel(name, price, source)
         if provider == "replay":
-            from pathlib import Path
-
             from .recording import Replay
 
             if "#" in name and not Path(name).exists():

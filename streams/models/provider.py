@@ -45,8 +45,7 @@ class ProviderModel(ABC):
     """A model that is called through a provider's SDK.
 
     `source` says where the client comes from. It is None for the provider's environment variables,
-    an OwnServer, or the user's own client. A user's client keeps all its settings except for
-    retries.
+    an OwnServer, or the user's own client. A user's client keeps every setting but its retries.
     """
 
     provider: ClassVar[str]
@@ -56,14 +55,15 @@ class ProviderModel(ABC):
         self.name, self._model = f"{self.provider}:{model}", model
         self._url_setting = f"{self.provider.upper()}_BASE_URL"
         self._key_setting = f"{self.provider.upper()}_API_KEY"
-        self._is_users_client = not (source is None or isinstance(source, OwnServer))
-        if isinstance(source, OwnServer):
+        self._is_users_client = False
+        if source is None:
+            self._client = self._open(None)
+        elif isinstance(source, OwnServer):
             self._url_setting, self._key_setting = source.url_setting, source.key_setting
-        if source is None or isinstance(source, OwnServer):
             self._client = self._open(source)
         else:
             self._url_setting, self._key_setting = "your client's base_url", "your client"
-            self._client = self._copy_of(source)
+            self._client, self._is_users_client = self._copy_of(source), True
         # The SDK imports the endpoint lazily. Do that now, so the first call is not slowed by it.
         self._api = self._endpoint(self._client)
         self._is_async = inspect.iscoroutinefunction(self._client.close)
@@ -124,24 +124,28 @@ class ProviderModel(ABC):
             logging.getLogger("micropatch").warning(
                 f"{self.name} gives no log-probabilities, so the confidence guard cannot run"
             )
-        tokens = _billed(result, request)
-        cost = self._pricing.cost(tokens, result.service_tier)
-        output = tokens.output
-        if (
-            result.finish == "length"
-            and result.text
-            and not (result.tokens or TokenCounts(0, 0)).output
-        ):
-            # The count is our high estimate. That is right for the cost, but reporting more tokens
-            # than the text has bytes would look like hidden thinking.
-            output = min(output, len(result.text.encode(errors="replace")))
-        thinking = tokens.thinking
-        # Estimate the thinking as all output but the text, at four bytes to a token.
-        if result.shows_thinking and not thinking:
-            thinking = max(1, output - len(result.text.encode(errors="replace")) // 4)
-        return ModelReply(
-            result.text, result.finish, tokens.input, output, cost, result.logprobs, thinking
-        )
+        return self._priced(result, request)
+
+    def _priced(self, raw: RawReply, request: ModelRequest) -> ModelReply:
+        """Add the cost. Missing token counts are estimated high, so that no call looks free."""
+        counted = tokens = raw.tokens or TokenCounts(0, 0)
+        # An output of 0 is believed only for an empty reply from a server that counted the input.
+        if not counted.output and (raw.text or not counted.input):
+            tokens = replace(tokens, output=request.max_tokens)
+        if not counted.input:
+            sent = dumps([request.system, request.prompt, request.schema])
+            tokens = replace(tokens, input=len(sent) // 3 + 1)
+        cost = self._pricing.cost(tokens, raw.service_tier)
+
+        output, thinking = tokens.output, tokens.thinking
+        size = len(raw.text.encode(errors="replace"))
+        if raw.finish == "length" and raw.text and not counted.output:
+            # The high estimate is right for the cost, but reporting more tokens than the text has
+            # bytes would look like hidden thinking.
+            output = min(output, size)
+        if raw.shows_thinking and not thinking:
+            thinking = max(1, output - size // 4)  # the text itself has about four bytes a token
+        return ModelReply(raw.text, raw.finish, tokens.input, output, cost, raw.logprobs, thinking)
 
     async def _call(self, request: ModelRequest, deadline: float) -> RawReply | ModelUnavailable:
         """Get a reply before the deadline. Errors are returned, not raised."""
@@ -205,8 +209,7 @@ class ProviderModel(ABC):
         """Make one HTTP request and return its body. Raises CallFailure."""
         create = partial(self._api.create, **self._body(request, negotiation))
         if self._is_users_client:
-            # A blocking call cannot be cancelled, so the client's timeout must not be longer than
-            # ours.
+            # A blocking call cannot be cancelled, so the client itself must time out in time.
             own = getattr(self._client.timeout, "read", self._client.timeout)
             if own is None or own > request.timeout:
                 create = partial(create, timeout=request.timeout)
@@ -220,26 +223,13 @@ class ProviderModel(ABC):
             else:
                 response = (await asyncio.wrap_future(on_own_thread(create))).http_response
         except self.sdk.APIStatusError as error:
-            raise CallFailure(
-                error.status_code, error.response.text, error.response.headers
-            ) from None
+            response = error.response
+            raise CallFailure(response.status_code, response.text, response.headers) from None
         except self.sdk.APITimeoutError:
             raise
         except self.sdk.APIConnectionError:
             raise CallFailure from None
         return checked_body(response.content, response.headers)
-
-
-def _billed(answer: RawReply, request: ModelRequest) -> TokenCounts:
-    """The token counts to charge. Missing counts are estimated high, so that no call looks free."""
-    tokens = answer.tokens or TokenCounts(0, 0)
-    # An output of 0 is believed only for an empty reply from a server that counted the input.
-    if not tokens.output and (answer.text or not tokens.input):
-        tokens = replace(tokens, output=request.max_tokens)
-    if not tokens.input:
-        size = len(dumps([request.system, request.prompt, request.schema]))
-        tokens = replace(tokens, input=size // 3 + 1)
-    return tokens
 
 
 def with_schema_in_words(request: ModelRequest) -> str:

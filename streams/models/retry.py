@@ -152,8 +152,7 @@ class CallFailure(Exception):
 def checked_body(body: bytes, headers: Mapping[str, str]) -> bytes:
     """Return the body of a 200 response, or raise the CallFailure that it describes.
 
-    A gateway may send its status before its provider has answered, and then put the error in the
-    body.
+    A gateway may send a 200 before its provider has answered, and put the error in the body.
     """
     try:
         reply = orjson.loads(body)
@@ -198,9 +197,9 @@ TEMPERATURE = RequestOption("0", ("temperature",))
 class ServerLimits:
     """What earlier calls have shown about a server.
 
-    It has `refused` and `answered` these sets of options. `most_tokens` is the highest token limit
-    that it takes, and `wants_newer_limit` says that the limit must be sent as
-    `max_completion_tokens`.
+    - `refused`, `answered`: the sets of options that it has rejected and accepted.
+    - `most_tokens`: the highest token limit that it takes.
+    - `wants_newer_limit`: whether the limit must be sent as `max_completion_tokens`.
     """
 
     refused: set[Chosen] = field(default_factory=set)
@@ -241,8 +240,7 @@ class Negotiation:
         elif failure.about_the_limit and self.max_tokens > _LEAST_LIMIT:
             # Try the next lower power of two, as most models' limits are one. A 400 is not billed.
             self.max_tokens = 2 ** ((self.max_tokens - 1).bit_length() - 1)
-            # If the prompt was too long, do not remember this limit, as the next one may be
-            # shorter.
+            # If the prompt was too long, forget this limit, since the next prompt may be shorter.
             self._most_tokens = None if failure.too_long else self.max_tokens
         elif failure.unexplained and sent:
             # If these options have worked before, the fault lay in this request's content.

@@ -55,21 +55,21 @@ def _dialogue(contract_type: ContractType, case: Case, has_second: bool) -> Dial
     """Ask about the issues. A repeated fault is asked about once, unless the last try failed."""
     issues = _keys_first(patchable(contract_type, case))
     failed = any(attempt.faults for attempt in case.tries(Tier.MICRO_PATCH)[-1:])
-    if _has_default_parts(contract_type) and not failed:
-        repeats = repeated_faults(contract_type, case, issues)
-    else:
-        repeats = {}
-    answer = yield from _ask(
-        contract_type, case, _without_repeats(issues, repeats), repeats, has_second
-    )
+    may_share = _has_default_parts(contract_type) and not failed
+    repeats = repeated_faults(contract_type, case, issues) if may_share else {}
+    if not repeats:
+        return (yield from _ask(contract_type, case, issues, {}, has_second))
+
+    distinct = _without_repeats(issues, repeats)
+    answer = yield from _ask(contract_type, case, distinct, repeats, has_second)
     shared: list[Operation] = []
-    if repeats and isinstance(answer, list):
+    if isinstance(answer, list):
         round = Round(contract_type, case)
         if (more := copy_operations(round, answer, repeats)) is not None:
             shared = answer + more
             if is_evident(round, answer, repeats):
                 return shared
-    elif not (repeats and isinstance(answer, Abstained) and _all_shared(answer, repeats)):
+    elif not (isinstance(answer, Abstained) and _all_shared(answer, repeats)):
         return answer
     # The shared answer may not hold in every place, so ask again with each place's own facts.
     own = yield from _ask(contract_type, case, issues, {}, has_second)
@@ -131,17 +131,16 @@ def _ask_targets(round: Round, repeats: Repeats, has_second: bool) -> Dialogue:
 def _has_default_parts(contract_type: ContractType) -> bool:
     """Whether the type uses our own narrowing and patcher.
 
-    A user's own parts must see every issue unchanged, so the shortcuts in this file are off for
-    them.
+    A user's own parts must see every issue unchanged, so they get none of this file's shortcuts.
     """
     loop = loop_of(contract_type)
     return loop.narrowing is Loop.narrowing and loop.patcher is Loop.patcher
 
 
 def _keys_first(issues: Sequence[Issue]) -> list[Issue]:
-    """Put off the issue of an object that fits no branch of its union, if it has an unknown key.
+    """Leave out an object's union error while that object has an unknown key.
 
-    Renaming that key may be all that the object needs.
+    Renaming the key may be all that it takes for the object to fit a branch of the union.
     """
     holders = {parent(issue.path) for issue in issues if issue.unknown_key}
     return [i for i in issues if not (i.code in UNION_CODES and i.target in holders)]

@@ -28,7 +28,7 @@ from ..streams.models import open_at, own_server
 from ..streams.models.recording import Recorder
 
 F = TypeVar("F", bound=Callable[..., Any])
-MODEL_FLAGS: dict[Any, OptionNames] = {
+MODEL_FLAGS = {
     Role.PATCH: OptionNames("--patch-model", "--patch-price IN,OUT"),
     Role.PRIMARY: OptionNames("--primary-model", "--primary-price IN,OUT"),
     Role.SECOND: OptionNames("--second-model", "--second-price IN,OUT"),
