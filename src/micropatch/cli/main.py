@@ -14,7 +14,7 @@ COMMANDS = {
     "Get started": ("demo", "init", "check"),
     "Repair files": ("repair", "apply"),
     "Run on Kafka": ("worker", "publish", "tail"),
-    "Review": ("inbox", "answer", "dismiss", "redrive"),
+    "Review": ("inbox", "answer", "dismiss", "redrive", "audit"),
     "Measure and improve": ("report", "eval", "suggest", "diff", "verify"),
 }
 

@@ -17,11 +17,13 @@ from ..inbox.resubmit import fingerprint
 from ..inbox.store import Settled, Store
 from ..router.flow import Flow
 from ..router.private import mask_of
-from ..schemas.errors import MicropatchError
+from ..schemas.contract_type import ContractType
+from ..schemas.errors import ContractTypeError, MicropatchError
 from ..schemas.json.pointer import label
 from ..schemas.json.values import MISSING, dumps, show
 from ..schemas.outcome import Outcome
 from ..streams.kafka.client.cluster import Cluster
+from ..streams.loader import load_types
 from .inputs import is_stdout
 from .options import build_flow, option, together
 from .output import print_json
@@ -92,6 +94,15 @@ def local_flow(file: Path | None, types: Sequence[str], **models: Any) -> Flow |
     if not types:
         raise click.UsageError("--file needs --type, since the repair then runs here")
     return build_flow(types, **models)
+
+
+def loadable_types(given: Sequence[str]) -> dict[str, ContractType]:
+    """Load what we can of --type. On Kafka it may be just a name, with no file behind it."""
+    types = {}
+    for each in given:
+        with contextlib.suppress(ContractTypeError):
+            types.update(load_types([each]))
+    return types
 
 
 def open_store(

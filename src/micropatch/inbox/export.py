@@ -1,24 +1,55 @@
-"""People's answers as cases for `eval`."""
+"""Turning people's answers and audit marks into labelled cases for `eval`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ..outcomes.evaluation.cases import VERSION
-from ..schemas.json.values import dumps
+from ..schemas.audit import Mark
+from ..schemas.json.values import Json, dumps
 from ..schemas.outcome import Outcome
 from ..schemas.patch import Repair, Tier
 from ..schemas.resubmission import is_answer
+from .audit import Audit, corrected, repair_key
+from .store import Store
 
 
-def case_line(outcome: Outcome) -> bytes | None:
-    """None unless it was accepted after an answer. What only a model chose is left `free`."""
-    answers = [repair for repair in outcome.repairs if is_answer(repair)]
-    if not (outcome.accepted and answers):
-        return None
-    given = {"", *_paths(answers)}
+def export_cases(
+    store: Store, has_type: Callable[[str | None], bool], take: Callable[[bytes], object]
+) -> None:
+    """Call `take` with a line for each accepted answer and each marked repair of a wanted type."""
+    audit = Audit(store)
+    audit.refresh()
+    marked_ids = {mark.id for mark in audit.marks.values()}
+
+    def export(outcome: Outcome) -> None:
+        if not (outcome.accepted and has_type(outcome.type)):
+            return
+        if any(map(is_answer, outcome.repairs)):
+            take(_case_line(outcome, _label_from_answer(outcome)))
+        # The mark is popped, so that an outcome which is stored twice gives one case.
+        elif outcome.id in marked_ids and (mark := audit.marks.pop(repair_key(outcome), None)):
+            take(_case_line(outcome, _label_from_mark(outcome, mark)))
+
+    store.accepted(export)
+
+
+def _label_from_answer(outcome: Outcome) -> dict[str, Json]:
+    """The person checked only what they were asked, so paths that a model chose are left `free`."""
+    answered = {"", *_paths(filter(is_answer, outcome.repairs))}
     chosen = _paths(repair for repair in outcome.repairs if repair.tier is not Tier.DETERMINISTIC)
-    unchecked = dict.fromkeys(path for path in chosen if path not in given)
+    free = list(dict.fromkeys(path for path in chosen if path not in answered))
+    return {"expected": outcome.contract, **({"free": free} if free else {})}
+
+
+def _label_from_mark(outcome: Outcome, mark: Mark) -> dict[str, Json]:
+    if mark.right:
+        return {"expected": outcome.contract}
+    expected = corrected(outcome, mark.values) if mark.values else None
+    return {"expected": expected, "wrong": outcome.contract}
+
+
+def _case_line(outcome: Outcome, label: dict[str, Json]) -> bytes:
     submission = outcome.input
-    known = {
+    optional = {
         "context": submission.context,
         "finish_reason": submission.finish_reason,
         "parsed": not submission.is_as_written,
@@ -29,9 +60,8 @@ def case_line(outcome: Outcome) -> bytes | None:
             "id": outcome.id,
             "type": outcome.type,
             "raw": (submission.raw or b"").decode(errors="replace"),
-            **{name: value for name, value in known.items() if value},
-            "expected": outcome.contract,
-            **({"free": list(unchecked)} if unchecked else {}),
+            **{name: value for name, value in optional.items() if value},
+            **label,
         }
     )
 

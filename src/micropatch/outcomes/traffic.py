@@ -8,7 +8,7 @@ from typing import IO, TypeAlias
 from ..schemas.issue import Issue
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.submission import Submission
-from ..streams.files.outcomes import Damaged, read_outcome
+from ..streams.files.outcomes import Damaged, read_entry, read_outcome
 from ..streams.files.submissions import (
     MAX_LINE,
     Rejected,
@@ -65,14 +65,15 @@ def in_file(stream: IO[bytes], name: str, layout: Layout, *, lines: bool) -> Ite
             yield layout.open(whole)
         elif isinstance(found := _line(whole, line, place), Outcome):
             yield _reopened(found, layout)
-        else:
+        elif found:
             yield layout.open(found) if isinstance(found, Submission) else found
 
 
-def _line(whole: Submission, line: bytes, place: str) -> Past:
-    outcome = read_outcome(line, place) if b'"status"' in line and b'"input"' in line else None
-    if isinstance(outcome, Outcome):
-        return outcome
+def _line(whole: Submission, line: bytes, place: str) -> Past | None:
+    """Parse one line. Return None for a dismissal or an audit entry, which is no input."""
+    entry = read_entry(line, place) if b'"status"' in line and b'"input"' in line else None
+    if entry and not isinstance(entry, Damaged):
+        return entry if isinstance(entry, Outcome) else None
     try:
         fields = parse_text(line)
     except ValueError as error:
@@ -83,7 +84,7 @@ def _line(whole: Submission, line: bytes, place: str) -> Past:
             return Damaged(place, found.issue.message.removeprefix(f"{place}: "))
         return found
     if isinstance(fields, dict) and {"version", "input"} & fields.keys():
-        return outcome or read_outcome(line, place)
+        return entry if isinstance(entry, Damaged) else read_outcome(line, place)
     return Damaged(place, _NEITHER)
 
 

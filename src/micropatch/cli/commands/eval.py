@@ -11,7 +11,6 @@ from ...outcomes.evaluation.bound import parse_limit
 from ...outcomes.evaluation.cases import Labelled, check_valid, inject, read_cases, type_for
 from ...outcomes.evaluation.floors import CachingFlow, Search, search_floors
 from ...outcomes.evaluation.score import VERSION, WRONG, Score, evaluate, models_of
-from ...outcomes.evaluation.tables import conclusion, print_scores
 from ...router.flow import Flow
 from ...schemas.errors import FormatError
 from ...schemas.json.values import Json, dumps
@@ -97,6 +96,9 @@ def command(
     The exit status is 1 if the gate accepted anything wrongly, or if a model was unavailable.
     With --max-wrong, a model's wrong repairs give 1 only if no floor is shown to keep the limit.
     """
+    # Imported here, so that `--help` does not load rich.
+    from ...outcomes.evaluation.tables import conclusion, print_scores
+
     flow = build_flow(types, **models)
     if max_wrong:
         flow = CachingFlow(flow)

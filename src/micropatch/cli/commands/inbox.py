@@ -1,8 +1,7 @@
 """`micropatch inbox`: list the failures that are still open, or serve them as a page."""
 
-import contextlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -13,15 +12,11 @@ import click
 from ...display import count, plain
 from ...inbox.queue import Listing, Scope
 from ...inbox.store import Store
-from ...schemas.contract_type import ContractType
 from ...schemas.dismissal import Dismissal
-from ...schemas.errors import ContractTypeError
 from ...schemas.json.pointer import label
 from ...schemas.json.values import MISSING, dumps, dumps_checked, show
-from ...schemas.outcome import Outcome
 from ...streams.files.owner_only import open_owner_only
 from ...streams.kafka.client.cluster import Cluster
-from ...streams.loader import load_types
 from ..kafka_options import kafka_options
 from ..options import (
     Command,
@@ -38,6 +33,7 @@ from ..review import (
     by_option,
     file_option,
     for_people,
+    loadable_types,
     local_flow,
     note,
     open_store,
@@ -71,7 +67,7 @@ Examples:
     is_flag=False,
     flag_value="-",
     metavar="[CASES]",
-    help="Write people's accepted answers as cases for `eval`, to a new file or to stdout.",
+    help="Write people's answers and audit marks as cases for `eval`, to a new file or to stdout.",
 )
 @option("--dismissed", is_flag=True, help="List what was dismissed, by whom and why.")
 @file_option
@@ -114,7 +110,7 @@ def command(
         from ...inbox.web.site import Site
 
         store.queue()  # so that an unreadable file or a wrong broker is an error on the terminal
-        known = flow.types if flow else _loadable_types(types)
+        known = flow.types if flow else loadable_types(types)
         serve(Site(store, scope, by, known), port, click.echo)
         return
     with reporting_damage(store):
@@ -127,15 +123,6 @@ def command(
         else:
             _print_groups(store, scope, as_json)
     sys.exit(1 if store.damaged else 0)
-
-
-def _loadable_types(given: Sequence[str]) -> dict[str, ContractType]:
-    """Load what we can of --type. On Kafka it may be just a name, with no file behind it."""
-    types = {}
-    for each in given:
-        with contextlib.suppress(ContractTypeError):
-            types.update(load_types([each]))
-    return types
 
 
 def _print_groups(store: Store, scope: Scope, as_json: bool) -> None:
@@ -210,24 +197,18 @@ def _print_dismissals(store: Store, scope: Scope, as_json: bool) -> None:
 
 
 def _export(store: Store, scope: Scope, target: str) -> None:
-    from ...inbox.export import case_line
+    from ...inbox.export import export_cases
 
     if target != "-" and Path(target).exists():
         raise click.UsageError(f"{target} exists; name a new file, or redirect stdout")
     total = 0
     # Collect the cases first, so that an error while reading leaves no partial file.
     with SpooledTemporaryFile(max_size=2**24) as cases:
-
-        def take(outcome: Outcome) -> None:
-            nonlocal total
-            if scope.has_type(outcome.type) and (line := case_line(outcome)):
-                total += 1
-                cases.write(line + b"\n")
-
-        store.accepted(take)
+        export_cases(store, scope.has_type, lambda line: cases.write(line + b"\n"))
         cases.seek(0)
         out = click.open_file("-", "wb") if target == "-" else open_owner_only(target, "xb")
         with out:
             for line in cases:
                 print_json(line[:-1], out)
-    note(f"{count(total, 'case')} from people's answers")
+                total += 1
+    note(f"{count(total, 'case')} from people's answers and marks")

@@ -8,7 +8,6 @@ import click
 from ...display import plain
 from ...outcomes.evaluation.bound import parse_limit
 from ...outcomes.report.audits import BROKEN
-from ...outcomes.report.tables import limit_in_words, page, print_tables
 from ...outcomes.report.tally import Tally
 from ...schemas.json.values import dumps
 from ...schemas.model import Price
@@ -76,6 +75,9 @@ def command(
     Each input counts once, and people's answers are shown apart. A damaged line is named and
     left out, and the exit status is then 1.
     """
+    # Imported here, so that `--help` does not load rich and jinja2.
+    from ...outcomes.report.tables import limit_in_words, page, print_tables
+
     _check_call(files, as_json, html)
     tally = Tally()
     with Progress("records read", beside_results=True) as progress:

@@ -9,17 +9,17 @@ import contextlib
 import secrets
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs
 
 from aiohttp import web
 
 from ...schemas.errors import MicropatchError
-from . import forms, review, search
-from .site import SCRIPT_SOURCE, STYLE_SOURCE, Reply, Site, render
+from . import audit, forms, review, search
+from .site import SCRIPT_SOURCE, STYLE_SOURCE, Reply, Route, Site, render
 
-ROUTES = [*review.ROUTES, *forms.ROUTES, *search.ROUTES]
+ROUTES = [*review.ROUTES, *forms.ROUTES, *search.ROUTES, *audit.ROUTES]
 HOST = "127.0.0.1"
 MAX_FORM = 2**20
 _HEADERS = {
@@ -33,8 +33,10 @@ _HEADERS = {
 }
 
 
-def serve(site: Site, port: int, say: Callable[[str], None], first_page: str = "/") -> None:
-    """Pass the link to `say`, and serve until SIGINT or SIGTERM.
+def serve(
+    site: Site, port: int, say: Callable[[str], None], routes: Sequence[Route] = ROUTES
+) -> None:
+    """Pass the link of the first route to `say`, and serve until SIGINT or SIGTERM.
 
     A decision that is being written when the signal comes is finished first.
     """
@@ -45,8 +47,8 @@ def serve(site: Site, port: int, say: Callable[[str], None], first_page: str = "
         raise MicropatchError(
             f"cannot listen on {HOST}:{port}: {error.strerror}; {advice}"
         ) from None
-    site.routes, port = ROUTES, listener.getsockname()[1]
-    link = f"http://{HOST}:{port}{first_page}?token={site.token}"
+    site.routes, port = routes, listener.getsockname()[1]
+    link = f"http://{HOST}:{port}{routes[0].path}?token={site.token}"
     # Pages run on one other thread: a store takes one call at a time, and the Kafka store starts
     # an event loop of its own.
     with listener, ThreadPoolExecutor(1) as executor, contextlib.suppress(KeyboardInterrupt):

@@ -8,15 +8,11 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 
-from ...inbox.ledger import entries, key_of
+from ...inbox.ledger import audit_entry_in, dismissal_in, entries, key_of
 from ...inbox.resubmit import fingerprint
-from ...schemas.audit import audit_entry
-from ...schemas.dismissal import Dismissal
 from ...schemas.errors import FormatError, VersionError
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Tier
-from ...schemas.resubmission import VERSION
-from ...schemas.stored import read_versioned
 from ...streams.files.outcomes import Damaged, Entry, read_outcome
 from ...streams.kafka.client.cluster import Cluster
 from ...streams.kafka.client.headers import ID, TIER, Record, location, submission_in, time_of
@@ -76,10 +72,7 @@ async def tally_topics(cluster: Cluster, tally: Tally, take: Callable[[Entry], N
 def _ledger_entry(record: Record) -> Entry | None:
     """Return the dismissal or audit entry in a ledger record, or None for a resubmission."""
     try:
-        fields = read_versioned(record.value or b"", "an entry", VERSION)
-        if "audit" in fields:
-            return audit_entry(fields["audit"])
-        return Dismissal.from_fields(fields["dismissal"]) if "dismissal" in fields else None
+        return dismissal_in(record) or audit_entry_in(record)
     except FormatError as error:
         return Damaged(location(record), str(error), newer=isinstance(error, VersionError))
 

@@ -212,8 +212,9 @@ def _audit(audit: Json) -> list[ReportTable]:
     bounds = ["upper_bound"]
     notes = ['"At most" is an exact upper bound at 95% confidence.']
     if unmarked := audit["unmarked"]:
-        columns.append("If unmarked are wrong")
+        columns.append("Worst case")
         bounds.append("upper_bound_if_unmarked_wrong")
+        notes.append('"Worst case" is that bound if every unmarked repair is wrong.')
         notes.append(f"Drawn but not marked: {len(unmarked):,} ({listing(unmarked, 10)}).")
     if audit["by_draw"]:
         notes.append("Draws with different filters are not added together.")
@@ -273,7 +274,7 @@ def _rates(figures: Json) -> ReportTable:
         "Rates",
         ("Measure", "Count", "Rate"),
         rows,
-        "A repair that passed the checks can still be wrong; `micropatch audit` measures that.",
+        "A repair that passed the checks can still be wrong; an audit measures that.",
         text_columns=2,
         bar_heading="Rate",
         bars=[rate["rate"] for rate in known.values()],
