@@ -16,7 +16,7 @@ import json_repair
 
 from micropatch.router.deterministic.framing import Framed, frame
 from micropatch.schemas.json.values import parse, same
-from micropatch.schemas.json_schema.schema_index import Outline
+from micropatch.schemas.json_schema.index import SchemaIndex
 
 SMALL, LARGE = 100_000, 1_000_000
 PADDING = " " * 100  # keeps a megabyte of separate brackets under the limit on their number
@@ -74,7 +74,7 @@ def is_strict(raw):
 
 
 def compare(rows):
-    calls = [(row["raw"], Outline(row["schema"]), row.get("finish_reason")) for row in rows]
+    calls = [(row["raw"], SchemaIndex(row["schema"]), row.get("finish_reason")) for row in rows]
     ours, theirs = fastest(
         lambda: [frame(*call) for call in calls],
         lambda: [json_repair.loads(row["raw"]) for row in rows],
@@ -99,12 +99,14 @@ def compare(rows):
 
 
 def growth():
-    outline = Outline({})
+    schema_index = SchemaIndex({})
     print("| Text | Result | 100 KB, ms | 1 MB, ms | Ratio |\n|---|---|---|---|---|")
     for name, (head, piece, tail) in TEXTS.items():
         texts = [head + piece * (size // len(piece)) + tail for size in (SMALL, LARGE)]
-        small, large = fastest(*(partial(frame, text, outline, None) for text in texts), rounds=3)
-        result = frame(texts[1], outline, None)
+        small, large = fastest(
+            *(partial(frame, text, schema_index, None) for text in texts), rounds=3
+        )
+        result = frame(texts[1], schema_index, None)
         verdict = "read" if isinstance(result, Framed) else f"`{result.code}`"
         times = f"{small * 1e3:.1f} | {large * 1e3:.0f} | {large / small:.1f}"
         print(f"| {name} | {verdict} | {times} |", flush=True)

@@ -18,13 +18,13 @@ import atheris
 with atheris.instrument_imports(include=["micropatch.router.deterministic.framing"]):
     from micropatch.router.deterministic.framing import EXTRA_TEXT, Framed, find_document, frame
     from micropatch.schemas.json.values import dumps, parse, parse_exact, same
-    from micropatch.schemas.json_schema.schema_index import Outline
+    from micropatch.schemas.json_schema.index import SchemaIndex
 
 CAPS = ["-max_total_time=600", "-timeout=2", "-rss_limit_mb=512", "-max_len=4096", "-seed=1"]
 FULL = {"properties": {"a": {"maxItems": 2}}, "additionalProperties": False, "maxItems": 1}
-OUTLINES = [Outline(s) for s in ({}, {"type": "object"}, {"type": "array"}, FULL)]
+INDEXES = [SchemaIndex(s) for s in ({}, {"type": "object"}, {"type": "array"}, FULL)]
 FINISH_REASONS = [None, "stop"]
-ANY = OUTLINES[0]
+ANY = INDEXES[0]
 
 # Coverage cannot see inside a regular expression, so the fuzzer is given its words.
 WORDS = [
@@ -47,13 +47,13 @@ SEEDS = [
 def check(data):
     if not data:
         return
-    outline, finish_reason = OUTLINES[data[0] % 4], FINISH_REASONS[data[0] // 4 % 2]
+    schema_index, finish_reason = INDEXES[data[0] % 4], FINISH_REASONS[data[0] // 4 % 2]
     try:
         text = data[1:].decode("utf-8", "surrogatepass")
     except UnicodeDecodeError:
         return
-    result = frame(text, outline, finish_reason)
-    found = find_document(text, outline, finish_reason)
+    result = frame(text, schema_index, finish_reason)
+    found = find_document(text, schema_index, finish_reason)
     if getattr(result, "code", None) == EXTRA_TEXT:
         assert isinstance(found, Framed), "only the prose was in the way, yet there is no document"
     else:
@@ -61,13 +61,13 @@ def check(data):
     if not isinstance(result, Framed):
         assert re.search(r"line \d+, column \d+", result.message), result
         dumps(result)
-        assert outline is not ANY or not is_strict(text), "strict JSON was refused"
+        assert schema_index is not ANY or not is_strict(text), "strict JSON was refused"
         return
     value = parse_exact(result.text)
-    disowned = frame(f"{text}\nDo not send this.", outline, finish_reason)
+    disowned = frame(f"{text}\nDo not send this.", schema_index, finish_reason)
     assert not isinstance(disowned, Framed), "a reply that disowns its document was read"
     if is_strict(text):
-        assert outline is not ANY or dumps(value) == dumps(parse_exact(text.encode()))
+        assert schema_index is not ANY or dumps(value) == dumps(parse_exact(text.encode()))
     else:
         agrees_with_python(text, parse(result.text))
     # A comma makes the scanner read what the native parser would have.

@@ -10,16 +10,16 @@ from itertools import islice
 from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
 from ..schemas.json.values import MISSING, Json, parse_exact
-from ..schemas.json_schema.schema_index import Outline
+from ..schemas.json_schema.index import SchemaIndex
 from ..schemas.outcome import Outcome
 from ..schemas.patch import Repair
 from ..schemas.submission import Submission
 from .applier.rfc6902 import malformed, patched
 from .deterministic.framing import find_document, reread_yaml
-from .deterministic.propose import EMPTY_ARGUMENTS, READINGS
-from .validator.tool_names import CALL_REPAIRS
+from .deterministic.stage import EMPTY_ARGUMENTS, READINGS
+from .validator.admit import CALL_REPAIRS
 
-_USUAL_ROOTS = (Outline({"type": "object"}), Outline({"type": "array"}), Outline({}))
+_USUAL_ROOTS = (SchemaIndex({"type": "object"}), SchemaIndex({"type": "array"}), SchemaIndex({}))
 
 
 def history(
@@ -64,9 +64,9 @@ def documents(
         elif len(patches) < len(repairs):
             # The text around the document is not checked again, because the release that wrote this
             # outcome may have accepted more than this one does.
-            outlines = (contract_type.outline,) if contract_type else _USUAL_ROOTS
+            indexes = (contract_type.schema_index,) if contract_type else _USUAL_ROOTS
             readings = (
-                find_document(raw.decode(), each, submission.finish_reason) for each in outlines
+                find_document(raw.decode(), each, submission.finish_reason) for each in indexes
             )
             raw = next((each.text for each in readings if not isinstance(each, Issue)), b"")
         document = parse_exact(raw)

@@ -13,27 +13,25 @@ from itertools import takewhile
 
 from ..schemas.case import Case, Conclusion, Proposal, Signal, hopeless
 from ..schemas.contract_type import ContractType
-from ..schemas.issue import Issue, Refused
+from ..schemas.issue import MAX_ISSUES, Issue, Refused
 from ..schemas.json.pointer import label
 from ..schemas.json.values import Json, as_json, same, show
-from ..schemas.limits import MAX_ISSUES
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Attempt, Check, Repair, Result, Tier
 from ..schemas.private.mask import REDACTED, starred_keys
-from ..schemas.resubmission import PERSON, is_answer
+from ..schemas.submission import PERSON, is_answer
 from .applier.apply import Applied, changed
 from .applier.diff import changes
 from .deterministic.fixes import find_fixes
 from .deterministic.fixes.fix import CannotFix, Fix, as_repairs
-from .deterministic.propose import PROSE_READ, is_code, reading
+from .deterministic.stage import PROSE_READ, is_builtin_repair, propose_framing
 from .guards.confirm import unconfirmed
 from .guards.lost_words import guarded_apply
 from .loop import located
 from .model_repair.models import max_attempts
 from .questions import apply_answer, as_asked, askable
-from .validator.admit import examine, open_case
+from .validator.admit import TOOL_NAME, examine, open_case
 from .validator.choices import with_options
-from .validator.tool_names import TOOL_NAME
 
 _MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 
@@ -108,7 +106,7 @@ def _round(contract_type: ContractType, case: Case, rest: Sequence[Repair]) -> A
         if case.readable:
             proposal = _fixes_by_code(contract_type, case, rest)
         else:
-            proposal = reading(contract_type, case, read=PROSE_READ in first.notes)
+            proposal = propose_framing(contract_type, case, read=PROSE_READ in first.notes)
         if isinstance(proposal, Issue):
             return Refused((proposal,))
         if not proposal.repairs:
@@ -154,11 +152,13 @@ def _missing_reading(contract_type: ContractType, case: Case, outcome: Outcome) 
     """Report an outcome that needed a check by a model, but records none that passed."""
     passed = {each.check for each in outcome.readings if each.passed}
     if Check.CONFIRM not in passed and unconfirmed(contract_type, case):
-        return Issue("record", "", "no reading and no person confirmed its `confirm` paths")
+        return Issue("record", "", "no propose_framing and no person confirmed its `confirm` paths")
     link = outcome.input.resubmission
     own = outcome.repairs[len(link.repairs) if link else 0 :]
     if Check.FINAL_ANSWER not in passed and any(PROSE_READ in repair.notes for repair in own):
-        return Issue("record", "", "no reading found its document to be the reply's final answer")
+        return Issue(
+            "record", "", "no propose_framing found its document to be the reply's final answer"
+        )
     return None
 
 
@@ -208,7 +208,7 @@ def _false_author(outcome: Outcome) -> Issue | None:
         if repair.tier not in _MODEL_TIERS or is_answer(repair):
             continue
         told = f"repair {number} is a {repair.tier} patch by {repair.by}"
-        if not named_freely and (is_code(repair.by) or repair.by.startswith(PERSON)):
+        if not named_freely and (is_builtin_repair(repair.by) or repair.by.startswith(PERSON)):
             return Issue("record", "", f"{told}, which is no author of that tier")
         if number > len(carried):
             attempt = next(kept, None)
@@ -326,5 +326,5 @@ def _as_question(contract_type: ContractType, case: Case, issue: Issue) -> Issue
     question = issue.question or f"What should {' or '.join(map(label, issue.causes))} be?"
     candidates = issue.candidates
     if not candidates and len(issue.causes) == 1:
-        candidates = contract_type.outline.choices(issue.causes[0], case.contract)
+        candidates = contract_type.schema_index.choices(issue.causes[0], case.contract)
     return replace(issue, kind="identity", question=question, candidates=candidates)

@@ -105,7 +105,7 @@ def stage_events(
 
     def report(name: str, data: dict[str, Json], issues: Sequence[Issue]) -> None:
         contract = case.contract if case.readable else MISSING
-        paths = (contract_type.outline.masked(issue.path, contract) for issue in issues)
+        paths = (contract_type.schema_index.masked(issue.path, contract) for issue in issues)
         data["paths"] = list(dict.fromkeys(paths))
         data["codes"] = list(dict.fromkeys(issue.code for issue in issues))
         found.append(Event(name, case.id, case.type, data))

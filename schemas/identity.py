@@ -3,5 +3,5 @@
 # mypy: implicit-reexport
 from .references import Matches as Matches
 from .references import Resolver as Resolver
-from .references import fold as fold
+from .text.words import fold_name as fold
 from .references import Table as Table

@@ -16,6 +16,7 @@ from .issue import MAX_ISSUES, Issue
 from .json.pointer import ANY_DEPTH, child, find, get, members, parent, split
 from .json.values import Context, Json, show
 from .text.spelling import respells
+from .text.words import fold_name
 
 Key = str | int
 
@@ -162,24 +163,6 @@ class Resolver(Protocol):
     def __call__(self, name: str, context: Context, /) -> Matches | Sequence[str]: ...
 
 
-def fold(name: str) -> str:
-    """A name without its letter case and spacing, so "In Progress" and "in_progress" are equal.
-
-    A hyphen counts as spacing only between two letters. Elsewhere it may be a sign, a range or a
-    grade.
-    """
-    text = name.casefold()
-    if "-" in text:
-        text = "".join(" " if _is_spacing(text, i) else c for i, c in enumerate(text))
-    return " ".join(text.replace("_", " ").split())
-
-
-def _is_spacing(text: str, index: int) -> bool:
-    if text[index] != "-" or index == 0:
-        return False
-    return text[index - 1].isalpha() and text[index + 1 : index + 2].isalpha()
-
-
 class Table:
     """A resolver over identities and their aliases."""
 
@@ -190,7 +173,7 @@ class Table:
         self._spellings: dict[str, list[str]] = {}
         for identity, others in aliases.items():
             for spelling in (identity, *others):
-                name = fold(spelling)
+                name = fold_name(spelling)
                 self._spellings.setdefault(name, []).append(spelling)
                 if self._by_name.setdefault(name, [])[-1:] != [identity]:
                     self._by_name[name].append(identity)
@@ -201,7 +184,7 @@ class Table:
     def __call__(self, name: str, context: Context, /) -> Matches:
         if name in self._known:
             return Matches((name,))
-        folded = fold(name)
+        folded = fold_name(name)
         if exact := self._by_name.get(folded):
             if len(exact) > 1 or any(respells(name, each) for each in self._spellings[folded]):
                 return Matches(tuple(exact))

@@ -6,8 +6,7 @@ from ...schemas.issue import Issue
 from ...schemas.outcome import Reason
 from ...schemas.patch import Check, Repair, Tier
 from ...schemas.private.mask import unreadable
-from ..validator.admit import is_call_without_arguments
-from ..validator.tool_names import CALL_REPAIRS
+from ..validator.admit import CALL_REPAIRS, is_call_without_arguments
 from .fixes import FIXES, FIXES_WITH_A_SOURCE, find_fixes
 from .fixes.fix import as_repairs
 from .framing import EXTRA_TEXT, find_document, frame, frame_yaml, without_document
@@ -51,7 +50,7 @@ def prose_to_read(contract_type: ContractType, case: Case) -> str | None:
     policy = contract_type.policy
     if not policy.has_model_tier or contract_type.privacy or policy.yaml:
         return None
-    prose = without_document(case.text.decode(), contract_type.outline, "<JSON>")
+    prose = without_document(case.text.decode(), contract_type.schema_index, "<JSON>")
     return prose if prose and len(prose) <= _MAX_PROSE else None
 
 
@@ -66,7 +65,7 @@ def propose_framing(
     tier = Tier.DETERMINISTIC
     if is_call_without_arguments(contract_type, case.input):
         return Proposal(tier, (Repair(tier, EMPTY_ARGUMENTS, []),), case.codes, text=b"{}")
-    reply = case.text.decode(), contract_type.outline, case.input.finish_reason
+    reply = case.text.decode(), contract_type.schema_index, case.input.finish_reason
     read = read and bool(prose_to_read(contract_type, case))
     policy = contract_type.policy
     if policy.yaml:

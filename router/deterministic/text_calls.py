@@ -18,11 +18,10 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
-from ...schemas.finish import is_cut_off
 from ...schemas.json.values import MISSING, Json
-from ...schemas.json_schema.schema_index import Outline
-from ...schemas.limits import MAX_BYTES
-from ..validator.tool_names import tool_named
+from ...schemas.json_schema.index import SchemaIndex
+from ...schemas.submission import MAX_BYTES, is_cut_off
+from ..validator.admit import tool_named
 from .framing import reasoning
 from .framing.errors import FramingError
 from .tool_calls import ToolCall, new_id, read_json
@@ -43,7 +42,7 @@ class _TextCall(NamedTuple):
     id: str | None = None
 
 
-_SchemaLookup: TypeAlias = Callable[[str], Outline | None]
+_SchemaLookup: TypeAlias = Callable[[str], SchemaIndex | None]
 
 _MAX_CALLS = 200  # a reply with more calls is from a model that is stuck in a loop
 
@@ -88,15 +87,15 @@ def calls_in_text(
     text: str,
     finish_reason: str | None,
     names: Collection[str],
-    outline_of: Callable[[str], Outline],
+    index_of_tool: Callable[[str], SchemaIndex],
 ) -> list[ToolCall]:
     """Return the calls that a text consists of, or [] if it is not purely calls.
 
-    `names` are the available tools, and `outline_of` returns the schema of one of them.
+    `names` are the available tools, and `index_of_tool` returns the schema of one of them.
     """
 
-    def outline(written: str) -> Outline | None:
-        return outline_of(name) if (name := tool_named(written, names)) else None
+    def index(written: str) -> SchemaIndex | None:
+        return index_of_tool(name) if (name := tool_named(written, names)) else None
 
     if len(text) > MAX_BYTES:
         return []
@@ -106,7 +105,7 @@ def calls_in_text(
             text = text[reasoning.skip_block(text, *thinking.span()) :].lstrip()
         elif text[:1] not in "<[{" and (end := reasoning.end_of_unopened(text, 0)):
             text = text[end:].lstrip()  # some templates open the reasoning block in the prompt
-        reader = _CallReader(text, outline)
+        reader = _CallReader(text, index)
         found = list(islice(reader.calls(), _MAX_CALLS + 1))
     except (_NotCalls, FramingError, RecursionError):
         return []
@@ -127,8 +126,8 @@ def calls_in_text(
 class _CallReader:
     """Reads calls from left to right, so that a marker inside a string argument is just text."""
 
-    def __init__(self, text: str, outline: _SchemaLookup) -> None:
-        self._text, self._outline, self._at = text, outline, 0
+    def __init__(self, text: str, index: _SchemaLookup) -> None:
+        self._text, self._schema_index, self._at = text, index, 0
         self.is_broken = False
 
     def calls(self) -> Iterator[_TextCall]:
@@ -205,7 +204,7 @@ class _CallReader:
             while parameter := self._take(_PARAMETER):
                 pairs.append((parameter[1].strip(), parameter[2]))
             self.is_broken |= any("<function=" in value for _, value in pairs)
-            arguments = _xml_arguments(pairs, self._outline(name))
+            arguments = _xml_arguments(pairs, self._schema_index(name))
             found = _TextCall("xml", name, arguments, self._text[start : self._at])
         if not self._text.startswith("</function>", self._at):
             raise _NotCalls
@@ -233,7 +232,7 @@ def _json_call(value: Json) -> _TextCall:
     return _TextCall("json", name, arguments, id=id)
 
 
-def _xml_arguments(pairs: list[tuple[str, str]], outline: Outline | None) -> Json:
+def _xml_arguments(pairs: list[tuple[str, str]], index: SchemaIndex | None) -> Json:
     """Build the arguments from the keys and texts of `<parameter>` tags.
 
     XML has no types, so the schema decides whether `12` is a number or a string. If the schema
@@ -245,7 +244,7 @@ def _xml_arguments(pairs: list[tuple[str, str]], outline: Outline | None) -> Jso
             return MISSING  # a repeated key, or a lost closing tag that merged two values
         text = tagged.removeprefix("\n").removesuffix("\n")  # the chat template adds these
         value: Json = _WORDS.get(text.strip(), read_json(text))
-        place = outline.root.member(key, {}) if outline else None
+        place = index.root.member(key, {}) if index else None
         if not place or value is MISSING or isinstance(value, str) or not place.allows_type(value):
             value = text
         elif place.accepts(text):

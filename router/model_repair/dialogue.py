@@ -20,12 +20,12 @@ from ...schemas.errors import BadResult
 from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import label
 from ...schemas.json.values import Context, Json, as_json, dumps, parse_exact, parse_trusted
-from ...schemas.json_schema.schema_index import Outline
+from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.model import ModelReply, ModelRequest, Target
 from ...schemas.patch import Attempt, Operation, Tier
 from ..deterministic.framing import frame
 
-ANY_OBJECT = Outline({"type": "object"})
+ANY_OBJECT = SchemaIndex({"type": "object"})
 _NOT_ACCEPTED = "Your last answer was not accepted:"
 _MAX_LINES, _MAX_LINE = 2, 140
 
@@ -122,7 +122,7 @@ def abstained(targets: Sequence[Target], why: str | None = None) -> Abstained:
     return Abstained(tuple(issues), why)
 
 
-def read_reply(reply: ModelReply, outline: Outline) -> Json | Refused:
+def read_reply(reply: ModelReply, index: SchemaIndex) -> Json | Refused:
     """The JSON document in a reply, or Refused if the reply is cut off, a refusal or not JSON."""
     if reply.finish == "length":
         return Refused((Issue("cut_off", "", "the reply was cut off at its token limit"),))
@@ -131,7 +131,7 @@ def read_reply(reply: ModelReply, outline: Outline) -> Json | Refused:
     try:
         return parse_exact(reply.text.encode())
     except ValueError:
-        framed = frame(reply.text, outline, None)
+        framed = frame(reply.text, index, None)
     if isinstance(framed, Issue):
         return Refused((Issue("bad_reply", "", f"the reply is not usable: {framed.message}"),))
     return parse_trusted(framed.text)

@@ -241,7 +241,7 @@ class Trials:
         return cures
 
     def _listed(self, path: str) -> Sequence[Json]:
-        outline = self._type.outline
-        if outline.types(path, self._contract) == {"boolean"}:
-            return outline.choices(path, self._contract) or (False, True)
-        return outline.choices(path, self._contract)
+        index = self._type.schema_index
+        if index.types(path, self._contract) == {"boolean"}:
+            return index.choices(path, self._contract) or (False, True)
+        return index.choices(path, self._contract)

@@ -26,8 +26,8 @@ from ...schemas.json.pointer import (
     starred,
 )
 from ...schemas.json.values import MISSING, Json, Number, dumps, dumps_checked, is_number, same
-from ...schemas.json_schema.schema_index import Outline
-from ...schemas.json_schema.schema_index.excerpt import abridged
+from ...schemas.json_schema.excerpts import abridged
+from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.model import ModelReply, ModelRequest
 from ...schemas.patch import Operation, Tier
 from ...schemas.text.spelling import closest
@@ -94,7 +94,7 @@ def _beyond_authority(
 
 
 def _read(contract_type: ContractType, case: Case, reply: ModelReply) -> Json | Refused | Abstained:
-    answer = read_reply(reply, contract_type.outline)
+    answer = read_reply(reply, contract_type.schema_index)
     # A question counts even if a contract comes with it, since the model is then unsure.
     if (
         isinstance(answer, dict)
@@ -109,11 +109,11 @@ def _read(contract_type: ContractType, case: Case, reply: ModelReply) -> Json | 
 def _request(
     contract_type: ContractType, case: Case, authority: Authority, *, in_parts: bool
 ) -> ModelRequest:
-    outline, schema = contract_type.outline, dumps_checked(contract_type.shape.schema)
+    index, schema = contract_type.schema_index, dumps_checked(contract_type.shape.schema)
     whole = len(schema) <= _WHOLE_SCHEMA
-    lines = ["Schema:", schema.decode()] if whole else schema_lines(outline, case)
+    lines = ["Schema:", schema.decode()] if whole else schema_lines(index, case)
     lines += _facts(contract_type, case, authority)
-    lines += option_lines(outline, case) + feedback(case, Tier.RECONSIDERATION)
+    lines += option_lines(index, case) + feedback(case, Tier.RECONSIDERATION)
     instruction = ASK_FOR_CHANGES if in_parts else ASK_FOR_WHOLE
     return ModelRequest(
         system=f"A JSON contract failed validation. {instruction} {_RULES}",
@@ -202,7 +202,7 @@ _SCHEMA_BYTES, _PART_BYTES, _OPTION_BYTES = 10_000, 4_000, 3_000
 _MAX_PARTS = 16
 
 
-def schema_lines(outline: Outline, case: Case) -> list[str]:
+def schema_lines(index: SchemaIndex, case: Case) -> list[str]:
     """The prompt's lines with the schema of each failing value and of its parent.
 
     Paths that share a schema, such as the items of one list, get a single line.
@@ -215,21 +215,21 @@ def schema_lines(outline: Outline, case: Case) -> list[str]:
     parts: dict[tuple[str, int], tuple[str, int]] = {}
     for path, depth in wanted:
         if len(parts) < _MAX_PARTS:
-            parts.setdefault((starred(path), id(outline.place(path, contract))), (path, depth))
+            parts.setdefault((starred(path), id(index.place(path, contract))), (path, depth))
     lines, left = [], _SCHEMA_BYTES
     for number, (path, depth) in enumerate(parts.values()):
         limit = min(_PART_BYTES, left // (len(parts) - number))
-        if schema := abridged(outline.walker, path, contract, limit, depth):
+        if schema := abridged(index.walker, path, contract, limit, depth):
             lines.append(f"{_one_line(path)}: {dumps(schema).decode()}")
             left -= len(lines[-1].encode())
     return ["Schema, abridged, at these paths:", *lines]
 
 
-def option_lines(outline: Outline, case: Case) -> list[str]:
+def option_lines(index: SchemaIndex, case: Case) -> list[str]:
     """The prompt's lines with options that come from the contract, the context or a rule."""
     offers: dict[bytes, tuple[list[Json], list[str]]] = {}
     for path in dict.fromkeys(issue.target for issue in case.issues):
-        if options := outline.offered(path, case.contract):
+        if options := index.offered(path, case.contract):
             offers.setdefault(dumps(options), (options, []))[1].append(path)
     lines = []
     for text, (options, paths) in offers.items():

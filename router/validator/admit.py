@@ -65,7 +65,7 @@ def is_call_without_arguments(contract_type: ContractType, submission: Submissio
     policy, finish_reason = contract_type.policy, submission.finish_reason
     if not (policy.enabled and "" in policy.lossless) or submission.raw is None:
         return False
-    root = contract_type.outline.root
+    root = contract_type.schema_index.root
     if len(submission.raw) > _MAX_BLANK or submission.raw.strip() or not root.accepts({}):
         return False
     takes_none = root.keywords("properties") or False in root.keywords("additionalProperties")

@@ -50,7 +50,11 @@ _REDUCED = _Reduced()
 
 
 def reduce(text: str) -> str:
-    """The letters and digits of a text, without case or accents."""
+    """The letters and digits of a text, without case or accents, and with digits in ASCII.
+
+    Unlike `text.words.bare`, this maps each character separately. That lets `_origins` trace a
+    match back to its position in the original text.
+    """
     return text.translate(_REDUCED)
 
 

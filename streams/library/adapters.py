@@ -25,13 +25,12 @@ from ...router.deterministic.tool_calls import (
     without_repeats,
 )
 from ...router.steps import refuse
-from ...router.validator.admit import unknown_type
-from ...router.validator.tool_names import tool_named
+from ...router.validator.admit import tool_named, unknown_type
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError, describe_error
 from ...schemas.issue import Issue
 from ...schemas.json.values import Json, as_json
-from ...schemas.json_schema.schema_index import Outline
+from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.outcome import Outcome, Reason
 from ..loader.build import shape_of
 from ..loader.files import error_context, read_data
@@ -147,7 +146,9 @@ class AgentGate(Generic[T]):
         if not (self.mends_calls and offered):
             return with_unique_ids(calls)
         if not calls:
-            calls = calls_in_text(text, ended, offered, lambda name: self._outline(name, offered))
+            calls = calls_in_text(
+                text, ended, offered, lambda name: self._schema_index(name, offered)
+            )
         return unpack_parallel(calls, offered)
 
     def tool_for(self, written: str, offered: Mapping[str, T]) -> str | None:
@@ -163,11 +164,11 @@ class AgentGate(Generic[T]):
                 return name
         return None
 
-    def _outline(self, name: str, offered: Mapping[str, T]) -> Outline:
+    def _schema_index(self, name: str, offered: Mapping[str, T]) -> SchemaIndex:
         with suppress(ContractTypeError, KeyError):  # the tool's calls will be refused anyway
             gate = self._gate_for(name, offered)
-            return gate._contract_types()[utf8_safe(name)].outline
-        return Outline({})
+            return gate._contract_types()[utf8_safe(name)].schema_index
+        return SchemaIndex({})
 
     def repair(
         self, call: ToolCall, offered: Mapping[str, T], request: str, run: object

@@ -14,16 +14,14 @@ from typing_extensions import TypeVar
 
 from ...router.flow import Flow
 from ...router.loop import Loop, with_loop
+from ...router.model_repair.dialogue import Round, RoundStore
 from ...router.private import mask_for
-from ...router.round import Round, RoundStore
 from ...router.steps import Ask, Step, verdict
-from ...router.validator.tool_names import CALL_REPAIRS
-from ...schemas.choices import read_choices
+from ...router.validator.admit import CALL_REPAIRS
+from ...schemas.choices import IndexWithOptions, read_choices
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError, describe_error
 from ...schemas.event import EventSink
-from ...schemas.feedback import describe
-from ...schemas.finish import is_cut_off
 from ...schemas.issue import UNCONFIRMED, Issue
 from ...schemas.json.pointer import related
 from ...schemas.json.values import (
@@ -37,12 +35,11 @@ from ...schemas.json.values import (
     parse_trusted,
 )
 from ...schemas.json_schema.model_shape import ModelShape
-from ...schemas.json_schema.schema_index.offered import OutlineWithOptions
 from ...schemas.model import Model
-from ...schemas.outcome import Outcome, Reason, Value
+from ...schemas.outcome import Outcome, Reason, Value, describe_issues
 from ...schemas.patch import Tier
 from ...schemas.policy import TypeSpec
-from ...schemas.submission import Submission
+from ...schemas.submission import Submission, is_cut_off
 from ...schemas.text.spelling import nearest, suggestion
 from ..files.outcomes import Keeper
 from ..loader import define_type, load_type, load_types
@@ -410,10 +407,10 @@ class _BoundType:
             mask = privacy.mask(contract, issues, earlier)
             contract, context = mask.contract, mask.value(context)
         choices = read_choices(self.contract_type.spec.choices, contract, context)
-        outline = self.contract_type.outline
+        index = self.contract_type.schema_index
         if listed := [choice for choice in choices if choice.options]:
-            outline = OutlineWithOptions(outline, contract, listed)
-        return describe(issues, outline, contract)
+            index = IndexWithOptions(index, contract, listed)
+        return describe_issues(issues, index, contract)
 
 
 def _unconfirmed_elsewhere(outcome: Outcome, issues: Sequence[Issue]) -> list[Issue]:

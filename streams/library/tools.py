@@ -13,9 +13,9 @@ from ...router.deterministic.tool_calls import (
     without_repeats,
 )
 from ...router.validator.admit import stopped_call
-from ...schemas.finish import is_cut_off
 from ...schemas.json.values import Json
 from ...schemas.outcome import Outcome, Reason
+from ...schemas.submission import is_cut_off
 from ..loader import define_tools
 from .gate import BaseGate, Raw, Work, make_submission, split_options
 from .history import message_to_keep
@@ -143,7 +143,7 @@ class Tools(BaseGate):
             return calls
         if not calls:
             calls = calls_in_text(
-                reply.text, reply.finish_reason, types, lambda n: types[n].outline
+                reply.text, reply.finish_reason, types, lambda n: types[n].schema_index
             )
         return unpack_parallel(calls, types)
 

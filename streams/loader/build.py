@@ -18,14 +18,14 @@ from pydantic_core import ErrorDetails
 from ...router.loop import with_loop
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
-from ...schemas.identity import Resolver
 from ...schemas.json.values import Json, as_json, show
+from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.json_schema.model_shape import ModelShape
-from ...schemas.json_schema.schema_index import Outline
 from ...schemas.json_schema.schema_shape import JsonSchemaShape
-from ...schemas.json_schema.type_check import find_faults, model_tiers
 from ...schemas.policy import TypeSpec
+from ...schemas.references import Resolver
 from ...schemas.text.spelling import listing, suggestion
+from ...schemas.type_check import find_faults, model_tiers
 from . import code, tables
 from .code import functions_to_references
 from .files import check_is_schema, error_context, read_schema
@@ -112,14 +112,14 @@ def build_type(
     shape: Shape | None,
     folder: Path,
     given: Mapping[str, Callable[..., Json]],
-    outline: Outline | None = None,
+    index: SchemaIndex | None = None,
     *,
     is_tool: bool = False,
 ) -> ContractType:
     """Load everything that a spec refers to, and check the policy against the shape.
 
     `given` holds the functions that need no importing, by reference. If the caller has already
-    indexed the shape, it can pass that as `outline` to save the work.
+    indexed the shape, it can pass that as `index` to save the work.
     """
 
     def function(reference: str) -> Callable[..., Json]:
@@ -146,8 +146,8 @@ def build_type(
         resolvers=_load_each("repair.resolvers", spec.repair.resolvers, resolver),
         is_tool=is_tool,
     )
-    if outline is not None and not spec.closed:
-        vars(contract_type)["outline"] = outline
+    if index is not None and not spec.closed:
+        vars(contract_type)["schema_index"] = index
     if found := find_faults(contract_type):
         raise combined_error(found)
     if isinstance(shape, ModelShape):

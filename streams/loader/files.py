@@ -15,6 +15,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ...router.deterministic.framing.yaml_reader import describe_yaml_error, new_yaml_parser
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json, Number, as_json, parse, parse_exact
+from ...schemas.json_schema.normal_form import ANNOTATIONS
 from ...schemas.json_schema.schema_shape import JsonSchemaShape
 from ...schemas.text.spelling import suggestion
 
@@ -24,7 +25,6 @@ _TAG = "tag:yaml.org,2002:"
 
 # Keys under which a tool definition or an API request holds its schema.
 _WRAPPERS = ("function", "input_schema", "inputSchema", "json_schema", "parameters", "schema")
-_NOTES = {"default", "description", "examples", "title"}
 _KEYWORDS = {"const", "contains", "enum", "format", "if", "items", "not", "properties", "required"}
 _KEYWORDS |= {"type", "pattern", "minimum", "maximum", "dependencies"}
 _KEYWORD = re.compile(
@@ -143,7 +143,7 @@ def check_is_schema(schema: Json) -> None:
                     f"expected a JSON Schema, but this wraps one in `{key}`; "
                     "give the inner schema alone, or a list of such tools as a tool set"
                 )
-    own = schema.keys() - _NOTES if isinstance(schema, dict) else ()
+    own = schema.keys() - ANNOTATIONS if isinstance(schema, dict) else ()
     if own and not any(key in _KEYWORDS or _KEYWORD.match(key) for key in own):
         raise ContractTypeError(
             "expected a JSON Schema, but this has no keyword such as `type` or `properties`, "

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.pointer import child
-from ...schemas.json_schema.schema_index import Outline
-from ...schemas.json_schema.schema_index.fields import children, fields
+from ...schemas.json_schema.fields import children, fields
+from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.text.spelling import listing
 from .build import read_shape, read_spec, type_name
 from .files import read_data
@@ -107,7 +107,7 @@ def write_starter(source: str, output: Path | None) -> Path:
         text = _tool_set_text(reference, output.parent)
     else:
         shape = read_shape(read_spec({"name": name, key: reference}), output.parent)
-        text = _text(name, key, reference, Outline(shape.schema))
+        text = _text(name, key, reference, SchemaIndex(shape.schema))
     try:
         with output.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -128,7 +128,7 @@ def _holds_tools(path: Path) -> bool:
 def _tool_set_text(source: str, folder: Path) -> str:
     lines = []
     for name, tool in islice(read_tool_set({"tools": source}, folder).items(), MAX_LISTED):
-        paths = (_scalar(place) for place, leaf in fields(tool.outline) if leaf and place)
+        paths = (_scalar(place) for place, leaf in fields(tool.schema_index) if leaf and place)
         lines += [
             f"#   ## {listing(paths) or 'no arguments'}",
             f"#   {_scalar(name)}: {{locked: []}}",
@@ -136,25 +136,25 @@ def _tool_set_text(source: str, folder: Path) -> str:
     return _TOOL_SET.format(source=_scalar(source), each="\n".join(lines))
 
 
-def _text(name: str, key: str, source: str, outline: Outline) -> str:
-    leaves = list(islice((place for place, leaf in fields(outline) if leaf), MAX_LISTED + 1))
+def _text(name: str, key: str, source: str, index: SchemaIndex) -> str:
+    leaves = list(islice((place for place, leaf in fields(index) if leaf), MAX_LISTED + 1))
     listed = list(map(_scalar, leaves))
     return _TEMPLATE.format(
         name=_scalar(name),
         key=key,
         source=_scalar(source),
         paths="\n".join(
-            f"##   {p}" for p in (_overview(outline) if len(leaves) > MAX_LISTED else listed)
+            f"##   {p}" for p in (_overview(index) if len(leaves) > MAX_LISTED else listed)
         ),
         first=listed[0],
     )
 
 
-def _overview(outline: Outline) -> list[str]:
+def _overview(index: SchemaIndex) -> list[str]:
     """Summarize a schema that has too many paths to list, as its main objects with their keys."""
     shown: dict[tuple[int, ...], list[str]] = {}
     left = MAX_LISTED
-    for position, place, names in _objects(outline):
+    for position, place, names in _objects(index):
         if place:
             text = f"{_scalar(place)}: {listing(map(_scalar, names), _MAX_KEYS)}"
         else:
@@ -172,7 +172,7 @@ def _overview(outline: Outline) -> list[str]:
     return [*(line for position in sorted(shown) for line in shown[position]), "and more"]
 
 
-def _objects(outline: Outline) -> Iterator[tuple[tuple[int, ...], str, list[str]]]:
+def _objects(index: SchemaIndex) -> Iterator[tuple[tuple[int, ...], str, list[str]]]:
     """Yield the position, path and keys of each distinct object in a schema, most likely first.
 
     An object under a required key is certain to appear in a contract. An object under an optional
@@ -184,13 +184,13 @@ def _objects(outline: Outline) -> Iterator[tuple[tuple[int, ...], str, list[str]
         if not pending:
             return
         rarity, position, place = heapq.heappop(pending)
-        names = children(outline, place, [])
+        names = children(index, place, [])
         if any(name != "*" for name in names):
             if frozenset(names) in seen:
                 continue
             seen.add(frozenset(names))
             yield position, place, names
-        here = outline.place(place)
+        here = index.place(place)
         for number, name in enumerate(names):
             step = 0.1 if name == "*" or here.requires(name, {}) else math.log(len(names) + 1)
             heapq.heappush(pending, (rarity + step, (*position, number), child(place, name)))

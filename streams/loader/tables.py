@@ -6,9 +6,10 @@ import re
 from pathlib import Path
 
 from ...schemas.errors import ContractTypeError
-from ...schemas.identity import Table, fold
 from ...schemas.json.values import Json, show
+from ...schemas.references import Table
 from ...schemas.text.spelling import listing, suggestion
+from ...schemas.text.words import fold_name
 from .files import YAML_SUFFIXES, error_context, read_text, read_yaml
 
 _SUFFIXES = (*YAML_SUFFIXES, ".csv", ".tsv")
@@ -82,7 +83,7 @@ def _from_csv(text: str) -> dict[str, list[str]]:
     try:
         for row in reader:
             cells = [cell.strip() for cell in row] + [""] * (len(header) - len(row))
-            if not any(cells) or [fold(cell) for cell in cells] == header:
+            if not any(cells) or [fold_name(cell) for cell in cells] == header:
                 continue
             with error_context(f"line {start + 1 + reader.line_num}"):
                 if len(row) == 1 < len(header) and set(row[0]) & set(_SEPARATORS):
@@ -112,7 +113,7 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines[:50]):
         for separator in _SEPARATORS:
             row = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
-            if "identity" in (header := [fold(cell) for cell in row]):
+            if "identity" in (header := [fold_name(cell) for cell in row]):
                 found.append((number, separator, header))
     # A title line could also say "identity", so prefer the first row that has an alias column too.
     if found:

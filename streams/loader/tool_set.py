@@ -14,10 +14,10 @@ from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.pointer import is_pointer, split
 from ...schemas.json.values import Context, Json, dumps
-from ...schemas.json_schema.schema_index import Outline
-from ...schemas.json_schema.type_check import find_faults
+from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.policy import TypeSpec
 from ...schemas.text.spelling import listing, suggestion
+from ...schemas.type_check import find_faults
 from .build import Shape, build_type, combined_error, shape_of, spec_for_shape
 from .code import functions_to_references
 from .files import error_context, read_data
@@ -106,7 +106,7 @@ class ToolPolicy:
         A pattern is excused if its keys appear in the text of the schemas that could not be read.
         """
         # A schema with no named keys fits any pattern, so it would hide a misspelled one.
-        keyed = {name for name, (each, _) in built.items() if each.outline.root.names} or built
+        keyed = {name for name, (each, _) in built.items() if each.schema_index.root.names} or built
         unused = []
         for entry in dict.fromkeys(_entries(self._shared)):
             asked = [name for name in built if name in keyed or not entry.pattern]
@@ -127,12 +127,12 @@ class ToolPolicy:
     def _build(self, name: str, given: Any, read: Shape | None = None) -> _Built:
         with error_context(f"tool {name}"):
             shape, own = read or shape_of(given), self.each.get(name, {})
-            outline = Outline(shape.schema)
+            index = SchemaIndex(shape.schema)
             locks = _locks_of(functions_to_references(own)[0], self._shared)
 
             def faults_of(data: dict[str, Json]) -> list[str]:
                 trial = ContractType(self._trial_spec(_merge_policies(data, locks)), shape)
-                vars(trial)["outline"] = outline  # reuse the index, which is slow to build
+                vars(trial)["schema_index"] = index  # reuse the index, which is slow to build
                 return find_faults(trial)
 
             dropped = _entries_that_do_not_fit(self._shared, faults_of)
@@ -140,7 +140,7 @@ class ToolPolicy:
                 _merge_policies(_without(self._given, set(dropped)), own)
             )
             spec = spec_for_shape(given, data | {"name": name}, self._source)
-            return build_type(spec, shape, self._folder, functions, outline, is_tool=True), dropped
+            return build_type(spec, shape, self._folder, functions, index, is_tool=True), dropped
 
     def _trial_spec(self, data: dict[str, Json]) -> TypeSpec:
         """Validate part of the policy. Results are cached, since most tools try the same parts."""

@@ -5,12 +5,12 @@ never forced to invent or drop a field. The gate checks the reply against the fu
 Keys and enum values keep their order, because that order affects what a model answers.
 """
 
-from collections.abc import Iterator
 from typing import TypeAlias
 from urllib.parse import unquote
 
 from ...schemas.json.pointer import get
 from ...schemas.json.values import Json, dumps
+from ...schemas.json_schema.normal_form import subschemas
 
 Schema: TypeAlias = dict[str, Json]
 
@@ -33,7 +33,9 @@ def for_local(schema: Json) -> Schema | None:
 def for_anthropic(schema: Json) -> Schema | None:
     """The simplified schema, or None unless every value has a type and every object is closed."""
     simple = _Simplifier(hints=True).run(schema)
-    return simple if simple.get("type") == "object" and all(map(_closed, _nodes(simple))) else None
+    return (
+        simple if simple.get("type") == "object" and all(map(_closed, subschemas(simple))) else None
+    )
 
 
 def for_openai(schema: Json) -> Schema | None:
@@ -41,7 +43,7 @@ def for_openai(schema: Json) -> Schema | None:
     simple = for_anthropic(schema)
     if simple is None:
         return None
-    for node in _nodes(simple):
+    for node in subschemas(simple):
         if set(node.get("properties", ())) != set(node.get("required", ())):
             return None
         if "enum" in node:
@@ -63,13 +65,6 @@ def is_object(schema: Json) -> bool:
 def _types(node: Schema) -> list[str]:
     declared = node.get("type", [])
     return declared if isinstance(declared, list) else [declared]
-
-
-def _nodes(node: Schema) -> Iterator[Schema]:
-    yield node
-    children = [*node.get("properties", {}).values(), *node.get("anyOf", ())]
-    for child in children + ([node["items"]] if "items" in node else []):
-        yield from _nodes(child)
 
 
 def _closed(node: Schema) -> bool:

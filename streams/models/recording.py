@@ -16,8 +16,8 @@ from pathlib import Path
 from ...router.model_repair.reconsideration import ASK_FOR_CHANGES, ASK_FOR_WHOLE, reply_tokens
 from ...schemas.errors import FormatError, MicropatchError, ModelUnavailable
 from ...schemas.json.values import Json, dumps, parse, parse_exact
-from ...schemas.json_schema.schema_index import Outline
-from ...schemas.json_schema.schema_index.excerpt import abridged
+from ...schemas.json_schema.excerpts import abridged
+from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.model import Model, ModelReply, ModelRequest, Price
 from ...schemas.stored import build, read_versioned
 from ..files.owner_only import open_owner_only
@@ -234,7 +234,10 @@ def _unabridged(request: ModelRequest, schemas: Sequence[str]) -> Iterator[Model
 
 def _are_parts_of(lines: Sequence[str], schema: str, contract: str) -> bool:
     """Whether each `PATH: PART` line of an abridged prompt is what `schema` has at that path."""
-    walker, document = Outline(parse_exact(schema.encode())).walker, parse_exact(contract.encode())
+    walker, document = (
+        SchemaIndex(parse_exact(schema.encode())).walker,
+        parse_exact(contract.encode()),
+    )
     for line in lines:
         label, _, rest = line.partition(": {")
         path, shown = label if label.startswith("/") else "", ("{" + rest).encode()

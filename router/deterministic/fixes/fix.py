@@ -8,10 +8,10 @@ from ....schemas.case import Case
 from ....schemas.contract_type import ContractType
 from ....schemas.json.pointer import child, covered, get, leaves, lineage, overlaps
 from ....schemas.json.values import MISSING, Json
-from ....schemas.json_schema.schema_index.node import SchemaNode
+from ....schemas.json_schema.index import SchemaNode
 from ....schemas.outcome import Reason
 from ....schemas.patch import Operation, Repair, Tier
-from ...validator.ranges import NUMBER_RANGE
+from ...validator.validate import NUMBER_RANGE
 
 
 class Fix:
@@ -66,7 +66,7 @@ class FixContext:
         A union reports its issue on a whole object, so we check each scalar inside against the
         schema.
         """
-        accepts = self.contract_type.outline.accepts
+        accepts = self.contract_type.schema_index.accepts
         for target in self.targets if patterns else ():
             if not any(overlaps(pattern, target) for pattern in patterns):
                 continue

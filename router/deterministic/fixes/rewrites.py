@@ -13,9 +13,8 @@ from contextlib import suppress
 
 from ....schemas.issue import Issue
 from ....schemas.json.values import MISSING, Json, Number, parse, parse_trusted, show
-from ....schemas.json_schema.keys import WRAPPERS
-from ....schemas.json_schema.schema_index import Outline
-from ....schemas.json_schema.schema_index.node import SchemaNode
+from ....schemas.json_schema.index import SchemaIndex, SchemaNode
+from ....schemas.json_schema.unknown_keys import WRAPPERS
 from ....schemas.outcome import Reason
 from ....schemas.text.dates import read_date
 from ....schemas.text.numbers import read_number
@@ -26,7 +25,7 @@ from .fix import Candidate, CannotFix
 from .values import cast_of, option_of
 
 _LITERALS = {"true": True, "false": False, "none": None, "null": None}
-_ANYTHING = Outline({})
+_ANYTHING = SchemaIndex({})
 _BRACKETED = re.compile(r"\s*(?:```\w*\s*)?[\[{].*[\]}]\s*(?:```\s*)?", re.DOTALL)
 # Framing drops these from a whole reply, but inside a string value they may be real content.
 _LEAVES_TEXT_OUT = {"comment", "prose", "reasoning", "repeated_document"}

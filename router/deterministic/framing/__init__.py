@@ -13,11 +13,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from ....schemas.finish import is_cut_off, stopped_by_itself
 from ....schemas.issue import Issue
 from ....schemas.json.values import parse, show
-from ....schemas.json_schema.schema_index import Outline
-from ....schemas.limits import MAX_BYTES
+from ....schemas.json_schema.index import SchemaIndex
+from ....schemas.submission import MAX_BYTES, is_cut_off, stopped_by_itself
 from .brackets import check_closing, check_surplus
 from .errors import FramingError
 from .prose import EXTRA_TEXT as EXTRA_TEXT
@@ -37,24 +36,26 @@ class Framed:
     notes: tuple[str, ...]
 
 
-def frame(text: str, outline: Outline, finish_reason: str | None, name: str = "") -> Framed | Issue:
+def frame(
+    text: str, index: SchemaIndex, finish_reason: str | None, name: str = ""
+) -> Framed | Issue:
     """Recover the JSON document from a reply, or return the issue that prevents it.
 
     `name` is the contract type's name, which the prose may use for the document. The result has not
     been validated against the schema.
     """
-    return _frame(text, outline, finish_reason, lambda reply: check_prose(reply, outline, name))
+    return _frame(text, index, finish_reason, lambda reply: check_prose(reply, index, name))
 
 
 def frame_yaml(
-    text: str, outline: Outline, finish_reason: str | None, name: str = "", *, or_json: bool
+    text: str, index: SchemaIndex, finish_reason: str | None, name: str = "", *, or_json: bool
 ) -> Framed | Issue:
     """Like `frame`, for a type that accepts YAML. If `or_json` is true, loose JSON is tried too."""
-    check = partial(check_prose, outline=outline, name=name)
-    as_yaml = _frame(text, outline, finish_reason, check, yaml=True)
+    check = partial(check_prose, schema_index=index, name=name)
+    as_yaml = _frame(text, index, finish_reason, check, yaml=True)
     if not or_json:
         return as_yaml
-    as_json = _frame(text, outline, finish_reason, check)
+    as_json = _frame(text, index, finish_reason, check)
     if isinstance(as_yaml, Issue) and as_yaml.code == "no_document":
         return as_yaml if isinstance(as_json, Issue) and as_json.code == "no_document" else as_json
     if isinstance(as_json, Issue):
@@ -73,22 +74,22 @@ def reread_yaml(text: str) -> bytes:
     return reply.copies[0].json.encode()
 
 
-def find_document(text: str, outline: Outline, finish_reason: str | None) -> Framed | Issue:
+def find_document(text: str, index: SchemaIndex, finish_reason: str | None) -> Framed | Issue:
     """Like `frame`, but without checking the prose around the document.
 
     The prose may retract the document, so accept the result only if a model has checked the prose.
     """
-    return _frame(text, outline, finish_reason, lambda _: None)
+    return _frame(text, index, finish_reason, lambda _: None)
 
 
-def dropped_text(text: str, outline: Outline, *, yaml: bool = False) -> list[str]:
+def dropped_text(text: str, index: SchemaIndex, *, yaml: bool = False) -> list[str]:
     """Return the text that framing drops from a reply: its reasoning, prose and comments."""
     body = text.removeprefix(_BOM)
     try:
         if yaml:
-            reply = scan_yaml_reply(body, outline, stopped=True)
+            reply = scan_yaml_reply(body, index, stopped=True)
         else:
-            reply = scan_reply(body, outline.types(""))
+            reply = scan_reply(body, index.types(""))
     except FramingError:
         return [text]
     dropped = [reply.text[start:end] for start, end in reply.reasoning]
@@ -97,14 +98,14 @@ def dropped_text(text: str, outline: Outline, *, yaml: bool = False) -> list[str
     return [each for each in dropped if each.strip()]
 
 
-def without_document(text: str, outline: Outline, mark: str) -> str | None:
+def without_document(text: str, index: SchemaIndex, mark: str) -> str | None:
     """Return a reply's prose, with `mark` in place of the document and no leading reasoning.
 
     Returns None if the result would mislead a reader, because the document has comments that would
     be hidden or because the reply already contains `mark`.
     """
     try:
-        reply = scan_reply(text.removeprefix(_BOM), outline.types(""))
+        reply = scan_reply(text.removeprefix(_BOM), index.types(""))
     except FramingError:
         return None
     if mark in text or any(copy.comments for copy in reply.copies):
@@ -119,7 +120,7 @@ def without_document(text: str, outline: Outline, mark: str) -> str | None:
 
 def _frame(
     text: str,
-    outline: Outline,
+    index: SchemaIndex,
     finish_reason: str | None,
     check: Callable[[ScannedReply], None],
     *,
@@ -134,15 +135,15 @@ def _frame(
             cause = f"the finish reason {show(finish_reason)} says that the reply was stopped"
             raise FramingError("cut_off", cause, len(body))
         if yaml:
-            reply = scan_yaml_reply(body, outline, stopped=stopped_by_itself(finish_reason))
+            reply = scan_yaml_reply(body, index, stopped=stopped_by_itself(finish_reason))
             document, notes = reply.copies[0].json.encode(), _notes(reply)
             check(reply)
         elif fenced := _only_fenced(encoded):
             document, notes = fenced, {"fence"}
         else:
-            reply = scan_reply(body, outline.types(""))
+            reply = scan_reply(body, index.types(""))
             document, notes = _complete_document(
-                reply, outline, stopped=stopped_by_itself(finish_reason)
+                reply, index, stopped=stopped_by_itself(finish_reason)
             )
             check(reply)
     except FramingError as error:
@@ -166,13 +167,13 @@ def _only_fenced(text: bytes) -> bytes | None:
 
 
 def _complete_document(
-    reply: ScannedReply, outline: Outline, *, stopped: bool
+    reply: ScannedReply, index: SchemaIndex, *, stopped: bool
 ) -> tuple[bytes, set[str]]:
     """Return the reply's document and notes, or raise if part of the document may be missing."""
     text, parsed, end = reply.text, reply.copies[0], reply.copies[-1].end
-    check_surplus(parsed, outline)
+    check_surplus(parsed, index)
     document = _encode(parsed.json)
-    check_closing(text, parsed, outline, stopped=stopped)
+    check_closing(text, parsed, index, stopped=stopped)
     wrapped = reply.reasoning or reply.fenced
     if wrapped and not stopped and text[end - 1].isdigit() and not text[end:].strip():
         raise FramingError(

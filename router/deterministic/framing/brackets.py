@@ -8,8 +8,8 @@ import re
 
 from ....schemas.json import pointer
 from ....schemas.json.values import Json, parse
-from ....schemas.json_schema.schema_index import Outline
-from ....schemas.json_schema.schema_index.forms import type_of
+from ....schemas.json_schema.forms import type_of
+from ....schemas.json_schema.index import SchemaIndex
 from .errors import FramingError
 from .json_reader import ParsedValue
 
@@ -19,7 +19,7 @@ _MORE_TEXT = re.compile(r"\s*+\S")
 _MAX_MEMBERS_CHECKED = 16
 
 
-def check_closing(text: str, parsed: ParsedValue, outline: Outline, *, stopped: bool) -> None:
+def check_closing(text: str, parsed: ParsedValue, index: SchemaIndex, *, stopped: bool) -> None:
     """Raise if the reader added closing brackets and the document could have ended another way.
 
     `stopped` is true if the finish reason says that the model stopped by itself. Without that, the
@@ -37,18 +37,18 @@ def check_closing(text: str, parsed: ParsedValue, outline: Outline, *, stopped: 
         )
     document = parse(parsed.json.encode())
     if stopped:
-        if member := _ambiguous_last_member(document, here, outline):
+        if member := _ambiguous_last_member(document, here, index):
             cause = "a closing bracket is missing, either before the last member or"
             raise FramingError("syntax", cause, end, path=member)
         return
-    while not outline.has_room(here, document):
+    while not index.has_room(here, document):
         if not here:
             return
         here = pointer.parent(here)
     raise FramingError("cut_off", "more may have followed where the document stops", end, path=here)
 
 
-def _ambiguous_last_member(document: Json, here: str, outline: Outline) -> str | None:
+def _ambiguous_last_member(document: Json, here: str, index: SchemaIndex) -> str | None:
     """Return the pointer to a last member that could equally belong to the parent container.
 
     In `{"a": {"x": 1, "y": 2}`, the missing brace may belong at the end or after the 1. So `/a/y`
@@ -61,21 +61,21 @@ def _ambiguous_last_member(document: Json, here: str, outline: Outline) -> str |
             return None
         below = pointer.child(here, name)
         key, value = _last(inner)
-        if len(inner) > 1 and outline.has_room(here, document):
+        if len(inner) > 1 and index.has_room(here, document):
             if isinstance(outer, list):
                 free, slot = True, pointer.child(here, len(outer))
             else:
-                required = outline.at(below, document).get("required", ())
+                required = index.at(below, document).get("required", ())
                 free, slot = key not in outer and key not in required, pointer.child(here, key)
-            if free and _type_fits(value, slot, outline, document):
+            if free and _type_fits(value, slot, index, document):
                 return pointer.child(below, key)
         here, outer = below, inner
 
 
-def _type_fits(value: Json, path: str, outline: Outline, document: Json) -> bool:
+def _type_fits(value: Json, path: str, index: SchemaIndex, document: Json) -> bool:
     """Whether the schema allows a value of this type at `path`. All numbers count as one type."""
     kind, numbers = type_of(value), {"integer", "number"}
-    return bool(outline.types(path, document) & (numbers if kind in numbers else {kind}))
+    return bool(index.types(path, document) & (numbers if kind in numbers else {kind}))
 
 
 def _last(container: Json) -> tuple[str | int, Json]:
@@ -83,7 +83,7 @@ def _last(container: Json) -> tuple[str | int, Json]:
     return key, container[key]
 
 
-def check_surplus(parsed: ParsedValue, outline: Outline) -> None:
+def check_surplus(parsed: ParsedValue, index: SchemaIndex) -> None:
     """Raise if the reader skipped a closing bracket, and the mistake could lie somewhere else."""
     if not parsed.surplus:
         return
@@ -94,23 +94,23 @@ def check_surplus(parsed: ParsedValue, outline: Outline) -> None:
                 "syntax", f"another bracket may be meant by the {closer}", at, path=here
             )
         value = pointer.get(document, here)
-        if _lacks_opening(value, here, closer, outline, document):
+        if _lacks_opening(value, here, closer, index, document):
             raise FramingError("fragment", f"nothing opens the {closer}", at, path=here)
         kind = dict if closer == "}" else list
-        if type(value) is kind and (early := _closed_early(value, here, outline, document)):
+        if type(value) is kind and (early := _closed_early(value, here, index, document)):
             cause = f"either {early} was closed too early, or there is a {closer} too many"
             raise FramingError("syntax", cause, at, path=early)
 
 
-def _lacks_opening(value: Json, here: str, closer: str, outline: Outline, document: Json) -> bool:
+def _lacks_opening(value: Json, here: str, closer: str, index: SchemaIndex, document: Json) -> bool:
     """Whether a surplus `closer` could close a container around `value` whose start was lost."""
-    allowed = outline.types(here, document)
+    allowed = index.types(here, document)
     if closer == "}":
         return isinstance(value, list) and "object" in allowed
-    return "array" in allowed and type_of(value) in outline.types(pointer.child(here, 0))
+    return "array" in allowed and type_of(value) in index.types(pointer.child(here, 0))
 
 
-def _closed_early(value: Json, here: str, outline: Outline, document: Json) -> str | None:
+def _closed_early(value: Json, here: str, index: SchemaIndex, document: Json) -> str | None:
     """Return the pointer to a container that could also hold the members which follow it.
 
     In `{"a": {"x": 1}, "y": 2}}`, the surplus brace may be the last one or the one after the 1. In
@@ -126,20 +126,20 @@ def _closed_early(value: Json, here: str, outline: Outline, document: Json) -> s
             pending.append((below, inner))
             rest = members[n + 1 : n + 1 + _MAX_MEMBERS_CHECKED]
             if rest and all(
-                _could_move(name, member, place, below, outline, document) for name, member in rest
+                _could_move(name, member, place, below, index, document) for name, member in rest
             ):
                 return below
     return None
 
 
 def _could_move(
-    key: str | int, value: Json, place: str, below: str, outline: Outline, document: Json
+    key: str | int, value: Json, place: str, below: str, index: SchemaIndex, document: Json
 ) -> bool:
     """Whether a member of the container at `place` would also fit in its sibling at `below`."""
     inner = pointer.get(document, below)
     if isinstance(key, str):
-        own = outline.names(below, document)
-        if key in inner or (own and key not in own and key in outline.names(place, document)):
+        own = index.names(below, document)
+        if key in inner or (own and key not in own and key in index.names(place, document)):
             return False
     slot = pointer.child(below, key if isinstance(key, str) else len(inner))
-    return _type_fits(value, slot, outline, document)
+    return _type_fits(value, slot, index, document)

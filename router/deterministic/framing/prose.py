@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from ....schemas.json.pointer import child, get
 from ....schemas.json.values import parse_trusted
-from ....schemas.json_schema.schema_index import Outline
+from ....schemas.json_schema.index import SchemaIndex
 from ....schemas.text.words import name_words
 from .errors import FramingError
 from .reply import ScannedReply
@@ -174,7 +174,7 @@ class _Allowed(NamedTuple):
     sentences: re.Pattern[str]
 
 
-def check_prose(reply: ScannedReply, outline: Outline, name: str) -> None:
+def check_prose(reply: ScannedReply, schema_index: SchemaIndex, name: str) -> None:
     """Raise if the reply has any prose that is not listed as harmless.
 
     `name` is the contract type's name, which a sentence may use: "Here is the purchase order:".
@@ -188,7 +188,7 @@ def check_prose(reply: ScannedReply, outline: Outline, name: str) -> None:
 
     @cache
     def names() -> list[str]:
-        own = [name, *outline.root.titles, *_functions_called(last.json, outline)]
+        own = [name, *schema_index.root.titles, *_functions_called(last.json, schema_index)]
         return [each for each in dict.fromkeys(own) if name_words(each)]
 
     for start, end in reply.gaps():
@@ -241,7 +241,7 @@ def _with_placeholders(sentence: str, names: list[str]) -> Iterator[str]:
         yield re.sub(purpose, _OWN_PURPOSE, sentence, count=1)
 
 
-def _functions_called(json: str, outline: Outline) -> Iterator[str]:
+def _functions_called(json: str, schema_index: SchemaIndex) -> Iterator[str]:
     """Yield the function names in a document that is a call or a list of calls.
 
     Only names that the schema offers as options count, since any other could be arbitrary text.
@@ -251,7 +251,7 @@ def _functions_called(json: str, outline: Outline) -> Iterator[str]:
     for call in ("", *(child("", index) for index in range(count))):
         for path in (child(call, key) for key in _FUNCTION_KEYS):
             value = get(document, path)
-            if isinstance(value, str) and value in outline.choices(path, document):
+            if isinstance(value, str) and value in schema_index.choices(path, document):
                 yield value
 
 

@@ -19,8 +19,8 @@ from ruamel.yaml.reader import ReaderError
 
 from ....schemas.json import pointer
 from ....schemas.json.values import dumps, parse, show
-from ....schemas.json_schema.schema_index import Outline
-from ....schemas.limits import MAX_BYTES, MAX_DEPTH
+from ....schemas.json_schema.index import SchemaIndex
+from ....schemas.submission import MAX_BYTES, MAX_DEPTH
 from ....schemas.text.spelling import nearest
 from ....schemas.text.words import name_words
 from . import reasoning
@@ -89,11 +89,11 @@ class _TopLevelKey:
     is_list: bool
 
 
-def scan_yaml_reply(text: str, outline: Outline | None, *, stopped: bool) -> ScannedReply:
+def scan_yaml_reply(text: str, index: SchemaIndex | None, *, stopped: bool) -> ScannedReply:
     """Find and parse the YAML document in a reply, or raise FramingError.
 
     The error code is `no_document` if the reply is not meant as YAML, which includes any JSON
-    reply. Pass no `outline` to skip that test for a reply that was accepted before. `stopped` is
+    reply. Pass no `index` to skip that test for a reply that was accepted before. `stopped` is
     true if the model stopped by itself. The span of the returned document includes its fences.
     """
     thoughts = _leading_reasoning(text)
@@ -110,14 +110,14 @@ def scan_yaml_reply(text: str, outline: Outline | None, *, stopped: bool) -> Sca
     opening = _FIRST_LINE.match(text, start, end)
     declared = label in _LABELS or bool(not label and opening and opening["marker"])
     if (
-        outline
+        index
         and not declared
-        and (label or not opening or not _could_start_document(opening, outline))
+        and (label or not opening or not _could_start_document(opening, index))
     ):
         raise FramingError("no_document", "no YAML document stands apart in the text", start)
-    parsed, keys = _read_yaml(text, start, end, outline)
-    if outline and label not in _LABELS:
-        _check_keys(keys, outline)
+    parsed, keys = _read_yaml(text, start, end, index)
+    if index and label not in _LABELS:
+        _check_keys(keys, index)
     if not closed:
         if not stopped:
             cause = "no closing fence or finish reason shows that the YAML is whole where it stops"
@@ -147,27 +147,27 @@ def _leading_reasoning(text: str) -> list[Span]:
     return [] if end is None else [(0, end)]
 
 
-def _could_start_document(line: re.Match[str], outline: Outline) -> bool:
+def _could_start_document(line: re.Match[str], index: SchemaIndex) -> bool:
     """Whether YAML that starts with this line could be a document of this schema."""
-    roots = outline.types("")
+    roots = index.types("")
     if line["item"]:  # prose has bullets too, so the schema must require a list
         return "array" in roots and "string" not in roots
     key = line["key"].strip()
-    if key in outline.root.names or key[0] in "\"'" or _PLAIN_NAME.fullmatch(key):
+    if key in index.root.names or key[0] in "\"'" or _PLAIN_NAME.fullmatch(key):
         return "object" in roots
     return "object" in roots and " " not in key and not _BRACKET.match(line.string, line.end())
 
 
-def _check_keys(keys: list[_TopLevelKey], outline: Outline) -> None:
+def _check_keys(keys: list[_TopLevelKey], index: SchemaIndex) -> None:
     """Raise if a line such as `Sorry: I cannot` or `Note: untested` was parsed as a key."""
-    known = {"".join(name_words(name)) for name in outline.root.names}
+    known = {"".join(name_words(name)) for name in index.root.names}
     unknown = [key for key in keys if "".join(name_words(key.name)) not in known]
     sentences = [
         key
         for key in unknown
         if " " in key.name
         or (key.is_line and not _PLAIN_NAME.fullmatch(key.name))
-        or (known and key in (keys[0], keys[-1]) and _would_pass_as_remark(key, outline))
+        or (known and key in (keys[0], keys[-1]) and _would_pass_as_remark(key, index))
     ]
     if keys and len(unknown if known else sentences) == len(keys):
         raise FramingError("no_document", "the text has none of the document's keys", keys[0].at)
@@ -175,16 +175,16 @@ def _check_keys(keys: list[_TopLevelKey], outline: Outline) -> None:
         raise FramingError(EXTRA_TEXT, "a line may be a remark and not a key", sentences[0].at)
 
 
-def _would_pass_as_remark(key: _TopLevelKey, outline: Outline) -> bool:
+def _would_pass_as_remark(key: _TopLevelKey, index: SchemaIndex) -> bool:
     """Whether an unknown key looks like a remark, and validation would let it through.
 
     Examples are `note: do not send`, and `Notes:` followed by bullets. A key that resembles one of
     the schema's is taken for a misspelling instead.
     """
     is_heading = key.is_list and not _PLAIN_NAME.fullmatch(key.name)
-    if not (key.is_sentence or is_heading) or nearest(key.name, outline.root.names, 0.8):
+    if not (key.is_sentence or is_heading) or nearest(key.name, index.root.names, 0.8):
         return False
-    return outline.root.member(key.name, {}).accepts(["a b"] if is_heading else "a b")
+    return index.root.member(key.name, {}).accepts(["a b"] if is_heading else "a b")
 
 
 @dataclass(slots=True)
@@ -204,7 +204,7 @@ class _YamlCollection:
 
 
 def _read_yaml(
-    text: str, start: int, end: int, outline: Outline | None
+    text: str, start: int, end: int, index: SchemaIndex | None
 ) -> tuple[ParsedValue, list[_TopLevelKey]]:
     """Parse `text[start:end]`, which must be exactly one mapping or sequence."""
     if end - start > MAX_YAML:
@@ -225,7 +225,7 @@ def _read_yaml(
     except ValueError:
         raise FramingError("too_deep", f"aliases nest past {MAX_DEPTH} levels", start) from None
     for path, at in reader.respelled:
-        if outline and not outline.types(path, document) & {"integer", "number"}:
+        if index and not index.types(path, document) & {"integer", "number"}:
             cause = "text such as +49 or 0x1F needs quotes, or YAML reads a number"
             raise FramingError("syntax", cause, at, path=path)
     return ParsedValue(

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from ....schemas.contract_type import ContractType
 from ....schemas.json.pointer import child, covered, get, lineage, parent, split
 from ....schemas.json.values import MISSING, Json
-from ....schemas.json_schema.schema_index import forms
-from ....schemas.json_schema.schema_index.node import SchemaNode
+from ....schemas.json_schema import forms
+from ....schemas.json_schema.index import SchemaNode
 from ....schemas.patch import Operation, Tier
 from ...applier.authority import authority_of
 
@@ -21,7 +21,7 @@ def absent_keys(contract_type: ContractType, contract: Json, path: str) -> Itera
     """The keys that an unknown key could be renamed to: unused, allowed, and fit for its value."""
     authority = authority_of(contract_type, Tier.MICRO_PATCH)
     holder, value = get(contract, parent(path)), get(contract, path)
-    place = contract_type.outline.place(parent(path), contract)
+    place = contract_type.schema_index.place(parent(path), contract)
     for key in place.names if isinstance(holder, dict) else ():
         free = key not in holder and authority.denial(child(parent(path), key)) is None
         if free and place.member(key, holder).accepts(value):
@@ -54,15 +54,15 @@ def _holders(contract_type: ContractType, contract: Json, path: str) -> Iterator
 
     We look at the object around the key's own, and at the objects beside the key, even absent ones.
     """
-    outline, here = contract_type.outline, parent(path)
+    index, here = contract_type.schema_index, parent(path)
     key, value, own = split(path)[-1], get(contract, path), get(contract, here)
     if not isinstance(own, dict):
         return
     outer = [each for each in lineage(here)[1:3] if isinstance(get(contract, each), dict)]
     for holder in outer[:1]:
-        if _takes(outline.place(holder, contract), get(contract, holder), key, value):
+        if _takes(index.place(holder, contract), get(contract, holder), key, value):
             yield holder
-    place = outline.place(here, contract)
+    place = index.place(here, contract)
     for name in place.names:
         inner = own.get(name, MISSING)
         if name == key or not (inner is MISSING or isinstance(inner, dict)):
@@ -101,7 +101,7 @@ def is_removable(contract_type: ContractType, contract: Json, path: str) -> bool
         return False
     if not covered(authority_of(contract_type, Tier.MICRO_PATCH).remove, path):
         return False
-    place = contract_type.outline.place(parent(path), contract)
+    place = contract_type.schema_index.place(parent(path), contract)
     return key not in place.names or not place.requires(key, holder)
 
 
@@ -116,7 +116,7 @@ def has_remedy(contract_type: ContractType, contract: Json, path: str) -> bool:
 
 def surplus_keys(contract_type: ContractType, contract: Json, path: str) -> list[str]:
     """For an object that fits several branches of a `oneOf`, each key whose removal cures it."""
-    value, place = get(contract, path), contract_type.outline.place(path, contract)
+    value, place = get(contract, path), contract_type.schema_index.place(path, contract)
     telling = {key for form in place.flat for key in forms.required_keys(form)}
     return [
         key
@@ -128,7 +128,7 @@ def surplus_keys(contract_type: ContractType, contract: Json, path: str) -> list
 
 def lacking_keys(contract_type: ContractType, contract: Json, path: str) -> list[list[str]]:
     """For an object that fits no branch of its union, the keys that each branch still needs."""
-    value, place = get(contract, path), contract_type.outline.place(path, contract)
+    value, place = get(contract, path), contract_type.schema_index.place(path, contract)
     lacking = {
         tuple(sorted(forms.required_keys(form) - value.keys())): None
         for form in place.flat

@@ -11,7 +11,6 @@ from dataclasses import replace
 from itertools import islice
 
 from ....schemas.contract_type import ContractType
-from ....schemas.identity import Table
 from ....schemas.issue import Issue
 from ....schemas.json.pointer import (
     child,
@@ -26,13 +25,17 @@ from ....schemas.json.pointer import (
     within,
 )
 from ....schemas.json.values import MISSING, Json, dumps, parse_trusted
-from ....schemas.json_schema.dialect import Schema, map_subschemas
-from ....schemas.json_schema.schema_index import Outline
-from ....schemas.json_schema.schema_index.forms import distinct
-from ....schemas.json_schema.unions import UNION_CODES
-from ....schemas.json_schema.wording import MAX_OPTIONS
+from ....schemas.json_schema.forms import distinct
+from ....schemas.json_schema.index import SchemaIndex
+from ....schemas.json_schema.messages import MAX_OPTIONS, UNION_CODES
+from ....schemas.json_schema.normal_form import (
+    ANNOTATIONS,
+    Schema,
+    SchemaObject,
+    rewrite,
+)
 from ....schemas.model import CLOSEST, Target
-from ....schemas.references import References
+from ....schemas.references import References, Table
 from ....schemas.text.spelling import closest
 from ...guards.change import key_of
 from ...guards.planted_text import gives_orders
@@ -61,7 +64,9 @@ def narrow(round: Round) -> list[Target]:
         by_target.setdefault(_outermost(issue.target, paths), []).append(issue)
     targets: dict[str, Target] = {}
     for path, own in by_target.items():
-        stem = _title(contract_type.outline, contract, path) or _name(contract, path, references)
+        stem = _title(contract_type.schema_index, contract, path) or _name(
+            contract, path, references
+        )
         name, number = stem, len(targets)
         while name in targets:
             name = f"{stem}_{(number := number + 1)}"
@@ -88,24 +93,24 @@ def _for_value(
     contract_type: ContractType, contract: Json, bare: Target, references: References | None
 ) -> Target | None:
     """The target for a wrong or missing value."""
-    outline, path = contract_type.outline, bare.path
-    choices = outline.choices(path, contract)
+    index, path = contract_type.schema_index, bare.path
+    choices = index.choices(path, contract)
     facts, needed = _facts(contract, path, bare.issues, bool(choices))
-    if _title(outline, contract, path) and not any(issue.evidence for issue in bare.issues):
+    if _title(index, contract, path) and not any(issue.evidence for issue in bare.issues):
         others = {key: child(parent(path), key) for key in facts if key != split(path)[-1]}
-        titles = {key: _title(outline, contract, at) for key, at in others.items()}
+        titles = {key: _title(index, contract, at) for key, at in others.items()}
         if len(titled := {titles.get(key) or key: v for key, v in facts.items()}) == len(facts):
             facts = titled
-    facts = entries(outline, contract, path) | facts
+    facts = entries(index, contract, path) | facts
     if references:
         facts |= {k: v for k, v in _neighbours(references, contract, path) if k not in facts}
     for pattern, resolver in contract_type.resolvers.items():
         if isinstance(resolver, Table) and overlaps(pattern, path):
             facts[f"known values of {split(pattern)[-1]}"] = list(resolver.identities)
-    whole = replace(bare, schema=outline.at(path, contract), choices=choices, facts=facts)
-    whole = replace(whole, description=_described(outline, contract, path, whole.schema))
+    whole = replace(bare, schema=index.at(path, contract), choices=choices, facts=facts)
+    whole = replace(whole, description=_described(index, contract, path, whole.schema))
     target, value = capped(whole, needed), get(contract, path)
-    if target and not target.choices and isinstance(value, str) and outline.offered(path, contract):
+    if target and not target.choices and isinstance(value, str) and index.offered(path, contract):
         # The list of options was too long to show. A model may know a standard list, such as
         # currencies, but not options from the contract or the context. So show the closest.
         hint = {CLOSEST: closest(value, choices, MAX_OPTIONS)}
@@ -118,30 +123,30 @@ def _for_key(contract_type: ContractType, contract: Json, bare: Target) -> Targe
     path, value = bare.path, get(contract, bare.path)
     if size_of(value) > _MAX_MOVED:
         value = cut(value if isinstance(value, str) else dumps(value).decode(), _MAX_MOVED)
-    outline, free = contract_type.outline, list(absent_keys(contract_type, contract, path))
-    if size_of(free) > _MAX_KEYS and outline.offered(path, contract):
+    index, free = contract_type.schema_index, list(absent_keys(contract_type, contract, path))
+    if size_of(free) > _MAX_KEYS and index.offered(path, contract):
         free = closest(split(path)[-1], free, MAX_OPTIONS)
-    absent = {key: _described(outline, contract, child(parent(path), key)) for key in free}
+    absent = {key: _described(index, contract, child(parent(path), key)) for key in free}
     question = f"{label(path)} is not allowed. Does it mean another key, or should it go?"
     issues = tuple(replace(issue, question=issue.question or question) for issue in bare.issues)
     elsewhere = other_levels(contract_type, contract, path)
-    facts = entries(outline, contract, path) | {cut(split(path)[-1], _MAX_MOVED): value}
+    facts = entries(index, contract, path) | {cut(split(path)[-1], _MAX_MOVED): value}
     return replace(bare, issues=issues, facts=facts, absent=absent, elsewhere=elsewhere)
 
 
-def entries(outline: Outline, contract: Json, path: str) -> dict[str, Json]:
+def entries(index: SchemaIndex, contract: Json, path: str) -> dict[str, Json]:
     """Facts that name the map entries around `path`, such as `{"entry of jobs": "deploy"}`.
 
     They are given only for a value with options from `choices` or a rule, where the entry's key is
     often the one hint at which option was meant.
     """
-    if not outline.offered(path, contract):
+    if not index.offered(path, contract):
         return {}
     found = [
         at
         for at in sorted(lineage(path), key=len)[1:-1]
         if all(isinstance(get(contract, each), dict) for each in (at, parent(at)))
-        and split(at)[-1] not in outline.names(parent(at), contract)
+        and split(at)[-1] not in index.names(parent(at), contract)
     ]
     return {
         f"entry of {cut(key_of(parent(at)), _MAX_NAME)}": cut(split(at)[-1], _MAX_NAME)
@@ -154,14 +159,14 @@ def _is_large_union(contract_type: ContractType, contract: Json, bare: Target) -
     value = get(contract, bare.path)
     if not (isinstance(value, dict) and all(i.code in UNION_CODES for i in bare.issues)):
         return False
-    return not fits_whole(contract_type.outline.at(bare.path, contract), value)
+    return not fits_whole(contract_type.schema_index.at(bare.path, contract), value)
 
 
 def _for_members(
     contract_type: ContractType, contract: Json, bare: Target, references: References | None
 ) -> Target | None:
     """The target for a large object in a union: which key to drop, or which keys to add."""
-    path, outline = bare.path, contract_type.outline
+    path, index = bare.path, contract_type.schema_index
     if surplus := surplus_keys(contract_type, contract, path):
         surplus = [k for k in surplus if is_removable(contract_type, contract, child(path, k))]
         if not surplus:
@@ -173,7 +178,7 @@ def _for_members(
         forms = [
             {
                 "type": "object",
-                "properties": {key: outline.at(child(path, key), contract) for key in keys},
+                "properties": {key: index.at(child(path, key), contract) for key in keys},
                 "required": keys,
             }
             for keys in lacking
@@ -185,14 +190,14 @@ def _for_members(
     return capped(replace(target, issues=issues, facts=scalars(get(contract, path))), ())
 
 
-def _described(outline: Outline, contract: Json, path: str, schema: Json = None) -> str:
+def _described(index: SchemaIndex, contract: Json, path: str, schema: Json = None) -> str:
     """The description of the value at `path`. A list item without one gets the list's.
 
     Pass the value's `schema` if it is at hand, to save looking it up.
     """
-    note = (schema or outline.at(path, contract)).get("description")
+    note = (schema or index.at(path, contract)).get("description")
     if not note and path and isinstance(get(contract, parent(path)), list):
-        return _described(outline, contract, parent(path))
+        return _described(index, contract, parent(path))
     return str(note or "")
 
 
@@ -219,13 +224,13 @@ def _outermost(path: str, paths: set[str]) -> str:
     return outermost
 
 
-def _title(outline: Outline, contract: Json, path: str) -> str:
+def _title(index: SchemaIndex, contract: Json, path: str) -> str:
     """The schema title of a tuple's member, to stand in for the key that it lacks. Otherwise ""."""
     if not (path and isinstance(get(contract, parent(path)), list)):
         return ""
-    if not outline.place(parent(path), contract).keywords("prefixItems"):
+    if not index.place(parent(path), contract).keywords("prefixItems"):
         return ""
-    title = "_".join(min(outline.place(path, contract).titles, default="").split())
+    title = "_".join(min(index.place(path, contract).titles, default="").split())
     return title if len(title) <= _MAX_NAME and title.isprintable() else ""
 
 
@@ -290,7 +295,7 @@ def _referrer(item: Json, name: Json) -> Mapping[str, Json]:
 _FOR_FACTS = 400  # bytes that a large schema must leave for the facts
 _FOR_ISSUES = 300
 _SHORTEST_CUT = 60
-_NOTES = ("title", "description", "examples", "default", "$comment")
+_NOTES = (*ANNOTATIONS, "$comment")
 _SHORT_ENUM = 120
 _PLAIN = ("type", "enum", "const", "format", "minimum", "maximum")
 
@@ -380,10 +385,11 @@ def _facts_that_fit(
 
 def _without_notes(schema: Schema, longest_enum: int | None) -> Schema:
     """A schema without annotations, or any list of options over `longest_enum` bytes."""
-    if isinstance(schema, bool):
-        return schema
-    own = map_subschemas(schema, lambda inner: _without_notes(inner, longest_enum))
-    own = {key: value for key, value in own.items() if key not in _NOTES}
+    return rewrite(schema, lambda each: _shortened(each, longest_enum))
+
+
+def _shortened(schema: SchemaObject, longest_enum: int | None) -> SchemaObject:
+    own = {key: value for key, value in schema.items() if key not in _NOTES}
     for key in ("enum", "oneOf", "anyOf"):
         listed = own.get(key, ())
         if longest_enum is None or size_of(listed) <= longest_enum:

@@ -97,7 +97,7 @@ def _fits(round: Round, target: Target, answer: Json) -> bool:
         ):
             return False
         answer = present | answer
-    return round.contract_type.outline.accepts(target.path, answer, round.case.contract)
+    return round.contract_type.schema_index.accepts(target.path, answer, round.case.contract)
 
 
 def _operations(contract: Json, target: Target, answer: Json) -> list[Operation]:

@@ -17,7 +17,12 @@ from dataclasses import dataclass
 
 from ....schemas.json.pointer import get, leaves, related, split
 from ....schemas.json.values import MISSING, Json, dumps, same
-from ....schemas.json_schema.dialect import Schema, map_subschemas
+from ....schemas.json_schema.normal_form import (
+    ANNOTATIONS,
+    Schema,
+    SchemaObject,
+    rewrite,
+)
 from ....schemas.model import ModelRequest, Target
 from ....schemas.patch import Operation
 from ....schemas.text.words import HUMP, caseless
@@ -237,7 +242,7 @@ def _line(text: str) -> str:
 
 # Showing a schema
 
-_NOTES = ("title", "description", "examples", "default", "$comment")
+_NOTES = (*ANNOTATIONS, "$comment")
 _FORMATS = {"date": '"YYYY-MM-DD"', "date-time": '"YYYY-MM-DDThh:mm:ssZ"'}
 _WORD = re.compile(r"\w+")
 # A small model follows quoted options better, but in a long list the quotes cost too much.
@@ -287,7 +292,7 @@ def constraints(schema: Schema, *, listed: bool = True) -> Schema:
 
     Unless `listed` is set, an enum of strings becomes any string.
     """
-    return _stripped(_without_null(schema), listed)
+    return rewrite(_without_null(schema), lambda each: _stripped(each, listed))
 
 
 def reply_schema(schema: Schema, *, listed: bool) -> Schema:
@@ -295,11 +300,8 @@ def reply_schema(schema: Schema, *, listed: bool) -> Schema:
     return {"anyOf": [constraints(schema, listed=listed), {"type": "null"}]}
 
 
-def _stripped(schema: Schema, listed: bool) -> Schema:
-    if isinstance(schema, bool):
-        return schema
-    own = map_subschemas(schema, lambda inner: _stripped(inner, listed))
-    own = {key: value for key, value in own.items() if key not in _NOTES}
+def _stripped(schema: SchemaObject, listed: bool) -> Schema:
+    own = {key: value for key, value in schema.items() if key not in _NOTES}
     if not listed and "enum" in own and all(isinstance(value, str) for value in own["enum"]):
         return {"type": "string"}
     return own

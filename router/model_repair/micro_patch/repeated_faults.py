@@ -19,14 +19,14 @@ from ....schemas.contract_type import ContractType
 from ....schemas.issue import Issue
 from ....schemas.json.pointer import child, get, leaves, lineage, parent, split
 from ....schemas.json.values import Json, dumps, is_number, same
-from ....schemas.json_schema.unions import UNION_CODES
+from ....schemas.json_schema.messages import UNION_CODES
 from ....schemas.model import Target
 from ....schemas.patch import Operation
+from ....schemas.text.claims import claim_of
+from ....schemas.text.passage import Passage
+from ....schemas.text.placeholders import is_placeholder
 from ....schemas.text.spelling import bare, near
 from ...guards.change import key_of
-from ...guards.claims import claim_of
-from ...guards.passage import Passage
-from ...guards.placeholders import is_placeholder
 from ..dialogue import Round, cut
 from .keys import absent_keys, is_removable, moved, other_levels
 from .narrowing import entries, scalars
@@ -81,7 +81,9 @@ def _signature(contract_type: ContractType, case: Case, issue: Issue) -> Hashabl
         or not path
     ):
         return None
-    place = contract_type.outline.place(parent(path) if issue.unknown_key else path, case.contract)
+    place = contract_type.schema_index.place(
+        parent(path) if issue.unknown_key else path, case.contract
+    )
     if issue.unknown_key:
         # The sort of value matters: `contact` may mean `email` in one place and `phone` in another.
         sort = [bool(each.search(value)) for each in _SORTS] if isinstance(value, str) else []
@@ -109,7 +111,7 @@ def shared_target(round: Round, target: Target, others: Sequence[str]) -> Target
         values = (get(contract, path) for path in others)
         texts = dict.fromkeys(v if isinstance(v, str) else dumps(v).decode() for v in values)
         examples = [cut(text, _FOR_EXAMPLE) for text in list(texts)[:_EXAMPLES]]
-        held_in = entries(round.contract_type.outline, contract, target.path)
+        held_in = entries(round.contract_type.schema_index, contract, target.path)
         facts = {name: value for name, value in target.facts.items() if name not in held_in}
         return replace(target, facts=facts | {"in other places": examples})
     beside = [scalars(get(contract, parent(path))) for path in others]
@@ -207,15 +209,15 @@ class _Mistake:
     """One wrong value or unknown key that occurs at each of `paths`."""
 
     def __init__(self, contract_type: ContractType, case: Case, paths: Sequence[str]) -> None:
-        outline, first = contract_type.outline, paths[0]
+        index, first = contract_type.schema_index, paths[0]
         self._contract, self._paths = case.contract, paths
         self._request = case.input.context.get("request")
         self._locale = contract_type.locale(case.input.context)
-        self._place = outline.place(first, case.contract)
+        self._place = index.place(first, case.contract)
         self._wrong, self._options = get(case.contract, first), self._place.choices
         self._is_key = any(issue.unknown_key and issue.path == first for issue in case.issues)
         if self._is_key:  # a key has options only if `choices` lists them
-            self._wrong, self._options = split(first)[-1], outline.offered(first, case.contract)
+            self._wrong, self._options = split(first)[-1], index.offered(first, case.contract)
 
     def may_have_one_answer(self) -> bool:
         """Whether a shared question is worth asking.

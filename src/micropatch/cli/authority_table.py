@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from ..display import plain
-from ..router.applier.authority import Authority
-from ..router.applier.grants import authority_of
+from ..router.applier.authority import Authority, authority_of
 from ..schemas.contract_type import ContractType
 from ..schemas.json import pointer as pointers
-from ..schemas.json_schema.schema_index.fields import children, fields, matching
-from ..schemas.json_schema.type_check import fixes, has_options, patterns_of
+from ..schemas.json_schema.fields import children, fields, matching
 from ..schemas.patch import Tier
+from ..schemas.type_check import fixes, has_options, patterns_of
 
 _HEADER = ("field", "tier 1", "tier 2", "tier 3")
 _MAX_UNROLLED = 12
@@ -59,7 +58,7 @@ def _unrolled(contract_type: ContractType, pattern: str) -> list[str]:
     """Expand a pattern with `**` into the first few fields that it matches."""
     if pointers.ANY_DEPTH not in pointers.split(pattern.removesuffix("/**")):
         return [pattern.removesuffix("/**")]
-    found = matching(contract_type.outline, pattern)
+    found = matching(contract_type.schema_index, pattern)
     return found[:_MAX_UNROLLED] if isinstance(found, list) else []
 
 
@@ -67,7 +66,7 @@ def _private_places(contract_type: ContractType) -> Iterable[str]:
     """The patterns under `private`, and the fields that the schema marks as private."""
     found = dict.fromkeys(contract_type.spec.private)
     if privacy := contract_type.privacy:
-        for place, _ in islice(fields(contract_type.outline), _MAX_FIELDS):
+        for place, _ in islice(fields(contract_type.schema_index), _MAX_FIELDS):
             if privacy.covers(place) and not pointers.covered(found, place):
                 found[place] = None
     return found
@@ -82,7 +81,7 @@ def _places(contract_type: ContractType, patterns: Sequence[str], place: str) ->
         p for p in patterns if pointers.covers(pointers.join(pointers.split(p)[:depth]), place)
     ]
     named = [pointers.split(pattern)[depth] for pattern in deeper if pattern.count("/") > depth]
-    keys = children(contract_type.outline, place, named) if named or not place else []
+    keys = children(contract_type.schema_index, place, named) if named or not place else []
     if not keys:
         yield place
     for key in keys:

@@ -10,17 +10,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..display import plain
-from ..router.escalation.questions import open_to_answer
+from ..router.history import last_document
 from ..router.private import mask_of
-from ..router.receipts.history import last_document
+from ..router.questions import open_to_answer
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import MicropatchError
-from ..schemas.identity import Table
 from ..schemas.issue import UNCONFIRMED, Issue
 from ..schemas.json.pointer import covered, get, label, names, parent
 from ..schemas.json.values import MISSING, Json, parse_exact, same
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.private.mask import Mask, real_path
+from ..schemas.references import Table
 from .grouping import issues_in_group, path_names
 from .resubmit import obstacle
 
@@ -156,7 +156,7 @@ def _field(issue: Issue, path: str, mask: Mask, contract_type: ContractType | No
     """The options and the format come from the type. Without it, we use the issue's message."""
     options, form, is_text, identities = _listed_options(issue), _named_form(issue), False, []
     if contract_type:
-        index = contract_type.outline
+        index = contract_type.schema_index
         types = index.types(path, mask.document)
         options = _schema_options(index.choices(path, mask.document), types)
         form, is_text = _schema_form(index.at(path, mask.document), types), types == {"string"}

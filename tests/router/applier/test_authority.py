@@ -3,7 +3,7 @@ import json
 import pytest
 
 from micropatch.router.applier.authority import Authority
-from micropatch.schemas.json_schema.schema_index import Outline
+from micropatch.schemas.json_schema.index import SchemaIndex
 from micropatch.schemas.private.places import Privacy
 
 
@@ -187,7 +187,7 @@ def test_only_a_grant_that_asks_for_it_has_tier_3_s_scope():
 
 def with_a_private_pin():
     schema = {"properties": {"card": {"properties": {"pin": {}, "name": {}}}, "note": {}}}
-    return may(remove=[""], private=Privacy(Outline(schema), ["/card/pin"]))
+    return may(remove=[""], private=Privacy(SchemaIndex(schema), ["/card/pin"]))
 
 
 @pytest.mark.parametrize(

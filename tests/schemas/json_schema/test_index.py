@@ -63,8 +63,8 @@ def test_a_place_that_the_schema_forbids_takes_nothing():
     ],
 )
 def test_types_and_choices(schema, types, choices):
-    outline = SchemaIndex(closed(v=schema))
-    assert (outline.types("/v"), outline.choices("/v", {})) == (types, choices)
+    index = SchemaIndex(closed(v=schema))
+    assert (index.types("/v"), index.choices("/v", {})) == (types, choices)
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,8 @@ def test_types_and_choices(schema, types, choices):
     ],
 )
 def test_positions_and_patterns(schema):
-    outline = SchemaIndex(schema)
-    assert (outline.types("/0"), outline.types("/1")) == ({"string"}, {"integer"})
+    index = SchemaIndex(schema)
+    assert (index.types("/0"), index.types("/1")) == ({"string"}, {"integer"})
 
 
 def test_draft_7_ignores_what_stands_beside_a_reference():
@@ -100,16 +100,16 @@ def test_anchors_and_embedded_resources():
 
 
 def test_a_condition_is_read_from_the_document():
-    outline = SchemaIndex(
+    index = SchemaIndex(
         {
             "if": {"properties": {"kind": {"const": "a"}}},
             "then": {"properties": {"v": TEXT}},
             "else": {"properties": {"v": WHOLE}},
         }
     )
-    assert outline.types("/v", {"kind": "a"}) == {"string"}
-    assert outline.types("/v", {"kind": "b"}) == {"integer"}
-    assert outline.types("/v") == {"string", "integer"}
+    assert index.types("/v", {"kind": "a"}) == {"string"}
+    assert index.types("/v", {"kind": "b"}) == {"integer"}
+    assert index.types("/v") == {"string", "integer"}
 
 
 def test_at_inlines_references_and_keeps_the_nearest_description():
@@ -118,11 +118,11 @@ def test_at_inlines_references_and_keeps_the_nearest_description():
         **closed(v={**ref("Unit"), "description": "of weight"}, w={}),
         "$defs": {"Unit": unit},
     }
-    outline = SchemaIndex(schema)
-    assert outline.at("/v", {}) == {"description": "of weight", "enum": ["kg"]}
-    assert outline.at("/w/anything", {}) == {}
-    outline.at("/v", {})["enum"].clear()
-    assert outline.choices("/v", {}) == ["kg"]
+    index = SchemaIndex(schema)
+    assert index.at("/v", {}) == {"description": "of weight", "enum": ["kg"]}
+    assert index.at("/w/anything", {}) == {}
+    index.at("/v", {})["enum"].clear()
+    assert index.choices("/v", {}) == ["kg"]
 
 
 def test_at_cuts_recursion_off():
@@ -136,10 +136,10 @@ def test_at_stays_small_when_definitions_multiply():
 
 
 def test_accepts_checks_formats_and_every_digit():
-    outline = SchemaIndex(closed(day={"format": "date"}, share={"maximum": 1}))
-    assert not outline.accepts("/day", "2026-02-30")
-    assert not outline.accepts("/share", Number("1.0000000000000000000001"))
-    assert outline.accepts("/share", Number("1.0"))
+    index = SchemaIndex(closed(day={"format": "date"}, share={"maximum": 1}))
+    assert not index.accepts("/day", "2026-02-30")
+    assert not index.accepts("/share", Number("1.0000000000000000000001"))
+    assert index.accepts("/share", Number("1.0"))
 
 
 @pytest.mark.parametrize(
@@ -168,5 +168,5 @@ def test_has_room(schema, value, room):
 
 
 def test_a_branch_that_is_silent_about_a_key_leaves_room_under_it():
-    outline = SchemaIndex({"anyOf": [closed(v={"maxItems": 1}), {"type": "object"}]})
-    assert outline.has_room("/v", {"v": [1]})
+    index = SchemaIndex({"anyOf": [closed(v={"maxItems": 1}), {"type": "object"}]})
+    assert index.has_room("/v", {"v": [1]})

@@ -301,10 +301,10 @@ def test_an_exception_in_a_validator_propagates():
         issues(holding(Annotated[int, AfterValidator(lambda n: 1 / n)]), {"v": 0})
 
 
-def test_the_outline_takes_a_time_without_an_offset():
-    outline = SchemaIndex(ModelShape(holding(datetime)).schema)
-    assert outline.accepts("/v", "2026-08-09T07:30:00")
-    assert not outline.accepts("/v", "tomorrow")
+def test_the_index_takes_a_time_without_an_offset():
+    index = SchemaIndex(ModelShape(holding(datetime)).schema)
+    assert index.accepts("/v", "2026-08-09T07:30:00")
+    assert not index.accepts("/v", "tomorrow")
 
 
 def test_a_pattern_in_pydantics_own_syntax_is_left_to_pydantic():

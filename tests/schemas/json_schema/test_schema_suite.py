@@ -1,4 +1,4 @@
-"""The standard's own test suite, through the gate and through the outline."""
+"""The standard's own test suite, through the gate and through the schema index."""
 
 import pytest
 
@@ -18,8 +18,8 @@ DRAFTS = {
 }
 REMOTES = "http://localhost:1234/"
 
-# The outline binds a dynamic reference once, and knows only the standard vocabularies.
-OUTLINE_DIFFERS = {
+# The schema index binds a dynamic reference once, and knows only the standard vocabularies.
+INDEX_DIFFERS = {
     "multiple dynamic paths to the $dynamicRef keyword",
     "schema that uses custom metaschema with with no validation vocabulary",
 }
@@ -61,11 +61,11 @@ def test_the_gate_gives_the_standards_verdict_at_true_pointers(draft):
 
 @pytest.mark.parametrize("large", [0, engine.LARGE])
 @pytest.mark.parametrize("draft", DRAFTS)
-def test_the_outline_agrees_and_needs_no_other_file(draft, large, monkeypatch):
+def test_the_index_agrees_and_needs_no_other_file(draft, large, monkeypatch):
     monkeypatch.setattr(engine, "LARGE", large)
     wrong = {
         group
         for kind, group, test, valid in cases(draft)
         if SchemaIndex(kind.shape.schema).accepts("", test["data"]) != valid
     }
-    assert wrong <= OUTLINE_DIFFERS
+    assert wrong <= INDEX_DIFFERS

@@ -134,7 +134,7 @@ def test_an_address_is_looked_for_among_the_files_and_never_fetched(save, fault)
     save("s.json", '{"$ref": "https://schemas.invalid/unit"}')
     assert "$ref to https://schemas.invalid/unit: nothing is fetched" in fault(HEAD)
     save("any.json", '{"$id": "https://schemas.invalid/unit", "enum": ["kg"]}')
-    assert load_type(save("t.yaml", HEAD)).outline.choices("") == ["kg"]
+    assert load_type(save("t.yaml", HEAD)).schema_index.choices("") == ["kg"]
 
 
 @pytest.mark.parametrize(

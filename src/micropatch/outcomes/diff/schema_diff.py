@@ -12,15 +12,19 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...router.applier.grants import authority_of
+from ...router.applier.authority import authority_of
 from ...schemas.contract_type import ContractType
 from ...schemas.json.pointer import advance, child, split, spread
 from ...schemas.json.values import MISSING, Json, dumps, exactly, is_number, same, show
-from ...schemas.json_schema.dialect import DEFS, Schema, Sources, draft_of, map_subschemas
+from ...schemas.json_schema.dialects import draft_of
+from ...schemas.json_schema.normal_form import (
+    NormalSchema,
+    Schema,
+    schemas_under,
+)
 from ...schemas.patch import Tier
 
 _ANNOTATIONS = {"$comment", "deprecated", "description", "example", "examples", "title"}
-_IGNORED = {"$defs", *_ANNOTATIONS}
 _UNORDERED = {"enum", "required", "type"}
 _LOWER_BOUNDS = {"exclusiveMinimum", "minItems", "minLength", "minProperties", "minimum"}
 _UPPER_BOUNDS = {"exclusiveMaximum", "maxItems", "maxLength", "maxProperties", "maximum"}
@@ -30,7 +34,6 @@ _KEEP_DIRECTION = {"$ref", "additionalProperties", "allOf", "anyOf", "items", "p
 """A stricter subschema under these makes the whole stricter. Not so under `not` or `oneOf`."""
 _READ_BY_FRAMING = {"additionalProperties", "maxItems", "maxProperties", "required", "type"}
 """Framing uses these to decide whether a missing bracket has only one place to go."""
-_MARK: Schema = {}
 
 _Patterns = frozenset[tuple[str, ...]]
 
@@ -77,8 +80,8 @@ def repairable_patterns(contract_type: ContractType) -> list[str]:
 def schema_changes(old: ContractType, new: ContractType) -> Iterator[SchemaChange]:
     if draft_of(old.shape.schema) != draft_of(new.shape.schema):
         yield SchemaChange(True, "/$schema", "another draft of JSON Schema")
-    roots = Sources(old.shape.schema).normalized(), Sources(new.shape.schema).normalized()
-    definitions = [root.get("$defs", {}) for root in roots]
+    old_schema, new_schema = old.schema_index.schema, new.schema_index.schema
+    roots = old_schema.root, new_schema.root
     framing = new.policy.enabled and new.policy.framing
     scope = _RepairScope(
         *(frozenset(map(split, p)) for p in (repairable_patterns(new), new.spec.locked))
@@ -88,11 +91,11 @@ def schema_changes(old: ContractType, new: ContractType) -> Iterator[SchemaChang
     seen = set()
     while pending:
         was, now, path, here = pending.popleft()
-        was, now = _target(was, definitions[0]), _target(now, definitions[1])
+        was, now = _target(was, old_schema), _target(now, new_schema)
         if (visit := (id(was), id(now), here)) in seen:
             continue
         seen.add(visit)
-        before, after = _keywords(was, definitions[0]), _keywords(now, definitions[1])
+        before, after = _keywords(was, old_schema), _keywords(now, new_schema)
         for keyword in before | after:
             at = child(path, keyword)
             one, other = before.get(keyword, MISSING), after.get(keyword, MISSING)
@@ -109,24 +112,24 @@ def schema_changes(old: ContractType, new: ContractType) -> Iterator[SchemaChang
                 yield _classify(at, keyword, one, other, after, here, framing)
 
 
-def _target(node: Schema, definitions: dict[str, Schema]) -> Schema:
+def _target(node: Schema, whole: NormalSchema) -> Schema:
     """Follow a schema that is only a `$ref` to the schema that it refers to."""
-    for _ in definitions:  # a longer chain of references would be a circle
-        if not isinstance(node, dict) or node.keys() - _IGNORED != {"$ref"}:
+    for _ in whole.definitions:  # a longer chain of references would be a circle
+        if not isinstance(node, dict) or node.keys() - _ANNOTATIONS != {"$ref"}:
             break
-        node = definitions[node["$ref"].removeprefix(DEFS)]
+        node = whole.target(node["$ref"])
     return node
 
 
-def _keywords(node: Schema, definitions: dict[str, Schema]) -> dict[str, Json]:
+def _keywords(node: Schema, whole: NormalSchema) -> dict[str, Json]:
     """A schema's keywords without its annotations, and with `$ref` replaced by its target."""
     if not isinstance(node, dict):
         return {} if node else {"not": True}
-    said = {keyword: value for keyword, value in node.items() if keyword not in _IGNORED}
+    said = {keyword: value for keyword, value in node.items() if keyword not in _ANNOTATIONS}
     if "const" in said and "enum" not in said:
         said["enum"] = [said.pop("const")]
     if "$ref" in said:
-        said["$ref"] = definitions[said["$ref"].removeprefix(DEFS)]
+        said["$ref"] = whole.target(said["$ref"])
     return said
 
 
@@ -134,12 +137,7 @@ def _subschemas(keyword: str, value: Json) -> dict[str | int | None, Schema]:
     """The schemas that a keyword holds, by name or by index, or under None if it is just one."""
     if keyword == "$ref":
         return {} if value is MISSING else {None: value}
-    marked = map_subschemas({keyword: value}, lambda _: _MARK)[keyword]
-    if marked is _MARK:
-        return {None: value}
-    if marked is value:
-        return {}
-    return dict(value) if isinstance(value, dict) else dict(enumerate(value))
+    return schemas_under(keyword, value)
 
 
 def _inside(scope: _RepairScope | None, keyword: str, key: str | int | None) -> _RepairScope | None:

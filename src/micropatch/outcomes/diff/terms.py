@@ -13,11 +13,12 @@ from enum import Enum, auto
 from pydantic import BaseModel
 
 from ...schemas.contract_type import ContractType
-from ...schemas.identity import Table, fold
 from ...schemas.json.pointer import covered, is_pointer
 from ...schemas.json.values import Json, dumps
 from ...schemas.json_schema.model_shape import ModelShape
+from ...schemas.references import Table
 from ...schemas.text.spelling import respells
+from ...schemas.text.words import fold_name
 
 
 class Effect(Enum):
@@ -179,7 +180,7 @@ def _table(contract_type: ContractType, pattern: str) -> Table | None:
 def _table_terms(here: Term, table: Table) -> Iterator[Term]:
     """One term for each name that a resolver's table maps to exactly one identity."""
     for identity in table.identities:
-        alone = len(table._by_name[fold(identity)]) == 1
+        alone = len(table._by_name[fold_name(identity)]) == 1
         yield _term(here, _pair(identity, identity), *[_ANY_SPELLING] * alone)
     for name, (first, *others) in table._by_name.items():
         spellings = dict.fromkeys(map(_as_matched, table._spellings[name]))
@@ -190,7 +191,7 @@ def _table_terms(here: Term, table: Table) -> Iterator[Term]:
 
 def _as_matched(name: str) -> str:
     """Fold a name's case and spacing, unless the case may carry meaning, as in `mW`."""
-    return fold(name) if respells(fold(name), name) else name
+    return fold_name(name) if respells(fold_name(name), name) else name
 
 
 def _aliases(here: Term, aliases: Mapping[str, Json], extras: list[str]) -> Iterator[Term]:
@@ -200,10 +201,10 @@ def _aliases(here: Term, aliases: Mapping[str, Json], extras: list[str]) -> Iter
     """
     meanings = defaultdict(set)
     for name, meaning in aliases.items():
-        meanings[fold(name)].add(_text(meaning))
+        meanings[fold_name(name)].add(_text(meaning))
     for name, meaning in aliases.items():
-        named = replace(here, order_group=fold(name))
-        if len(meanings[fold(name)]) == 1:
+        named = replace(here, order_group=fold_name(name))
+        if len(meanings[fold_name(name)]) == 1:
             yield _term(named, _pair(_as_matched(name), meaning), _ANY_SPELLING, *extras)
         else:
             yield _term(named, _pair(name, meaning), *extras)

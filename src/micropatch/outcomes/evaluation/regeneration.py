@@ -6,10 +6,14 @@ for scoring and must never be published.
 
 from dataclasses import replace
 
-from ...router.model_repair.budget import usage_of
+from ...router.model_repair.calls import (
+    THINKING_TOKENS,
+    ran_out_thinking,
+    usage_of,
+    with_thinking_tokens,
+)
 from ...router.model_repair.dialogue import read_reply
 from ...router.model_repair.masking import Masking, StrayMask
-from ...router.model_repair.thinking import ROOM, starved, with_room
 from ...router.private import mask_for
 from ...router.steps import Ask, Step
 from ...router.validator.admit import open_case
@@ -68,12 +72,12 @@ def _attempt(
         max_tokens=len(so_far.input.raw or b"") + 256,
         timeout=contract_type.policy.budget.seconds,
     )
-    request = with_room(request, room)
+    request = with_thinking_tokens(request, room)
 
     def resume(reply: ModelReply | ModelUnavailable) -> Step | Ask:
         if isinstance(reply, ModelUnavailable):
             return Step(replace(so_far, reason=Reason.MODEL_UNAVAILABLE, detail=str(reply)))
-        answer, usage = read_reply(reply, contract_type.outline), usage_of(model, reply)
+        answer, usage = read_reply(reply, contract_type.schema_index), usage_of(model, reply)
         if masking and not isinstance(answer, Refused):
             try:
                 answer = masking.real_value(answer, case.contract, "")
@@ -88,6 +92,12 @@ def _attempt(
             usage=so_far.usage + usage,
         )
         latest = text if isinstance(answer, Refused) else dumps(answer)
-        return _attempt(contract_type, model, spent, latest, ROOM if starved(reply) else room)
+        return _attempt(
+            contract_type,
+            model,
+            spent,
+            latest,
+            THINKING_TOKENS if ran_out_thinking(reply) else room,
+        )
 
     return Ask(model, masking.request(request) if masking else request, resume)

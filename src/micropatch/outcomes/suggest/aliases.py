@@ -6,16 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...router.receipts.history import history, last_document
-from ...schemas.identity import fold
+from ...router.history import history, last_document
 from ...schemas.issue import UNRESOLVED
 from ...schemas.json.pointer import child, get, parent, split, starred
 from ...schemas.json.values import MISSING, Json, dumps, same
-from ...schemas.json_schema.schema_index import Outline
+from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Operation, Result, Tier
 from ...schemas.private.mask import Mask
-from ...schemas.resubmission import is_answer
+from ...schemas.submission import is_answer
+from ...schemas.text.words import fold_name
 
 MAX_LENGTH = 200  # longer texts are not considered
 MAX_VALUES = 100_000
@@ -64,24 +64,24 @@ class ReplacementLog:
         self._seen: dict[tuple[str, str, str, bool], Replacements] = {}
         self.full = False
 
-    def add(self, outcome: Outcome, mask: Mask, outline: Outline | None = None) -> bool:
+    def add(self, outcome: Outcome, mask: Mask, index: SchemaIndex | None = None) -> bool:
         """Log an outcome's replacements, except private ones. Returns whether it had any."""
         logged = False
         for document, path, result, by, is_key in _replacements(outcome):
             if is_key:
                 value, pattern = split(path)[-1], _pattern(document, parent(path))
-                if outline and pattern:  # a map's keys, such as the names of jobs, become `*`
-                    pattern = starred(outline.masked(parent(path), document))
+                if index and pattern:  # a map's keys, such as the names of jobs, become `*`
+                    pattern = starred(index.masked(parent(path), document))
             else:
                 value, pattern = get(document, path), _pattern(document, path)
-            if not (isinstance(value, str) and fold(value) and len(value) <= MAX_LENGTH):
+            if not (isinstance(value, str) and fold_name(value) and len(value) <= MAX_LENGTH):
                 continue
-            if pattern is None or fold(value) in _PLACEHOLDERS:
+            if pattern is None or fold_name(value) in _PLACEHOLDERS:
                 continue
             said = f"{path} {value} {result}"
             if mask and (mask.covers(path) or mask.text(said) != said):
                 continue
-            key = (outcome.type or "", pattern, value if is_key else fold(value), is_key)
+            key = (outcome.type or "", pattern, value if is_key else fold_name(value), is_key)
             if key not in self._seen and len(self._seen) >= MAX_VALUES:
                 self.full = True
                 continue

@@ -12,16 +12,16 @@ from functools import lru_cache
 from itertools import islice
 
 from ...router.deterministic.fixes.lossless import NAMES
-from ...router.deterministic.propose import EMPTY_ARGUMENTS
-from ...router.receipts.history import documents
+from ...router.deterministic.stage import EMPTY_ARGUMENTS
+from ...router.history import documents
 from ...schemas.contract_type import ContractType
-from ...schemas.identity import fold
 from ...schemas.json.pointer import covered, covers, get, parent, split, starred
 from ...schemas.json.values import MISSING, Json, dumps, parse_trusted
-from ...schemas.json_schema.schema_index.fields import fields
-from ...schemas.json_schema.type_check import find_faults
+from ...schemas.json_schema.fields import fields
 from ...schemas.patch import Repair
 from ...schemas.submission import Submission
+from ...schemas.text.words import fold_name
+from ...schemas.type_check import find_faults
 from ..diff.permission_diff import diff_permissions
 from ..dry_run import ACCEPTED, DryRun, DryRunResult
 from .aliases import Replacements
@@ -60,7 +60,7 @@ def with_declarations(base: ContractType, declarations: Iterable[Declaration]) -
             policy[each.key] = {**held, each.pattern: table}
     spec = base.spec.model_copy(update={"repair": base.policy.model_copy(update=policy)})
     tried = replace(base, spec=spec)
-    vars(tried).update(outline=base.outline, schema_hash=base.schema_hash)  # reuse the caches
+    vars(tried).update(index=base.schema_index, schema_hash=base.schema_hash)  # reuse the caches
     return tried
 
 
@@ -103,7 +103,9 @@ class PolicyDrafter:
             each for each in (*self.draft.unused_aliases, *_defaults(base)) if self._is_valid(each)
         ]
         for each in offered:
-            self._offered.setdefault((each.key, each.name and fold(each.name)), []).append(each)
+            self._offered.setdefault((each.key, each.name and fold_name(each.name)), []).append(
+                each
+            )
         self._widest = self._dry_run(frozenset((*offered, *_ALL, SETTLE_NAMES)))
         self._whole = self._as_it_is
         switched_off = not base.policy.enabled and "repair" in base.spec.model_fields_set
@@ -183,7 +185,7 @@ class PolicyDrafter:
 
     def _used_by(self, repair: Repair, document: Json) -> Iterator[Declaration]:
         def pattern(path: str) -> str:
-            return starred(self._base.outline.masked(path, document))
+            return starred(self._base.schema_index.masked(path, document))
 
         for operation in repair.patch:
             path = operation["path"]
@@ -192,7 +194,7 @@ class PolicyDrafter:
             elif repair.by == "alias":
                 said = get(document, path)
                 yield from self._offered_at(
-                    "aliases", fold(said) if isinstance(said, str) else "", path
+                    "aliases", fold_name(said) if isinstance(said, str) else "", path
                 )
                 yield from [SETTLE_NAMES] * self._settles(path)
             elif repair.by == "default":
@@ -202,7 +204,7 @@ class PolicyDrafter:
                 yield Declaration("key_aliases", pattern(parent(path)), said, meant)
             elif repair.by == "key_alias":
                 old = operation.get("from") or path
-                yield from self._offered_at("key_aliases", fold(split(old)[-1]), parent(old))
+                yield from self._offered_at("key_aliases", fold_name(split(old)[-1]), parent(old))
             elif repair.by in NAMES:
                 moved = operation["op"] == "move" or repair.by == "flattened_keys"
                 yield Declaration("lossless", pattern(parent(path) if moved else path))
@@ -236,9 +238,9 @@ def _widened(each: Declaration) -> Declaration:
 
 def _defaults(contract_type: ContractType) -> Iterator[Declaration]:
     """Offer the defaults that the schema itself gives. Any other default would be invented."""
-    outline = contract_type.outline
-    for place, _ in islice(fields(outline), _MAX_FIELDS):
-        given = {dumps(value).decode() for value in outline.place(place).keywords("default")}
+    index = contract_type.schema_index
+    for place, _ in islice(fields(index), _MAX_FIELDS):
+        given = {dumps(value).decode() for value in index.place(place).keywords("default")}
         if len(given) == 1:
             yield Declaration("defaults", place, None, given.pop())
 

@@ -8,9 +8,8 @@ from typing import IO
 from ...inbox.resubmit import obstacle
 from ...router.private import NO_MASK, mask_for, mask_of
 from ...schemas.contract_type import ContractType
-from ...schemas.envelope import UNREAD
 from ...schemas.outcome import Outcome
-from ...schemas.submission import Submission
+from ...schemas.submission import UNREAD, Submission
 from .aliases import MAX_VALUES, ReplacementLog, Replacements
 from .draft import MAX_DECLARATIONS, PolicyDraft, PolicyDrafter, proposed_aliases
 
@@ -33,7 +32,7 @@ class SuggestRun:
         loaded = self._types.get(outcome.type or "")
         if loaded and not mask:
             mask = mask_for(loaded, outcome)
-        logged = self.log.add(outcome, mask, loaded.outline if loaded else None)
+        logged = self.log.add(outcome, mask, loaded.schema_index if loaded else None)
         failed = not (outcome.accepted or outcome.input.resubmission)
         if not (logged or failed) or outcome.input.envelope == UNREAD or obstacle(outcome):
             return

@@ -3,13 +3,13 @@
 import pytest
 
 from micropatch.router.deterministic.framing import frame
-from micropatch.schemas.finish import is_cut_off
 from micropatch.schemas.issue import Issue
 from micropatch.schemas.json.values import parse
-from micropatch.schemas.json_schema.schema_index import Outline
+from micropatch.schemas.json_schema.index import SchemaIndex
+from micropatch.schemas.submission import is_cut_off
 
 DOC, DRAFT = '{"a":1}', '{"a":2}'
-OBJECT = Outline({"type": "object"})
+OBJECT = SchemaIndex({"type": "object"})
 BLOCKS = [
     ("<mm:think>", "</mm:think>"),
     ("<think_never_used_51bce0c7>", "</think_never_used_51bce0c7>"),
@@ -37,8 +37,8 @@ UNKNOWN_BLOCKS = [
 ]
 
 
-def result(text, outline=OBJECT, finish_reason="stop"):
-    found = frame(text, outline, finish_reason)
+def result(text, index=OBJECT, finish_reason="stop"):
+    found = frame(text, index, finish_reason)
     return found.code if isinstance(found, Issue) else parse(found.text)
 
 
@@ -202,7 +202,7 @@ def test_a_finish_reason_is_known_by_its_words(reason):
 
 NUMBERS = {"type": "array", "items": {"type": "integer"}}
 POINT = {"type": "object", "properties": {"x": {}}}
-RECORD = Outline(
+RECORD = SchemaIndex(
     {"type": "object", "properties": {"n": NUMBERS, "p": POINT, "ps": {"items": POINT}, "y": {}}}
 )
 

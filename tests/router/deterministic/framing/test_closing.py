@@ -3,7 +3,7 @@
 import pytest
 
 from micropatch.router.deterministic.framing import Framed, frame
-from micropatch.schemas.json_schema.schema_index import Outline
+from micropatch.schemas.json_schema.index import SchemaIndex
 
 
 def closed(**properties):
@@ -28,7 +28,7 @@ GRID = {"type": "array", "items": {"type": "array", "items": {"type": "integer"}
 )
 def test_they_are_added_where_nothing_can_be_missing(schema, text, finish_reason, added):
     expected = Framed((text + added).encode(), ("closed_brackets",))
-    assert frame(text, Outline(schema), finish_reason) == expected
+    assert frame(text, SchemaIndex(schema), finish_reason) == expected
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_they_are_added_where_nothing_can_be_missing(schema, text, finish_reason
 )
 @pytest.mark.parametrize("finish_reason", [None, "stop_sequence"])
 def test_room_for_more_is_a_cut_unless_the_model_stopped(schema, text, path, finish_reason):
-    issue = frame(text, Outline(schema), finish_reason)
+    issue = frame(text, SchemaIndex(schema), finish_reason)
     assert (issue.code, issue.path) == ("cut_off", path)
 
 
@@ -51,18 +51,18 @@ def test_room_for_more_is_a_cut_unless_the_model_stopped(schema, text, path, fin
 )
 @pytest.mark.parametrize("finish_reason", [None, "stop"])
 def test_the_last_value_must_be_finished(text, finish_reason):
-    assert frame(text, Outline(closed(n={})), finish_reason).code == "cut_off"
+    assert frame(text, SchemaIndex(closed(n={})), finish_reason).code == "cut_off"
 
 
 def test_what_finishes_a_number():
-    outline = Outline(closed(n={}))
-    assert frame('{"n":12\n', outline, None).code == "cut_off"
-    assert frame('{"n":12\n', outline, "stop").text == b'{"n":12}'
-    assert frame('```\n{"n":12\n```', outline, None).text == b'{"n":12}'
+    index = SchemaIndex(closed(n={}))
+    assert frame('{"n":12\n', index, None).code == "cut_off"
+    assert frame('{"n":12\n', index, "stop").text == b'{"n":12}'
+    assert frame('```\n{"n":12\n```', index, None).text == b'{"n":12}'
 
 
 def test_a_limit_refuses_even_where_there_is_no_room():
-    assert frame('{"n":"x"', Outline(closed(n={})), "length").code == "cut_off"
+    assert frame('{"n":"x"', SchemaIndex(closed(n={})), "length").code == "cut_off"
 
 
 @pytest.mark.parametrize(
@@ -75,5 +75,5 @@ def test_a_limit_refuses_even_where_there_is_no_room():
     ],
 )
 def test_a_bracket_that_could_belong_in_two_places_is_not_added(schema, text, path):
-    issue = frame(text, Outline(schema), "stop")
+    issue = frame(text, SchemaIndex(schema), "stop")
     assert (issue.code, issue.path) == ("syntax", path)

@@ -7,9 +7,9 @@ import pytest
 
 from micropatch.router.deterministic.framing import Framed, frame
 from micropatch.schemas.json.values import Number, dumps, parse_exact
-from micropatch.schemas.json_schema.schema_index import Outline
+from micropatch.schemas.json_schema.index import SchemaIndex
 
-ANY = Outline({})
+ANY = SchemaIndex({})
 PIECES = [
     *"ab \n\t\r\"'\\/{}[],:#\u00e9\U0001f600\u2028\x00",
     *["```", "<think>", "\n</think>\n", "// ...", "/*", "True", "[1, 2, 3]", '{"a": 1}', "\\n"],
@@ -110,10 +110,10 @@ def test_any_document_wrapped_and_restyled_comes_back_equal():
 def test_no_cut_is_accepted_with_content_lost(schema_of):
     closed = 0
     for value, *parts in replies(seed=2, count=60):
-        text, outline = "".join(parts), Outline(schema_of(value))
+        text, schema_index = "".join(parts), SchemaIndex(schema_of(value))
         for cut in range(len(text)):
             for saved in (text[:cut], text[:cut] + "\n"):
-                framed = frame(saved, outline, None)
+                framed = frame(saved, schema_index, None)
                 if isinstance(framed, Framed):
                     assert reading(framed) == dumps(value), saved
                     closed += "closed_brackets" in framed.notes

@@ -6,7 +6,7 @@ import pytest
 
 from micropatch import Gate
 from micropatch.router.deterministic.framing import EXTRA_TEXT, Framed, find_document, frame
-from micropatch.schemas.json_schema.schema_index import Outline
+from micropatch.schemas.json_schema.index import SchemaIndex
 
 DOC = '{"to":"Mira","amount":500}'
 SCHEMA = {
@@ -14,7 +14,7 @@ SCHEMA = {
     "type": "object",
     "properties": {"to": {"type": "string"}, "amount": {"type": "integer"}, "draft": {}},
 }
-OUTLINE = Outline(SCHEMA)
+INDEX = SchemaIndex(SCHEMA)
 
 # In each reply, § stands for the document.
 HARMLESS = [
@@ -120,7 +120,7 @@ BRACKETS = [
 
 
 def framed(reply):
-    return frame(reply.replace("§", DOC), OUTLINE, "stop", "send_money")
+    return frame(reply.replace("§", DOC), INDEX, "stop", "send_money")
 
 
 @pytest.mark.parametrize("reply", HARMLESS, ids=ascii)
@@ -133,7 +133,7 @@ def test_announcements_sign_offs_and_answer_tags_are_dropped(reply):
 )
 def test_other_text_is_refused_and_the_document_can_still_be_found(reply):
     assert framed(reply).code == EXTRA_TEXT
-    assert find_document(reply.replace("§", DOC), OUTLINE, "stop").text == DOC.encode()
+    assert find_document(reply.replace("§", DOC), INDEX, "stop").text == DOC.encode()
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_other_text_is_refused_and_the_document_can_still_be_found(reply):
 )
 def test_a_fault_of_the_document_comes_before_one_of_the_prose(reply):
     assert framed(reply).code != EXTRA_TEXT
-    assert find_document(reply.replace("§", DOC), OUTLINE, "stop") == framed(reply)
+    assert find_document(reply.replace("§", DOC), INDEX, "stop") == framed(reply)
 
 
 def test_one_doubtful_word_anywhere_in_a_harmless_reply_refuses_it():
@@ -155,10 +155,10 @@ def test_one_doubtful_word_anywhere_in_a_harmless_reply_refuses_it():
 
 def test_a_function_is_known_by_name_only_if_the_schema_lists_it_and_the_document_calls_it():
     reply = "We can use the `%s` function with the following arguments: [{name: 'book'}]"
-    listed = Outline({"items": {"properties": {"name": {"enum": ["book", "cancel"]}}}})
+    listed = SchemaIndex({"items": {"properties": {"name": {"enum": ["book", "cancel"]}}}})
     assert isinstance(frame(reply % "book", listed, None), Framed)
     assert frame(reply % "cancel", listed, None).code == EXTRA_TEXT
-    assert frame(reply % "book", Outline({}), None).code == EXTRA_TEXT
+    assert frame(reply % "book", SchemaIndex({}), None).code == EXTRA_TEXT
 
 
 def test_the_writer_is_asked_for_the_json_alone():

@@ -4,14 +4,14 @@ import pytest
 
 from micropatch.router.deterministic.framing import Framed, frame
 from micropatch.schemas.json.values import parse
-from micropatch.schemas.json_schema.schema_index import Outline
-from micropatch.schemas.limits import MAX_DEPTH
+from micropatch.schemas.json_schema.index import SchemaIndex
+from micropatch.schemas.submission import MAX_DEPTH
 
 DOC = '{"a":1}'
 
 
 def read(text, root="object", finish_reason=None):
-    framed = frame(text, Outline({"type": root} if root else {}), finish_reason)
+    framed = frame(text, SchemaIndex({"type": root} if root else {}), finish_reason)
     assert isinstance(framed, Framed), framed
     return framed
 

@@ -3,16 +3,15 @@
 import pytest
 
 from micropatch.router.deterministic.framing import frame
-from micropatch.schemas.finish import is_cut_off
 from micropatch.schemas.issue import Issue
-from micropatch.schemas.json_schema.schema_index import Outline
-from micropatch.schemas.limits import MAX_BYTES, MAX_DEPTH
+from micropatch.schemas.json_schema.index import SchemaIndex
+from micropatch.schemas.submission import MAX_BYTES, MAX_DEPTH, is_cut_off
 
 DOC = '{"a":1}'
 
 
 def refusal(text, root="object", finish_reason=None):
-    issue = frame(text, Outline({"type": root} if root else {}), finish_reason)
+    issue = frame(text, SchemaIndex({"type": root} if root else {}), finish_reason)
     assert isinstance(issue, Issue), issue
     return issue
 
