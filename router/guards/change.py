@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 from ...schemas.case import Case
 from ...schemas.contract_type import ContractType
-from ...schemas.identity import Table
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import child, get, leaves, lineage, members, names, parent, split
 from ...schemas.json.values import MISSING, Json, digest, dumps, exactly, is_number, same
-from ...schemas.model import ModelReply
+from ...schemas.json_schema.normal_form import branches
+from ...schemas.model import ModelReply, Target
 from ...schemas.patch import Operation, Tier
 from ...schemas.policy import Guard, MicroPatch, ModelTier, Reconsider
-from ...schemas.target import Target
+from ...schemas.references import Table
 from ...schemas.text.passage import Passage, passage_cache
 from ..applier.diff import diff
 from ..applier.rfc6902 import patched
@@ -95,11 +95,11 @@ class ModelChange:
         self.ctx, self.patch, self.replies = ctx, patch, replies
         self.case, self.before, self.after = case, case.contract, after
         self._shown = [target.facts for target in ctx.targets]
-        self.outline, self.composed = contract_type.outline, contract_type.policy.composed
+        self.schema_index, self.composed = contract_type.schema_index, contract_type.policy.composed
         self._tables = {at: t for at, t in contract_type.resolvers.items() if isinstance(t, Table)}
         self.locale = contract_type.locale(case.input.context)
         self.passage = passage_cache(self.locale)
-        self.schema = cache(lambda path: self.outline.at(path, self.before))
+        self.schema = cache(lambda path: self.schema_index.at(path, self.before))
         self.every = [
             Written(
                 step["path"],
@@ -163,11 +163,11 @@ class ModelChange:
         A union of an enum and something else counts as an enum only if `value` is one of its
         options.
         """
-        if choices := self.outline.place(path, self.before).choices:
+        if choices := self.schema_index.place(path, self.before).choices:
             return choices
-        branches = list(forms(self.schema(path)))
-        listed = [each for form in branches for each in form.get("enum", ())]
-        listed += [form["const"] for form in branches if "const" in form]
+        forms = list(branches(self.schema(path)))
+        listed = [each for form in forms for each in form.get("enum", ())]
+        listed += [form["const"] for form in forms if "const" in form]
         return listed if any(same(value, each) for each in listed) else []
 
     def bounds(self, path: str) -> tuple[list[Decimal], list[Decimal]]:
@@ -178,7 +178,7 @@ class ModelChange:
         """
         least: list[Decimal] = []
         most: list[Decimal] = []
-        for form in forms(self.schema(path)):
+        for form in branches(self.schema(path)):
             for side, name, inward in ((least, "Minimum", 1), (most, "Maximum", -1)):
                 if is_number(bound := form.get(name.lower(), "")):
                     side.append(exactly(bound))
@@ -264,7 +264,7 @@ class ModelChange:
 
     def notes(self, holder: str) -> dict[str, str]:
         """Return an object's texts under keys that its schema does not name, by path."""
-        named = self.outline.place(holder, self.before).names
+        named = self.schema_index.place(holder, self.before).names
         items = islice(members(get(self.before, holder)), NEAREST) if named else ()
         return {child(holder, k): v for k, v in items if k not in named and isinstance(v, str)}
 
@@ -331,15 +331,6 @@ def long_request(case: Case) -> str | None:
 def key_of(path: str) -> str:
     """Return the last key of a path that is not a list index: "tags" for /tags/0."""
     return next((key for key in reversed(split(path)) if not key.isdigit()), "value")
-
-
-def forms(schema: Json) -> Iterator[dict[str, Json]]:
-    """A value's schema and each of its branches."""
-    if isinstance(schema, dict):
-        yield schema
-        for key in ("anyOf", "oneOf", "allOf"):
-            for branch in schema.get(key, ()):
-                yield from forms(branch)
 
 
 def _as_text(leaf: Json) -> str:

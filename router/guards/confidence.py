@@ -74,7 +74,7 @@ def _complete_texts(change: ModelChange) -> set[str]:
     listed = [(key, options) for options in keys for key in options]
     for _, path, value in change.leaves():
         if isinstance(value, str):
-            options = change.outline.choices(path, change.before)
+            options = change.schema_index.choices(path, change.before)
             is_date = not options and change.schema(path).get("format") == "date"
             listed.append((value, [value] if is_date else list(options)))
     unfinished = {text for text, options in listed if not _is_complete(text, options)}

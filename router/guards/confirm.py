@@ -27,15 +27,15 @@ from ...schemas.json.pointer import (
     spread,
 )
 from ...schemas.json.values import MISSING, Json, dumps
-from ...schemas.json_schema.schema_index.node import SchemaNode
+from ...schemas.json_schema.index import SchemaNode
 from ...schemas.outcome import Reason
 from ...schemas.patch import Check, Repair
 from ...schemas.private.mask import ANY_MASK, real_path
-from ...schemas.resubmission import confirmed_paths, is_answer
+from ...schemas.submission import confirmed_paths, is_answer
 from ...schemas.text.passage import Passage
-from ..model_repair.consult import Caller, Calls
+from ..model_repair.calls import Caller, Calls
 from ..model_repair.dialogue import Talk
-from ..model_repair.micro_patch.passages import as_text
+from ..model_repair.micro_patch.prompt import as_text
 from ..model_repair.models import Role
 from ..private import mask_for
 from .reading import agrees, is_short, read_blind
@@ -55,7 +55,7 @@ def unconfirmed(contract_type: ContractType, case: Case) -> tuple[Issue, ...]:
         return ()
     contract = case.contract
     settled = _settled_by_people(case.repairs, contract)
-    root = contract_type.outline.root
+    root = contract_type.schema_index.root
     places = dict.fromkeys(
         place
         for pattern in contract_type.spec.confirm
@@ -121,14 +121,14 @@ def _doubt(contract_type: ContractType, case: Case, issue: Issue, read: Json) ->
     """
     if read is MISSING:  # the reply had nothing usable
         return issue
-    outline, contract = contract_type.outline, case.contract
+    schema_index, contract = contract_type.schema_index, case.contract
     given = meant = get(contract, issue.path)
     if given is MISSING:
-        defaults = outline.place(issue.path, contract).keywords("default")
+        defaults = schema_index.place(issue.path, contract).keywords("default")
         given, meant = None, defaults[0] if len(defaults) == 1 else None
     if read is None:
         return None if given in (None, [], {}) else _with_candidates(issue, _UNSETTLED, given)
-    if agrees(meant, read, outline.choices(issue.path, contract)):
+    if agrees(meant, read, schema_index.choices(issue.path, contract)):
         return None
     return _with_candidates(issue, _DIFFERS, given, read)
 
@@ -157,7 +157,7 @@ def _path_under_free_text(contract_type: ContractType, case: Case, request: str)
     """
     said = Passage(request, None)
     for path in (level for issue in case.issues for level in lineage(issue.path)[:-1]):
-        key, holder = split(path)[-1], contract_type.outline.place(parent(path), case.contract)
+        key, holder = split(path)[-1], contract_type.schema_index.place(parent(path), case.contract)
         own = Passage(key, None)
         is_free_text = own.is_prose or (key and not is_short(key))
         if holder.is_entry(key) and is_free_text and not said.quotes(own):
@@ -219,7 +219,7 @@ def _fields(contract_type: ContractType, contract: Json, path: str) -> Iterator[
         yield path
         return
     keys = (*value, *_absent_keys(contract_type, contract, path))
-    if not keys and path and contract_type.outline.has_room(path, contract):
+    if not keys and path and contract_type.schema_index.has_room(path, contract):
         yield path
     for key in keys:
         yield from _fields(contract_type, contract, child(path, key))
@@ -228,7 +228,9 @@ def _fields(contract_type: ContractType, contract: Json, path: str) -> Iterator[
 def _absent_keys(contract_type: ContractType, contract: Json, path: str) -> list[str]:
     if not isinstance(value := get(contract, path), dict):
         return []
-    return [key for key in contract_type.outline.place(path, contract).names if key not in value]
+    return [
+        key for key in contract_type.schema_index.place(path, contract).names if key not in value
+    ]
 
 
 def _settled_by_people(repairs: Sequence[Repair], contract: Json) -> set[str]:

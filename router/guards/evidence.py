@@ -91,7 +91,7 @@ class Support:
             near = self._beside(path, value)
             # Options that come from the contract may be defined deeper in the same object. Such
             # a definition is not another use of the option, so compare only with direct siblings.
-            if change.outline.offered(path, change.before):
+            if change.schema_index.offered(path, change.before):
                 near = [(at, each) for at, each in near if parent(at) == parent(path)]
             beside = [each for _, each in near]
             return check.is_meant(value, beside, self._times_used(path, value, self._fact(value)))

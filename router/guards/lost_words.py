@@ -15,13 +15,12 @@ from ...schemas.issue import Issue, Refused
 from ...schemas.json.pointer import all_covered, covered, get, leaves, members
 from ...schemas.json.values import Json, parse_exact, parse_lossless, same
 from ...schemas.patch import Tier
-from ...schemas.resubmission import is_answer
+from ...schemas.submission import is_answer
 from ...schemas.text.locales import conjunctions, languages_of
 from ...schemas.text.words import Text, exact_words
 from ..applier.apply import Applied, apply, refusal
-from ..applier.authority import Authority
-from ..applier.grants import authority_of
-from ..applier.loss import successors
+from ..applier.authority import Authority, authority_of
+from ..applier.diff import successors
 
 
 def guarded_apply(
@@ -60,7 +59,7 @@ def _too_long(contract_type: ContractType, case: Case) -> Iterator[str]:
     """Yield the paths of the values that may have failed because of a `maxLength`."""
     for issue in case.issues:
         in_union = issue.code in ("any_of", "one_of")
-        forms = contract_type.outline.at(issue.path).get("anyOf", ()) if in_union else ()
+        forms = contract_type.schema_index.at(issue.path).get("anyOf", ()) if in_union else ()
         if issue.code == "max_length" or any("maxLength" in form for form in forms):
             yield issue.path
 

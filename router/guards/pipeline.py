@@ -20,13 +20,11 @@ from ...schemas.case import Case
 from ...schemas.contract_type import ContractType
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import related
-from ...schemas.model import ModelReply
+from ...schemas.model import ModelReply, Target
 from ...schemas.patch import Tier
-from ...schemas.target import Target
 from ..applier.apply import refusal
 from ..applier.rfc6902 import patched
-from ..model_repair.dialogue import Abstained, Answer, Dialogue, abstained
-from ..round import Round
+from ..model_repair.dialogue import Abstained, Answer, Dialogue, Round, abstained
 from . import confidence, evidence, planted_text, second_question, wrong_results
 from .change import Doubt, GuardContext, ModelChange
 

@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from ...schemas.json.pointer import label, members
+from ...schemas.json.pointer import label, walk
 from ...schemas.json.values import Json, dumps
 from ...schemas.text.words import caseless, name_words, words
 from .change import Doubt, GuardContext, ModelChange, key_of
@@ -107,9 +107,9 @@ def _spaced(text: str) -> str:
 
 
 def _texts(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    for key, item in members(value):
-        if isinstance(key, str):
-            yield key
-        yield from _texts(item)
+    """Yield every string and every key, at any depth."""
+    for each in walk(value):
+        if isinstance(each, dict):
+            yield from (key for key in each if isinstance(key, str))
+        elif isinstance(each, str):
+            yield each

@@ -17,20 +17,25 @@ from ...schemas.case import Case
 from ...schemas.contract_type import ContractType
 from ...schemas.json.pointer import child, get, leaves, lineage, member, members, parent, split
 from ...schemas.json.values import MISSING, Json, dumps, same
-from ...schemas.json_schema.dialect import Schema, map_subschemas
-from ...schemas.model import ModelRequest
-from ...schemas.target import Target
+from ...schemas.json_schema.normal_form import Schema, rewrite
+from ...schemas.model import ModelRequest, Target
 from ...schemas.text.claims import claim_of
 from ...schemas.text.codes import symbols_differ
 from ...schemas.text.passage import Passage, passage_cache
 from ...schemas.text.spelling import respells
 from ...schemas.text.words import caseless, fold
-from ..model_repair.dialogue import ANY_OBJECT, Talk, read_reply
-from ..model_repair.micro_patch.form import options, reply_schema, sketch
+from ..model_repair.dialogue import ANY_OBJECT, Talk, cut, read_reply, size_of
 from ..model_repair.micro_patch.narrowing import entries
-from ..model_repair.micro_patch.passages import as_text, excerpt
-from ..model_repair.micro_patch.prompt import SYSTEM, key_options, reply_key
-from ..model_repair.size import cut, size_of
+from ..model_repair.micro_patch.prompt import (
+    SYSTEM,
+    as_text,
+    excerpt,
+    key_options,
+    options,
+    reply_key,
+    reply_schema,
+    sketch,
+)
 from .change import key_of
 
 _REQUEST_BYTES = 400  # the room that we try to keep for the request
@@ -62,18 +67,18 @@ def targets_at(
     contract_type: ContractType, case: Case, paths: Sequence[str], beside: Sequence[Target] = ()
 ) -> list[Target]:
     """Make a target without facts for each path. No name repeats one of the targets `beside`."""
-    outline, contract = contract_type.outline, case.contract
+    schema_index, contract = contract_type.schema_index, case.contract
     names, targets = {target.name for target in beside}, []
     for path in paths:
         name, number = key_of(path), len(names)
         while name in names:
             name = f"{key_of(path)}_{(number := number + 1)}"
         names.add(name)
-        schema = outline.at(path, contract)
+        schema = schema_index.at(path, contract)
         in_list = isinstance(get(contract, parent(path)), list)
-        about = outline.at(parent(path), contract) if in_list else {}
+        about = schema_index.at(parent(path), contract) if in_list else {}
         note = str(schema.get("description") or about.get("description") or "")
-        choices = outline.choices(path, contract)
+        choices = schema_index.choices(path, contract)
         targets.append(Target(name, path, (), schema, choices, {}, description=note))
     return targets
 
@@ -188,7 +193,7 @@ def _model_request(
     for target in targets:
         # A rule's own question replaces ours and its labels, so name the entry separately.
         if any(issue.question for issue in target.issues):
-            held_in = entries(contract_type.outline, case.contract, target.path)
+            held_in = entries(contract_type.schema_index, case.contract, target.path)
             lines += _fact_lines({k: v for k, v in held_in.items() if k not in target.facts})
         lines += _question_lines(target, labels, several=len(targets) > 1)
         if len(lines) > limit // 20:
@@ -261,7 +266,7 @@ class _Labels:
         locale = contract_type.locale(case.input.context)
         self._passage = passage_cache(locale)
         self._contract, self._said = case.contract, self._passage(request)
-        self._outline, self._answers = contract_type.outline, answers[:200]
+        self._outline, self._answers = contract_type.schema_index, answers[:200]
         self._asked = {at for target in targets for at in lineage(target.path)}
         hidden = [*answers, *(get(case.contract, target.path) for target in targets)]
         found = (leaf for each in hidden if each is not MISSING for _, leaf in leaves(each))
@@ -335,10 +340,7 @@ def _reply_schema(target: Target) -> Schema:
 
 def _unbounded(schema: Schema) -> Schema:
     """Remove the bounds. A reader limited to "at most 10" would have to agree with a clamped 10."""
-    if isinstance(schema, bool):
-        return schema
-    own = map_subschemas(schema, _unbounded)
-    return {key: value for key, value in own.items() if not _BOUND.fullmatch(key)}
+    return rewrite(schema, lambda each: {k: v for k, v in each.items() if not _BOUND.fullmatch(k)})
 
 
 def _name(key: str) -> str:

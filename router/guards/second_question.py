@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ...schemas.json.pointer import covered, get, label, leaves, lineage
 from ...schemas.json.values import MISSING, Json
-from ...schemas.target import CLOSEST, Target
+from ...schemas.model import CLOSEST, Target
 from ...schemas.text.claims import claim_of
 from ..model_repair.dialogue import Talk
 from ..model_repair.micro_patch import prompt
@@ -87,7 +87,9 @@ def _distinct(change: ModelChange, written: Sequence[Written]) -> Iterator[Writt
 
 def _is_requested(change: ModelChange, path: str, answer: Json) -> bool:
     """Whether the request states a value for this field: the new one, the old one or any option."""
-    if change.outline.offered(path, change.before):  # these options come from the contract itself
+    if change.schema_index.offered(
+        path, change.before
+    ):  # these options come from the contract itself
         return False
     values = [leaf for _, leaf in leaves([answer, get(change.before, path)])]
     values += change.options(path, answer)[:MOST_OPTIONS]

@@ -13,11 +13,12 @@ from collections.abc import Iterator
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import covered, get, label, leaves, parent, within
 from ...schemas.json.values import MISSING, Json, exactly, is_number, same
+from ...schemas.json_schema.normal_form import branches
 from ...schemas.text.claims import claim_of
 from ...schemas.text.passage import Passage
 from ...schemas.text.placeholders import is_elision, is_placeholder
-from ..applier.grants import authority_of
-from .change import FEW_WORDS, Doubt, ModelChange, Written, forms, key_of
+from ..applier.authority import authority_of
+from .change import FEW_WORDS, Doubt, ModelChange, Written, key_of
 from .evidence import Support
 
 _DAY = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-9]{2})")
@@ -89,7 +90,7 @@ def _is_clamped(change: ModelChange, written: Written, path: str, value: Json) -
         olds = change.passage(written.old).values("number")
     elif is_number(written.old):
         olds = {old := exactly(written.old)}
-        steps = (form.get("multipleOf", "") for form in forms(change.schema(path)))
+        steps = (form.get("multipleOf", "") for form in branches(change.schema(path)))
         if any(is_number(step) and 0 < abs(new - old) < exactly(step) for step in steps):
             return True
         was, now = f"{old:f}", f"{new:f}"
@@ -103,7 +104,7 @@ def _is_clamped_option(change: ModelChange, path: str, old: str, new: str) -> bo
     """Whether an amount outside the options became the nearest: "18 months" to "12 months"."""
     if not (was := _COUNTED.fullmatch(old)) or not (now := _COUNTED.fullmatch(new)):
         return False
-    options = map(str, change.outline.choices(path, change.before))
+    options = map(str, change.schema_index.choices(path, change.before))
     sizes = [int(each[1]) for each in map(_COUNTED.fullmatch, options) if each]
     beyond = bool(sizes) and not min(sizes) <= int(was[1]) <= max(sizes)
     return beyond and was[2] == now[2] and int(now[1]) in (min(sizes), max(sizes))

@@ -25,7 +25,7 @@ from ....schemas.json.pointer import all_covered, get, lineage
 from ....schemas.json.values import MISSING, Json
 from ....schemas.patch import Tier
 from ...applier.apply import recompute
-from ...applier.grants import authority_of
+from ...applier.authority import authority_of
 from ...applier.rfc6902 import set_value
 from ...validator.choices import with_options
 from . import defaults, items, lossless, values
@@ -91,7 +91,10 @@ def _shortcut(ctx: FixContext, only: Container[str]) -> list[Fix]:
         return []
     fixes = []
     for path in ctx.targets:
-        old, place = get(ctx.contract, path), ctx.contract_type.outline.place(path, ctx.contract)
+        old, place = (
+            get(ctx.contract, path),
+            ctx.contract_type.schema_index.place(path, ctx.contract),
+        )
         if name == "cast":
             new = values.cast_of(ctx, old, place.types)
         else:

@@ -104,7 +104,7 @@ def _key_as_label(key: str) -> re.Pattern[str]:
 def _stray_keys(ctx: FixContext) -> dict[str, set[str]]:
     """Return the keys that the schema does not name, by the path of the object that has them."""
     found = {}
-    pending = [("", ctx.contract, ctx.contract_type.outline.root)]
+    pending = [("", ctx.contract, ctx.contract_type.schema_index.root)]
     while pending:
         here, value, place = pending.pop()
         for key, item in members(value):
@@ -160,24 +160,26 @@ class _Statements:
     @cached_property
     def _said(self) -> list[str]:
         """The texts of the request, and any text around the document that framing dropped."""
-        case, outline = self._ctx.case, self._ctx.contract_type.outline
+        case, schema_index = self._ctx.case, self._ctx.contract_type.schema_index
         texts = list(_request_texts(case.input.context.get("request")))
         for repair in case.repairs:
             if case.input.raw and repair.by == "framing":
-                texts += dropped_text(case.input.raw.decode(), outline, yaml="yaml" in repair.notes)
+                texts += dropped_text(
+                    case.input.raw.decode(), schema_index, yaml="yaml" in repair.notes
+                )
         return [text for text in dict.fromkeys(texts) if text.strip()]
 
     def _field(self, path: str, default: Json) -> _Field:
         contract_type, contract = self._ctx.contract_type, self._ctx.contract
-        key, outline = split(path)[-1], contract_type.outline
-        place = outline.place(child(path, 0) if isinstance(default, list) else path, contract)
+        key, schema_index = split(path)[-1], contract_type.schema_index
+        place = schema_index.place(child(path, 0) if isinstance(default, list) else path, contract)
         others = [option for option in place.options if option != default]
         for pattern, aliases in contract_type.policy.aliases.items():
             if covers(pattern, path):
                 others += [alias for alias, value in aliases.items() if not same(value, default)]
         # Ignore words that other names have too. In the type `order`, "my order" is not about the
         # key `order_status`.
-        beside = {contract_type.name, *outline.names(parent(path), contract)} - {key}
+        beside = {contract_type.name, *schema_index.names(parent(path), contract)} - {key}
         taken = {_stem(word) for name in beside for word in name_words(name)}
         words = {_stem(word) for word in name_words(key) if len(word) > 3} - taken
         codes: list[tuple[str, str]] = []

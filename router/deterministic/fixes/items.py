@@ -16,8 +16,9 @@ from ....schemas.json.pointer import (
 from ....schemas.json.values import MISSING, Json, same
 from ....schemas.patch import Operation, Tier
 from ....schemas.references import Collection, References
-from ....schemas.text.spelling import bare, nearest
-from ...applier.grants import authority_of
+from ....schemas.text.spelling import nearest
+from ....schemas.text.words import bare
+from ...applier.authority import authority_of
 from ...applier.rfc6902 import set_value
 from .fix import Candidate, Fix, FixContext
 from .lossless import routes
@@ -117,7 +118,7 @@ def _may_be_known(ctx: FixContext, path: str) -> bool:
     We also assume so if the object has no known key at all.
     """
     holder, key = get(ctx.contract, parent(path)), split(path)[-1]
-    place = ctx.contract_type.outline.place(parent(path), ctx.contract)
+    place = ctx.contract_type.schema_index.place(parent(path), ctx.contract)
     if not isinstance(holder, dict) or key in place.names or holder[key] is None:
         return False
     if place.names and holder.keys().isdisjoint(place.names) and not place.describes(key, holder):

@@ -15,12 +15,13 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from ....schemas.issue import MAX_ISSUES
 from ....schemas.json.pointer import all_covered, child, covered, names, split
 from ....schemas.json.values import MISSING, Json, same
-from ....schemas.json_schema.schema_index.node import SchemaNode
-from ....schemas.limits import MAX_ISSUES
+from ....schemas.json_schema.index import SchemaNode
 from ....schemas.patch import Operation
-from ....schemas.text.spelling import bare, only_name
+from ....schemas.text.spelling import only_name
+from ....schemas.text.words import bare
 from .fix import Candidate, Fix, FixContext
 from .rewrites import RANKS, Rewrite, is_meant_for
 
@@ -46,7 +47,7 @@ def search(ctx: FixContext, only: Container[str]) -> list[Fix]:
     policy = ctx.contract_type.policy
     if ctx.case.shaped or not (ctx.targets and (policy.lossless or policy.key_aliases)):
         return []
-    root = Candidate(ctx, ctx.contract, ctx.contract_type.outline.root)
+    root = Candidate(ctx, ctx.contract, ctx.contract_type.schema_index.root)
     try:
         form = _FormSearch(only if policy.lossless else {KEY_ALIAS}).repaired(root, _hints(ctx))
     except (_TooManyForms, RecursionError):

@@ -18,8 +18,9 @@ from ....schemas.json_schema.unknown_keys import WRAPPERS
 from ....schemas.outcome import Reason
 from ....schemas.text.dates import read_date
 from ....schemas.text.numbers import read_number
-from ....schemas.text.spelling import bare, only_name, respells
+from ....schemas.text.spelling import only_name, respells
 from ....schemas.text.times import read_datetime, read_time
+from ....schemas.text.words import bare
 from ..framing import frame
 from .fix import Candidate, CannotFix
 from .values import cast_of, option_of

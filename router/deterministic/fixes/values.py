@@ -25,7 +25,7 @@ from ....schemas.outcome import Reason
 from ....schemas.text.parts import TextPart, find_part, spliced
 from ....schemas.text.spelling import respells
 from ....schemas.text.words import fold_name
-from ...validator.ranges import out_of_range
+from ...validator.validate import out_of_range
 from .fix import CannotFix, Fix, FixContext
 
 Found = Iterator[tuple[str, Json]]  # the paths to change, each with its new value
@@ -68,7 +68,7 @@ def enum_case(ctx: FixContext) -> Found:
     """Correct the case or spacing of an enum's option: "In Progress" to `in_progress`."""
     policy = ctx.contract_type.policy
     for path, value in ctx.wrong_values((*policy.enums, *policy.lossless)):
-        choices = ctx.contract_type.outline.place(path, ctx.contract).choices
+        choices = ctx.contract_type.schema_index.place(path, ctx.contract).choices
         if (match := option_of(value, choices)) is not MISSING:
             yield path, match
 
@@ -133,7 +133,7 @@ def casts(ctx: FixContext) -> Found:
     """Change a value's type if that loses nothing and has one result, such as "12" to 12."""
     policy = ctx.contract_type.policy
     for path, value in ctx.wrong_values((*policy.casts, *policy.lossless)):
-        wanted = ctx.contract_type.outline.types(path, ctx.contract)
+        wanted = ctx.contract_type.schema_index.types(path, ctx.contract)
         if (reading := cast_of(ctx, value, wanted)) is not MISSING:
             yield path, reading
 
@@ -212,7 +212,7 @@ def converted(ctx: FixContext) -> Iterator[Fix]:
             new = _call_converter(ctx, pattern, value)
             if new is None or same(new, value):
                 continue
-            if contract_type.outline.accepts(path, new, ctx.contract):
+            if contract_type.schema_index.accepts(path, new, ctx.contract):
                 yield Fix(by, [{"op": "replace", "path": path, "value": new}])
 
 
