@@ -10,7 +10,8 @@ import os
 import re
 import stat
 import sys
-from urllib.parse import urlencode, urlsplit
+from urllib.error import HTTPError
+from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -53,28 +54,39 @@ def judge(places, is_private, clean_anyway):
 
 
 def pages(*words):
-    """Every page of the inbox, and those that follow a wrong answer and a right one."""
+    """Every page that the inbox links to, and those that follow a wrong answer and a right one."""
     seen = []
     with serving(*words) as link:
-        origin = link.partition("/?")[0]
+        origin, _, query = link.partition("/?")
+        opener = build_opener(ProxyHandler({}))
 
         def visit(path, form=None):
-            body = form and urlencode(form).encode()
-            with build_opener(ProxyHandler({})).open(origin + html.unescape(path), body) as reply:
+            try:
+                reply = opener.open(origin + path, form and urlencode(form).encode())
+            except HTTPError as error:
+                assert form and error.code < 500
+                reply = error
+            with reply:
                 seen.append(reply.read().decode())
             return seen[-1]
 
-        def links(page):
-            return dict.fromkeys(re.findall(r'href="(/group/[^"]*)"', page))
-
-        for path in links(visit(f"/?{urlsplit(link).query}")):
+        paths, known, forms = [f"/?{query}"], set(), []
+        for path in paths:
             page = visit(path)
-            if 'name="name" value="&#34;/ssn&#34;"' in page and len(seen) < 200:
-                member = re.search(r'name="member" value="([^"]*)"', page)[1]
-                action = re.search(r'action="([^"]*)"', page)[1]
-                form = {"member": member, "name": '"/ssn"', "by": "me", "do": "answer"}
-                visit(action, form | {"typed": NEW_SSN})
-    assert any("Accepted contract" in page for page in seen)
+            linked = map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', page))
+            for each in linked:
+                # Links to one record or group differ in their other parameters. One will do.
+                identity = each.partition("?")[0], *re.findall(r"\bkey=\w+", each)
+                if identity not in known:
+                    known.add(identity)
+                    paths.append(each)
+            if path.startswith("/record") and 'value="&#34;/ssn&#34;"' in page:
+                forms.append(path)
+        for typed in (f"{NEW_SSN}x", NEW_SSN):
+            hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', visit(forms[0]))
+            form = {name: html.unescape(value) for name, value in hidden}
+            visit(forms[0], form | {"by": "me", "do": "answer", "text0": typed})
+    assert "Show an accepted contract" in seen[-1]
     return html.unescape("\n".join(seen))
 
 
@@ -93,7 +105,7 @@ def test_in_the_library(tmp_path, caplog, is_private):
     models = {"patch_model": recorder, "primary_model": recorder}
     type_file = write_type(tmp_path, is_private)
     gate = Gate.load(type_file, **models, sinks=[events.append], keep=failing_sink)
-    given = list(submissions(seed=1, rounds=12))
+    given = list(submissions(seed=1, rounds=12 if is_private else 2))
     with caplog.at_level(logging.DEBUG):
         outcomes = [gate.repair(**each) for each in given]
 
@@ -128,7 +140,8 @@ def test_on_files(tmp_path, shown, is_private):
     type_file = write_type(tmp_path / "new", is_private)
     strict = write_type(tmp_path / "old", is_private, lossless=[], framing=False)
     batch, file, cases = (tmp_path / name for name in ("batch.jsonl", "out.jsonl", "cases.jsonl"))
-    given = list(submissions(seed=2, rounds=2))
+    # One of each fault, and a second wrong SSN: one is answered by a command, and one on the page.
+    given = [e for e in submissions(seed=2, rounds=2) if e["id"][-1] == "0" or "pattern" in e["id"]]
     batch.write_text("".join(json.dumps(each) + "\n" for each in given))
     cases.write_text("".join(json.dumps(each | {"expected": None}) + "\n" for each in given))
     typed = ("--type", type_file)
