@@ -76,7 +76,7 @@ def pages(*words):
             linked = map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', page))
             for each in linked:
                 # Links to one record or group differ in their other parameters. One will do.
-                identity = each.partition("?")[0], *re.findall(r"\bkey=\w+", each)
+                identity = each.partition("?")[0], *re.findall(r"\bkey=[^&]+", each)
                 if identity not in known:
                     known.add(identity)
                     paths.append(each)
