@@ -33,6 +33,9 @@ class Shape(Protocol):
         """A self-contained JSON Schema for the shape."""
 
     @property
+    def index(self) -> SchemaIndex: ...
+
+    @property
     def hashed(self) -> Json:
         """The version of the schema from which `ContractType.schema_hash` is computed."""
 
@@ -74,11 +77,7 @@ class ContractType:
 
     @cached_property
     def schema_index(self) -> SchemaIndex:
-        return SchemaIndex(self.shape.schema)
-
-    @property
-    def outline(self) -> SchemaIndex:  # FORWARD
-        return self.schema_index
+        return self.shape.index
 
     @cached_property
     def key_check(self) -> KeyCheck:

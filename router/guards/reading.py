@@ -266,7 +266,7 @@ class _Labels:
         locale = contract_type.locale(case.input.context)
         self._passage = passage_cache(locale)
         self._contract, self._said = case.contract, self._passage(request)
-        self._outline, self._answers = contract_type.schema_index, answers[:200]
+        self._index, self._answers = contract_type.schema_index, answers[:200]
         self._asked = {at for target in targets for at in lineage(target.path)}
         hidden = [*answers, *(get(case.contract, target.path) for target in targets)]
         found = (leaf for each in hidden if each is not MISSING for _, leaf in leaves(each))
@@ -303,7 +303,7 @@ class _Labels:
     def _in_tuple(self, path: str) -> list[tuple[str, Json]]:
         """Return the other members of a fixed-length list, to use like sibling fields."""
         holder = get(self._contract, parent(path))
-        place = self._outline.place(parent(path), self._contract)
+        place = self._index.place(parent(path), self._contract)
         fixed = max(map(len, place.keywords("prefixItems")), default=0)
         return [
             (min(place.member(str(index), holder).titles, default=f"item {index + 1}"), value)

@@ -51,7 +51,7 @@ _NOT_IN_A_URI = re.compile(r"[^\w!#$%&'()*+,./:;=?@~\[\]-]|%(?![0-9A-Fa-f]{2})",
 
 def normalize(schema: Schema) -> NormalSchema:
     """The normal form of a schema that refers to no other file."""
-    return NormalSchema(Sources(schema).normalized())
+    return Sources(schema).normalized()
 
 
 def draft_of(schema: Schema) -> int:
@@ -90,7 +90,7 @@ class Sources:
         self.for_engine = for_engine(schema)
         self.registry = rs.Registry([(uri, self.for_engine)], self.draft, load)
 
-    def normalized(self) -> SchemaObject:
+    def normalized(self) -> NormalSchema:
         """The schema in the normal form. A `$dynamicRef` is bound where it is first reached."""
         normalizer = _Normalizer(dict(_key_orders([self.schema, *self.others])))
         root = normalizer.rewrite(self.schema, self.registry.resolver(self.uri), self.draft)
@@ -101,7 +101,7 @@ class Sources:
                 contents, found.resolver, found.draft, entered=True
             )
         whole = root if isinstance(root, dict) else {"allOf": [root]}
-        return {**whole, "$defs": normalizer.defs} if normalizer.defs else whole
+        return NormalSchema({**whole, "$defs": normalizer.defs} if normalizer.defs else whole)
 
 
 def _key_orders(value: Json) -> Iterator[tuple[frozenset[str], list[str]]]:

@@ -16,16 +16,16 @@ from . import forms
 from .dialects import normalize
 from .excerpts import excerpt
 from .forms import Flat, Form, Walker
-from .normal_form import COMBINATORS, Schema
+from .normal_form import COMBINATORS, NormalSchema, Schema
 
 _FLATTENED = ("$ref", *COMBINATORS)
 
 
 class SchemaIndex:
-    """The index of one JSON Schema, which must not refer to other files."""
+    """The index of one JSON Schema. Unless it is normalized, it must not refer to other files."""
 
-    def __init__(self, schema: Schema) -> None:
-        self.schema = normalize(schema)
+    def __init__(self, schema: Schema | NormalSchema) -> None:
+        self.schema = schema if isinstance(schema, NormalSchema) else normalize(schema)
         self.walker = Walker(self.schema)
         self.root = SchemaNode(self.walker, [(self.schema.root,)], {})
 
@@ -193,7 +193,7 @@ class SchemaNode:
             found = self.walker.step(self.forms, key, container)
             node = SchemaNode(self.walker, found, self._cache)
             node = self._cache.setdefault(forms.cache_key(found), node)
-            if slot is not None and self._members_are_fixed:
+            if slot is not None and len(self.objects) < 2 and not self.has_conditions:
                 self._members[slot] = node
         return node
 
@@ -203,11 +203,9 @@ class SchemaNode:
         return [form for form in self.flat if "object" in forms.types(form)]
 
     @cached_property
-    def _members_are_fixed(self) -> bool:
-        """Whether a member's schema depends only on its key, and not on the other members."""
-        return len(self.objects) < 2 and not (
-            self.keywords("if") or self.keywords("dependentSchemas")
-        )
+    def has_conditions(self) -> bool:
+        """Whether a member's schema may depend on the other members, as under `if`."""
+        return bool(self.keywords("if") or self.keywords("dependentSchemas"))
 
     @cached_property
     def _item_boundaries(self) -> list[int]:

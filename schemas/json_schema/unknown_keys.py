@@ -21,7 +21,8 @@ from typing import TypeAlias
 from ..issue import MAX_ISSUES, Issue
 from ..json import pointer as pointers
 from ..json.values import MISSING, Json, dumps, same
-from ..text.spelling import bare, typos
+from ..text.spelling import typos
+from ..text.words import bare
 from . import forms
 from .forms import Flat, Form, Walker
 from .index import SchemaNode
@@ -232,7 +233,7 @@ class _KeyNode(SchemaNode):
         try:
             if not self.is_checked or set().union(*items) <= self._always_plain:
                 return True
-            if not self._tags or self._has_conditions:
+            if not self._tags or self.has_conditions:
                 return False
             # Objects with the same keys and tags select the same forms, so check one of each.
             tags = [map(dict.get, items, repeat(tag)) for tag in self._tags]
@@ -246,7 +247,7 @@ class _KeyNode(SchemaNode):
         """The known keys of one object. In a union, its tags and keys select the branches."""
         if self._only:
             return self._only
-        if self._has_conditions:
+        if self.has_conditions:
             return self._chosen(holder)
         signature = (tuple(holder), *map(holder.get, self._tags))
         try:
@@ -280,18 +281,14 @@ class _KeyNode(SchemaNode):
         return frozenset(key for form in self.objects for key in forms.named_keys(form))
 
     @cached_property
-    def _has_conditions(self) -> bool:
-        return any("if" in n or "dependentSchemas" in n for form in self.objects for n in form)
-
-    @cached_property
     def _only(self) -> KnownKeys | None:
         """The known keys of every object here, or None if they depend on the object."""
-        return None if len(self.objects) > 1 or self._has_conditions else self._chosen({})
+        return None if len(self.objects) > 1 or self.has_conditions else self._chosen({})
 
     @cached_property
     def _always_plain(self) -> frozenset[str]:
         """The keys that are `plain` in every form that an object here can have."""
-        if self._has_conditions or not self.objects:
+        if self.has_conditions or not self.objects:
             return frozenset()
         each = [KnownKeys(self._check, [form], []) for form in self.objects]
         shared = frozenset.intersection(*(known.names for known in each))

@@ -19,7 +19,6 @@ from ...router.loop import with_loop
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json, as_json, show
-from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.json_schema.model_shape import ModelShape
 from ...schemas.json_schema.schema_shape import JsonSchemaShape
 from ...schemas.policy import TypeSpec
@@ -112,14 +111,12 @@ def build_type(
     shape: Shape | None,
     folder: Path,
     given: Mapping[str, Callable[..., Json]],
-    index: SchemaIndex | None = None,
     *,
     is_tool: bool = False,
 ) -> ContractType:
     """Load everything that a spec refers to, and check the policy against the shape.
 
-    `given` holds the functions that need no importing, by reference. If the caller has already
-    indexed the shape, it can pass that as `index` to save the work.
+    `given` holds the functions that need no importing, by reference.
     """
 
     def function(reference: str) -> Callable[..., Json]:
@@ -146,8 +143,6 @@ def build_type(
         resolvers=_load_each("repair.resolvers", spec.repair.resolvers, resolver),
         is_tool=is_tool,
     )
-    if index is not None and not spec.closed:
-        vars(contract_type)["schema_index"] = index
     if found := find_faults(contract_type):
         raise combined_error(found)
     if isinstance(shape, ModelShape):

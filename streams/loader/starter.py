@@ -107,7 +107,7 @@ def write_starter(source: str, output: Path | None) -> Path:
         text = _tool_set_text(reference, output.parent)
     else:
         shape = read_shape(read_spec({"name": name, key: reference}), output.parent)
-        text = _text(name, key, reference, SchemaIndex(shape.schema))
+        text = _text(name, key, reference, shape.index)
     try:
         with output.open("x", encoding="utf-8") as file:
             file.write(text)

@@ -14,7 +14,6 @@ from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.pointer import is_pointer, split
 from ...schemas.json.values import Context, Json, dumps
-from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.policy import TypeSpec
 from ...schemas.text.spelling import listing, suggestion
 from ...schemas.type_check import find_faults
@@ -127,12 +126,10 @@ class ToolPolicy:
     def _build(self, name: str, given: Any, read: Shape | None = None) -> _Built:
         with error_context(f"tool {name}"):
             shape, own = read or shape_of(given), self.each.get(name, {})
-            index = SchemaIndex(shape.schema)
             locks = _locks_of(functions_to_references(own)[0], self._shared)
 
             def faults_of(data: dict[str, Json]) -> list[str]:
                 trial = ContractType(self._trial_spec(_merge_policies(data, locks)), shape)
-                vars(trial)["schema_index"] = index  # reuse the index, which is slow to build
                 return find_faults(trial)
 
             dropped = _entries_that_do_not_fit(self._shared, faults_of)
@@ -140,7 +137,7 @@ class ToolPolicy:
                 _merge_policies(_without(self._given, set(dropped)), own)
             )
             spec = spec_for_shape(given, data | {"name": name}, self._source)
-            return build_type(spec, shape, self._folder, functions, index, is_tool=True), dropped
+            return build_type(spec, shape, self._folder, functions, is_tool=True), dropped
 
     def _trial_spec(self, data: dict[str, Json]) -> TypeSpec:
         """Validate part of the policy. Results are cached, since most tools try the same parts."""

@@ -1,4 +1,4 @@
-"""What makes a well-shaped analysis contract safe to run.
+"""The rules that an analysis contract must pass, once it fits its model.
 
 Metrics and dimensions are checked against `ontology.yaml`, by the resolvers that the type declares.
 """

@@ -1,4 +1,4 @@
-"""What makes a well-shaped graph sound. The type's `references` find the edges to nowhere."""
+"""The rules for a graph. Edges to missing entities are found by the type's `references`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -74,7 +74,7 @@ def edges_are_distinct(graph: Json) -> Iterator[Issue]:
 
 
 def edges_fit_their_ends(graph: Json, context: Context) -> Iterator[Issue]:
-    """The predicate or either type may be at fault, so all three are suspects."""
+    """An edge must join the right types. Its predicate or either type may be the real fault."""
     entities, mentions = graph["entities"], None
     for index, edge in enumerate(graph["edges"]):
         subject, target = edge["subject"], edge["object"]
@@ -101,9 +101,10 @@ def edges_fit_their_ends(graph: Json, context: Context) -> Iterator[Issue]:
 
 
 def loose_edges_have_support(graph: Json, context: Context) -> Iterator[Issue]:
-    """An edge to an id that does not exist is made up, unless it is a real one with a garbled end.
+    """Report an edge to a missing entity as made up, unless it may be real with a mistyped end.
 
-    It counts as made up only if other edges account for all that is said about its sound end.
+    It counts as made up only if other edges already cover all that the source says about its other
+    end.
     """
     entities, edges = graph["entities"], graph["edges"]
     loose = [
@@ -122,6 +123,7 @@ def loose_edges_have_support(graph: Json, context: Context) -> Iterator[Issue]:
 
 
 def _accounted_for(entity: str, edges: list[Json], mentions: Mentions) -> bool:
+    """Whether the entity has an edge for everyone who is named with it in a passage."""
     linked: Counter[str | None] = Counter(
         mentions.label(other)
         for edge in edges

@@ -14,9 +14,10 @@ _FORM = {
 
 
 class Source:
-    """`records` are a catalogue's entities, and `passages` the texts that state the edges.
+    """`records` are the entities of a catalogue, and `passages` are the texts that state the edges.
 
-    `complete` is the producer's word that the catalogue has every entity that the graph may hold.
+    `complete` is the producer's promise that the catalogue has every entity that the graph may
+    hold.
     """
 
     def __init__(self, context: Context) -> None:
@@ -35,7 +36,7 @@ class Source:
 
 
 class Mentions:
-    """Which passages name which of these entities, by their labels."""
+    """Finds the passages that name given entities by their labels."""
 
     def __init__(self, source: Source, entities: dict[str, Json]) -> None:
         if not all(isinstance(passage, str) for passage in source.passages):
@@ -65,7 +66,7 @@ class Mentions:
                 yield passage, named
 
     def _named_in(self, passage: str) -> set[str]:
-        """Whole words only, and "Low Tide II" is no mention of "Low Tide"."""
+        """The labels in a passage, as whole words. "Low Tide II" does not count as "Low Tide"."""
         named = set()
         for label in self._longest_first:
             if label and label in passage:

@@ -1,4 +1,4 @@
-"""What makes a workflow sound. The type's `choices` have already checked the steps' names."""
+"""The rules for a workflow. The type's `choices` have already checked the names of the steps."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,10 @@ OUTPUTS = {"fetch": ["title", "body"], "summarize": ["text"], "translate": ["tex
 
 
 def inputs_are_offered(workflow: Json) -> Iterator[Issue]:
-    """These options depend on another value, so they are a rule's candidates and not `choices`."""
+    """A step may read only an output that its source step has.
+
+    The options depend on that step's action, so they are `candidates` here and not `choices`.
+    """
     steps = workflow["steps"]
     for name, step in steps.items():
         if source := step.get("input"):

@@ -7,13 +7,12 @@ import pytest
 from micropatch import Gate, Loop, Outcome
 from micropatch.router.flow import Flow
 from micropatch.router.model_repair import path_finder
-from micropatch.router.receipts.replay import replay
+from micropatch.router.replay import replay
 from micropatch.router.steps import Ask
 from micropatch.schemas.case import Case
 from micropatch.schemas.submission import Submission
-from micropatch.streams.background import in_background
 from micropatch.streams.loader import load_type, load_types
-from micropatch.streams.runner import call
+from micropatch.streams.runner import call, in_background
 from support.graphs import GONE, PASSAGES, SOURCE, TRUTH, graph, repair
 from support.types import answering, replying
 

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from micropatch.schemas.json_schema.explain import Explainer
-from micropatch.schemas.json_schema.schema_shape import JsonSchemaShape
+from micropatch.schemas.json_schema.shapes import JsonSchemaShape
 from support.lossless import TEXT, WHOLE, listed, nullable
 
 

@@ -7,7 +7,7 @@ import pytest
 from micropatch.schemas.json_schema import engine
 from micropatch.schemas.json_schema.index import SchemaIndex
 from micropatch.schemas.json_schema.normal_form import subschemas
-from micropatch.schemas.json_schema.schema_shape import JsonSchemaShape
+from micropatch.schemas.json_schema.shapes import JsonSchemaShape
 
 
 def ref(name):

@@ -35,7 +35,7 @@ from typing_extensions import TypedDict
 from micropatch.schemas.errors import ContractTypeError
 from micropatch.schemas.json.values import parse
 from micropatch.schemas.json_schema.index import SchemaIndex
-from micropatch.schemas.json_schema.model_shape import ModelShape
+from micropatch.schemas.json_schema.shapes import ModelShape
 
 
 def issues(model, document):

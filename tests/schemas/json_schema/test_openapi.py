@@ -5,7 +5,7 @@ import json
 import pytest
 
 from micropatch import ContractTypeError
-from micropatch.schemas.json_schema.schema_shape import JsonSchemaShape
+from micropatch.schemas.json_schema.shapes import JsonSchemaShape
 from support.lossless import TEXT, WHOLE, closed, repaired
 
 NULLABLE = {"nullable": True}

@@ -6,7 +6,7 @@ import pytest
 from micropatch.schemas.errors import ContractTypeError
 from micropatch.schemas.issue import MAX_ISSUES
 from micropatch.schemas.json.values import parse, parse_exact
-from micropatch.schemas.json_schema.schema_shape import JsonSchemaShape
+from micropatch.schemas.json_schema.shapes import JsonSchemaShape
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 

@@ -8,7 +8,7 @@ from micropatch.schemas.json.pointer import get, parent
 from micropatch.schemas.json.values import MISSING, dumps, parse_exact
 from micropatch.schemas.json_schema import engine
 from micropatch.schemas.json_schema.index import SchemaIndex
-from micropatch.schemas.json_schema.schema_shape import JsonSchemaShape
+from micropatch.schemas.json_schema.shapes import JsonSchemaShape
 from micropatch.schemas.policy import TypeSpec
 from support.corpora import folder
 

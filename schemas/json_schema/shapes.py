@@ -1,0 +1,348 @@
+"""The two kinds of shape that a contract is checked against: a JSON Schema and a pydantic model.
+
+With a model, the contract is checked twice: against the model's JSON Schema, and then by pydantic,
+which runs the model's validators. The end of this file turns pydantic's errors into issues with
+JSON Pointers and JSON Schema's codes.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import jiter
+import jsonschema_rs as rs
+from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, ValidationError
+from pydantic_core import ErrorDetails
+
+from ..errors import ContractTypeError
+from ..issue import MAX_ISSUES, Issue
+from ..json import pointer as pointers
+from ..json.values import MISSING, Json, as_json, dumps, parse_lossless, show
+from . import messages
+from .closed import close, closed_for_hash
+from .dialects import ROOT_URI, Retrieve, Sources, normalize, refuse_retrieval
+from .engine import formats
+from .explain import Explainer, faults_from
+from .index import SchemaIndex
+from .messages import Branch, Mismatch
+from .normal_form import Schema
+from .pydantic_schema import ModelSchemas
+
+_DRAFT_7 = '; for draft 7, add "$schema": "http://json-schema.org/draft-07/schema#"'
+# With one of these keywords, a stricter subschema can make the whole schema accept more.
+_NOT_MONOTONE = (b'"oneOf"', b'"unevaluated', b'"$dynamic', b'"$recursive', b'"content')
+# pydantic's error types, with our code for each.
+_CODES = {
+    "missing": "required",
+    "missing_argument": "required",
+    "extra_forbidden": "additional_properties",
+    "unexpected_keyword_argument": "additional_properties",
+    "literal_error": "enum",
+    "union_tag_invalid": "enum",
+    "union_tag_not_found": "required",
+    "greater_than": "exclusive_minimum",
+    "greater_than_equal": "minimum",
+    "less_than": "exclusive_maximum",
+    "less_than_equal": "maximum",
+    "string_too_short": "min_length",
+    "string_too_long": "max_length",
+    "string_pattern_mismatch": "pattern",
+    "too_short": "min_items",
+    "too_long": "max_items",
+    "none_required": "type",
+    "is_instance_of": "type",
+    "int_from_float": "type",
+    "int_parsing": "type",
+    "float_parsing": "type",
+    "bool_parsing": "type",
+}
+_STRUCTURAL_CODES = ("type", "enum", "required", "additional_properties")
+_KEY = "[key]"
+
+
+class JsonSchemaShape:
+    """A shape that validates the JSON text itself, so that no number is rounded before a check.
+
+    `uri` is the schema's location, and `retrieve` loads the files that its references name.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        uri: str = ROOT_URI,
+        retrieve: Retrieve = refuse_retrieval,
+    ) -> None:
+        if not isinstance(schema, dict | bool):
+            raise ContractTypeError(f"expected a JSON Schema object, got {show(schema)}")
+        try:
+            sources = Sources(as_json(schema), uri, retrieve)
+            self._options: dict[str, Json] = {
+                "schema": sources.for_engine,
+                "registry": sources.registry,
+                "base_uri": uri,
+                "offline": True,
+                "validate_formats": True,
+                "formats": formats(sources.draft),
+            }
+            self._for_text = rs.JsonTextValidator(**self._options)
+            self.index = SchemaIndex(sources.normalized())
+            # We hash the schema as its author wrote it, so that our respelling changes no hash.
+            self.schema: Json = as_json(schema)
+            if sources.others:
+                self.schema = (
+                    Sources(self.schema, uri, retrieve, as_written=True).normalized().whole
+                )
+        except (ValueError, rs.ReferencingError) as error:
+            raise ContractTypeError(_schema_fault(error)) from None
+        self._explainer = Explainer(self.index.walker)
+        self._original: JsonSchemaShape | None = None
+        self._draft = sources.draft
+        self.hashed = self.schema
+
+    def closed(self, patterns: Sequence[str]) -> "JsonSchemaShape":
+        """A copy of this shape in which objects at and below the patterns refuse unlisted keys."""
+        shape = JsonSchemaShape(close(self.index.schema, patterns))
+        shape.hashed = closed_for_hash(self.index.schema, patterns, shape.schema)
+        # Closing could accept more, for example by ruling out one of two matching `oneOf` branches.
+        # Where that is possible, a contract has to pass the original schema too.
+        written = dumps([self.schema, self.index.schema.whole])
+        if self._draft == rs.Draft4 or any(keyword in written for keyword in _NOT_MONOTONE):
+            shape._original = self
+        return shape
+
+    def check(self, text: bytes, value: Json, /) -> list[Issue]:
+        try:
+            is_valid: bool | None = self._for_text.is_valid(text)
+        except ValueError:  # the engine's parser has a lower depth limit than ours
+            is_valid = None
+        issues = [] if is_valid else self._issues(text, value, refused=is_valid is False)
+        return issues if issues or self._original is None else self._original.check(text, value)
+
+    def _issues(self, text: bytes, value: Json, *, refused: bool) -> list[Issue]:
+        """The issues of a text that the engine `refused`, or that it could not parse."""
+        if refused and (issue := self._explainer.lone_issue(self._for_text, text, value)):
+            return [issue]
+        try:
+            exact = jiter.from_json(text, float_mode="decimal", cache_mode="keys")
+        except (ValueError, ArithmeticError):
+            return [Issue("schema", "", "a number's exponent is too large to check")]
+        if not refused and self._for_values.is_valid(exact):
+            return []
+        return self._explainer.issues(exact) or [self._unexplained(exact)]
+
+    @cached_property
+    def _for_values(self) -> rs.Validator:
+        return rs.validator_for(**self._options)
+
+    def _unexplained(self, document: Json) -> Issue:
+        """An issue for a document that the engine refuses although the explainer finds no fault.
+
+        The normal form can differ slightly from the original schema, and the original decides.
+        """
+        for error in self._for_values.iter_errors(document):
+            path = pointers.join(error.instance_path)
+            path = "" if pointers.get(document, path) is MISSING else path
+            return next(faults_from([error], error.instance, path)).issue
+        return Issue("schema", "", "the contract does not fit its schema")
+
+
+def _schema_fault(error: Exception) -> str:
+    if not isinstance(error, rs.ValidationError) or error.kind.name == "$ref":
+        return messages.cut(str(getattr(error, "message", error)), 600)
+    place = pointers.label(pointers.join(error.instance_path))
+    hint = _DRAFT_7 if place.endswith("/items") and isinstance(error.instance, list) else ""
+    return f"not a valid JSON Schema at {place}: {messages.cut(error.message)}{hint}"
+
+
+class ModelShape:
+    """A shape whose contracts must have the declared types, and must also pass the model."""
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        try:
+            model.model_rebuild()
+            schemas = ModelSchemas(model)
+        except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+            raise ContractTypeError(f"{model.__name__} is not complete: {error.message}") from None
+        except ValueError as error:
+            raise ContractTypeError(f"{model.__name__} has no JSON Schema: {error}") from None
+        self.schema: Json = schemas.schema
+        self.hashed: Json = schemas.hashed
+        self.other_names = schemas.other_names
+        self._declared = JsonSchemaShape(schemas.enforced)
+        self._core = model.__pydantic_core_schema__
+        self._validate = model.__pydantic_validator__.validate_json
+        # Strict mode stops pydantic from picking a union's branch by casting. We cannot use it
+        # where pydantic validates Python values, because there it refuses a date given as a string.
+        self._strict = None if _validates_python_values(self._core) else True
+
+    @cached_property
+    def index(self) -> SchemaIndex:
+        return SchemaIndex(self.schema)
+
+    def closed(self, patterns: Sequence[str]) -> "ModelShape":
+        """A copy of this shape in which objects at and below the patterns refuse unlisted keys."""
+        shape = copy(self)
+        shape.schema = close(self.index.schema, patterns)
+        shape.index = SchemaIndex(shape.schema)
+        hashed = normalize(self.hashed)
+        shape.hashed = closed_for_hash(hashed, patterns, close(hashed, patterns))
+        shape._declared = self._declared.closed(patterns)
+        return shape
+
+    def validators(self) -> list[str]:
+        """A description of each of the model's own validators, which its schema does not show."""
+        return list(_validators(self._core, "the model"))
+
+    def instance(self, text: bytes) -> Json:
+        """The model's instance for text that has passed `check`."""
+        return self._validate(text, strict=self._strict)
+
+    def check(self, text: bytes, value: Json, /) -> list[Issue]:
+        issues = self._declared.check(text, value)
+        if len(issues) > MAX_ISSUES:
+            return issues
+        try:
+            self._validate(text, strict=self._strict)
+        except ValidationError as error:
+            known = {issue.path for issue in issues}
+            further = _issues_from(error, parse_lossless(text))
+            issues += [issue for issue in further if not _explained(issue, known)]
+        return issues[: MAX_ISSUES + 1]
+
+
+def _explained(issue: Issue, known: set[str]) -> bool:
+    """Whether the schema check, whose issues are at the `known` paths, already covers this one."""
+    if known and issue.code == "required":
+        return True
+    keys = pointers.split(issue.path)
+    if any(pointers.join(keys[:depth]) in known for depth in range(len(keys) + 1)):
+        return True
+    return issue.code == "any_of" and any(pointers.within(path, issue.path) for path in known)
+
+
+def _validators(node: object, place: str) -> Iterator[str]:
+    """Describe the user's validators in a part of pydantic's core schema."""
+    if isinstance(node, list | tuple):
+        for inner in node:
+            yield from _validators(inner, place)
+    if not isinstance(node, dict):
+        return
+    function = node.get("function")
+    if callable(function) and not str(getattr(function, "__module__", "")).startswith("pydantic"):
+        yield f"the validator {getattr(function, '__name__', type(function).__name__)} of {place}"
+    if node.get("post_init"):
+        yield f"model_post_init of {place}"
+    for key, inner in node.items():
+        if key == "fields" and isinstance(inner, dict):
+            for name, field in inner.items():
+                yield from _validators(field, name)
+        elif key not in ("default", "serialization", "metadata"):
+            yield from _validators(inner, place)
+
+
+def _validates_python_values(node: object) -> bool:
+    """Whether a core schema ever validates Python values in place of the JSON text.
+
+    That happens after a `before` or `wrap` validator, in a custom `__init__`, and for a default.
+    """
+    if isinstance(node, dict):
+        kind = node.get("type")
+        flagged = node.get("custom_init") is True or node.get("validate_default") is True
+        if flagged or kind in ("function-before", "function-wrap", "chain"):
+            return True
+        node = [inner for key, inner in node.items() if key not in ("default", "serialization")]
+    return isinstance(node, list | tuple) and any(map(_validates_python_values, node))
+
+
+@dataclass(frozen=True, slots=True)
+class _Located:
+    """An issue, with each union on the way to it: the union's pointer and the branch's label."""
+
+    issue: Issue
+    branches: tuple[tuple[str, str | int], ...]
+
+
+def _issues_from(error: ValidationError, document: Json) -> list[Issue]:
+    details = error.errors(include_url=False)[: 20 * MAX_ISSUES]
+    found = _of_meant_branches([_locate(detail, document) for detail in details], 0, document)
+    return list({(issue.key, issue.message): issue for issue in found}.values())
+
+
+def _of_meant_branches(located: Sequence[_Located], depth: int, document: Json) -> Iterator[Issue]:
+    """pydantic reports the errors of every branch of a union. Keep the branch that was meant."""
+
+    def union(item: _Located) -> str | None:
+        return item.branches[depth][0] if depth < len(item.branches) else None
+
+    for path, group in groupby(located, union):
+        if path is None:
+            yield from (item.issue for item in group)
+            continue
+        labelled = groupby(group, lambda item: item.branches[depth][1])
+        branches = [list(_of_meant_branches(list(own), depth + 1, document)) for _, own in labelled]
+        # The schema check reports wrong types and keys. So prefer a branch whose types and keys
+        # are right, since its errors come from the model's own validators.
+        formed = [
+            own for own in branches if not any(issue.code in _STRUCTURAL_CODES for issue in own)
+        ]
+        if len(branches) == 1 or len(formed) == 1:
+            yield from (formed or branches)[0]
+        else:
+            failed = [Branch([*map(Mismatch, own)]) for own in formed or branches]
+            yield messages.union_issue("any_of", path, pointers.get(document, path), failed)
+
+
+def _locate(detail: ErrorDetails, document: Json) -> _Located:
+    code = _code(detail["type"])
+    steps, rest = detail["loc"], ""
+    if steps[-1:] == (_KEY,):
+        code, steps, rest = "property_names", steps[:-2], pointers.child("", steps[-2])
+    elif detail["type"] == "union_tag_not_found" or detail["type"] == "union_tag_invalid":
+        names = re.findall(r"'([^']*)'", str(detail.get("ctx", {}).get("discriminator")))
+        rest = pointers.child("", names[-1]) if names else ""
+        code = code if names else "any_of"
+    elif code == "required" and steps:
+        steps, rest = steps[:-1], pointers.child("", steps[-1])
+    path, branches = _follow(steps, document, detail["input"])
+    path += rest
+    message = messages.cut(re.sub("^(Value error|Assertion failed), ", "", detail["msg"]))
+    value = pointers.get(document, path)
+    if code == "required":
+        message = messages.MISSING_PROPERTY
+    elif code not in ("value_error", "assertion_error") and value is not MISSING:
+        message = f"{message}, got {messages.quote(value)}"
+    return _Located(Issue(code, path, message), branches)
+
+
+def _code(kind: str) -> str:
+    if kind in _CODES:
+        return _CODES[kind]
+    if kind.endswith("_type"):
+        return "type"
+    return "format" if kind.endswith(("_parsing", "_inexact")) else kind
+
+
+def _follow(
+    steps: Sequence[str | int], document: Json, culprit: object
+) -> tuple[str, tuple[tuple[str, str | int], ...]]:
+    """Turn pydantic's `loc` into a pointer and the unions on the way to it.
+
+    A `loc` mixes keys with the labels of union branches, and a label may be spelled like a key, as
+    in {"type": "text", "text": ...}. So we follow every reading of it, and take the one that ends
+    at `culprit`, the value that pydantic refused.
+    """
+    readings: dict[str, tuple[Json, tuple[tuple[str, str | int], ...]]] = {"": (document, ())}
+    for step in steps:
+        longer = {}
+        for path, (value, branches) in readings.items():
+            member = pointers.get(value, pointers.child("", step))
+            if member is not MISSING:
+                longer[pointers.child(path, step)] = member, branches
+            longer[path] = value, (*branches, (path, step))
+        readings = longer
+    fewest_labels = sorted(readings, key=lambda path: len(readings[path][1]))
+    path = next((p for p in fewest_labels if readings[p][0] == culprit), fewest_labels[0])
+    return path, readings[path][1]
