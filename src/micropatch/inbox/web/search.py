@@ -1,10 +1,10 @@
 """The pages for looking things up: a search over open and settled failures, and the dismissals."""
 
-import unicodedata
 from collections.abc import Sequence
 
 from ...schemas.dismissal import Dismissal
 from ...schemas.outcome import Outcome
+from ...schemas.text.words import caseless
 from ..queue import Member
 from ..resubmit import fingerprint
 from .review import find_group, load_in_order, masked_request, visible_keys
@@ -36,7 +36,7 @@ def search_page(request: Request) -> Reply:
 
 def _matching(request: Request, members: Sequence[Member], query: str) -> list[Member]:
     """The members that have every word of the query. One whose id is the query comes first."""
-    texts, words = request.site.search_texts, _folded(query).split()
+    texts, words = request.site.search_texts, caseless(query).split()
 
     def remember(failed: Outcome) -> None:
         # Search only what a page may show. If we searched the unmasked request, a visitor could
@@ -44,15 +44,11 @@ def _matching(request: Request, members: Sequence[Member], query: str) -> list[M
         user_request = masked_request(failed)
         parts = [failed.id, failed.type, *(issue.message for issue in failed.issues)]
         parts.append(None if user_request is None else as_words(user_request))
-        texts[fingerprint(failed.input)] = _folded("\n".join(filter(None, parts)))
+        texts[fingerprint(failed.input)] = caseless("\n".join(filter(None, parts)))
 
     request.store.load([member for member in members if member.key not in texts], remember)
     found = [each for each in members if all(word in texts.get(each.key, "") for word in words)]
     return sorted(found, key=lambda member: member.id != query)
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def dismissed_page(request: Request) -> Reply:
