@@ -102,10 +102,7 @@ def _applier(contract_type: ContractType, case: Case) -> Conclusion:
 def _outside_patch(
     contract_type: ContractType, case: Case, findings: Findings, patch: Json, by: str
 ) -> Conclusion:
-    """Review a patch that the user gave to `Gate.apply`.
-
-    The patch has tier 2's authority, and must leave the contract wholly valid.
-    """
+    """Review a patch from `Gate.apply`. It has tier 2's authority, and must cure every issue."""
     if findings.fatal or not findings.readable:
         return hopeless(case, findings.fatal or Reason.UNREADABLE, findings.issues[0].message)
     if patch == [] and not findings.issues:
@@ -168,8 +165,6 @@ class Flow:
     no use for events can save their cost with `with_events=False`.
     """
 
-    fail = staticmethod(fail)
-
     def __init__(
         self,
         types: Mapping[str, ContractType],
@@ -190,11 +185,7 @@ class Flow:
         self._with_events, self._clock = with_events, clock
 
     def type_of(self, name: str | None) -> ContractType | None:
-        """The contract type that a submission names, or None if there is no such type.
-
-        The name may be left out if only one type is loaded. A tool's name may be slightly off if
-        that tool's policy repairs tool calls.
-        """
+        """The type that a submission names. It need not name one if only one is loaded."""
         if name is None:
             return self._only
         if (exact := self.types.get(name)) is not None:
@@ -203,10 +194,7 @@ class Flow:
         return meant if meant and meant.policy.mends_calls else None
 
     def refuse(self, submission: Submission, reason: Reason, issue: Issue) -> Step:
-        """Fail a submission without reading it.
-
-        If its type is unknown, it counts as private when any loaded type has private values.
-        """
+        """Fail a submission unread. One of unknown type is private if any loaded type is."""
         named = self.type_of(submission.type)
         private = any(each.privacy for each in ([named] if named else self.types.values()))
         return refuse(submission, reason, issue, private=private)
@@ -247,7 +235,6 @@ class Flow:
         return self._move(contract_type, case, conclusion, start)
 
     def step(self, case: Case) -> Step | Ask:
-        """Run the stage that the case is waiting for."""
         contract_type = self.types.get(case.type)
         if contract_type is None:
             return fail(case, Reason.UNKNOWN_TYPE, unknown_type(case.type, self.types).message)
@@ -284,7 +271,6 @@ class Flow:
         return fail(case.but(seconds=_with_time_added(case, seconds)), reason, issue.message)
 
     def _calls(self, contract_type: ContractType, case: Case, start: float) -> Calls:
-        """Run a stage that may call a model, with the contract's private values masked."""
         offset = sum(case.seconds.values()) - start
         budget, tier = contract_type.policy.budget, _TIER_OF[case.stage]
         caller = Caller(self._models, budget, lambda: self._clock() + offset, tier)

@@ -61,7 +61,6 @@ _ADVICE = {
 
 
 def hard_cap(round: Round) -> str | None:
-    """Stop once the tier has made its `max_attempts`."""
     last = round.attempts[-1]
     most = max_attempts(round.contract_type, last.tier)
     if len(round.attempts) < most:
@@ -153,10 +152,7 @@ def with_loop(contract_type: ContractType, loop: object) -> ContractType:
 
 
 def should_stop(contract_type: ContractType, case: Case, tier: Tier) -> Stop | None:
-    """The first reason that one of the type's convergence policies gives for stopping the tier.
-
-    `hard_cap` is always checked too, even if the user left it out.
-    """
+    """The first reason that a convergence policy gives. `hard_cap` applies even if left out."""
     round = Round(contract_type, case, attempts=case.tries(tier))
     for policy in (*loop_of(contract_type).convergence, hard_cap):
         if why := policy(round):
@@ -196,10 +192,7 @@ def locating(
 
 
 def _returned(finder: Generator[Json, Json, Json]) -> Talk[Json]:
-    """Run a path finder that is a generator, and return its issues.
-
-    It may return the issues, or yield them one by one as a rule does.
-    """
+    """Run a generator path finder. It may return its issues, or yield them like a rule."""
     issues: list[Issue] = []
     try:
         said = next(finder)

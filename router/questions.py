@@ -56,18 +56,12 @@ def askable(contract_type: ContractType, case: Case) -> list[Issue]:
 
 
 def as_asked(contract_type: ContractType, case: Case) -> Case:
-    """The case with the issues that the person was shown.
-
-    For a valid contract, those are the values that `confirm` has yet to check.
-    """
+    """The case with the issues that the person saw: for a valid contract, those of `confirm`."""
     return case if case.issues else case.but(issues=unconfirmed(contract_type, case))
 
 
 def apply_answer(contract_type: ContractType, case: Case, answer: Repair) -> Applied | Refused:
-    """Put a person's answer through the applier.
-
-    The answer may only set values that were asked about. It must cure them and break nothing else.
-    """
+    """Apply a person's answer. It must cure the values that it sets, and break nothing else."""
     is_valid, case = not case.issues, as_asked(contract_type, case)
     if confirmed_paths(answer) and not (is_valid and case.issues):
         return Refused((Issue("not_allowed", "", "the contract has nothing to confirm"),))

@@ -7,7 +7,7 @@ A record is never trusted. For a tier 1 repair, the fixes are run again and must
 patch. A model's or a person's patch is taken as recorded, and goes through the applier once more.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -28,19 +28,17 @@ from .deterministic.stage import PROSE_READ, is_builtin_repair, propose_framing
 from .guards.confirm import unconfirmed
 from .guards.lost_words import guarded_apply
 from .loop import located
-from .model_repair.models import max_attempts
+from .model_repair.models import ROLE_OF, max_attempts
 from .questions import apply_answer, as_asked, askable
+from .steps import highest_tier
 from .validator.admit import TOOL_NAME, examine, open_case
 from .validator.choices import with_options
-
-_MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 
 
 def replay(contract_type: ContractType, outcome: Outcome) -> Issue | None:
     """The first reason why an accepted outcome does not follow from its input, or None.
 
-    This uses the contract type as it is now. Comparing its hashes with the outcome's is up to the
-    caller.
+    This uses the type as it is now. The caller compares its hashes with the outcome's.
     """
     findings = examine(contract_type, outcome.input)
     if findings.fatal:
@@ -63,19 +61,15 @@ def replay(contract_type: ContractType, outcome: Outcome) -> Issue | None:
         first = case.issues[0]
         message = f"the replay ends invalid: {label(first.path)}: {first.message}"
         return Issue("invalid", first.path, message)
-    return (
-        _difference(contract_type, case.contract, outcome.contract)
-        or _missing_reading(contract_type, case, outcome)
-        or _false_claim(outcome, renamed=renamed)
-        or _too_many(contract_type, outcome)
-        or _false_author(outcome)
-    )
+    if difference := _difference(contract_type, case.contract, outcome.contract):
+        return difference
+    problem = next(_false_claims(contract_type, case, outcome, renamed=renamed), None)
+    return Issue("record", "", problem) if problem else None
 
 
 def redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | Refused:
-    """Make the next of the `recorded` repairs. The case already has those before it.
-
-    This is one pass through the applier, which may add several repairs at once.
+    """Make the next of the `recorded` repairs, or the next few that went through the applier at
+    once.
     """
     rest = recorded[len(case.repairs) :]
     applied = _round(contract_type, case, rest)
@@ -125,20 +119,13 @@ def _refused(message: str) -> Refused:
 
 
 def _describe(contract_type: ContractType, repair: Repair) -> str:
-    """A repair in words, for an error message.
-
-    If the type has private values the patch is hidden, since we cannot tell which parts are
-    private.
-    """
+    """A repair in words. For a type with private values, the patch is hidden."""
     patch = REDACTED if contract_type.privacy and repair.patch else repair.patch
     return f"{repair.by} ({repair.tier}) {show(patch or repair.notes, 200)}"
 
 
 def _difference(contract_type: ContractType, replayed: Json, recorded: Json) -> Issue | None:
-    """The first value in which the two contracts differ.
-
-    Key order is ignored, since a database or `jq -S` may have sorted a stored outcome's keys.
-    """
+    """The first value that differs. Key order is ignored, since a database may sort keys."""
     for path, made, claimed in changes(replayed, recorded):
         if privacy := contract_type.privacy:
             made, claimed = (privacy.mask(each).at(path) for each in (replayed, recorded))
@@ -148,73 +135,55 @@ def _difference(contract_type: ContractType, replayed: Json, recorded: Json) -> 
     return None
 
 
-def _missing_reading(contract_type: ContractType, case: Case, outcome: Outcome) -> Issue | None:
-    """Report an outcome that needed a check by a model, but records none that passed."""
+def _false_claims(
+    contract_type: ContractType, case: Case, outcome: Outcome, *, renamed: bool
+) -> Iterator[str]:
+    """Yield each way in which the record contradicts itself. `case` is the finished replay."""
+    link = outcome.input.resubmission
+    carried = link.repairs if link else ()  # the repairs of earlier submissions
+    own = outcome.repairs[len(carried) :]
+
     passed = {each.check for each in outcome.readings if each.passed}
     if Check.CONFIRM not in passed and unconfirmed(contract_type, case):
-        return Issue("record", "", "no propose_framing and no person confirmed its `confirm` paths")
-    link = outcome.input.resubmission
-    own = outcome.repairs[len(link.repairs) if link else 0 :]
+        yield "no reading and no person confirmed its `confirm` paths"
     if Check.FINAL_ANSWER not in passed and any(PROSE_READ in repair.notes for repair in own):
-        return Issue(
-            "record", "", "no propose_framing found its document to be the reply's final answer"
-        )
-    return None
+        yield "no reading found its document to be the reply's final answer"
 
+    same_type = renamed or outcome.input.type in (None, outcome.type)
+    if outcome.id != outcome.input.id or not same_type:
+        yield "its id or its type is not that of its input"
+    if outcome.tier is not (highest := highest_tier(outcome)):
+        yield f"its tier is {outcome.tier}, but the highest used is {highest}"
+    given, recorded = (list(filter(is_answer, each)) for each in (carried, outcome.repairs))
+    if not same(as_json(given), as_json(recorded)):
+        yield "the answers among its repairs are not those in its input"
 
-def _false_claim(outcome: Outcome, *, renamed: bool) -> Issue | None:
-    """Report an outcome whose id, type, tier or answers contradict the rest of the record."""
-    if outcome.id != outcome.input.id or not (
-        renamed or outcome.input.type in (None, outcome.type)
-    ):
-        return Issue("record", "", "its id or its type is not that of its input")
-    used = {each.tier for each in outcome.repairs} | {each.tier for each in outcome.attempts}
-    highest = max(used, key=list(Tier).index, default=Tier.NONE)
-    if outcome.tier is not highest:
-        return Issue("record", "", f"its tier is {outcome.tier}, but the highest used is {highest}")
-    link = outcome.input.resubmission
-    given = [repair for repair in (link.repairs if link else ()) if is_answer(repair)]
-    if not same(as_json(given), as_json(list(filter(is_answer, outcome.repairs)))):
-        return Issue("record", "", "the answers among its repairs are not those in its input")
-    return None
-
-
-def _too_many(contract_type: ContractType, outcome: Outcome) -> Issue | None:
-    """Report more repairs by a tier than its `max_attempts`.
-
-    Otherwise a forged record could split one patch into several, each within `max_operations`.
-    """
-    link = outcome.input.resubmission
-    own = outcome.repairs[len(link.repairs) if link else 0 :]
-    for tier in _MODEL_TIERS:
+    # Without this check, one patch could be split into several, each within `max_operations`.
+    for tier in ROLE_OF:
         made, most = sum(repair.tier is tier for repair in own), max_attempts(contract_type, tier)
         if made > most:
-            return Issue("record", "", f"it has {made} {tier} repairs, but the type allows {most}")
-    return None
+            yield f"it has {made} {tier} repairs, but the type allows {most}"
+    yield from _false_authors(outcome, carried)
 
 
-def _false_author(outcome: Outcome) -> Issue | None:
-    """Report a model's patch that is credited to code, a person or another model."""
-    link = outcome.input.resubmission
-    carried = link.repairs if link else ()
-    if [(r.tier, r.by) for r in outcome.repairs[: len(carried)]] != [
-        (r.tier, r.by) for r in carried
-    ]:
-        return Issue("record", "", "the authors of its first repairs are not those in its input")
-    kept = (a for a in outcome.attempts if a.tier in _MODEL_TIERS and a.result is Result.APPLIED)
+def _false_authors(outcome: Outcome, carried: Sequence[Repair]) -> Iterator[str]:
+    """Yield each model's patch that is credited to code, a person or another model."""
+    authors = [(repair.tier, repair.by) for repair in outcome.repairs]
+    if authors[: len(carried)] != [(repair.tier, repair.by) for repair in carried]:
+        yield "the authors of its first repairs are not those in its input"
+    kept = (a for a in outcome.attempts if a.tier in ROLE_OF and a.result is Result.APPLIED)
     # Only `Gate.apply` lets its caller name the author. Its outcomes have no times and no calls.
     named_freely = not (outcome.seconds or any(each.usage.calls for each in outcome.attempts))
     for number, repair in enumerate(outcome.repairs, 1):
-        if repair.tier not in _MODEL_TIERS or is_answer(repair):
+        if repair.tier not in ROLE_OF or is_answer(repair):
             continue
         told = f"repair {number} is a {repair.tier} patch by {repair.by}"
         if not named_freely and (is_builtin_repair(repair.by) or repair.by.startswith(PERSON)):
-            return Issue("record", "", f"{told}, which is no author of that tier")
+            yield f"{told}, which is no author of that tier"
         if number > len(carried):
             attempt = next(kept, None)
             if attempt is None or (attempt.tier, attempt.by) != (repair.tier, repair.by):
-                return Issue("record", "", f"{told}, but its attempts do not show that author")
-    return None
+                yield f"{told}, but its attempts do not show that author"
 
 
 # Tier 1's repairs
@@ -288,16 +257,12 @@ def take_answers(
             asked = as_asked(contract_type, located(contract_type, case))
             return _ask_again(contract_type, asked, repairs[-1], redone.faults)
         else:
-            return _type_changed(contract_type, opened, redone.faults[0].message)
+            detail = (
+                f"the repairs before the answer do not hold under `{case.type}` as it is now "
+                f"({redone.faults[0].message}); redrive this record to start afresh"
+            )
+            return hopeless(opened, Reason.TYPE_CHANGED, detail)
     return Conclusion(Signal.INVALID if case.issues else Signal.VALID, case)
-
-
-def _type_changed(contract_type: ContractType, case: Case, why: str) -> Conclusion:
-    detail = (
-        f"the repairs before the answer do not hold under `{case.type}` as it is now ({why}); "
-        "redrive this record to start afresh"
-    )
-    return hopeless(case, Reason.TYPE_CHANGED, detail)
 
 
 def _ask_again(

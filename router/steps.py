@@ -16,7 +16,7 @@ from ..schemas.submission import Submission
 from .model_repair.models import ROLE_OF, Models, max_attempts
 from .private import EVERYTHING, with_masked_issues
 
-_DEAREST_FIRST = tuple(reversed(Tier))
+_HIGHEST_FIRST = tuple(reversed(Tier))
 
 
 @dataclass(slots=True)
@@ -42,13 +42,12 @@ class Ask:
 def verdict(case: Case, reason: Reason | None = None, detail: str | None = None) -> Outcome:
     """The final outcome of a case: accepted, or failed closed if a `reason` is given."""
     case = with_masked_issues(case) if case.private else case
-    used = {each.tier for each in case.attempts} | {each.tier for each in case.repairs}
     return Outcome(
         id=case.id,
         type=case.type,
         input=case.input,
         text=None if reason else case.text,
-        tier=next(filter(used.__contains__, _DEAREST_FIRST), Tier.NONE),
+        tier=highest_tier(case),
         reason=reason,
         detail=detail,
         escalated=case.escalated,
@@ -65,16 +64,18 @@ def verdict(case: Case, reason: Reason | None = None, detail: str | None = None)
     )
 
 
+def highest_tier(work: Case | Outcome) -> Tier:
+    used = {each.tier for each in work.attempts} | {each.tier for each in work.repairs}
+    return next(filter(used.__contains__, _HIGHEST_FIRST), Tier.NONE)
+
+
 def fail(case: Case, reason: Reason, detail: str) -> Step:
     """Fail a case from outside the stages, as when it is too large for its Kafka topic."""
     return Step(verdict(case, reason, detail))
 
 
 def refuse(submission: Submission, reason: Reason, issue: Issue, *, private: bool) -> Step:
-    """Fail a submission before any contract type has seen it.
-
-    Set `private` if it may hold a private value. All of it is then treated as private.
-    """
+    """Fail a submission that no type has seen. With `private`, all of it counts as private."""
     return Step(
         Outcome(
             id=submission.id,

@@ -83,10 +83,7 @@ def _beyond_code(contract_type: ContractType, case: Case) -> Conclusion:
 def _private(
     contract_type: ContractType, case: Case, modelled: Sequence[Issue]
 ) -> Conclusion | None:
-    """Keep issues about private values away from the models. Returns None if there are none.
-
-    `modelled` are the issues that a model would be asked about. A person is asked instead.
-    """
+    """Ask a person, never a model, about a private value. None if `modelled` has none."""
     mask = mask_for(contract_type, case)
     private = [issue for issue in modelled if any(map(mask.covers, issue.causes))]
     # A person's answer can set a value, but cannot move a key.

@@ -41,7 +41,6 @@ class Applied(NamedTuple):
 def apply(
     contract_type: ContractType, case: Case, proposal: Proposal, authority: Authority
 ) -> Applied | Refused:
-    """Apply a proposal to the case's contract, or refuse it if it goes beyond `authority`."""
     context = case.input.context
     if not case.readable:
         policy = contract_type.policy
@@ -250,14 +249,12 @@ def is_progress(case: Case, repairs: Sequence[Repair], findings: Findings) -> bo
 def attempted(
     case: Case, proposal: Proposal, result: Result, faults: tuple[Issue, ...] = ()
 ) -> Case:
-    """The case with the proposal recorded as an attempt that had this result."""
     by = ", ".join({repair.by: None for repair in proposal.repairs})
     attempt = Attempt(proposal.tier, by, result, proposal.codes, faults, proposal.usage)
     return case.with_attempt(attempt)
 
 
 def changed(case: Case, applied: Applied) -> Case:
-    """The case with the applied change and its new issues."""
     findings = applied.findings
     known = {issue.key for issue in case.found}
     return case.but(

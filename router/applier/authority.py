@@ -243,7 +243,6 @@ def _reserved(path: str) -> Issue:
 def authority_of(
     contract_type: ContractType, tier: Tier, issues: Sequence[Issue] = ()
 ) -> Authority:
-    """The authority of a tier over a contract with these issues."""
     policy, locked = contract_type.policy, contract_type.spec.locked
     # Suspects come from rules and never from a path finder, so it cannot widen what is failing.
     failing = {path: None for issue in issues for path in issue.suspects or (issue.target,)}

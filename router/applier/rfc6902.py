@@ -17,11 +17,7 @@ _MEMBERS = {
     "copy": ("path", "from"),
     "test": ("path", "value"),
 }
-_EDITS = {
-    "add": jsonpatch.AddOperation,
-    "remove": jsonpatch.RemoveOperation,
-    "replace": jsonpatch.ReplaceOperation,
-}
+_EDITS = {"add": jsonpatch.AddOperation, "remove": jsonpatch.RemoveOperation}
 
 
 def set_value(document: Json, path: str, value: Json) -> Operation:
@@ -63,7 +59,6 @@ def patched(document: Json, patch: Sequence[Operation]) -> Json | Issue:
 
 
 def _obstacle(document: Json, operation: Operation) -> str | None:
-    """Why the operation cannot be applied to this document, or None."""
     op, path = operation["op"], operation["path"]
     source = operation["from"] if op in ("move", "copy") else path
     if op != "add" and get(document, source) is MISSING:
@@ -118,7 +113,10 @@ class _WorkingCopy:
 
     def _edit(self, op: str, path: str, value: Json = None) -> None:
         holder, key = self._holder(path)
-        _EDITS[op]({"path": child("", key), "value": value}).apply(holder)
+        if op == "replace":  # the commonest edit by far, and an assignment is much faster
+            holder[_subscript(holder, key)] = value
+        else:
+            _EDITS[op]({"path": child("", key), "value": value}).apply(holder)
 
     def _holder(self, path: str) -> tuple[Json, str]:
         """The editable copy of the container of `path`, and the last key of `path`."""
@@ -128,7 +126,11 @@ class _WorkingCopy:
             if not isinstance(inner := member(holder, key), (dict, list)):
                 raise LookupError
             if id(inner) not in self._copies:
-                inner = holder[key if isinstance(holder, dict) else int(key)] = inner.copy()
+                inner = holder[_subscript(holder, key)] = inner.copy()
                 self._copies[id(inner)] = inner
             holder = inner
         return holder, last
+
+
+def _subscript(holder: Json, key: str) -> str | int:
+    return key if isinstance(holder, dict) else int(key)

@@ -18,7 +18,7 @@ from ...schemas.outcome import Reason
 from ...schemas.patch import Check
 from ..deterministic.stage import propose_framing, prose_to_read
 from ..model_repair.calls import Caller, Calls
-from ..model_repair.dialogue import ANY_OBJECT, Talk, read_reply
+from ..model_repair.dialogue import ANY_OBJECT, Talk, object_of, read_reply
 from ..model_repair.models import ROLE_OF, Role, max_attempts
 from .planted_text import gives_orders
 
@@ -96,12 +96,7 @@ def _doubts(prose: str, case: Case) -> Talk[tuple[Issue, ...]]:
 
 
 def _ask(question: _ProseQuestion, prose: str) -> Talk[tuple[Json, ModelReply]]:
-    schema = {
-        "type": "object",
-        "properties": {question.key: {"enum": question.answers}},
-        "required": [question.key],
-        "additionalProperties": False,
-    }
+    schema = object_of({question.key: {"enum": question.answers}})
     prompt = f"Message: {dumps(prose).decode()}"
     reply = yield ModelRequest(
         system=question.system, prompt=prompt, schema=schema, max_tokens=24, logprobs=True

@@ -24,13 +24,15 @@ from ...schemas.text.codes import symbols_differ
 from ...schemas.text.passage import Passage, passage_cache
 from ...schemas.text.spelling import respells
 from ...schemas.text.words import caseless, fold
-from ..model_repair.dialogue import ANY_OBJECT, Talk, cut, read_reply, size_of
+from ..model_repair.dialogue import ANY_OBJECT, Talk, cut, object_of, read_reply, size_of
 from ..model_repair.micro_patch.narrowing import entries
 from ..model_repair.micro_patch.prompt import (
     SYSTEM,
     as_text,
     excerpt,
     key_options,
+    key_question,
+    one_line,
     options,
     reply_key,
     reply_schema,
@@ -200,13 +202,8 @@ def _model_request(
             return None
     shapes = ", ".join(f"{dumps(reply_key(t)).decode()}: {_shape(t)} | null" for t in targets)
     prompt = "\n".join(lines) + f" Reply as {{{shapes}}}"
-    heading = f"Fields of {_line(case.type or '', 80)}:\n" if said else ""
-    schema: Json = {
-        "type": "object",
-        "properties": {reply_key(target): _reply_schema(target) for target in targets},
-        "required": list(map(reply_key, targets)),
-        "additionalProperties": False,
-    }
+    heading = f"Fields of {one_line(case.type or '', 80)}:\n" if said else ""
+    schema = object_of({reply_key(target): _reply_schema(target) for target in targets})
     room = limit - size_of([SYSTEM, heading + prompt])
     wanted = _REQUEST_BYTES * bool(said)
     # If room is short, leave out the reply's schema. The prompt describes the reply as well.
@@ -225,8 +222,7 @@ def _model_request(
     if not said:
         return bare
     clues = [(line, 1.0) for line in lines] + [(target.name, 3.0) for target in targets]
-    figures = bool(re.search("integer|number|YYYY|time", shapes))
-    shown = dumps(excerpt(said, clues, room - 20, figures=figures)).decode()
+    shown = dumps(excerpt(said, clues, room - 20, shapes)).decode()
     return replace(bare, prompt=f"Request: {shown}\n{heading}{prompt}")
 
 
@@ -239,15 +235,13 @@ def _question_lines(target: Target, labels: "_Labels", *, several: bool) -> Iter
     if target.unknown:
         for key, note in reversed(list(target.absent.items())):
             if note and len(target.absent) <= 8:
-                yield f"Empty field {_name(key)}: {_line(note, 80)}"
-        ask = "Which field did it mean?" + " Drop it if it meant none of them." * target.removable
-        ask = ask if target.absent or target.elsewhere else "No field can take its value. Drop it?"
-        yield f"The key {dumps(target.name).decode()} is wrong. {ask}"
+                yield f"Empty field {_name(key)}: {one_line(note, 80)}"
+        yield key_question(target)
         return
     if target.description:
-        yield f"About {_name(target.name)}: {_line(target.description, _DESCRIPTION_BYTES)}"
+        yield f"About {_name(target.name)}: {one_line(target.description, _DESCRIPTION_BYTES)}"
     if asks := dict.fromkeys(issue.question for issue in target.issues if issue.question):
-        yield f"{_name(target.name)}: " * several + _line(" ".join(asks), 400)
+        yield f"{_name(target.name)}: " * several + one_line(" ".join(asks), 400)
     else:
         yield f"What is the {_name(target.name)}{labels.of(target)}?"
 
@@ -346,7 +340,3 @@ def _unbounded(schema: Schema) -> Schema:
 def _name(key: str) -> str:
     """Quote a key unless it is plain words, since the contract's writer may have chosen it."""
     return key if re.fullmatch(r"[\w ()-]+", key) else dumps(key).decode()
-
-
-def _line(text: str, size: int) -> str:
-    return " ".join(cut(text, size).split())

@@ -36,10 +36,7 @@ Calls: TypeAlias = Generator[Call, ModelReply | ModelUnavailable, Conclusion]
 
 @dataclass(slots=True)
 class Caller:
-    """Makes the model calls of one stage.
-
-    `seconds` returns the working time that the case has used so far, including this stage.
-    """
+    """Makes one stage's model calls. `seconds` returns the case's working time so far."""
 
     models: Models
     budget: Budget
@@ -176,7 +173,6 @@ class Caller:
 
 
 def _concluded(case: Case, attempt: Attempt, answer: Answer, notes: tuple[str, ...]) -> Conclusion:
-    """Turn a dialogue's answer into the stage's conclusion."""
     if isinstance(answer, Refused):
         refused = replace(attempt, result=Result.REFUSED, faults=answer.faults)
         return Conclusion(Signal.NO_PROPOSAL, case.with_attempt(refused), answer.faults)
@@ -211,10 +207,7 @@ _CHAT_TOKENS = 64  # tokens that a provider may add around the messages
 
 
 def call_limit(budget: Budget, tier: Tier) -> float:
-    """The timeout of one call in seconds.
-
-    A user raises `budget.seconds` for a slow model, so each call gets those extra seconds too.
-    """
+    """A call's timeout. It grows with `budget.seconds`, which users raise for a slow model."""
     return (60 if tier is Tier.RECONSIDERATION else 30) + max(0, budget.seconds - Budget().seconds)
 
 
@@ -250,10 +243,7 @@ def _affordable(
 
 
 def _usage_of_timeout(budget: Budget, model: Model, request: ModelRequest) -> Usage:
-    """The usage of a call that timed out.
-
-    The provider may still bill it, so under `budget.usd` it counts at the most that it could cost.
-    """
+    """A call that timed out may still be billed, so under a cap it counts at its worst cost."""
     if budget.usd is None or model.price is None:
         return usage_of(model, ModelReply(""))
     return Usage(1, 0, 0, _worst_cost(model.price, request))

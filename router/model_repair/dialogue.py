@@ -149,7 +149,7 @@ def is_scored(reply: ModelReply) -> bool:
 
 
 def feedback(case: Case, tier: Tier) -> list[str]:
-    """Lines for the next prompt that tell the model why its last answer was not accepted."""
+    """Lines that tell the model why its last answer was not accepted."""
     faults = [attempt.faults for attempt in case.tries(tier)]
     if not faults or not faults[-1]:
         return []
@@ -164,10 +164,7 @@ def feedback(case: Case, tier: Tier) -> list[str]:
 
 
 def failure_line(issue: Issue) -> str:
-    """An issue as one line of a prompt.
-
-    Line breaks are removed, so that text from the contract cannot pose as another line.
-    """
+    """An issue without line breaks, so that text from the contract cannot pose as a new line."""
     return " ".join(f"- {label(issue.path)}: {issue.message}".splitlines())
 
 

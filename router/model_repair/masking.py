@@ -99,7 +99,6 @@ class Masking:
         return reply if same(masked, answer) else replace(reply, text=dumps(masked).decode())
 
     def conclusion(self, conclusion: Conclusion) -> Conclusion:
-        """Turn a conclusion about the masked case into one about the real case."""
         real, shown = self._case, conclusion.case
         originals = {id(a): b for a, b in zip(self.shown.issues, real.issues, strict=True)}
         case = shown.but(

@@ -70,7 +70,6 @@ class Models:
         return self._by_role.get(role)
 
     def missing(self, role: Role) -> str:
-        """The error message for when a model is needed in this role and there is none."""
         option = self._settings[role].model
         return f"this needs {_DESCRIPTIONS[role]}, and none is configured ({option})"
 

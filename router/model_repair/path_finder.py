@@ -27,12 +27,12 @@ from .dialogue import (
     MAX_TARGET_BYTES,
     Round,
     Talk,
-    cut,
     feedback,
     object_of,
     read_reply,
 )
 from .micro_patch.narrowing import scalars
+from .micro_patch.prompt import one_line
 
 SYSTEM = (
     "For each problem, say which option the evidence shows to be wrong, as one JSON object. "
@@ -107,9 +107,8 @@ def _for_a_person(issue: Issue, suspects: Sequence[str]) -> Issue:
 
 
 def _problem(round: Round, undecided: Undecided) -> str:
-    """The part of the prompt that describes one issue and its options."""
     issue, left = undecided
-    lines = [" ".join(cut(issue.message, 300).split())]
+    lines = [one_line(issue.message, 300)]
     lines += [f"{name}: {dumps(value).decode()}" for name, value in issue.evidence.items()]
     for name, each in _options(left).items():
         holder = scalars(get(round.contract, parent(each.path)))
@@ -170,7 +169,7 @@ _MARK = orjson.Fragment(b"\0")
 
 
 class OutOfTrials(Exception):
-    """The limit on trials for this round has been reached."""
+    """The round has used up `MAX_TRIALS`."""
 
 
 class Trials:

@@ -52,7 +52,6 @@ _MAX_TOKENS = 16_000
 
 
 def reconsider(contract_type: ContractType, case: Case, *, has_second: bool) -> Dialogue:
-    """One attempt of tier 3, with its guards."""
     talk = _answer(contract_type, case)
     return guarded_reconsideration(contract_type, case, talk, has_second=has_second)
 
@@ -123,10 +122,7 @@ def _request(
 
 
 def reply_tokens(size: int) -> int:
-    """The token limit for writing a contract of `size` bytes.
-
-    It is not simply a large constant, because providers refuse a limit above the model's own.
-    """
+    """The token limit for writing a contract of `size` bytes. Providers refuse a huge limit."""
     return min(size, max(size // 2, 4096)) + 512
 
 
@@ -152,10 +148,7 @@ def _facts(contract_type: ContractType, case: Case, authority: Authority) -> lis
 
 
 def _without_answer(issue: Issue, by_code: Sequence[str]) -> Issue:
-    """The issue as the model should see it.
-
-    The message about a computed field holds that field's expected value, so it is replaced.
-    """
+    """The issue for the prompt, without the expected value that a computed field's message has."""
     if issue.code in ("derived", "time_window") and covered(by_code, issue.path):
         return replace(issue, message="out of date; code works it out again from the other fields")
     if issue.target != issue.path:
@@ -203,10 +196,7 @@ _MAX_PARTS = 16
 
 
 def schema_lines(index: SchemaIndex, case: Case) -> list[str]:
-    """The prompt's lines with the schema of each failing value and of its parent.
-
-    Paths that share a schema, such as the items of one list, get a single line.
-    """
+    """The schema of each failing value and of its parent, once for all the items of a list."""
     contract = case.contract
     causes = [path for issue in case.issues for path in (*issue.causes, issue.path)]
     unknown = {issue.path for issue in case.issues if issue.unknown_key}

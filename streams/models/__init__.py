@@ -16,10 +16,7 @@ from ...schemas.model import Model, Price
 
 @dataclass(frozen=True, slots=True)
 class OwnServer:
-    """An address and a key that were given for one model alone.
-
-    `url_setting` and `key_setting` say how the user gave them, for error messages.
-    """
+    """One model's own address and key. The two settings name them in error messages."""
 
     url: str = field(repr=False)
     key: str = field(repr=False)

@@ -4,13 +4,13 @@ import os
 from typing import Any
 
 import anthropic
-from pydantic import BaseModel, NonNegativeInt
+from pydantic import BaseModel
 
 from ...schemas.errors import MicropatchError
 from ...schemas.model import ModelRequest
 from . import OwnServer, checked_key, checked_url, custom_headers, dialects
 from .prices import TokenCounts
-from .provider import Finish, ProviderModel, RawReply, with_schema_in_words
+from .provider import Count, Finish, ProviderModel, RawReply, nested, with_schema_in_words
 from .retry import TEMPERATURE, Negotiation, Preferences, RequestOption
 
 _SCHEMA = RequestOption("json_schema", ("format", "schema", "grammar"), constant=False)
@@ -74,19 +74,7 @@ class AnthropicModel(ProviderModel):
 
     def _read(self, body: bytes, request: ModelRequest) -> RawReply:
         reply = _Message.model_validate_json(body)
-        tokens = None
-        if usage := reply.usage:
-            read = usage.cache_read_input_tokens or 0
-            written = usage.cache_creation_input_tokens or 0
-            tokens = TokenCounts(
-                # Anthropic counts cached tokens apart.
-                (usage.input_tokens or 0) + read + written,
-                usage.output_tokens or 0,
-                read,
-                written,
-                usage.cache_creation.ephemeral_1h_input_tokens if usage.cache_creation else 0,
-                (usage.output_tokens_details or _Output()).thinking_tokens or 0,
-            )
+        tokens = reply.usage.counts() if reply.usage else None
         text = "".join(block.text for block in reply.content if block.type == "text")
         thought = any(block.type.endswith("thinking") for block in reply.content)
         finish = _FINISH.get(reply.stop_reason, "length")
@@ -125,21 +113,18 @@ class _Block(BaseModel):
     text: str = ""
 
 
-class _CacheCreation(BaseModel):
-    ephemeral_1h_input_tokens: NonNegativeInt = 0
-
-
-class _Output(BaseModel):
-    thinking_tokens: NonNegativeInt | None = None
-
-
 class _Usage(BaseModel):
-    input_tokens: NonNegativeInt | None = None
-    output_tokens: NonNegativeInt | None = None
-    cache_read_input_tokens: NonNegativeInt | None = None
-    cache_creation_input_tokens: NonNegativeInt | None = None
-    cache_creation: _CacheCreation | None = None
-    output_tokens_details: _Output | None = None
+    input_tokens: Count = 0  # unlike OpenAI's count, this leaves out cached tokens
+    output_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    for_an_hour: Count = nested("cache_creation", "ephemeral_1h_input_tokens")
+    thinking: Count = nested("output_tokens_details", "thinking_tokens")
+
+    def counts(self) -> TokenCounts:
+        read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
+        sent = self.input_tokens + read + written
+        return TokenCounts(sent, self.output_tokens, read, written, self.for_an_hour, self.thinking)
 
 
 class _Message(BaseModel):

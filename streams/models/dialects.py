@@ -33,9 +33,8 @@ def for_local(schema: Json) -> Schema | None:
 def for_anthropic(schema: Json) -> Schema | None:
     """The simplified schema, or None unless every value has a type and every object is closed."""
     simple = _Simplifier(hints=True).run(schema)
-    return (
-        simple if simple.get("type") == "object" and all(map(_closed, subschemas(simple))) else None
-    )
+    usable = simple.get("type") == "object" and all(map(_closed, subschemas(simple)))
+    return simple if usable else None
 
 
 def for_openai(schema: Json) -> Schema | None:

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 import openai
-from pydantic import BaseModel, Field, NonNegativeInt, model_validator
+from pydantic import AliasPath, BaseModel, Field, model_validator
 
 from ...schemas.errors import MicropatchError, ModelUnavailable, RequestRefused
 from ...schemas.model import ModelRequest
 from . import OwnServer, checked_key, checked_url, custom_headers, dialects
 from .prices import TokenCounts, is_local
-from .provider import Finish, ProviderModel, RawReply, with_schema_in_words
+from .provider import Count, Finish, ProviderModel, RawReply, nested, with_schema_in_words
 from .retry import TEMPERATURE, Negotiation, Preferences, RequestOption
 
 _HOST = "api.openai.com"
@@ -173,14 +173,10 @@ class _Logprob(BaseModel):
         return min(self.logprob or 0.0, 0.0) if known else _LEAST_LOGPROB
 
 
-class _Logprobs(BaseModel):
-    content: list[_Logprob] | None = None
-
-
 class _ChatChoice(BaseModel):
     message: _ChatMessage | None = None  # a content filter may leave it out
     finish_reason: str | None = None
-    logprobs: _Logprobs | None = None
+    scored: list[_Logprob] | None = Field(None, validation_alias=AliasPath("logprobs", "content"))
 
     @model_validator(mode="after")
     def _is_a_reply(self) -> Self:
@@ -189,21 +185,13 @@ class _ChatChoice(BaseModel):
         return self
 
 
-class _PromptDetails(BaseModel):
-    cached_tokens: NonNegativeInt | None = None
-    cache_write_tokens: NonNegativeInt | None = None
-
-
-class _CompletionDetails(BaseModel):
-    reasoning_tokens: NonNegativeInt | None = None
-
-
 class _ChatUsage(BaseModel):
-    prompt_tokens: NonNegativeInt | None = None
-    completion_tokens: NonNegativeInt | None = None
-    total_tokens: NonNegativeInt | None = None
-    prompt_tokens_details: _PromptDetails | None = None
-    completion_tokens_details: _CompletionDetails | None = None
+    prompt_tokens: Count = 0
+    completion_tokens: Count = 0
+    total_tokens: Count = 0
+    cached: Count = nested("prompt_tokens_details", "cached_tokens")
+    cache_writes: Count = nested("prompt_tokens_details", "cache_write_tokens")
+    reasoning: Count = nested("completion_tokens_details", "reasoning_tokens")
 
 
 class _Completion(BaseModel):
@@ -221,33 +209,23 @@ def _read_completion(body: bytes) -> RawReply:
     if message.refusal or reason.startswith("content_filter"):
         finish = "refusal"
     text = message.refusal or message.text
-    scored = choice.logprobs.content if choice.logprobs else None
     return RawReply(
         text,
         finish,
         _tokens(reply.usage) if reply.usage else None,
         reply.service_tier,
-        _tokens_of(text, scored) if scored else None,
+        _tokens_of(text, choice.scored) if choice.scored else None,
         message.shows_thinking,
     )
 
 
 def _tokens(usage: _ChatUsage) -> TokenCounts:
-    cache = usage.prompt_tokens_details or _PromptDetails()
-    prompt = usage.prompt_tokens or 0  # this includes cached tokens
-    written = usage.completion_tokens or 0
-    thinking = (usage.completion_tokens_details or _CompletionDetails()).reasoning_tokens or 0
-    # Gemini counts thinking only in the total.
-    rest = (usage.total_tokens or 0) - prompt if prompt else 0
+    prompt, written, thinking = usage.prompt_tokens, usage.completion_tokens, usage.reasoning
+    rest = usage.total_tokens - prompt if prompt else 0  # Gemini counts thinking only in the total
     # Most providers count thinking as a part of the completion. A few count it on top.
     output = max(written + thinking if thinking > written else written, rest)
-    return TokenCounts(
-        prompt,
-        output,
-        thinking=thinking or (output - written if written else 0),
-        read=cache.cached_tokens or 0,
-        written=cache.cache_write_tokens or 0,
-    )
+    thinking = thinking or (output - written if written else 0)
+    return TokenCounts(prompt, output, usage.cached, usage.cache_writes, thinking=thinking)
 
 
 def _tokens_of(text: str, scored: list[_Logprob]) -> tuple[tuple[str, float], ...]:

@@ -13,10 +13,16 @@ import weakref
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from pydantic import ValidationError
+from pydantic import (
+    AliasPath,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    ValidationError,
+)
 
 from ...schemas.errors import MicropatchError, ModelUnavailable, NoAnswer, Postponed, RequestRefused
 from ...schemas.json.values import dumps
@@ -27,6 +33,13 @@ from .prices import Pricing, TokenCounts
 from .retry import MAX_TRIES, CallFailure, Negotiation, Preferences, ServerLimits, checked_body
 
 Finish = Literal["stop", "length", "refusal"]
+Count = Annotated[NonNegativeInt, BeforeValidator(lambda count: 0 if count is None else count)]
+"""A token count in a response. Some servers send null for 0."""
+
+
+def nested(*keys: str) -> Any:
+    """A `Count` field that is read from a nested object of the response, and is 0 if absent."""
+    return Field(0, validation_alias=AliasPath(*keys))
 
 
 @dataclass(frozen=True, slots=True)

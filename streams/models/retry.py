@@ -87,7 +87,6 @@ class CallFailure(Exception):
 
     @property
     def spend_cap(self) -> bool:
-        """Whether the account is out of credit or over its spending limit."""
         return (
             self.status == 402
             or (self.status == 429 and any(code in self._body for code in _SPEND_CAPS))

@@ -53,6 +53,7 @@ _PLAIN_NAME = re.compile(r"[\w.-]{1,24}", re.ASCII)
 def narrow(round: Round) -> list[Target]:
     """A target for each cause of the round's issues, except those that are too large to show."""
     contract_type, issues = round.contract_type, round.issues
+    index = contract_type.schema_index
     # Targets hold parts of the contract, and a user's patcher could edit them. So use a copy.
     contract = parse_trusted(round.case.text)
     request = as_text(round.case.input.context.get("request"))
@@ -61,12 +62,12 @@ def narrow(round: Round) -> list[Target]:
     by_target: dict[str, list[Issue]] = {}
     paths = {issue.target for issue in issues}
     for issue in issues:
-        by_target.setdefault(_outermost(issue.target, paths), []).append(issue)
+        # An issue inside a value that is wrong as a whole goes with that value.
+        outermost = min(paths.intersection(lineage(issue.target)), key=len)
+        by_target.setdefault(outermost, []).append(issue)
     targets: dict[str, Target] = {}
     for path, own in by_target.items():
-        stem = _title(contract_type.schema_index, contract, path) or _name(
-            contract, path, references
-        )
+        stem = _title(index, contract, path) or _name(contract, path, references)
         name, number = stem, len(targets)
         while name in targets:
             name = f"{stem}_{(number := number + 1)}"
@@ -78,8 +79,7 @@ def narrow(round: Round) -> list[Target]:
         else:
             target = _for_value(contract_type, contract, bare, references)
         if target:
-            # Never offer to remove a value that a rule objects to, as that would only hide the
-            # fault.
+            # Removing a value that a rule objects to would only hide the fault.
             optional = bare.unknown or not round.case.shaped
             targets[name] = replace(
                 target,
@@ -92,7 +92,6 @@ def narrow(round: Round) -> list[Target]:
 def _for_value(
     contract_type: ContractType, contract: Json, bare: Target, references: References | None
 ) -> Target | None:
-    """The target for a wrong or missing value."""
     index, path = contract_type.schema_index, bare.path
     choices = index.choices(path, contract)
     facts, needed = _facts(contract, path, bare.issues, bool(choices))
@@ -191,10 +190,7 @@ def _for_members(
 
 
 def _described(index: SchemaIndex, contract: Json, path: str, schema: Json = None) -> str:
-    """The description of the value at `path`. A list item without one gets the list's.
-
-    Pass the value's `schema` if it is at hand, to save looking it up.
-    """
+    """The description of the value, or else of its list. Passing `schema` saves a lookup."""
     note = (schema or index.at(path, contract)).get("description")
     if not note and path and isinstance(get(contract, parent(path)), list):
         return _described(index, contract, parent(path))
@@ -215,15 +211,6 @@ def _to_show(contract_type: ContractType, request: str, target: Target) -> str:
     return "" if gives_orders(rest := "\n".join(lines), key) else rest.strip()
 
 
-def _outermost(path: str, paths: set[str]) -> str:
-    """The shortest of `paths` that is `path` itself or lies above it."""
-    outermost = path
-    while path:
-        path = parent(path)
-        outermost = path if path in paths else outermost
-    return outermost
-
-
 def _title(index: SchemaIndex, contract: Json, path: str) -> str:
     """The schema title of a tuple's member, to stand in for the key that it lacks. Otherwise ""."""
     if not (path and isinstance(get(contract, parent(path)), list)):
@@ -236,7 +223,7 @@ def _title(index: SchemaIndex, contract: Json, path: str) -> str:
 
 def _name(contract: Json, path: str, references: References | None) -> str:
     """A name for the target, such as `relation`, or `relation_of_e7` in the item `e7`."""
-    stem = next((key for key in reversed(split(path)) if not key.isdigit()), "value")
+    stem = key_of(path)
     if not stem or len(stem) > _MAX_NAME or not stem.isprintable():
         stem = "value"
     if references is None:
@@ -312,12 +299,8 @@ def capped(target: Target, needed: Sequence[str]) -> Target | None:
     for schema, choices in _shorter_schemas(target):
         room = MAX_TARGET_BYTES - size_of(schema) - size_of(choices)
         if room >= for_facts:
-            return replace(
-                target,
-                schema=schema,
-                choices=choices,
-                facts=_facts_that_fit(facts, target.facts, room),
-            )
+            shown = _facts_that_fit(facts, target.facts, room)
+            return replace(target, schema=schema, choices=choices, facts=shown)
     return None
 
 

@@ -45,9 +45,8 @@ def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abst
     if not targets:
         return {}
     case = round.case
-    prompt = Prompt(
-        case.contract, targets, case.shaped, feedback(case, Tier.MICRO_PATCH), round.type
-    )
+    told = feedback(case, Tier.MICRO_PATCH)
+    prompt = Prompt(case.contract, targets, case.shaped, told, round.type)
     requests = [(targets, prompt.request())]
     if requests[0][1] is None:
         requests = [([each], replace(prompt, targets=[each]).request()) for each in targets]
@@ -71,8 +70,8 @@ def _answers(round: Round, targets: list[Target]) -> Talk[dict[str, Json] | Abst
 def _by_name(contract: Json, targets: Sequence[Target], given: dict[str, Json]) -> dict[str, Json]:
     """Key a reply by target name.
 
-    For an unknown key we ask for `{"field_for_qty": "quantity"}`. Models also reply with `{"qty":
-    "quantity"}`, or with the value under the new key, `{"quantity": 3}`. All three are taken.
+    For an unknown key we ask for `{"field_for_qty": "quantity"}`. Models also reply with
+    `{"qty": "quantity"}`, or with `{"quantity": 3}`, the value under the new key. All are taken.
     """
     names = {reply_key(target): target.name for target in targets}
     if len(renamed := {names.get(key, key): value for key, value in given.items()}) == len(given):
@@ -92,10 +91,10 @@ def _fits(round: Round, target: Target, answer: Json) -> bool:
         return isinstance(answer, str) and answer in (target.surplus or key_options(target))
     if target.gains:
         present = get(round.case.contract, target.path)
-        if not isinstance(answer, dict) or not same(
-            present, {k: (present | answer)[k] for k in present}
-        ):
+        if not isinstance(answer, dict):
             return False
+        if any(key in present and not same(present[key], new) for key, new in answer.items()):
+            return False  # it may repeat a member, but not change one
         answer = present | answer
     return round.contract_type.schema_index.accepts(target.path, answer, round.case.contract)
 

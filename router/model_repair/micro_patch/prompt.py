@@ -45,15 +45,11 @@ _REQUEST = "Request: "
 _ANY = {"type": "object"}
 # Messages with these codes are not shown. They say no more than the "Reply as" sketch does, and
 # they repeat the rejected value, which a model tends to copy.
-_SKETCHED = frozenset({"required", "type", "enum", "const", "min_length"})
+_SKETCHED = frozenset({"required", "type", "enum", "const", "min_length", "format"})
 
 
 def reply_key(target: Target) -> str:
-    """The key under which the model answers for a target.
-
-    An unknown key gets a prefix. Under its own name a model thinks that a value is wanted, not a
-    key.
-    """
+    """An unknown key is asked about as `field_for_KEY`. Under `KEY`, models write a value."""
     return f"field_for_{target.name}" if target.unknown else target.name
 
 
@@ -103,8 +99,7 @@ class Prompt:
         heading = self._heading()
         around = len(_REQUEST) + size_of(heading)
         wanted = min(around + sent_size(said), _FOR_REQUEST) if said else 0
-        # If space is short, drop the reply's schema. The prompt sketches it, and we check the
-        # reply.
+        # If space is short, drop the reply's schema, since the prompt sketches it too.
         schema = typed if _size(prompt, typed) + wanted <= MAX_BYTES else _ANY
         room = MAX_BYTES - _size(prompt, schema)
         if room < 0 or (schema is _ANY and len(self.targets) > 1):
@@ -116,13 +111,17 @@ class Prompt:
 
     def _heading(self) -> str:
         of_values = self.subject and not any(target.unknown for target in self.targets)
-        return f"Fields of {_line(cut(self.subject, _FOR_SUBJECT))}:\n" if of_values else ""
+        return f"Fields of {one_line(self.subject, _FOR_SUBJECT)}:\n" if of_values else ""
 
     def _prompt(self) -> str:
         lines = [cut("\n".join(self.told), _FOR_FEEDBACK)] if self.told else []
         lines += self._absent()
         for target in self.targets:
-            lines += self._about_key(target) if target.unknown else self._about_value(target)
+            if target.unknown:
+                lines += [f"{_label(key)}: {dumps(v).decode()}" for key, v in target.facts.items()]
+                lines.append(key_question(target))
+            else:
+                lines += self._about_value(target)
         shapes = (f"{dumps(reply_key(t)).decode()}: {self._shape(t)} | null" for t in self.targets)
         return "\n".join(lines) + " Reply as {" + ", ".join(shapes) + "}"
 
@@ -150,31 +149,21 @@ class Prompt:
         notes = {key: note for target in self.targets for key, note in target.absent.items()}
         each = min(_FOR_ABSENT // max(len(notes), 1), _FOR_DESCRIPTION)
         return [
-            f"Empty field {_label(key)}: {_line(cut(note, each))}"
+            f"Empty field {_label(key)}: {one_line(note, each)}"
             for key, note in notes.items()
             if note and each >= _FOR_DESCRIPTION // 4
         ]
 
-    def _about_key(self, target: Target) -> Iterator[str]:
-        yield from (f"{_label(key)}: {dumps(v).decode()}" for key, v in target.facts.items())
-        if not (target.absent or target.elsewhere):
-            ask = "No field can take its value. Drop it?"
-        elif target.removable:
-            ask = "Which field did it mean? Drop it if it meant none of them."
-        else:
-            ask = "Which field did it mean?"
-        yield f"The key {dumps(target.name).decode()} is wrong. {ask}"
-
     def _about_value(self, target: Target) -> Iterator[str]:
         yield from self._facts(target)
         if note := _description(target):
-            yield f"About {target.name}: {_line(cut(note, _FOR_DESCRIPTION))}"
+            yield f"About {target.name}: {one_line(note, _FOR_DESCRIPTION)}"
         said = (
             issue.question or issue.message
             for issue in target.issues
-            if self.shaped or not (issue.code in _SKETCHED or issue.code == "format")
+            if self.shaped or issue.code not in _SKETCHED
         )
-        asks = [_line(text) for text in dict.fromkeys(said)]
+        asks = [" ".join(text.split()) for text in dict.fromkeys(said)]
         optional = " Drop it if the request does not ask for one." * target.removable
         if not any(issue.question for issue in target.issues):
             yield from (f"Fault in {target.name}: {text}" for text in asks)
@@ -193,31 +182,28 @@ class Prompt:
                 others.append(f"{_label(name)}: {text}")
             # An empty value or 0 is not shown. It is no evidence, and a model tends to copy it.
             elif value or value is False:
-                # Text that only has the wrong form, such as "four" for 4, is often the best
-                # evidence.
+                # Text in the wrong form, such as "four" for 4, is often the best evidence.
                 misworded = isinstance(value, str) and not self.shaped
                 own = [f"{target.name}, {'in other words' if misworded else 'rejected'}: {text}"]
         return others + own
 
     def _excerpt(self, said: str, room: int) -> str:
         """The passages of the user's request that matter most to the targets, in `room` bytes."""
-        clues, figures = [], False
+        clues = []
         for target in self.targets:
             own = [target.name, get(self.contract, target.path), list(target.choices)]
             clues += [(str(leaf), 3.0) for _, leaf in leaves(own) if isinstance(leaf, str | int)]
             clues += [(_description(target), 1.5)]
             clues += [(str(leaf), 1.0) for _, leaf in leaves(target.facts)]
-            shape = "" if target.unknown else sketch(target.schema)
-            figures |= any(word in shape for word in ("integer", "number", "YYYY", "time"))
-        return excerpt(said, clues, room, figures=figures)
+        shapes = " ".join(sketch(target.schema) for target in self.targets if not target.unknown)
+        return excerpt(said, clues, room, shapes)
 
     def _reply_tokens(self, target: Target) -> int:
         """A token limit with room to rewrite a long value that needs only a small change."""
         present = get(self.contract, target.path)
-        rewritten = isinstance(present, str | list | dict) and not (
-            target.choices or target.unknown
-        )
-        return max(_REPLY_TOKENS, min(len(dumps(present)), MAX_BYTES) if rewritten else 0)
+        if target.choices or target.unknown or not isinstance(present, str | list | dict):
+            return _REPLY_TOKENS
+        return max(_REPLY_TOKENS, min(size_of(present), MAX_BYTES))
 
 
 def _size(prompt: str, schema: Json) -> int:
@@ -232,12 +218,21 @@ def _description(target: Target) -> str:
 
 def _label(name: str) -> str:
     """A fact's name, quoted unless it is plain words, since it may come from the contract."""
-    plain = all(c.isalnum() or c in " _-()" for c in name)
-    return name if plain else dumps(name).decode()
+    return name if re.fullmatch(r"[\w ()-]*", name) else dumps(name).decode()
 
 
-def _line(text: str) -> str:
-    return " ".join(text.split())
+def key_question(target: Target) -> str:
+    if not (target.absent or target.elsewhere):
+        ask = "No field can take its value. Drop it?"
+    elif target.removable:
+        ask = "Which field did it mean? Drop it if it meant none of them."
+    else:
+        ask = "Which field did it mean?"
+    return f"The key {dumps(target.name).decode()} is wrong. {ask}"
+
+
+def one_line(text: str, size: int) -> str:
+    return " ".join(cut(text, size).split())
 
 
 # Showing a schema
@@ -252,8 +247,7 @@ _MOST_QUOTED = 8
 def sketch(schema: Schema, *, reverse: bool = False) -> str:
     """A schema in few tokens, such as `{"qty": integer, "unit": "kg" | "each"}`.
 
-    A local server enforces the reply's schema but does not show it to the model, so the prompt
-    must.
+    The prompt needs it, because a local server enforces a schema but does not show it to the model.
     """
     schema = _without_null(schema)
     if isinstance(schema, bool):
@@ -280,18 +274,15 @@ def sketch(schema: Schema, *, reverse: bool = False) -> str:
 
 
 def options(values: list[Json], *, reverse: bool = False) -> str:
-    """A list of options as the prompt shows it, such as `"kg" | "each"`."""
     listed = [value for value in values if value is not None][:: -1 if reverse else 1]
-    if len(listed) > _MOST_QUOTED and all(_is_word(value) for value in listed):
+    are_words = all(isinstance(value, str) and _WORD.fullmatch(value) for value in listed)
+    if len(listed) > _MOST_QUOTED and are_words:
         return "one of " + ", ".join(listed)
     return " | ".join(dumps(value).decode() for value in listed)
 
 
 def constraints(schema: Schema, *, listed: bool = True) -> Schema:
-    """The schema without annotations or a null branch.
-
-    Unless `listed` is set, an enum of strings becomes any string.
-    """
+    """The schema without annotations or null. Unless `listed`, a string enum becomes any string."""
     return rewrite(_without_null(schema), lambda each: _stripped(each, listed))
 
 
@@ -312,10 +303,6 @@ def _without_null(schema: Schema) -> Schema:
         return schema
     rest = [b for b in schema["anyOf"] if isinstance(b, bool) or b.get("type") != "null"]
     return rest[0] if len(rest) == 1 else {"anyOf": rest or schema["anyOf"]}
-
-
-def _is_word(value: Json) -> bool:
-    return isinstance(value, str) and _WORD.fullmatch(value) is not None
 
 
 # Showing the user's request
@@ -354,17 +341,17 @@ def passages(text: str) -> list[str]:
     return [part for each in _SENTENCE.split(text) for part in _short(each.strip()) if part]
 
 
-def excerpt(text: str, clues: Iterable[tuple[str, float]], room: int, *, figures: bool) -> str:
+def excerpt(text: str, clues: Iterable[tuple[str, float]], room: int, shapes: str) -> str:
     """Cut a text to `room` bytes, keeping the passages that best match the weighted `clues`.
 
     A passage scores for each term that it shares with a clue, and rare terms score more. This works
-    in any language. Set `figures` if the answer is a number or a date, to favour passages with
-    digits.
+    in any language. If the answers' sketches in `shapes` have a number or a date, passages with
+    digits are favoured.
     """
     if sent_size(text) <= room:
         return text
     parts = list(dict.fromkeys(passages(text)))
-    wanted = {_FIGURE: 2.0} if figures else {}
+    wanted = {_FIGURE: 2.0} if re.search("integer|number|YYYY|time", shapes) else {}
     for clue, weight in clues:
         wanted |= {t: max(weight, wanted.get(t, 0)) for t in _terms(clue) if t != _FIGURE}
     shared = [wanted.keys() & _terms(part) for part in parts]

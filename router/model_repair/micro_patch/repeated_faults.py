@@ -69,10 +69,7 @@ def repeated_faults(contract_type: ContractType, case: Case, issues: Sequence[Is
 
 
 def _signature(contract_type: ContractType, case: Case, issue: Issue) -> Hashable | None:
-    """A key that is equal for issues that are the same mistake.
-
-    Returns None for an issue that must be asked about on its own, such as a missing value.
-    """
+    """A key that is equal for the same mistake, or None if the issue needs its own question."""
     path, value = issue.target, get(case.contract, issue.target)
     if (
         issue.suspects
@@ -180,10 +177,7 @@ def _answer(operation: Operation) -> Json:
 
 
 def _for_keys(round: Round, operation: Operation, others: Sequence[str]) -> Iterator[Operation]:
-    """Repeat a key's move or removal at the other places.
-
-    A place where that is not possible keeps its issue for the next round.
-    """
+    """Repeat a key's move or removal. Where that is not possible, the issue stays open."""
     contract_type, contract = round.contract_type, round.case.contract
     if operation["op"] == "remove":
         removable = (path for path in others if is_removable(contract_type, contract, path))

@@ -47,7 +47,6 @@ _OUT_OF_REACH = "the path finder found no cause that a small model may change"
 
 
 def micro_patch(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
-    """Run the micro-patch stage."""
     return caller.consult(case, _dialogue(contract_type, case, caller.has_second))
 
 
@@ -129,10 +128,7 @@ def _ask_targets(round: Round, repeats: Repeats, has_second: bool) -> Dialogue:
 
 
 def _has_default_parts(contract_type: ContractType) -> bool:
-    """Whether the type uses our own narrowing and patcher.
-
-    A user's own parts must see every issue unchanged, so they get none of this file's shortcuts.
-    """
+    """A user's own narrowing or patcher must see every issue, so it gets no shortcuts."""
     loop = loop_of(contract_type)
     return loop.narrowing is Loop.narrowing and loop.patcher is Loop.patcher
 

@@ -110,6 +110,11 @@ def test_inserting_and_reordering_lose_nothing(tmp_path):
     assert apply(tmp_path, swap).contract["lines"] == [B, A]
 
 
+def test_an_operation_need_not_have_a_value(tmp_path):
+    outcome = apply(tmp_path, [{"op": "remove", "path": "/lines/1"}], remove=["/lines/*"])
+    assert outcome.contract["lines"] == [A]
+
+
 def test_true_is_not_one(tmp_path):
     applier = gate(tmp_path, {}, locked=["/flag"], repair={"micro_patch": {"allow": [""]}})
     assert codes(applier.apply('{"flag": 1}', [op("replace", "", {"flag": True})])) == {"locked"}

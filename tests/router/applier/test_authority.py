@@ -310,3 +310,19 @@ def test_an_unknown_key_s_value_may_go_beside_it_or_to_its_own_name_a_level_away
     holder[last] = "value"
     found = result(may(unknown=["/a/b/c/key"]), holding(key="value"), after)
     assert found == ([] if kept else ["removal /a/b/c/key"])
+
+
+@pytest.mark.parametrize(
+    ("ops", "faults"),
+    [(["move"], []), (["copy"], ["private /x"]), (["test", "move"], ["private /x"] * 2)],
+)
+def test_an_unknown_key_that_could_hold_a_private_value_may_only_move(ops, faults):
+    authority = may(unknown={"/x"}, private=Privacy(SchemaIndex({}), ["/**/pin"]))
+    patch = [{"op": op, "from": "/x", "path": "/x" if op == "test" else "/y"} for op in ops]
+    assert told(authority.check_reads({"x": {"a": 1}}, patch)) == faults
+
+
+def test_without_moves_levels_an_unknown_key_may_only_be_renamed():
+    authority, before = may(unknown={"/a/x"}, moves_levels=False), {"a": {"x": 1}}
+    assert result(authority, before, {"a": {"y": 1}}) == []
+    assert result(authority, before, {"a": {}, "x": 1}) == ["removal /a/x"]

@@ -53,6 +53,7 @@ def test_a_model_gets_its_own_section_less_what_belongs_to_code():
     small, primary = (authority_of(both, tier) for tier in MODELS)
     assert (small.allow, small.remove, small.locked) == (("/small",), ("/s",), ("/locked", "/own"))
     assert (small.reserved, small.resolved) == (("/name", "/derived"), ("/name",))
+    assert (small.moves_levels, primary.moves_levels) == (True, False)
     assert (small.failing_only, small.max_operations) == (False, 7)
     assert (primary.allow, primary.remove) == (("/primary",), ("/p",))
     assert (primary.failing_only, primary.max_operations) == (True, None)

@@ -77,7 +77,7 @@ def test_an_excerpt_fits_its_room_and_splits_no_number():
     for _ in range(200):
         bits = draw.choices(["語語", "word ", '"\\', "。", ", ", "\x01", "x12 500,75x"], k=300)
         text, room = "".join(bits), draw.randrange(20, 1500)
-        assert sent_size(excerpt(text, [("word", 1)], room, figures=True)) <= room
+        assert sent_size(excerpt(text, [("word", 1)], room, "integer")) <= room
         assert sum(part.count("12 500,75") for part in passages(text)) == text.count("12 500,75")
 
 
