@@ -19,7 +19,7 @@ from ...schemas.audit import AuditEntry, Mark, audit_entry
 from ...schemas.dismissal import Dismissal
 from ...schemas.errors import FormatError, MicropatchError, VersionError
 from ...schemas.issue import Issue
-from ...schemas.json.values import dumps, parse, parse_exact, parse_trusted, same
+from ...schemas.json.values import dumps, dumps_checked, parse, parse_exact, parse_trusted, same
 from ...schemas.outcome import VERSION, Outcome, Reason
 from ...schemas.resubmission import Resubmission
 from ...schemas.stored import build
@@ -126,17 +126,19 @@ def _with_field(line: bytes, name: bytes, value: bytes) -> bytes:
     return b'%s,"%s":%s}' % (line[:-1], name, value)
 
 
-def read_entries(stream: IO[bytes], name: str) -> Iterator[tuple[str, Entry]]:
-    """Yield each line's place, as `name:number`, and its content. Raises FormatError for UTF-16."""
-    for number, line in utf8_lines(stream, name):
-        place = f"{name}:{number}"
-        yield place, read_entry(line, place)
+def skim_entries(stream: IO[bytes], name: str) -> Iterator[Entry]:
+    """Yield `skim_entry` of each line. `name` is the file's. Raises FormatError for UTF-16."""
+    return (skim_entry(line, f"{name}:{number}") for number, line in utf8_lines(stream, name))
 
 
 def placed_outcomes(stream: IO[bytes], name: str) -> Iterator[tuple[str, Outcome | Damaged]]:
-    """Like `read_entries`, but skip dismissals and audit entries."""
-    for place, entry in read_entries(stream, name):
-        if isinstance(entry, Outcome | Damaged):
+    """Yield each outcome with its place, as `name:number`. Raises FormatError for UTF-16.
+
+    Dismissals and audit entries are skipped.
+    """
+    for number, line in utf8_lines(stream, name):
+        place = f"{name}:{number}"
+        if isinstance(entry := read_entry(line, place), Outcome | Damaged):
             yield place, entry
 
 
@@ -164,8 +166,8 @@ def read_entry(line: bytes | None, place: str) -> Entry:
 def skim_entry(line: bytes | None, place: str) -> Entry:
     """Like `read_entry`, but twice as fast, because an outcome may come back incomplete.
 
-    It may lack its contract, and a number such as 1.50 may come back as 1.5. So use the result
-    to group or count records, and never store or resubmit it.
+    It lacks its contract unless that was repaired, and a number such as 1.50 may come back as 1.5.
+    So use the result to group or count records, and never store or resubmit it.
     """
     # The fast parser reads -0 as 0, which would change the input's fingerprint.
     if line and not _MINUS_ZERO.search(line):
@@ -179,7 +181,9 @@ def skim_entry(line: bytes | None, place: str) -> Entry:
                 and fields["type"] != _DISMISSED
                 and "event" not in fields
             ):
-                return build(Outcome, fields, "an outcome")
+                if accepted and fields.get("repairs"):
+                    fields["text"] = dumps_checked(fields["contract"])
+                return build(Outcome, {"time": None} | fields, "an outcome")
     return read_entry(line, place)
 
 

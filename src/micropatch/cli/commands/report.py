@@ -11,7 +11,7 @@ from ...outcomes.report.audits import BROKEN
 from ...outcomes.report.tally import Tally
 from ...schemas.json.values import dumps
 from ...schemas.model import Price
-from ...streams.files.outcomes import Damaged, Entry, read_entries
+from ...streams.files.outcomes import Damaged, Entry, skim_entries
 from ...streams.kafka.client.cluster import Cluster
 from ..inputs import FILE
 from ..kafka_options import kafka_options
@@ -89,7 +89,7 @@ def command(
             progress.advance()
 
         for name, stream in progress.open_each(files):
-            for _, entry in read_entries(stream, name):
+            for entry in skim_entries(stream, name):
                 take(entry)
         if not files:
             from ...outcomes.report.sources import tally_topics

@@ -6,15 +6,17 @@ also turn up twice, and files may come in any order. We therefore cannot tell wh
 input's first until we have seen them all.
 
 So a short summary of each outcome goes into a temporary SQLite database, which spills to disk when
-it grows. At the end we read the summaries back, sorted by chain. Only the links between outcomes
-stay in memory, and most outcomes have none.
+it grows. At the end we read the summaries back, input by input. Only the outcomes that are linked
+to others have to be held in memory, and most are not.
 """
 
 import re
 import sqlite3
 import weakref
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Literal, NamedTuple, TypeAlias
@@ -35,6 +37,9 @@ Ending: TypeAlias = Literal["answered", "redriven", "dismissed", "open", "pendin
 
 EXPIRED = "expired"
 """Stands in for the reason of a failure that we know of only through a later resubmission."""
+
+_Row: TypeAlias = tuple[str, int, bytes]
+"""An input's fingerprint, the time of one of its outcomes, and that outcome's summary as JSON."""
 
 YEAR_1 = datetime(1, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -127,7 +132,7 @@ class Inputs:
         self._anonymous = 0
         self._database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._database.close)
-        self._database.create_function("chain_of", 1, self._chain_of)
+        self._database.execute("PRAGMA cache_size = -16384")  # in KiB
         self._database.execute(
             "CREATE TABLE outcomes (key, time, summary, PRIMARY KEY (key, time)) WITHOUT ROWID"
         )
@@ -160,31 +165,45 @@ class Inputs:
         return self.resubmitted - set(self._parents.values())
 
     def __iter__(self) -> Iterator[Input]:
-        pending = self.pending()
-        rows = self._database.execute(
-            "SELECT chain_of(key), key, time, summary FROM outcomes ORDER BY 1, time, key"
-        )
-        for root, group in groupby(rows, itemgetter(0)):
-            chain = [(key, time, Summary(*orjson.loads(data))) for _, key, time, data in group]
-            summaries = [summary for _, _, summary in chain]
-            accepted = next((each for each in summaries if each.reason is None), None)
-            # If the chain's first outcome has expired, all we know is that it was a failure.
-            expired = _NO_TIME, Summary(*summaries[0][:2], reason=EXPIRED)
-            time, first = next(((t, each) for key, t, each in chain if key == root), expired)
-            ending = None
-            if first.reason is not None:
-                ending = self._ending({key for key, _, _ in chain}, accepted, pending)
-            yield Input(first, None if time == _NO_TIME else time * _MICROSECOND, accepted, ending)
+        pending, chains = self.pending(), defaultdict[str, list[_Row]](list)
+        rows = self._database.execute("SELECT key, time, summary FROM outcomes ORDER BY key, time")
+        for key, same_input in groupby(rows, itemgetter(0)):
+            if key in self._parents or key in self.resubmitted:
+                chains[self._root_of(key)] += same_input
+            else:
+                yield self._input(key, list(same_input), pending)
+        for root, chain in chains.items():
+            yield self._input(root, sorted(chain, key=itemgetter(1)), pending)
 
-    def _ending(self, keys: set[str], accepted: Summary | None, pending: set[str]) -> Ending:
+    def _input(self, root: str, chain: list[_Row], pending: set[str]) -> Input:
+        """Sum up one chain, whose rows are in order of time."""
+        first = accepted = time = None
+        for key, moment, data in chain:
+            summary = _parse_summary(data)
+            if first is None and key == root:
+                first, time = summary, None if moment == _NO_TIME else moment * _MICROSECOND
+            if accepted is None and summary.reason is None:
+                accepted = summary
+        # If the chain's first outcome has expired, all we know is that it was a failure.
+        first = first or Summary(summary.agent, summary.prompt_version, reason=EXPIRED)
+        ending = self._ending(chain, accepted, pending) if first.reason else None
+        return Input(first, time, accepted, ending)
+
+    def _ending(self, chain: list[_Row], accepted: Summary | None, pending: set[str]) -> Ending:
         if accepted:
             return "answered" if accepted.by_person else "redriven"
+        keys = {key for key, _, _ in chain}
         if any(key not in self.resubmitted and key not in self.dismissed for key in keys):
             return "open"
         return "pending" if keys & pending else "dismissed"
 
-    def _chain_of(self, key: str) -> str:
-        """Return the earliest fingerprint in the chain, which names the chain."""
+    def _root_of(self, key: str) -> str:
+        """Follow the links back to the fingerprint of the first submission that we know of."""
         while key in self._parents:  # a fingerprint hashes its parent's, so there is no cycle
             key = self._parents[key]
         return key
+
+
+@lru_cache(maxsize=1024)
+def _parse_summary(data: bytes) -> Summary:
+    return Summary(*orjson.loads(data))
