@@ -7,6 +7,7 @@ import random
 import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -268,6 +269,19 @@ def test_other_commands_pass_the_marks_by(file, original):
     before, ids = outputs(), drawn_ids(file, "--sample", 5)
     mark(file, right=ids[:2], wrong=ids[2:4])
     assert outputs() == before
+
+
+def test_marks_of_format_version_1_still_find_their_repairs(tmp_path):
+    file = tmp_path / "outcomes.jsonl"
+    file.write_bytes(Path(__file__).with_name("audit_v1.jsonl").read_bytes())
+    assert [each["mark"] for each in lines(audit(file).stdout)] == ["right", "wrong", None]
+    assert len(lines(call("inbox", "--file", file, "--export").stdout)) == 2
+
+
+def test_a_damaged_record_is_named_when_its_id_is_not_found(file):
+    file.write_bytes(file.read_bytes()[1:])
+    ran = audit(file, "--right", "m0")
+    assert ran.exit_code == 2 and f"{file}:1: not an outcome" in ran.stderr
 
 
 def test_a_mark_of_a_later_format_is_named(file):

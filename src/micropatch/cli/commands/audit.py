@@ -49,7 +49,6 @@ from ..review import (
     note,
     open_store,
     print_indented,
-    reporting_damage,
 )
 
 _LONGEST_VALUE = 4000
@@ -140,7 +139,7 @@ def command(
         loadable_types(types),
     )
     audit = Audit(store)
-    with reporting_damage(store):
+    try:
         audit.refresh()
         keys = [key for key, each in audit.drawn.items() if scope.has_type(each.type)]
         if sample:
@@ -159,6 +158,9 @@ def command(
             raise click.UsageError("nothing has been drawn yet; give --sample N")
         elif not web:
             _go_through(audit, keys, as_json, by, comment, loaded)
+    finally:
+        for damaged in store.damaged:  # also on an error, which a damaged record may explain
+            note(damaged)
     if web:
         from ...inbox.web.audit import ROUTES_ALONE
         from ...inbox.web.server import serve
