@@ -171,7 +171,7 @@ def _draw_of(entry: Drawn) -> tuple[object, ...]:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class RepairChange:
     """One operation of a repair, with private values masked.
 
     `before` and `after` are MISSING where there was or is no value. `moved_from` is the path that
@@ -200,7 +200,7 @@ class RepairView:
     """
 
     request: Json
-    changes: list[Change]
+    changes: list[RepairChange]
     readings: list[str]
     text: str | None
     contract: Json
@@ -234,7 +234,7 @@ def view_of(accepted: Outcome) -> RepairView:
     )
 
 
-def _change(operation: Operation, by: str, document: Json, mask: Mask) -> Change:
+def _change(operation: Operation, by: str, document: Json, mask: Mask) -> RepairChange:
     op, path = operation["op"], operation["path"]
     before = get(document, path) if op in ("replace", "remove") else MISSING
     if mask and before is not MISSING:
@@ -246,8 +246,8 @@ def _change(operation: Operation, by: str, document: Json, mask: Mask) -> Change
     shown = mask.operation(operation)
     if op in ("move", "copy"):
         source = mask.path(operation["from"])
-        return Change(shown["path"], by, before, mask.at(path), source)
-    return Change(shown["path"], by, before, shown.get("value", MISSING))
+        return RepairChange(shown["path"], by, before, mask.at(path), source)
+    return RepairChange(shown["path"], by, before, shown.get("value", MISSING))
 
 
 def read_right_values(accepted: Outcome, typed: Iterable[str]) -> dict[str, Json]:

@@ -38,7 +38,7 @@ Ending: TypeAlias = Literal["answered", "redriven", "dismissed", "open", "pendin
 EXPIRED = "expired"
 """Stands in for the reason of a failure that we know of only through a later resubmission."""
 
-_Row: TypeAlias = tuple[str, int, bytes]
+_Stored: TypeAlias = tuple[str, int, bytes]
 """An input's fingerprint, the time of one of its outcomes, and that outcome's summary as JSON."""
 
 YEAR_1 = datetime(1, 1, 1, tzinfo=UTC)
@@ -165,7 +165,7 @@ class Inputs:
         return self.resubmitted - set(self._parents.values())
 
     def __iter__(self) -> Iterator[Input]:
-        pending, chains = self.pending(), defaultdict[str, list[_Row]](list)
+        pending, chains = self.pending(), defaultdict[str, list[_Stored]](list)
         rows = self._database.execute("SELECT key, time, summary FROM outcomes ORDER BY key, time")
         for key, same_input in groupby(rows, itemgetter(0)):
             if key in self._parents or key in self.resubmitted:
@@ -175,7 +175,7 @@ class Inputs:
         for root, chain in chains.items():
             yield self._input(root, sorted(chain, key=itemgetter(1)), pending)
 
-    def _input(self, root: str, chain: list[_Row], pending: set[str]) -> Input:
+    def _input(self, root: str, chain: list[_Stored], pending: set[str]) -> Input:
         """Sum up one chain, whose rows are in order of time."""
         first = accepted = time = None
         for key, moment, data in chain:
@@ -189,7 +189,7 @@ class Inputs:
         ending = self._ending(chain, accepted, pending) if first.reason else None
         return Input(first, time, accepted, ending)
 
-    def _ending(self, chain: list[_Row], accepted: Summary | None, pending: set[str]) -> Ending:
+    def _ending(self, chain: list[_Stored], accepted: Summary | None, pending: set[str]) -> Ending:
         if accepted:
             return "answered" if accepted.by_person else "redriven"
         keys = {key for key, _, _ in chain}

@@ -1,12 +1,13 @@
-"""The report for people. The terminal and the HTML page show the same sections, built here."""
+"""The report for people. The terminal and the HTML page show the same tables, built here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import TypeAlias
 
 from jinja2 import Environment, StrictUndefined
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -16,8 +17,8 @@ from ...schemas.json.values import Json
 from ...schemas.text.spelling import listing
 from ..evaluation.bound import percent_down, percent_up
 from .audits import BROKEN, SHOWN
-from .causes import REASONS
 from .inputs import EXPIRED
+from .tally import REASONS
 
 MAX_ROWS = 20
 _UNITS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60}
@@ -43,22 +44,27 @@ _RATES = {
 }
 
 
+class Figure(str):
+    """A cell that holds a number, and so is aligned to the right."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    """A cell that only the page draws. `failed` is the part of `length` that failed closed."""
+
+    length: float
+    failed: float = 0
+
+
+Row: TypeAlias = Mapping[str, str | Bar]
+"""A row's cells, by their column headings."""
+
+
 @dataclass(frozen=True, slots=True)
 class ReportTable:
-    """A titled table. The first `text_columns` columns hold text, and the others hold numbers.
-
-    The page draws a bar beside each row. `bars` has their lengths, from 0 to 1, and `bar_heading`
-    says what they measure. `failed` has the part of each bar to colour as failed closed.
-    """
-
     title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Row]
     note: str = ""
-    text_columns: int = 1
-    bar_heading: str = ""
-    bars: Sequence[float] = ()
-    failed: Sequence[float] = ()
 
 
 def print_tables(figures: Json) -> None:
@@ -66,16 +72,18 @@ def print_tables(figures: Json) -> None:
     if not console.is_terminal:
         console.width = 160
     console.print(Text(_headline(figures), style="bold"))
-    for section in _sections(figures):
+    for each in _tables(figures):
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for index, column in enumerate(section.columns):
-            is_text = index < section.text_columns
-            table.add_column(column, justify="left" if is_text else "right", overflow="fold")
-        for row in section.rows:
-            table.add_row(*(Text(plain(cell)) for cell in row))  # in a str, rich would read markup
-        console.print(Text(f"\n{section.title}", style="bold"), table)
-        if section.note:
-            console.print(Text(plain(section.note), style="dim"))
+        for heading, cell in each.rows[0].items():
+            if isinstance(cell, str):
+                side: JustifyMethod = "right" if isinstance(cell, Figure) else "left"
+                table.add_column(heading, justify=side, overflow="fold")
+        for row in each.rows:
+            # Each cell is a Text, because rich would read markup in a str.
+            table.add_row(*(Text(plain(cell)) for cell in row.values() if isinstance(cell, str)))
+        console.print(Text(f"\n{each.title}", style="bold"), table)
+        if each.note:
+            console.print(Text(plain(each.note), style="dim"))
     if conclusion := limit_in_words(figures):
         console.print(Text(f"\n{plain(conclusion)}", style="bold"), soft_wrap=True)
 
@@ -85,9 +93,10 @@ def page(figures: Json) -> str:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["plain"] = plain
+    environment.filters["kind"] = lambda cell: type(cell).__name__.lower()
     template = files(__package__).joinpath("page.html").read_text("utf-8")
     return environment.from_string(template).render(
-        headline=_headline(figures), conclusion=limit_in_words(figures), sections=_sections(figures)
+        headline=_headline(figures), conclusion=limit_in_words(figures), tables=_tables(figures)
     )
 
 
@@ -133,237 +142,218 @@ def _headline(figures: Json) -> str:
     return words
 
 
-def _sections(figures: Json) -> list[ReportTable]:
-    sections = [
+def _tables(figures: Json) -> list[ReportTable]:
+    tables = [
         _verdicts(figures),
         _endings(figures),
         _failures(figures),
-        *_audit(figures["audit"]),
+        _audit(figures["audit"]),
         _periods(figures),
         _rates(figures),
         _classes(figures),
         _models(figures),
-        _per_repair(figures),
+        _per_repair(figures["per_model_repair"]),
         _latency(figures),
         _agents(figures),
         _paths(figures),
         *([_saving(figures["saving_estimate"])] if figures["saving_estimate"] else []),
     ]
-    return [section for section in sections if section.rows]
+    return [table for table in tables if table.rows]
+
+
+def _top(title: str, rows: Sequence[Row], note: str = "") -> ReportTable:
+    if len(rows) > MAX_ROWS:
+        note = f"{note} The top {MAX_ROWS} of {len(rows):,}; --json has all.".strip()
+    return ReportTable(title, rows[:MAX_ROWS], note)
+
+
+def _part(number: int, total: int, whole: str, failed: bool) -> Row:
+    share = number / total
+    bar = Bar(share, share if failed else 0)
+    return {"Inputs": _number(number), "Share": _share(share), f"Share of {whole}": bar}
 
 
 def _verdicts(figures: Json) -> ReportTable:
-    accepted = {_ACCEPTED[tier]: n for tier, n in figures["accepted"].items() if n}
-    failed = {f"Failed: {REASONS[reason]}": n for reason, n in figures["failed"].items()}
-    shares = {name: n / figures["inputs"] for name, n in (accepted | failed).items()}
-    return ReportTable(
-        "Verdicts",
-        ("Verdict", "Inputs", "Share"),
-        [(name, _number(n), _share(shares[name])) for name, n in (accepted | failed).items()],
-        "Each input counts once, with the gate's first verdict on it.",
-        bar_heading="Share of all inputs",
-        bars=list(shares.values()),
-        failed=[share if name in failed else 0 for name, share in shares.items()],
-    )
+    counts = [(_ACCEPTED[tier], n, False) for tier, n in figures["accepted"].items() if n]
+    counts += [(f"Failed: {REASONS[reason]}", n, True) for reason, n in figures["failed"].items()]
+    rows = [
+        {"Verdict": name, **_part(n, figures["inputs"], "all inputs", failed)}
+        for name, n, failed in counts
+    ]
+    note = "Each input counts once, with the gate's first verdict on it."
+    return ReportTable("Verdicts", rows, note)
 
 
 def _endings(figures: Json) -> ReportTable:
-    endings, total = figures["after_failing"], sum(figures["failed"].values())
-    always = ("answered", "dismissed", "open") if total else ()
-    shown = {key: n for key, n in endings.items() if n or key in always}
-    return ReportTable(
-        "What became of the failures",
-        ("Now", "Inputs", "Share"),
-        [(_ENDINGS[key], _number(n), _share(n / total)) for key, n in shown.items()],
-        bar_heading="Share of failures",
-        bars=[n / total for n in shown.values()],
-        failed=[n / total if key == "open" else 0 for key, n in shown.items()],
-    )
+    total = sum(figures["failed"].values())
+    rows = [
+        {"Now": _ENDINGS[ending], **_part(n, total, "failures", ending == "open")}
+        for ending, n in figures["after_failing"].items()
+        if n or (total and ending in ("answered", "dismissed", "open"))
+    ]
+    return ReportTable("What became of the failures", rows)
 
 
 def _failures(figures: Json) -> ReportTable:
-    top, more = _top(figures["failures"])
-    bars = [row["contracts"] / sum(figures["failed"].values()) for row in top]
+    total = sum(figures["failed"].values())
     rows = [
-        (row["type"] or "-", row["cause"], label(row["path"]), _number(row["contracts"]), _share(n))
-        for row, n in zip(top, bars, strict=True)
+        {
+            "Type": row["type"] or "-",
+            "Cause": row["cause"],
+            "Path": label(row["path"]),
+            **_part(row["contracts"], total, "failures", failed=True),
+        }
+        for row in figures["failures"]
     ]
-    return ReportTable(
-        "Why contracts failed",
-        ("Type", "Cause", "Path", "Contracts", "Share"),
-        rows,
-        "A contract counts once under each issue that it still had at the end." + more,
-        text_columns=3,
-        bar_heading="Share of failures",
-        bars=bars,
-        failed=bars,
-    )
+    note = "An input counts once under each issue that it still had at the end."
+    return _top("Why contracts failed", rows, note)
 
 
-def _audit(audit: Json) -> list[ReportTable]:
-    overall, outside = audit["overall"], audit["not_drawn"]
-    if not audit["drawn"] and not outside["marked"]:
-        return []
-    named = [("All repairs", overall)] if overall and not overall["only"] else []
-    named += [("Draw", row) for row in audit["by_draw"] or [overall] if row["only"]]
+def _audit(audit: Json) -> ReportTable:
+    overall, unmarked, outside = audit["overall"], audit["unmarked"], audit["not_drawn"]
+    samples = audit["by_draw"] or ([overall] if audit["drawn"] or outside["marked"] else [])
+    named = [("Draw" if row["only"] else "All repairs", row) for row in samples]
     named += [(f"Type {row['type']}", row) for row in audit["by_type"][:MAX_ROWS]]
     named += [(f"By {row['author']}", row) for row in audit["by_author"][:MAX_ROWS]]
-    columns = ["Repairs", "Drawn", "Marked", "Wrong", "Share", "At most"]
-    bounds = ["upper_bound"]
-    notes = ['"At most" is an exact upper bound at 95% confidence.']
-    if unmarked := audit["unmarked"]:
-        columns.append("Worst case")
-        bounds.append("upper_bound_if_unmarked_wrong")
-        notes.append('"Worst case" is that bound if every unmarked repair is wrong.')
-        notes.append(f"Drawn but not marked: {len(unmarked):,} ({listing(unmarked, 10)}).")
-    if audit["by_draw"]:
-        notes.append("Draws with different filters are not added together.")
-    if outside["marked"]:
-        notes.append(
-            f"Marked but never drawn, and so in no share: {outside['marked']:,}, "
-            f"of which {outside['wrong']:,} wrong."
-        )
-    if max(len(audit["by_type"]), len(audit["by_author"])) > MAX_ROWS:
-        notes.append(f"The first {MAX_ROWS} types and authors; --json has all.")
     rows = [
-        (
-            f"{name} (only {row['only']})" if row["only"] else name,
-            *(_number(row[key]) for key in ("drawn", "marked", "wrong")),
-            _share(row["share"]),
-            *(percent_up(row[key]) for key in bounds),
-        )
+        {
+            "Repairs": f"{name} (only {row['only']})" if row["only"] else name,
+            "Drawn": _number(row["drawn"]),
+            "Marked": _number(row["marked"]),
+            "Wrong": _number(row["wrong"]),
+            "Share": _share(row["share"]),
+            "At most": Figure(percent_up(row["upper_bound"])),
+            "Worst case": Figure(percent_up(row["upper_bound_if_unmarked_wrong"])),
+        }
         for name, row in named
     ]
-    return [ReportTable("Audit of accepted repairs", columns, rows, " ".join(notes))]
+    note = (
+        '"At most" is an exact upper bound at 95% confidence. '
+        '"Worst case" is that bound if every unmarked repair is wrong.'
+    )
+    if unmarked:
+        note += f" Drawn but not marked: {len(unmarked):,} ({listing(unmarked, 10)})."
+    if audit["by_draw"]:
+        note += " Draws with different filters are not added together."
+    if outside["marked"]:
+        note += f" Marked but never drawn, and so in no share: {outside['marked']:,}"
+        note += f", of which {outside['wrong']:,} wrong."
+    if max(len(audit["by_type"]), len(audit["by_author"])) > MAX_ROWS:
+        note += f" The first {MAX_ROWS} types and authors; --json has all."
+    return ReportTable("Audit of accepted repairs", rows, note)
 
 
 def _periods(figures: Json) -> ReportTable:
-    periods, seconds = figures["periods"], figures["period_seconds"]
+    seconds = figures["period_seconds"]
     width = len("2026-08-09" if seconds >= _UNITS["day"] else "2026-08-09 07:30")
+    rows: list[Row] = [
+        {
+            "From (UTC)": row["start"][:width].replace("T", " "),
+            "Inputs": _number(row["inputs"]),
+            "Valid": _share(row["valid"]["rate"]),
+            "Repaired": _share(row["repaired"]["rate"]),
+            "Failed closed": _share(row["failed"]["rate"]),
+            "Share that was invalid": Bar(1 - row["valid"]["rate"], row["failed"]["rate"]),
+        }
+        for row in figures["periods"]
+    ]
     unit, size = next(each for each in _UNITS.items() if seconds % each[1] == 0)
     length = unit if seconds == size else count(seconds // size, unit)
     note = f"A row for each {length} in which there were inputs."
     if expired := figures["failed"].get(EXPIRED):
         note += f" It leaves out {count(expired, 'input')} whose first record has expired."
-    rows = [
-        (
-            row["start"][:width].replace("T", " "),
-            _number(row["inputs"]),
-            *(_share(row[key]["rate"]) for key in ("valid", "repaired", "failed")),
-        )
-        for row in periods
-    ]
-    return ReportTable(
-        "Rates over time",
-        ("From (UTC)", "Inputs", "Valid", "Repaired", "Failed closed"),
-        rows,
-        note,
-        bar_heading="Share that was invalid",
-        bars=[1 - row["valid"]["rate"] for row in periods],
-        failed=[row["failed"]["rate"] for row in periods],
-    )
+    return ReportTable("Rates over time", rows, note)
 
 
 def _rates(figures: Json) -> ReportTable:
-    known = {key: rate for key, rate in figures["rates"].items() if rate["of"]}
-    rows = [
-        (_RATES[key][0], f"{r['count']:,} of {r['of']:,} {_RATES[key][1]}", _share(r["rate"]))
-        for key, r in known.items()
+    rows: list[Row] = [
+        {
+            "Measure": _RATES[key][0],
+            "Count": f"{rate['count']:,} of {rate['of']:,} {_RATES[key][1]}",
+            "Rate": _share(rate["rate"]),
+            "": Bar(rate["rate"], rate["rate"] if key == "fail_closed" else 0),
+        }
+        for key, rate in figures["rates"].items()
+        if rate["of"]
     ]
-    return ReportTable(
-        "Rates",
-        ("Measure", "Count", "Rate"),
-        rows,
-        "A repair that passed the checks can still be wrong; an audit measures that.",
-        text_columns=2,
-        bar_heading="Rate",
-        bars=[rate["rate"] for rate in known.values()],
-        failed=[rate["rate"] if key == "fail_closed" else 0 for key, rate in known.items()],
-    )
+    note = "A repair that passed the checks can still be wrong; an audit measures that."
+    return ReportTable("Rates", rows, note)
 
 
 def _classes(figures: Json) -> ReportTable:
-    top, more = _top(figures["attempts_by_class"])
-    keys = ("attempts", "deterministic", "micro_patch", "reconsideration")
-    return ReportTable(
-        "Attempts by failure class",
-        ("Class", "Attempts", "Tier 1", "Tier 2", "Tier 3"),
-        [(row["class"], *(_number(row[key]) for key in keys)) for row in top],
-        "An attempt counts once under each class that it took on." + more,
-        bar_heading="Share of all attempts",
-        bars=[min(1, row["attempts"] / figures["attempts"]) for row in top],
-    )
+    rows = [
+        {
+            "Class": row["class"],
+            "Attempts": _number(row["attempts"]),
+            "Tier 1": _number(row["deterministic"]),
+            "Tier 2": _number(row["micro_patch"]),
+            "Tier 3": _number(row["reconsideration"]),
+            "Share of all attempts": Bar(min(1, row["attempts"] / figures["attempts"])),
+        }
+        for row in figures["attempts_by_class"]
+    ]
+    note = "An attempt counts once under each class that it took on."
+    return _top("Attempts by failure class", rows, note)
 
 
 def _models(figures: Json) -> ReportTable:
-    top, more = _top(figures["models"])
-    keys = ("calls", "input_tokens", "output_tokens")
     rows = [
-        (row["model"], row["tier"], *(_number(row[key]) for key in keys), _money(row["cost_usd"]))
-        for row in top
+        {"Model": row["model"], "Tier": row["tier"], "Calls": _number(row["calls"]), **_cost(row)}
+        for row in figures["models"]
     ]
-    columns = ("Model", "Tier", "Calls", "Tokens in", "Tokens out", "Cost")
-    return ReportTable("Models and cost", columns, rows, more.strip(), text_columns=2)
+    return _top("Models and cost", rows)
 
 
-def _per_repair(figures: Json) -> ReportTable:
-    per = figures["per_model_repair"]
-    counts = (_number(per[key]) for key in ("repairs", "input_tokens", "output_tokens"))
-    return ReportTable(
-        "Each model repair",
-        ("Repairs", "Tokens in", "Tokens out", "Cost"),
-        [(*counts, _money(per["cost_usd"]))] if per["repairs"] else [],
-        "All that models consumed, failures included, divided by the contracts that they repaired.",
-        text_columns=0,
-    )
+def _per_repair(per: Json) -> ReportTable:
+    rows = [{"Repairs": _number(per["repairs"]), **_cost(per)}] if per["repairs"] else []
+    note = "All that models consumed, failures included, divided by the contracts they repaired."
+    return ReportTable("Each model repair", rows, note)
 
 
 def _latency(figures: Json) -> ReportTable:
     rows = [
-        (r["tier"], _number(r["contracts"]), _time(r["p50_seconds"]), _time(r["p99_seconds"]))
-        for r in figures["latency"]
+        {
+            "Tier": row["tier"],
+            "Contracts": _number(row["contracts"]),
+            "p50": _time(row["p50_seconds"]),
+            "p99": _time(row["p99_seconds"]),
+        }
+        for row in figures["latency"]
     ]
     note = "Working time, by the highest tier used. Waiting on a topic is not included."
-    return ReportTable("Latency by tier", ("Tier", "Contracts", "p50", "p99"), rows, note)
+    return ReportTable("Latency by tier", rows, note)
 
 
 def _agents(figures: Json) -> ReportTable:
-    top, more = _top(figures["agents"])
     rows = [
-        (
-            row["agent"] or "(not given)",
-            row["prompt_version"] or "(not given)",
-            _number(row["runs"]),
-            *(_share(row[key]["rate"]) for key in ("invalid", "repair", "recovery")),
-        )
-        for row in top
+        {
+            "Agent": row["agent"] or "(not given)",
+            "Prompt": row["prompt_version"] or "(not given)",
+            "Runs": _number(row["runs"]),
+            "Invalid": _share(row["invalid"]["rate"]),
+            "Repair": _share(row["repair"]["rate"]),
+            "Recovery": _share(row["recovery"]["rate"]),
+            "Share that was invalid": Bar(row["invalid"]["rate"]),
+        }
+        for row in figures["agents"]
     ]
-    return ReportTable(
-        "Agents and prompt versions",
-        ("Agent", "Prompt", "Runs", "Invalid", "Repair", "Recovery"),
-        rows,
-        "Repair: runs for which a model was asked. Recovery: those of them accepted." + more,
-        text_columns=2,
-        bar_heading="Share that was invalid",
-        bars=[row["invalid"]["rate"] for row in top],
-    )
+    note = "Repair: runs for which a model was asked. Recovery: those of them accepted."
+    return _top("Agents and prompt versions", rows, note)
 
 
 def _paths(figures: Json) -> ReportTable:
-    paths = figures["paths"]
+    inputs = figures["inputs"]
     rows = [
-        (row["type"] or "-", label(row["path"]), _number(row["contracts"]), _number(row["failed"]))
-        for row in paths
+        {
+            "Type": row["type"] or "-",
+            "Path": label(row["path"]),
+            "Contracts": _number(row["contracts"]),
+            "Failed closed": _number(row["failed"]),
+            "Share of all inputs": Bar(row["contracts"] / inputs, row["failed"] / inputs),
+        }
+        for row in figures["paths"]
     ]
-    return ReportTable(
-        "Paths that fail most",
-        ("Type", "Path", "Contracts", "Failed closed"),
-        rows,
-        text_columns=2,
-        bar_heading="Share of all inputs",
-        bars=[row["contracts"] / figures["inputs"] for row in paths],
-        failed=[row["failed"] / figures["inputs"] for row in paths],
-    )
+    return ReportTable("Paths that fail most", rows)
 
 
 def _saving(saving: Json) -> ReportTable:
@@ -373,36 +363,34 @@ def _saving(saving: Json) -> ReportTable:
         "saved": "Saving" if saving["saved_tokens"] >= 0 else "Saving (a loss, in tokens)",
     }
     rows = [
-        (name, _number(saving[f"{key}_tokens"]), _money(saving[f"{key}_usd"]))
+        {"": name, "Tokens": _number(saving[f"{key}_tokens"]), "Cost": _money(saving[f"{key}_usd"])}
         for key, name in names.items()
     ]
-    return ReportTable(
-        "Saving against regeneration (an estimate)",
-        ("", "Tokens", "Cost"),
-        rows,
-        "At four bytes a token, plus --prompt-tokens. People's answers save nothing.",
-    )
+    note = "At four bytes a token, plus --prompt-tokens. People's answers save nothing."
+    return ReportTable("Saving against regeneration (an estimate)", rows, note)
 
 
-def _top(rows: Sequence[Json]) -> tuple[Sequence[Json], str]:
-    """Return the rows that fit in a table, and a sentence for its note if some do not."""
-    more = f" The top {MAX_ROWS} of {len(rows):,}; --json has all." if len(rows) > MAX_ROWS else ""
-    return rows[:MAX_ROWS], more
+def _cost(usage: Json) -> dict[str, str]:
+    return {
+        "Tokens in": _number(usage["input_tokens"]),
+        "Tokens out": _number(usage["output_tokens"]),
+        "Cost": _money(usage["cost_usd"]),
+    }
 
 
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}"
+def _number(value: float) -> Figure:
+    return Figure(f"{value:,.0f}")
 
 
-def _money(value: float | None) -> str:
+def _money(value: float | None) -> Figure:
     if value is None:
-        return "unknown"
-    return f"{'-' * (value < 0)}${abs(value):,.{2 if abs(value) >= 1 else 6}f}"
+        return Figure("unknown")
+    return Figure(f"{'-' * (value < 0)}${abs(value):,.{2 if abs(value) >= 1 else 6}f}")
 
 
-def _share(rate: float | None) -> str:
-    return "-" if rate is None else f"{rate:.1%}"
+def _share(rate: float | None) -> Figure:
+    return Figure("-" if rate is None else f"{rate:.1%}")
 
 
-def _time(seconds: float) -> str:
-    return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:g} s"
+def _time(seconds: float) -> Figure:
+    return Figure(f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:g} s")
