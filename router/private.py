@@ -25,7 +25,7 @@ from ..schemas.private.places import Privacy
 from .receipts.history import documents, last_document
 
 EVERYTHING = ("",)
-"""The private paths of a record in which we cannot tell what is private."""
+"""Private paths that hide a whole record, for when we cannot tell which parts are private."""
 
 NO_MASK = Mask((), MISSING)
 _MAX_PATTERNS = 100

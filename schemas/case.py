@@ -74,7 +74,7 @@ class Case:
     # These two are as in an Outcome, but are set only if the type has private values.
     private: tuple[str, ...] = ()
     known_keys: tuple[str, ...] | None = None
-    # The real case behind a masked one, for code that must validate it. It is never stored.
+    # If this case is a masked copy for a model, this is the original. It is never stored.
     unmasked: Json = field(default=None, compare=False)
     # The cache for `contract`, as [text, value]. Copies of the case share it. It is never stored.
     parsed: list[Json] = field(default_factory=list, compare=False, repr=False)

@@ -54,7 +54,7 @@ class OptionSource:
 
     @property
     def container(self) -> str:
-        """The pattern of the lists or objects that hold the options, or of the one option."""
+        """The pattern without a final `/*`. It names the options' list or object, or one option."""
         return parent(self.pattern) if self.pattern.endswith("/*") else self.pattern
 
     def read(self, contract: Json, context: Context) -> list[Json]:

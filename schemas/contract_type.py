@@ -16,7 +16,7 @@ from .references import Resolver
 from .text.locales import locale_fault
 
 Rule: TypeAlias = Callable[[Json, Context], Iterable[Issue] | Issue | None]
-"""Takes a contract that fits its schema, and the context."""
+"""Takes a contract that fits its schema, and the context; returns the issues that it finds."""
 
 Derive: TypeAlias = Callable[[Json, Context], Json]
 """Takes the object that holds a derived field, and the context; returns the field's value."""
@@ -91,7 +91,7 @@ class ContractType:
 
     @cached_property
     def checks_content(self) -> bool:
-        """Whether there is anything left to check in a contract that fits its schema."""
+        """Whether the type has rules or other checks that run once a contract fits its schema."""
         return bool(self.rules or self.derived or self.policy.time_windows or self.spec.references)
 
     @cached_property
@@ -112,7 +112,7 @@ class ContractType:
 
     @cached_property
     def computed(self) -> tuple[str, ...]:
-        """The patterns of the values that code works out from other values."""
+        """The patterns of the derived fields, and of the dates of the time windows."""
         windows = self.policy.time_windows.items()
         dates = (child(pattern, key) for pattern, keys in windows for key in (keys.start, keys.end))
         return (*self.policy.derived, *dates)

@@ -25,7 +25,7 @@ from .text.spelling import listing
 VERSION = 1
 
 Value = TypeVar("Value", covariant=True, default=Any)
-"""What an accepted contract is to the program: a pydantic model's instance, or plain data."""
+"""The type that `Outcome.unwrap` returns: a pydantic model's instance, or plain data."""
 
 
 class Reason(StrEnum):

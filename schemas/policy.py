@@ -98,7 +98,7 @@ class Budget(Section):
 
 
 class TimeWindow(Section):
-    """The keys of an object that holds a canonical time scope and its two dates."""
+    """The keys under which an object has a time scope, such as LAST_WEEK, and its two dates."""
 
     scope: str = "canonical_scope"
     start: str = "start_date"

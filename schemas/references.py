@@ -164,7 +164,7 @@ class Resolver(Protocol):
 
 
 class Table:
-    """A resolver over identities and their aliases."""
+    """A resolver that looks names up in a mapping from each identity to its aliases."""
 
     def __init__(self, aliases: Mapping[str, Iterable[str]]) -> None:
         self.identities = tuple(aliases)

@@ -190,7 +190,7 @@ def _reason_name(finish_reason: str) -> str:
 
 
 def is_cut_off(finish_reason: str | None) -> bool:
-    """Whether a reason is given, and it is not one of the known good endings."""
+    """Whether the producer gave a finish reason that is not one of the known good endings."""
     if not finish_reason or finish_reason.isspace():
         return False
     name = _reason_name(finish_reason)

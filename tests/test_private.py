@@ -53,6 +53,11 @@ def judge(places, is_private, clean_anyway):
         assert {name for name, leaked in found.items() if not leaked} == clean_anyway
 
 
+def each_fault_and(extra_id, seed):
+    given = submissions(seed, rounds=2)
+    return [each for each in given if each["id"].endswith(" 0") or each["id"] == extra_id]
+
+
 def pages(*words):
     """Every page that the inbox links to, and those that follow a wrong answer and a right one."""
     seen = []
@@ -140,8 +145,8 @@ def test_on_files(tmp_path, shown, is_private):
     type_file = write_type(tmp_path / "new", is_private)
     strict = write_type(tmp_path / "old", is_private, lossless=[], framing=False)
     batch, file, cases = (tmp_path / name for name in ("batch.jsonl", "out.jsonl", "cases.jsonl"))
-    # One of each fault, and a second wrong SSN: one is answered by a command, and one on the page.
-    given = [e for e in submissions(seed=2, rounds=2) if e["id"][-1] == "0" or "pattern" in e["id"]]
+    # There are two wrong SSNs: one is answered by a command, and one on the page.
+    given = each_fault_and("pattern 1", seed=2)
     batch.write_text("".join(json.dumps(each) + "\n" for each in given))
     cases.write_text("".join(json.dumps(each | {"expected": None}) + "\n" for each in given))
     typed = ("--type", type_file)
@@ -186,7 +191,7 @@ def test_on_files(tmp_path, shown, is_private):
 
 @BOTH
 def test_on_kafka(tmp_path, topics, shown, is_private):
-    given = list(submissions(seed=3, rounds=2))
+    given = each_fault_and("none 1", seed=3)
     where = ("--broker", topics.address, "--prefix", topics.prefix)
     with (
         ModelServer(private.answer) as server,

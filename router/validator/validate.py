@@ -191,7 +191,7 @@ def _reported(result: Iterable[Issue] | Issue | None) -> Iterator[Issue]:
         listed = replace(issue, candidates=list(issue.candidates))
         try:
             sound = build(Issue, as_json(listed), "an Issue")
-        except (FormatError, ValueError) as error:  # these name a field or a class, and no value
+        except (FormatError, ValueError) as error:  # these messages quote no contract data
             raise BadResult(str(error)) from None
         if not all(map(is_pointer, (sound.path, sound.target, *sound.suspects))):
             raise BadResult(f"expected JSON Pointers such as /lines/0/unit in its {sound.code}")
@@ -201,7 +201,7 @@ def _reported(result: Iterable[Issue] | Issue | None) -> Iterator[Issue]:
 def out_of_range(text: bytes) -> list[Issue]:
     """An issue for each number in strict JSON that a consumer would read as infinity or zero."""
     shape = text.translate(_ZEROS, b"+-")
-    # On such text, `rfind` takes half the time of `in`.
+    # On text with many zeros, `rfind` takes half the time of `in`.
     has_exponent = shape.rfind(b"e000") >= 0 and _LONG_EXPONENT.search(shape)
     if not has_exponent and shape.rfind(_LONG_DIGITS) < 0:
         return []

@@ -108,7 +108,7 @@ class _Closer:
     ) -> SchemaObject:
         """The rewritten keywords about an object's members. `everyone` is `node` and its peers."""
         listed = node.get("properties", {})
-        # A pattern may single out one key of a map, which then needs a schema of its own.
+        # If a pattern names one key of a map, that key needs its own entry under `properties`.
         wild = {forms.ANY_OTHER, pointers.ANY_DEPTH}
         heads = sorted({rest[0] for rest in tails if rest} - {*wild, *listed})
         singled = {key: {"allOf": own} for key in heads if (own := _described(node, key))}

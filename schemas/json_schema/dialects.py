@@ -131,7 +131,7 @@ class _Normalizer:
         if not isinstance(node, dict):
             return node is not False
         if draft <= rs.Draft7 and "$ref" in node:
-            # These drafts ignore what stands beside a reference, but a private value stays private.
+            # Old drafts ignore the keywords beside a `$ref`. We keep any mark of a private value.
             node = node | {"writeOnly": True} if node.get("format") == "password" else node
             node = {key: node[key] for key in ("$ref", "description", "writeOnly") if key in node}
         own_id = node.get("id" if draft == rs.Draft4 else "$id")

@@ -25,7 +25,7 @@ LARGE = 100_000
 """With more bytes of definitions than this, `Validators` compiles references lazily."""
 
 _LAZY = "$refer"
-_MAX_NESTED = 100  # each lazy reference takes room on Python's stack
+_MAX_NESTED = 100  # more nested lazy references could overflow Python's stack
 
 _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d")
 _TIME = re.compile(r"\d\d:\d\d")

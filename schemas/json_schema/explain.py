@@ -86,7 +86,7 @@ class Explainer:
             return None
         try:
             errors = list(islice(validator.iter_errors(text), 2))
-        except (ValueError, ArithmeticError):  # it cannot quote a number with a huge exponent
+        except (ValueError, ArithmeticError):  # the engine cannot quote a huge exponent
             return None
         if len(errors) != 1 or not isinstance(errors[0].kind, (_Kind.Type, _Kind.Enum)):
             return None
@@ -95,7 +95,7 @@ class Explainer:
             if type(value) is dict and (type(step) is int or "" in value):
                 return None
             value = value[step]
-        if not isinstance(value, str | int):  # a message quotes a fraction as it was written
+        if not isinstance(value, str | int):  # a parsed float has lost its original digits
             return None
         return next(faults_from(errors, value, pointers.join(steps))).issue
 
@@ -114,7 +114,7 @@ class Explainer:
         return count
 
     def issues(self, document: Json) -> list[Issue]:
-        """The issues of a document whose fractions are Decimals."""
+        """All the issues of a document. Its fractions must be Decimals, so that none is rounded."""
         answers: dict[tuple[int, str], Sequence[Mismatch]] = {}
         root = self._walker.root
         stack = [((id(root), ""), self._inquire(root, document, ""))]

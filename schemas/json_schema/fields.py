@@ -41,7 +41,7 @@ def matching(index: SchemaIndex, pattern: str) -> list[str] | NoMatch:
             continue
         known = _names([form for flat in places.values() for form in flat])
         if keys[depth - 1 : depth] == (pointers.ANY_DEPTH,) and key != ANY_OTHER:
-            # Somewhere in a large schema any key is allowed, which must not excuse a misspelling.
+            # After `**`, some free-form object would accept any key. Still report a misspelling.
             if key in known:
                 places = {place: flat for place, flat in places.items() if key in _names(flat)}
             elif nearest(key, known, cutoff=0.8):
@@ -142,7 +142,7 @@ def _declared(walker: Walker, flat: list[Flat], key: str) -> list[Flat]:
     misspelled = key not in listed and nearest(key, listed, cutoff=0.8) is not None
     found: list[Form] = []
     for form in flat:
-        # A schema without a `type` still shows which container it describes.
+        # Even without a `type`, the keywords show whether an object or a list is meant.
         of_keys = any(_has(node, _ABOUT_KEYS) for node in form)
         of_items = any(_has(node, _ABOUT_ITEMS) for node in form)
         allowed = forms.types(form)

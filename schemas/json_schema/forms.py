@@ -170,7 +170,7 @@ def _given(node: SchemaObject, keyword: str) -> list[Schema]:
 
 
 def _unevaluated(form: Flat, keyword: str) -> list[Schema]:
-    # Under these keywords a member may count as evaluated by a schema that is not in the form.
+    # With these keywords, a schema outside the form may evaluate the member, so we cannot tell.
     if any(key in node for node in form for key in ("anyOf", "contains", "dependentSchemas", "if")):
         return []
     return [inner for node in form for inner in _given(node, keyword)]
@@ -283,7 +283,7 @@ class Walker:
         return [left[n] for n in kept]
 
     def listed(self, alternatives: Sequence[Form]) -> list[Json]:
-        """`all_values` for forms that need not be flat. The result is cached."""
+        """The cached `all_values` of the alternatives, which need not be flat."""
         key = cache_key(alternatives)
         if key not in self._listed:
             self._listed[key] = all_values(self.flatten(alternatives))

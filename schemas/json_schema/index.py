@@ -164,7 +164,7 @@ class SchemaNode:
             for form in self.forms:
                 if self.walker.accepts(form, value):
                     return True
-        except (ValueError, ArithmeticError):  # not JSON, or an exponent that nothing can hold
+        except (ValueError, ArithmeticError):  # the value is not JSON, or its exponent is too large
             pass
         return False
 

@@ -128,7 +128,7 @@ class _Generator(GenerateJsonSchema):
         if isinstance(result.get("required"), bool):
             del result["required"]  # it comes from Field(required=True), which does nothing
         if not rs.is_valid(_REGEX, result.get("pattern", ""), validate_formats=True):
-            del result["pattern"]  # pydantic's own syntax, which pydantic goes on enforcing
+            del result["pattern"]  # not valid in JSON Schema, but pydantic still enforces it
         return result
 
     def dict_schema(self, schema: core.DictSchema) -> JsonSchemaValue:
@@ -142,7 +142,7 @@ class _Generator(GenerateJsonSchema):
         result = super().default_schema(schema)
         try:
             as_json(result.get("default"))
-        except ValueError:  # such as infinity
+        except ValueError:  # a default that JSON cannot hold, such as infinity
             del result["default"]
         return result
 
@@ -157,7 +157,7 @@ class _Generator(GenerateJsonSchema):
         return {"type": "string", "format": "iso-time"}
 
     def decimal_schema(self, schema: core.DecimalSchema) -> JsonSchemaValue:
-        # pydantic reads a JSON number as a float first, so it never sees the later digits.
+        # pydantic rounds a JSON number to a float first, so the schema must check the digits.
         number: dict[str, Json] = {"type": "number"}
         self.update_with_validations(number, schema, self.ValidationsMapping.numeric)
         if (places := schema.get("decimal_places")) is not None:

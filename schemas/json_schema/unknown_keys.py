@@ -101,7 +101,10 @@ class KnownKeys:
         self._members: dict[str | None, _KeyNode] = {}
 
     def hidden_by(self, key: str, holder: dict[str, Json]) -> Route | None:
-        """The known key that an unknown `key` may stand for, unless it has that value already."""
+        """The known key that an unknown `key` may stand for, unless it has that value already.
+
+        The comments give an example of an unknown key for each case.
+        """
         value, name = holder[key], bare(key)
         for route in self._routes.get(name, ()):  # `dryRun`, or `options.dry_run`
             if not same(value, _at(holder, route)):

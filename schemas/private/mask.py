@@ -81,7 +81,6 @@ class Mask:
         return self.value(self.document, "")
 
     def values(self) -> list[Json]:
-        """The private values themselves."""
         return [*self._values.values(), *self._also]
 
     def at(self, pointer: str) -> Json:
@@ -96,7 +95,7 @@ class Mask:
         if at is not None and self.covers(at):
             return self._mask_at(at)
         if self.covers("") or (at is None and self._has_faulty_value):
-            # We do not have the private values, so we cannot tell where they recur.
+            # We do not know the private values, so we cannot search for them. Hide everything.
             return dict.fromkeys(value, REDACTED) if isinstance(value, dict) else value and REDACTED
         return self._masked(value, at, "")
 
@@ -141,7 +140,9 @@ class Mask:
         if is_private:
             about = [get(self.document, path) for path in (issue.path, *issue.causes)]
             about += issue.candidates
-        elif of_shape and isinstance(found, dict | list):  # it may quote the values inside
+        elif of_shape and isinstance(
+            found, dict | list
+        ):  # the message may quote private values inside
             about = [value for path, value in self._values.items() if within(path, issue.path)]
         texts = list(self._texts(about, with_booleans=True))
         shown = self.value(found, issue.path) if isinstance(found, str | dict | list) else found
@@ -193,7 +194,7 @@ class Mask:
 
     def _masked(self, value: Json, at: str | None, key: str) -> Json:
         if at is None and not isinstance(value, dict | list) and (key, dumps(value)) in self._pairs:
-            return self._mask_for_copy(value)  # a copy under the same key, however short it is
+            return self._mask_for_copy(value)  # same key and value as a private one
         if at is not None and at in self._values:
             return self._mask_at(at)
         if isinstance(value, dict):

@@ -267,7 +267,7 @@ class _Search:
             return False
         expected = self._privacy.index.place(here, self._document)
         if not expected.types & {"object", "array"}:
-            return False  # a pattern's `*` led here, but nothing can be below this value
+            return False  # a pattern's `*` matched, but the schema allows only a scalar here
         if {"object", "array", "string", "null"} <= expected.types:  # the schema gives no type
             if isinstance(value, list):
                 return not place.member(0).expects_private

@@ -61,7 +61,7 @@ def reduce(text: str) -> str:
 def is_findable(text: str) -> bool:
     """Whether a value is distinctive enough to be looked for in other text."""
     core = reduce(text)
-    is_name = len(core) == 2 and all(map(_is_unspaced, core))  # as many Chinese names are
+    is_name = len(core) == 2 and all(map(_is_unspaced, core))  # such as a Chinese name
     return is_name or (len(core) >= _SHORTEST and core not in _COMMON)
 
 
