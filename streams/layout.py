@@ -35,8 +35,7 @@ from .files.submissions import Rejected
 
 NEEDS_WIRE = "the value starts with Confluent's Schema Registry framing; add --wire confluent"
 _FRAMING_BYTES = {b"\0": 5, b"\1": 17}
-"""The length of Schema Registry framing, by its first byte: 0 precedes a schema id, and 1 a GUID.
-"""
+"""The length of Schema Registry framing by its first byte: 0 for a schema id, 1 for a GUID."""
 _LONGEST_TYPE = 1024
 
 _Headers = Iterable[tuple[str, bytes | None]]

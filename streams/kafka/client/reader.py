@@ -15,8 +15,7 @@ from .headers import Record
 from .internals.clients import new_consumer
 
 WAIT_SECONDS = 10
-"""How long `read(follow=True)` waits for a missing topic, since a worker may be about to create it.
-"""
+"""How long `read(follow=True)` waits for a missing topic, which a worker may be creating."""
 
 Position: TypeAlias = Literal["beginning", "end"] | datetime
 

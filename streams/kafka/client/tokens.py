@@ -26,8 +26,7 @@ PROVEN_SECONDS = 10
 logins.
 """
 _LATEST_SECONDS = 1e11
-"""An expiry above this must be in milliseconds, since in seconds it would be after the year 5138.
-"""
+"""An expiry above this must be in milliseconds. In seconds it would be after the year 5138."""
 
 
 class TokenError(Exception):

@@ -61,8 +61,7 @@ TURN_SECONDS = 0.25
 """After this long, a child replies with the results so far, so that other partitions get a turn."""
 WAVE_RECORDS = 64
 NICENESS = 10
-"""Children run at a lower priority than the worker, because every partition waits for its commits.
-"""
+"""Children run at a lower priority than the worker, as every partition waits for its commits."""
 _VALIDATOR = Stage.VALIDATOR
 _ERRORS = (Reason.RULE_ERROR, Reason.INTERNAL_ERROR)
 
@@ -353,10 +352,10 @@ class StepRunner:
         # Ignore a trace header on an input record, since it would come from the producer, not from
         # us.
         ours = () if self._stage is _VALIDATOR else record.headers
-        origin = RepairSpan.of(location(record), record.timestamp, ours, stages[0][1])
-        result = self._encoder.encode(record, step, [origin.header])
+        repair_span = RepairSpan.of(location(record), record.timestamp, ours, stages[0][1])
+        result = self._encoder.encode(record, step, [repair_span.header])
         verdict = None if result.verdict is None else summary(result.verdict, self._flow.types)
-        result.trace = SpanData(origin, carrier_of(record.headers), stages, verdict)
+        result.trace = SpanData(repair_span, carrier_of(record.headers), stages, verdict)
         return result
 
     def _tracked_type(self, original: ContractType) -> ContractType:

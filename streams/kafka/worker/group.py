@@ -25,8 +25,7 @@ FINISH_SECONDS = 3
 
 CONFLICT_CHECK_SECONDS = 3
 CONFLICT_WAIT_SECONDS = SESSION_SECONDS + 2
-"""How long to wait for a conflicting worker to go. A killed one is listed until its session ends.
-"""
+"""How long to wait for a conflicting worker to go. A killed one lingers for SESSION_SECONDS."""
 
 
 class GroupMember:

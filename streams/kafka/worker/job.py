@@ -34,8 +34,7 @@ if TYPE_CHECKING:
     from opentelemetry.context import Context
 
 MAX_CRASHES = 4
-"""A record fails closed after this many children died on it, even if each was killed from outside.
-"""
+"""A record fails closed once this many children died on it, even if killed from outside."""
 FIRST_BACKOFF_SECONDS = 1.0
 LONGEST_BACKOFF_SECONDS = 30.0
 MAX_REFUSALS = 20
@@ -205,8 +204,8 @@ class Job:
         if not tracing.is_on():
             return None
         offset, timestamp, *_, headers = row
-        origin = RepairSpan.of(f"{self._topic}/{self._partition}@{offset}", timestamp, headers, 0)
-        return parent_of(origin, carrier_of(headers))
+        span = RepairSpan.of(f"{self._topic}/{self._partition}@{offset}", timestamp, headers, 0)
+        return parent_of(span, carrier_of(headers))
 
     def _failure(self, row: Row, ended: ProcessExit) -> tuple[Reason, Issue, float]:
         """Log that a record killed its child. Return the reason, issue and time for its verdict."""

@@ -115,8 +115,7 @@ class PartitionReader:
     async def _take(self) -> tuple[list[Record], int]:
         records: list[Record] = []
         size, count = 0, 1
-        # Take a few records at a time, because a compressed fetch can expand to many times its
-        # size.
+        # Take a few records at a time, as a compressed fetch can expand to many times its size.
         while True:
             wait = 0 if records else 1000
             fetched = await self._consumer.getmany(timeout_ms=wait, max_records=count)

@@ -47,8 +47,7 @@ _EDGES: Mapping[Start | None, Position] = {
 }
 
 MISSING_CHECKS = 3
-"""A topic counts as deleted after this many checks, a second apart. One broker's view may be stale.
-"""
+"""A topic counts as deleted after this many checks, since one broker's view may be stale."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,21 +82,23 @@ class _StartChooser:
         self._partitions: dict[str, list[TopicPartition]] = {}
         self._with_offsets: set[str] = set()
 
-    async def start(self, own: Collection[str], start: Start | None) -> StartOffsets:
+    async def start(self, own_roles: Collection[str], start: Start | None) -> StartOffsets:
+        """Commit offsets for each new group: at the beginning if that is harmless, or else where
+        `start` says. Without `start`, refuse if this worker could repeat an earlier verdict.
+        """
         await self._find_partitions()
         if not (new := await self._without_offsets(_ORDER)):
             return StartOffsets({}, self._with_offsets)
         first = await self._offsets([*new, ACCEPTED, FAILED], "beginning")
         last = await self._offsets([*new, ACCEPTED, FAILED], "end", uncommitted=True)
-        filled = {role for role in first if first[role] != last[role]}
+        not_empty = {role for role in first if first[role] != last[role]}
         expired = [role for role in (ACCEPTED, FAILED) if any(first[role].values())]
-        output = None
-        if role := await self._output_with_records(filled, last):
-            output = f"{self._cluster.topic(role)} already has records"
-        elif filled.intersection(new) and expired:
-            # The verdicts may have expired along with the offsets, while the input is kept for
-            # longer.
-            output = f"{self._cluster.topic(expired[0])} has had records"
+        earlier_verdicts = None
+        if role := await self._output_with_records(not_empty, last):
+            earlier_verdicts = f"{self._cluster.topic(role)} already has records"
+        elif not_empty.intersection(new) and expired:
+            # The verdicts may have expired along with the offsets, while the input was kept.
+            earlier_verdicts = f"{self._cluster.topic(expired[0])} has had records"
         # Check again, because those records may come from a worker that started at the same time.
         new = await self._without_offsets(new)
         # Before 0.2.0, a group got no offsets until it had read something. If the input has offsets
@@ -109,13 +110,13 @@ class _StartChooser:
         harmless = [
             role
             for role in new
-            if role != GENERATED and (upgraded or not output or role not in filled)
+            if role != GENERATED and (upgraded or not earlier_verdicts or role not in not_empty)
         ]
         doubtful = [role for role in new if role not in harmless]
         chosen: dict[str, Position] = {}
-        if to_decide := [role for role in doubtful if role in own]:
-            if output and start is None:
-                raise await self._refusal(to_decide[-1], output)
+        if to_decide := [role for role in doubtful if role in own_roles]:
+            if earlier_verdicts and start is None:
+                raise await self._refusal(to_decide[-1], earlier_verdicts)
             chosen = await self._positions(doubtful if GENERATED in new else to_decide, start)
         skipped = {}
         for role in (each for each in new if each in harmless or each in chosen):
@@ -179,14 +180,14 @@ class _StartChooser:
         return {role: {at.partition: found[at] for at in self._partitions[role]} for role in roles}
 
     async def _output_with_records(
-        self, filled: set[str], last: Mapping[str, Mapping[int, int]]
+        self, not_empty: set[str], last: Mapping[str, Mapping[int, int]]
     ) -> str | None:
         """Return the role of an output topic that holds a verdict, or None.
 
         Offsets alone cannot tell, because aborted records and transaction markers take up offsets
         too.
         """
-        for role in (each for each in (ACCEPTED, FAILED) if each in filled):
+        for role in (each for each in (ACCEPTED, FAILED) if each in not_empty):
             try:
                 if await end_offsets(self._cluster, role) != last[role]:
                     return role  # there may be verdicts behind an open transaction
@@ -206,13 +207,14 @@ class _StartChooser:
             times += [time_of(record) async for record in read(self._cluster, role, start=tail)]
         return max(filter(None, times), default=None)
 
-    async def _refusal(self, role: str, output: str) -> ClusterError:
+    async def _refusal(self, role: str, earlier_verdicts: str) -> ClusterError:
+        """The error that asks the user to pass `--start`, with a suggested time if we know one."""
         cluster, stopped = self._cluster, await self._last_work()
         since = "2026-08-09T07:30Z or 2h"
         if stopped:
             since = f"{stopped:%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z, when this gate last worked"
         return ClusterError(
-            f"{output}, and the group {cluster.group_of(role)} "
+            f"{earlier_verdicts}, and the group {cluster.group_of(role)} "
             f"has no offsets on {cluster.topic(role)}, because it is new or they have expired. "
             "Add `--start newest` to take only what comes from now on, `--start oldest` to take "
             f"all that is there, which may repeat verdicts, or `--start TIME`, such as {since}"

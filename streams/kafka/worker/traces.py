@@ -69,7 +69,7 @@ class SpanData:
     headers. `verdict` has the attributes of the repair's span, or None if the repair continues.
     """
 
-    origin: RepairSpan
+    repair_span: RepairSpan
     carrier: dict[str, str]
     stages: Sequence[tuple[str, int, int]]
     verdict: tracing.Attributes | None = None
@@ -84,7 +84,7 @@ def carrier_of(headers: Iterable[Header]) -> dict[str, str]:
     }
 
 
-def parent_of(origin: RepairSpan, carrier: dict[str, str]) -> "Context":
+def parent_of(repair_span: RepairSpan, carrier: dict[str, str]) -> "Context":
     """A context whose current span is the repair's, although that span has not been sent yet.
 
     It carries the sampling decision that the span will get. The standard samplers decide from the
@@ -94,12 +94,12 @@ def parent_of(origin: RepairSpan, carrier: dict[str, str]) -> "Context":
 
     producer = _extracted(carrier)
     above = trace.get_current_span(producer).get_span_context()
-    trace_id = above.trace_id if above.is_valid else origin.trace_id
+    trace_id = above.trace_id if above.is_valid else repair_span.trace_id
     sampled = above.trace_flags.sampled or not above.is_valid
     if sampler := getattr(tracing.tracer(), "sampler", None):
         sampled = sampler.should_sample(producer, trace_id, tracing.REPAIR).decision.is_sampled()
     flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if sampled else trace.TraceFlags.DEFAULT)
-    repair = trace.SpanContext(trace_id, origin.span_id, False, flags, above.trace_state)
+    repair = trace.SpanContext(trace_id, repair_span.span_id, False, flags, above.trace_state)
     return trace.set_span_in_context(trace.NonRecordingSpan(repair), producer)
 
 
@@ -115,21 +115,21 @@ def _extracted(carrier: dict[str, str]) -> "Context":
         return Context()
 
 
-def send_spans(notes: SpanData) -> None:
+def send_spans(data: SpanData) -> None:
     """Send the spans of the stages, and the span of the whole repair if it has ended."""
     from opentelemetry.trace import SpanKind
 
-    tracer, parent = tracing.tracer(), parent_of(notes.origin, notes.carrier)
-    for stage, began, ended in notes.stages:
+    tracer, parent = tracing.tracer(), parent_of(data.repair_span, data.carrier)
+    for stage, began, ended in data.stages:
         tracer.start_span(tracing.PREFIX + stage, parent, start_time=began).end(ended)
-    if notes.verdict is not None:
+    if data.verdict is not None:
         with_our_ids: Any = copy.copy(tracer)
-        with_our_ids.id_generator = notes.origin
-        producer, began = _extracted(notes.carrier), notes.origin.began
+        with_our_ids.id_generator = data.repair_span
+        producer, began = _extracted(data.carrier), data.repair_span.began
         span = with_our_ids.start_span(
             tracing.REPAIR, producer, SpanKind.CONSUMER, start_time=began
         )
-        tracing.end(span, notes.verdict, max(began, notes.stages[-1][2]))
+        tracing.end(span, data.verdict, max(began, data.stages[-1][2]))
 
 
 def export_by_environment() -> None:

@@ -58,8 +58,7 @@ CHECK_CLUSTER_SECONDS = 3
 """How often the worker checks the brokers, its topics and its lag."""
 
 SPARE_FILES = 100
-"""Open files to allow for the consumer groups, the HTTP server, and connections that are closing.
-"""
+"""Open files to allow for the groups, the HTTP server, and connections that are closing."""
 PREFERRED_FILES = 65_536
 """The open-file limit that we ask for if we may, in case partitions are added while we run."""
 
@@ -68,9 +67,9 @@ PREFERRED_FILES = 65_536
 class FlowSpec:
     """What the child processes need to build a `Flow`.
 
-    `types` are the values of `--type`. Only the children load them, so no user code runs in the
-    worker process. Only the worker calls the `models`, which are keyed by the name of their
-    parameter in `Flow`, such as `patch_model`.
+    `types` are the values of `--type`. Only the children load them, so no rule runs in the worker
+    process. Only the worker calls the `models`, which are keyed by the name of their parameter in
+    `Flow`, such as `patch_model`.
     """
 
     types: Sequence[str]
@@ -120,7 +119,6 @@ class Worker:
             traces=tracing.is_on(),
         )
         limits = ProcessLimits(settings.rule_timeout, *memory_limits(settings.rule_memory))
-
         self._pool = ProcessPool(setup, settings.processes, limits)
         self._metrics = Metrics()
         self._members: list[GroupMember] = []
@@ -166,23 +164,23 @@ class Worker:
             await _reserve_files(admin, cluster, settings)
             await _create_topics(admin, cluster, settings.topics)
             await _check_topics(admin, cluster, settings.topics)
-            watch = await _choose_start(admin, cluster, settings)
+            watcher = await _choose_start(admin, cluster, settings)
             inboxes = await stack.enter_async_context(
                 running_agents(settings.stages, settings.concurrency)
             )
             await self._pool.started()
             buffers = BufferLimits()
             for role in settings.reads:
-                work, submit = JobContext(role, self._pool, self._models), inboxes[READERS[role]]
+                jobs, submit = JobContext(role, self._pool, self._models), inboxes[READERS[role]]
                 context = LaneContext(
-                    watch, cluster, admin, work, buffers, submit, self._report_commit
+                    watcher, cluster, admin, jobs, buffers, submit, self._report_commit
                 )
                 self._members.append(GroupMember(context))
             members = [member.run() for member in self._members]
             await _run_all(
                 self._log_when_ready(),
                 self._monitor(admin),
-                watch.run(CHECK_CLUSTER_SECONDS),
+                watcher.run(CHECK_CLUSTER_SECONDS),
                 *members,
             )
 
@@ -191,8 +189,8 @@ class Worker:
             log("error", "record_raised", record=record, error=detail)
         if self._settings.http:
             self._metrics.count(outbox)
-        for notes in outbox.traces:
-            send_spans(notes)
+        for span_data in outbox.traces:
+            send_spans(span_data)
 
     async def _log_when_ready(self) -> None:
         while not self.ready:
@@ -259,9 +257,9 @@ async def _choose_start(
     elif settings.start:
         why = "the groups have offsets; remove --start, or it will apply if they ever expire"
         log("warning", "start_ignored", why=why)
-    watch = TopicWatcher(admin, cluster, started.with_offsets)
-    await watch.check_topics()
-    return watch
+    watcher = TopicWatcher(admin, cluster, started.with_offsets)
+    await watcher.check_topics()
+    return watcher
 
 
 def _log_throttled(address: str) -> None:
