@@ -27,7 +27,7 @@ from micropatch.streams.topology import WRITTEN
 from support import kafka_workload as workload
 from support.broker import running, running_three
 from support.kafka_client import Topics, wait_until
-from support.kafka_process import MICROPATCH, SCRIPTED_MODELS, WorkerProcess, environment
+from support.kafka_process import SCRIPTED_MODELS, WorkerProcess, environment, micropatch_of
 from support.model_server import ModelServer
 
 WORKERS, PARTITIONS = 3, 6
@@ -109,7 +109,7 @@ class Upgrade:
 
     def command(self, python, *words) -> str:
         where = "--broker", self.topics.address, "--prefix", self.topics.prefix
-        command = [python, *MICROPATCH[1:], *words, *where]
+        command = [*micropatch_of(python), *words, *where]
         done = subprocess.run(command, env=environment(), capture_output=True, text=True)
         # A failure that is committed late can make a group's name stale. The next round has it.
         assert done.returncode == 0 or "is stale" in done.stderr, f"{words}: {done.stderr}"

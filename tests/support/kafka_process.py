@@ -21,6 +21,11 @@ SCRIPTED_MODELS = ("--patch-model", "openai:scripted", "--primary-model", "opena
 """With the environment of a `ModelServer`."""
 
 
+def micropatch_of(python: object) -> list[object]:
+    """The command in another environment, whose release may keep `main` in another module."""
+    return MICROPATCH if python == sys.executable else [Path(python).with_name("micropatch")]
+
+
 def environment(base: Mapping[str, str] | None = None, **more: str) -> dict[str, str]:
     """Without the caller's own MICROPATCH_* settings, which could name a real cluster."""
     given = os.environ if base is None else base
@@ -56,7 +61,7 @@ class WorkerProcess:
         self.port = free_port()
         self._folder = tempfile.TemporaryDirectory(prefix="micropatch-worker-")
         self._log = Path(self._folder.name, "log")
-        program = faulty if fault else [python, *MICROPATCH[1:]]
+        program = faulty if fault else micropatch_of(python)
         command = [*program, "worker", "--type", type, *where, *args]
         command += ["--processes", processes] if processes else []
         with self._log.open("wb") as log:
