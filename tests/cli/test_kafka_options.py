@@ -70,7 +70,7 @@ def test_help_lists_the_kafka_flags_under_headings_in_every_command_that_has_the
     commands = {name: main.get_command(None, name) for name in main.list_commands(None)}
     on_kafka = [name for name in commands if "broker" in (p.name for p in commands[name].params)]
     assert {"worker", "publish", "tail"} < set(on_kafka)
-    for name in ("worker", "publish", "tail"):
+    for name in on_kafka:
         paragraphs = CliRunner().invoke(main, [name, "--help"]).output.split("\n\n")
         sections = dict(each.split(":\n", 1) for each in paragraphs if ":\n" in each)
         for heading, flag in expected.items():
