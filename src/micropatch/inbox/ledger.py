@@ -32,7 +32,7 @@ from ..schemas.outcome import Outcome
 from ..schemas.resubmission import VERSION
 from ..schemas.stored import build, read_versioned
 from ..schemas.submission import Submission
-from ..streams.kafka.client.cluster import LEDGER, Cluster, ClusterError
+from ..streams.kafka.client.cluster import LEDGER, Cluster, ClusterError, TopicPlan
 from ..streams.kafka.client.connection import ABANDONED_SECONDS, COMMIT_SECONDS, connect, denial
 from ..streams.kafka.client.headers import (
     RESUBMISSION,
@@ -43,10 +43,11 @@ from ..streams.kafka.client.headers import (
     partition_of,
     restored,
 )
-from ..streams.kafka.client.internals import new_producer, record_size, stop_producer
+from ..streams.kafka.client.internals.batches import record_size
+from ..streams.kafka.client.internals.clients import new_producer, stop_producer
 from ..streams.kafka.client.lifetime import close
 from ..streams.kafka.client.reader import ends, read
-from ..streams.kafka.client.topics import TopicPlan, create_missing, read_limits
+from ..streams.kafka.client.topics import create_missing, read_limits
 from ..streams.topology import FAILED, RESUBMISSIONS
 from .resubmit import Decision
 

@@ -17,8 +17,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from ....schemas.limits import MAX_BYTES
 from ...topology import FAILED, GENERATED, INNER, RESUBMISSIONS
-from .cluster import LEDGER, Cluster, ClusterError
-from .cluster import TopicPlan as TopicPlan  # FORWARD
+from .cluster import LEDGER, Cluster, ClusterError, TopicPlan
 from .connection import permission_denied
 from .internals.requests import create_topics, live_brokers, topic_configs
 

@@ -15,8 +15,3 @@ Make every client with `new_producer`, `new_consumer` or `AdminClient`. Unlike a
 `tests/streams/kafka/client/test_internals.py` lists every private attribute that we rely on, and
 names any that a new version of aiokafka has moved.
 """
-
-from .batches import record_size
-from .clients import AdminClient, new_consumer, new_producer, stop_producer
-
-__all__ = ["AdminClient", "new_consumer", "new_producer", "record_size", "stop_producer"]
