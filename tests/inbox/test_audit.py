@@ -220,6 +220,7 @@ def test_on_a_terminal(file):
         shown = os.read(ours, 65536).decode()
     os.close(ours)
     os.close(theirs)
+    assert f"\n1 of 4: {first}" in shown
     assert f'"Make it {first[1:]}"' in shown and f'/total: "many" -> {first[1:]}' in shown
     marks = {each["id"]: each["mark"] for each in lines(audit(file).stdout)}
     assert (marks[first], marks[second], marks[third]) == ("right", "wrong", None)

@@ -211,9 +211,8 @@ def _go_through(
     unmarked = [outcome for key, outcome in outcomes.items() if key not in audit.marks]
     marks = []
     for number, outcome in enumerate(unmarked, 1):
-        click.secho(
-            plain(f"\n{number} of {len(unmarked)}: {outcome.id}  {outcome.type}"), bold=True
-        )
+        title = plain(f"{number} of {len(unmarked)}: {outcome.id}  {outcome.type}")
+        click.secho(f"\n{title}", bold=True)
         print_indented(_described(outcome))
         if not sys.stdin.isatty():
             continue
