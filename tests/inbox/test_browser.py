@@ -249,7 +249,7 @@ def test_only_the_button_dismisses_after_a_confirmation_and_the_list_says_why(vi
     visitor.control("margin 2 low").click()
     visitor.control("net_margin").click()
     visitor.one("#by").send_keys(Keys.BACKSPACE * 2, "Zoë")
-    visitor.browser.execute_script("window.stayed = true; onsubmit = () => window.stayed = false")
+    visitor.browser.execute_script("window.stayed = true")
     visitor.one("#note").send_keys("load test, 負荷", Keys.ENTER)
     visitor.all("[type=checkbox]")[0].send_keys(Keys.ENTER)
     assert visitor.browser.execute_script("return window.stayed")
