@@ -1,16 +1,21 @@
-"""What the inbox costs with many failed records, beside `report` and a single answer."""
+"""What the inbox's commands and pages cost with many failed records, beside `report`."""
 
 import argparse
 import contextlib
+import html
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import urljoin
+from urllib.request import ProxyHandler, build_opener
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -18,6 +23,7 @@ from metered import Cost, metered
 
 from micropatch.demo.contracts import METRIC, analysis
 from support.broker import running
+from support.browser import serving
 from support.kafka_client import Topics
 from support.kafka_process import MICROPATCH, WorkerProcess, environment
 from support.operating import repaired, submission
@@ -84,6 +90,26 @@ def measure(folder: Path, count: int, rounds: int, report: list, where: list) ->
         assert statuses == ["accepted"] * GROUP
     print(f"  {len(groups):,} groups")
     meter.print()
+    time_pages(where)
+
+
+def time_pages(where: list) -> None:
+    """How long the server takes to send each page, once it has started."""
+    visit = build_opener(ProxyHandler({})).open
+
+    def fetch(name: str, address: str) -> str:
+        began = time.perf_counter()
+        page = visit(address).read().decode()
+        print(f"  page: {name:15} {time.perf_counter() - began:6.2f} s", flush=True)
+        return page
+
+    with serving("--type", "analysis", *where) as link:
+        page = fetch("groups", link)
+        for name in ("group", "record"):
+            first = re.search(f'href="(/{name}\\?[^"]+)"', page)[1]
+            page = fetch(name, urljoin(link, html.unescape(first)))
+        for name in ("first search", "next search"):
+            fetch(name, link.replace("/?", "/search?q=fall&"))
 
 
 def main() -> None:

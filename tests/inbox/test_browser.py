@@ -6,6 +6,7 @@ With SCREENSHOTS=FOLDER the tests also save what they saw; docs/inbox.png is `gr
 import contextlib
 import json
 import re
+from urllib.parse import urlencode
 
 import pytest
 from selenium.webdriver import Keys
@@ -135,9 +136,8 @@ def inbox(request, visitor, types):
     if getattr(request, "param", "file") == "file":
         inbox = request.getfixturevalue("file_inbox")
         inbox.where[1].write_bytes(b"")
-        visitor.open(inbox.link)
-        visitor.browser.execute_script("sessionStorage.clear()")
         yield inbox
+        visitor.browser.execute_script("sessionStorage.clear()")  # forget the ticks
         return
     topics = request.getfixturevalue("topics")
     where = ["--broker", topics.address, "--prefix", topics.prefix]
@@ -157,8 +157,7 @@ def open_largest_group(visitor, inbox):
 
 def search(visitor, inbox, words):
     """Returns the ids that were found."""
-    visitor.open(f"{inbox.link.replace('/?', '/search?')}")
-    visitor.enter(words)
+    visitor.open(inbox.link.replace("/?", f"/search?{urlencode({'q': words})}&"))
     return visitor.texts(".results code")
 
 
@@ -374,6 +373,7 @@ def test_back_after_a_typo_for_a_group_keeps_the_ticks_and_shows_the_refusal(vis
     visitor.control("margin 0 low").click()
     type_answer(visitor, "net_margni")
     assert "refused for 2 records" in notice(visitor)
+    assert "Settled in this group" not in visitor.text()
     visitor.look("group-refused")
     visitor.back()
     assert len(visitor.all(".members .refusal")) == 2
@@ -403,7 +403,10 @@ def test_search_finds_open_and_settled_records_by_id_or_by_words(visitor, inbox)
     flags = inbox.type_flags
     assert inbox.call("answer", *flags, "--by=ana", "q-20", "net_margin").exit_code == 0
     assert inbox.call("dismiss", "--by=bo", "q-21", "--note=asked twice").exit_code == 0
-    assert search(visitor, inbox, "q-19") == ["q-19"]
+    visitor.open(inbox.link)
+    visitor.click("Search")
+    visitor.enter("q-19")
+    assert visitor.texts(".results code") == ["q-19"]
     assert search(visitor, inbox, "STEUERN marge") == ["q-20"]
     assert f'ana answered {METRIC} = "net_margin"' in visitor.text(".results")
     assert search(visitor, inbox, "no such words") == []
@@ -421,8 +424,8 @@ def test_every_record_of_a_large_group_is_on_a_page_and_has_room(visitor, inbox)
     inbox.add(*typed("analysis", asking(520)))
     open_largest_group(visitor, inbox)
     # The list is as tall as its rows, and the count of ticks stays in view all the way down.
-    scrolls = "const list = document.querySelector('.members'); return list.scrollHeight > list.offsetHeight"
-    assert not visitor.browser.execute_script(scrolls)
+    members = visitor.one(".members")
+    assert members.get_property("scrollHeight") <= members.get_property("offsetHeight")
     for size in (NARROW, WIDE):
         resize(visitor.browser, size)
         visitor.browser.execute_script("scrollTo(0, 4000)")

@@ -179,6 +179,16 @@ def test_identical_records_share_an_answer_but_not_under_another_request(tmp_pat
     assert done.stderr == "2 accepted\n"
 
 
+def test_one_value_does_not_go_to_two_places_of_one_record_unawares(tmp_path):
+    contract = order()
+    contract["lines"][1]["qty"] = 1
+    type = write_type(tmp_path, confirm=["/lines/*/qty"])
+    file = repaired(tmp_path, submission(contract, context={}), type=type)
+    refused = answer(file, largest(file), "13", type=type)
+    assert (refused.exit_code, "in several places" in refused.stderr) == (2, True)
+    assert accepted_in(file) == []
+
+
 def test_a_listing_quotes_a_member_that_is_still_open(tmp_path):
     batch = [submission(order(status=word), word) for word in ("wip", "shut")]
     file = repaired(tmp_path, *batch, type=write_type(tmp_path))

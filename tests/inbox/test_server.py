@@ -106,6 +106,7 @@ def test_a_bad_form_is_explained_and_changes_nothing(inbox):
         got, page = inbox.ask(path, sent)
         assert (got, words in page) == (status, True), words
     pages = {"/group?key=nonsense": 409, "/record?key=1": 409, "/x": 404, "/?page=%C2%B2": 200}
+    pages |= {"/search?q=%FF%ED%A0%80&self=1&path=2&page=0": 200, "/dismissed?by=%00": 200}
     assert {each: inbox.ask(each)[0] for each in pages} == pages
     assert inbox.file.read_bytes() == before
 

@@ -43,9 +43,9 @@ def answer(
     """
     if check_answer(store, members, values, group_key) is Sharing.SAME_WORD and not picked:
         raise MicropatchError(
-            f"these {len(members):,} records have the same word, but their requests or contracts "
-            "differ, so it may not mean the same in each. Nothing was done. Read the requests with "
-            "--dry-run, and then choose records with --only, --except or --all"
+            "this group has one word in different requests or places, and it may not mean the same "
+            "in each. Nothing was done. Read the requests with --dry-run, and then choose records "
+            "with --only, --except or --all"
         )
 
     def build(failed: Outcome) -> Submission:
@@ -61,34 +61,35 @@ def check_answer(
     store: Store, members: Sequence[Member], values: Values, group_key: bytes | None
 ) -> Sharing:
     """Raise MicropatchError unless every member asks for these values and may share them."""
-    first: list[tuple[str, Likeness]] = []
-    likenesses: list[Likeness] = []
+    ids: dict[Likeness, str] = {}
 
     def check(failed: Outcome) -> None:
         if not (questions := questions_of(failed, group_key)):
             why = obstacle(failed) or f"it failed as {failed.reason} and asks nothing"
             raise MicropatchError(f"{show(failed.id)} cannot be answered: {why}")
         values(questions)
-        likeness = Likeness.of(failed, issues_in_group(group_key, failed) if group_key else ())
-        likenesses.append(likeness)
-        if not first:
-            first.append((failed.id, likeness))
-        first_id, first_likeness = first[0]
-        if sharing([first_likeness, likeness]) is not Sharing.NEVER:
-            return
-        pair = f"{show(first_id)} and {show(failed.id)}"
-        if first_likeness.word and likeness.word:
-            raise MicropatchError(
-                f"{pair} have different faulty values, so one correction cannot be for both; "
-                "choose records that have the same"
-            )
-        raise MicropatchError(
-            f"{pair} have different requests or contracts, so the right value may differ too; "
-            "answer these records one by one"
-        )
+        issues = issues_in_group(group_key, failed) if group_key else ()
+        ids.setdefault(Likeness.of(failed, issues), show(failed.id))
 
     store.load(members, check)
-    return sharing(likenesses)
+    likenesses = list(ids)
+    if (allowed := sharing(likenesses)) is not Sharing.NEVER:
+        return allowed
+    first = likenesses[0]
+    other = next(each for each in likenesses if sharing([first, each]) is Sharing.NEVER)
+    if other.repeats and not other.word:
+        problem = f"{ids[other]} has this fault in several places, which may need different values"
+    elif first.word and other.word:
+        raise MicropatchError(
+            f"{ids[first]} and {ids[other]} have different faulty values, so one correction cannot "
+            "be for both; choose records that have the same"
+        )
+    else:
+        problem = (
+            f"{ids[first]} and {ids[other]} have different requests or contracts, so the right "
+            "value may differ too"
+        )
+    raise MicropatchError(f"{problem}; answer these records one by one")
 
 
 def dismiss(store: Store, members: Sequence[Member], person: str, note: str) -> Settled:

@@ -100,11 +100,13 @@ class Likeness:
     """What `sharing` needs to know about one failure.
 
     `content` is a hash of the contract and its context. `word` is the faulty value, if that is a
-    wrong name for an identity or for an enum's option.
+    wrong name for an identity or for an enum's option. `repeats` says that the contract has the
+    group's fault in several places, such as two order lines, which may need different values too.
     """
 
     content: bytes
     word: str | None
+    repeats: bool
 
     @classmethod
     def of(cls, failed: Outcome, issues: Sequence[Issue]) -> "Likeness":
@@ -116,11 +118,12 @@ class Likeness:
             match _faulty_values(failed, issues[0], document):
                 case [str(text)] if any(map(str.isalnum, text)):  # "" and "?" name nothing
                     word = text
-        return cls(_hash(contract, canonical(failed.input.context)), word)
+        return cls(_hash(contract, canonical(failed.input.context)), word, len(issues) > 1)
 
 
 def sharing(failures: Sequence[Likeness]) -> Sharing:
-    if len({each.content for each in failures}) <= 1:
+    repeats = any(each.repeats for each in failures)
+    if len({each.content for each in failures}) <= 1 and not repeats:
         return Sharing.IDENTICAL
     words = {each.word for each in failures}
     return Sharing.SAME_WORD if len(words) == 1 and None not in words else Sharing.NEVER

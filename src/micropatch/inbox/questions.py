@@ -83,19 +83,21 @@ def why_unanswerable(failed: Outcome, contract_type: ContractType | None) -> str
     if failed.reason is Reason.UNKNOWN_TYPE:
         return (
             "The gate did not know which contract type to check this against. If the type was "
-            "only missing from the gate, add it and run `micropatch redrive`."
+            "only missing from the gate, add it and redrive this record."
         )
     if not (issues := open_to_answer(failed)):
         return (
             "The gate found no value that a person could correct. Once the cause is fixed, "
-            "`micropatch redrive` sends it through the gate again."
+            "the command micropatch redrive sends it through the gate again."
         )
-    remedy = "Have the contract written again, or change its type and run `micropatch redrive`."
+    remedy = "Have the contract written again, or change its type and redrive this record."
     for issue in issues:
         if issue.unknown_key:
             absent = [each.path for each in issues if each.code == "required"]
             meant = [path for path in absent if parent(path) == parent(issue.path)]
             guess = f" It may be a misspelling of {meant[0]}." if len(meant) == 1 else ""
+            if failed.reason is not Reason.INVALID:  # the type lets a model try
+                remedy = "A model may still repair it, if you redrive this record."
             return (
                 f"The key {issue.path} is not allowed there.{guess} An answer can only set a "
                 f"value, and cannot remove or rename a key. {remedy}"

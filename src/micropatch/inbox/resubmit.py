@@ -30,15 +30,15 @@ from ..schemas.submission import Submission
 class Decision:
     """How a failure was closed, in a form that is safe to show to anyone who may see the inbox.
 
-    `values` maps each answered path to its value, with private values masked. It is empty if the
-    person only confirmed the contract as it stood. The action is "resubmitted" where we cannot
-    tell an answer from a redrive, because an earlier release did not record which it was.
+    `values` has each answer by its path, as short text with private values masked. It is empty if
+    the person only confirmed the contract as it stood. The action is "resubmitted" if an earlier
+    release wrote the ledger entry, which did not say whether it was an answer or a redrive.
     """
 
     action: Literal["answered", "redriven", "resubmitted", "dismissed"]
     time: datetime | None = None
     by: str | None = None
-    values: Mapping[str, Json] = field(default_factory=dict)
+    values: Mapping[str, str] = field(default_factory=dict)
     note: str = ""
 
     def __str__(self) -> str:
@@ -49,10 +49,7 @@ class Decision:
             return f"it was {self.action}"
         if not self.values:
             return f"{self.by} confirmed it as it was"
-        given = (
-            f"{label(path)} = {'...' if isinstance(value, dict | list) else show(value, 200)}"
-            for path, value in self.values.items()
-        )
+        given = (f"{label(path)} = {value}" for path, value in self.values.items())
         return f"{self.by} answered {', '.join(given)}"
 
     @classmethod
@@ -71,7 +68,9 @@ class Decision:
             if isinstance(path, str):
                 # A new object or list might hold a private value that the mask has never seen.
                 is_container = isinstance(value, dict | list)
-                values[mask.path(path)] = type(value)() if is_container else mask.value(value, path)
+                values[mask.path(path)] = (
+                    "..." if is_container else show(mask.value(value, path), 200)
+                )
         return cls("answered", time, answer.by.removeprefix(PERSON), values)
 
 

@@ -29,6 +29,7 @@ from .review import (
     masked_request,
     others_in_group,
     record_page,
+    refusal_of,
 )
 from .site import Notice, Reply, Request, Route
 
@@ -172,7 +173,8 @@ class _Verdicts:
         elif kept_answer(verdict):
             self._saved = self._saved or verdict
         elif len(self._refused) < _MOST_LINES:
-            self._refused.setdefault(verdict.detail or str(verdict.reason), verdict)
+            refusal = refusal_of(verdict)
+            self._refused.setdefault(refusal.message if refusal else str(verdict.detail), verdict)
 
     def notice(self, settled: Settled, only_id: str | None) -> Notice:
         """`only_id` is given if the form was one record's, whose page shows any refusal itself."""

@@ -157,7 +157,7 @@ def group_page(request: Request, status: int = 200) -> Reply:
         fields=fields,
         contract=contract,
         private=any(row.failed.private for row in rows),
-        has_settled=len(members) < len({member.key for member in group.members}),
+        has_settled=len(queue.still_open(latest := _latest(queue, group))) < len(latest),
     )
 
 
@@ -172,14 +172,18 @@ def _row(request: Request, queue: Queue, group: Group, member: Member, failed: O
         found=[mask.at(path) for path in paths[:3]],
         likeness=Likeness.of(failed, issues),
         unanswerable=why_unanswerable(failed, request.site.type_of(failed)),
-        refusal=_refusal(failed),
+        refusal=refusal_of(failed),
     )
+
+
+def _latest(queue: Queue, group: Group) -> list[Member]:
+    """For each failure that was ever in the group, the latest failure of the same input."""
+    return [queue.history(member.key)[-1] for member in group.members]
 
 
 def _leave_closed_group(request: Request, queue: Queue, group: Group) -> Reply:
     """Redirect to the group that the records are open in now, or else to what became of them."""
-    latest = [queue.history(member.key)[-1] for member in group.members]
-    if reopened := {member.key for member in queue.still_open(latest)}:
+    if reopened := {member.key for member in queue.still_open(_latest(queue, group))}:
         for listing in queue.listings():
             has_one = any(member.key in reopened for member in listing.members)
             if has_one and is_visible(request.scope, listing.group):
@@ -212,7 +216,7 @@ def record_page(request: Request, status: int = 200) -> Reply:
         user_request=masked_request(failed),
         fields=fields,
         unanswerable=unanswerable,
-        refusal=_refusal(failed),
+        refusal=refusal_of(failed),
         decisions=[decision for decision in decisions if decision],
         contract=None if document is MISSING else runs(document, paths),
         # Text that cannot be parsed cannot be masked, so it is hidden if the type has secrets.
@@ -246,7 +250,7 @@ def others_in_group(request: Request, queue: Queue, history: Sequence[Member]) -
     return Others([m for m in members if m.place < place], [m for m in members if m.place > place])
 
 
-def _refusal(failed: Outcome) -> Issue | None:
+def refusal_of(failed: Outcome) -> Issue | None:
     """Why the gate refused the answer that led to this failure, if it did."""
     refused = (each for each in failed.attempts if each.faults and each.by.startswith(PERSON))
     return next((attempt.faults[0] for attempt in refused), None)

@@ -153,15 +153,15 @@ class Request:
         number = min(last, max(1, int(asked))) if asked.isdecimal() and len(asked) < 9 else 1
         return Page(items[(number - 1) * size : number * size], number, last, len(items))
 
-    def link(self, path: str, **query: object) -> str:
+    def link(self, path: str, /, **query: object) -> str:
         """An address with the token. Parameters whose value is None are left out."""
         by = None if self.person == self.site.person else self.person
         parameters = {"token": self.site.token, "by": by, **query}
         return f"{path}?{urlencode({k: v for k, v in parameters.items() if v is not None})}"
 
-    def same_page(self, **changes: object) -> str:
+    def same_page(self, /, **changes: object) -> str:
         """This request's own address, without its notice and with some parameters changed."""
-        kept = {k: v for k, v in self.query.items() if k not in ("token", "by", "notice", "path")}
+        kept = {k: v for k, v in self.query.items() if k not in ("token", "by", "notice")}
         return self.link(self.path, **(kept | changes))
 
     def page(self, template: str, status: int = 200, **values: object) -> Reply:

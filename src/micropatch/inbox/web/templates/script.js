@@ -20,7 +20,9 @@ for (const fieldset of all("fieldset")) {
     }
   });
   typed.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && !event.isComposing) typed.form.querySelector("[value=answer]").click();
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    typed.form.querySelector("[value=answer]").click();
   });
 }
 
