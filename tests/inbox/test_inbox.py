@@ -19,7 +19,7 @@ from support.operating import (
     submission,
     trips,
 )
-from support.types import order, write_type
+from support.types import gate, order, replying, write_type
 
 OUTPUT = "/requested_outputs/0/metric"
 
@@ -182,8 +182,9 @@ def test_identical_records_share_an_answer_but_not_under_another_request(tmp_pat
 def test_one_value_does_not_go_to_two_places_of_one_record_unawares(tmp_path):
     contract = order()
     contract["lines"][1]["qty"] = 1
-    type = write_type(tmp_path, confirm=["/lines/*/qty"])
-    file = repaired(tmp_path, submission(contract, context={}), type=type)
+    file, type = tmp_path / "outcomes.jsonl", tmp_path / "order.yaml"
+    asks = gate(tmp_path, confirm=["/lines/*/qty"], second_model=replying())
+    file.write_bytes(asks.repair(contract).to_json())  # with no request, no model is called
     refused = answer(file, largest(file), "13", type=type)
     assert (refused.exit_code, "in several places" in refused.stderr) == (2, True)
     assert accepted_in(file) == []
