@@ -2,10 +2,14 @@
 
 import json
 from pathlib import Path
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
 
-from micropatch import Outcome
+from micropatch import Gate, Outcome
 from micropatch.demo.contracts import CONTEXT, METRIC
+from micropatch.inbox.resubmit import fingerprint
 from micropatch.schemas.resubmission import Resubmission, answer_by
+from support.browser import serving
 from support.kafka_backend import flow_of, local_worker
 from support.kafka_client import Topics, wait_until
 from support.kafka_process import WorkerProcess
@@ -69,6 +73,32 @@ def test_an_answer_that_the_last_release_left_on_the_input_is_asked_again(topics
         (accepted,) = held(topics, "accepted", 1)
     assert json.loads(accepted.value)["lines"][0]["sku"] == "T-2"
     assert "already been answered" in on(topics, "answer", "question", "T-1", "--by", "me").stderr
+
+
+def test_the_page_reads_the_ledger_of_the_last_release_and_needs_no_worker(topics):
+    for name in ("failed", "resubmitted"):
+        topics.create(name, config={"retention.ms": "-1"})
+        stored = (
+            each for each in lines((STORED / "topics.jsonl").read_bytes()) if each["topic"] == name
+        )
+        topics.send(
+            ({key: each[key] for key in ("key", "value", "headers")} for each in stored), name
+        )
+    unanswered = Gate.load("analysis").repair(json.dumps(AMBIGUOUS), context=CONTEXT, id="new")
+    topics.send([{"value": unanswered.to_json()}], "failed")
+    key = fingerprint(unanswered.input)
+    form = {
+        "member": key,
+        "name": json.dumps(METRIC),
+        "typed0": "revenue",
+        "by": "me",
+        "do": "answer",
+    }
+    visit = build_opener(ProxyHandler({})).open
+    with serving("--broker", topics.address, "--prefix", topics.prefix, "--wait=0") as link:
+        assert b"it was resubmitted" in visit(link.replace("/?", "/search?q=question&")).read()
+        sent = visit(link.replace("/?", f"/record?key={key}&"), urlencode(form).encode()).read()
+    assert (b"No worker has given a verdict yet" in sent, b"me answered" in sent) == (True, True)
 
 
 def test_a_resubmission_ends_on_its_originals_partition(topics):

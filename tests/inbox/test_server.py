@@ -1,15 +1,21 @@
 """The page's server, over plain HTTP: whom it refuses, and what it does with a bad form."""
 
+import html
 import http.client
 import json
 import re
 import socket
+from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import psutil
 import pytest
 
 from micropatch.demo.contracts import METRIC
+from micropatch.inbox.file_store import FileStore
+from micropatch.inbox.queue import Scope
+from micropatch.inbox.web.server import ROUTES
+from micropatch.inbox.web.site import Site
 from support.browser import serving
 from support.operating import accepted_in, asking, call, lines, repaired, trips
 
@@ -148,6 +154,30 @@ def test_the_server_refuses_one_value_for_records_that_may_need_different_ones(t
         status, page = inbox.ask(path, form | {"name": '"/nights"', "pick0": "13"})
     assert (status, "answer these records one by one" in page) == (400, True)
     assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize("release", ["v1", "v1_extended"])
+def test_every_failure_that_a_release_stored_has_its_pages(tmp_path, release):
+    stored = (Path(__file__).parents[1] / "formats" / release / "outcomes.jsonl").read_bytes()
+    (file := tmp_path / "outcomes.jsonl").write_bytes(stored)
+    failed = [each for each in lines(stored) if each["status"] == "failed"]
+    types = {each["type"] for each in failed}
+    site = Site(FileStore(file, print), Scope(), "me")
+    site.routes = ROUTES
+
+    def page(path, **query):
+        reply = site.reply(path, query, None)
+        assert reply.status in (200, 303), reply.html
+        return reply.html
+
+    groups = re.findall(r"/group\?[^\"]*key=([0-9a-f]+)", page("/"))
+    records = re.findall(r"key=sha256%3A([0-9a-f]+)", page("/search"))
+    for key in groups:
+        page("/group", key=key)
+    shown = "".join(page("/record", key=f"sha256:{key}") for key in records)
+    assert groups
+    assert [each["id"] for each in failed if html.escape(each["id"]) not in shown] == []
+    assert ("Nobody has dismissed" in page("/dismissed")) == ("(dismissed)" not in types)
 
 
 def test_a_port_that_is_taken_is_a_clear_error(inbox):
