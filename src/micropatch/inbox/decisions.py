@@ -17,7 +17,7 @@ from .grouping import Likeness, Sharing, issues_in_group, sharing
 from .questions import Question, questions_of
 from .queue import Listing, Member, NotOpen
 from .resubmit import answered, fingerprint, obstacle, redriven
-from .store import Settled, Store, Take, Warn
+from .store import Settled, Store, Take, Warn, load_in_order
 
 Values = Callable[[Mapping[str, Question]], Mapping[str, Json]]
 """Takes one failure's questions by name, and returns the person's value for some of the names."""
@@ -162,9 +162,9 @@ def find_record(
     A producer may have used the id for several inputs. Then the person must also give the `start`
     of a fingerprint. With `to_answer`, inputs that ask nothing do not make the id ambiguous.
     """
-    queue, known = store.queue(), dict[str, Outcome]()
+    queue = store.queue()
     members = [member for member in queue.failures.values() if member.id == id]
-    store.load(members, lambda failed: known.update({fingerprint(failed.input): failed}))
+    known = {member.key: failed for member, failed in load_in_order(store, members)}
     if not known:
         raise NotOpen(
             f"{store.name} has no failed record with the id {show(id)}; it may still be under "

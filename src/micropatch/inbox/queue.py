@@ -55,7 +55,8 @@ class Group:
     """Failures that look alike. `members` has all that ever joined, including the closed ones.
 
     `facts` is a JSON object with what they have in common: `type`, `reason`, `code` and `path`.
-    It stays serialized because there can be as many groups as failures.
+    It stays serialized because there can be as many groups as failures. The last two fields cache
+    the latest member's quote, with a hash of the words that it was made from.
     """
 
     key: bytes
@@ -63,6 +64,8 @@ class Group:
     reason: Reason | None
     members: list[Member]
     facts: bytes
+    last_wording: int | None = None
+    last_quote: bytes = b""
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,10 +195,11 @@ class Queue:
                 facts = self._facts.setdefault(facts, facts)
                 group = Group(group_key, outcome.type, outcome.reason, [], facts)
                 self.groups[group_key] = group
-            quote = _quote(outcome, issue, document)
-            if group.members and quote == group.members[-1].quote:
-                quote = group.members[-1].quote  # share one object, to save memory
-            self.failures[key] = Member(key, outcome.id, place, quote)
+            # The members of a group usually have the same quote, so reuse the last one if we can.
+            wording = hash((issue.message, issue.question) if issue else outcome.detail)
+            if wording != group.last_wording or outcome.private:
+                group.last_wording, group.last_quote = wording, _quote(outcome, issue, document)
+            self.failures[key] = Member(key, outcome.id, place, group.last_quote)
             group.members.append(self.failures[key])
 
     def close(self, key: str) -> None:

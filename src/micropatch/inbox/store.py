@@ -14,7 +14,7 @@ from ..schemas.outcome import Outcome
 from ..schemas.submission import Submission
 from ..streams.files.outcomes import Damaged
 from .queue import Member, Queue
-from .resubmit import Decision, kept_answer
+from .resubmit import Decision, fingerprint, kept_answer
 
 Take: TypeAlias = Callable[[Outcome], None]
 Warn: TypeAlias = Callable[[object], None]
@@ -95,3 +95,10 @@ class Store(Protocol):
         """Call `take` with every stored draw and mark, the oldest first."""
 
     def add_audit_entries(self, entries: Sequence[AuditEntry]) -> None: ...
+
+
+def load_in_order(store: Store, members: Sequence[Member]) -> list[tuple[Member, Outcome]]:
+    """Each member with its record, leaving out any that has expired."""
+    found: dict[str, Outcome] = {}
+    store.load(members, lambda failed: found.update({fingerprint(failed.input): failed}))
+    return [(member, found[member.key]) for member in members if member.key in found]

@@ -19,13 +19,12 @@ from .. import decisions
 from ..questions import Question, read_value
 from ..queue import Member, NotOpen
 from ..resubmit import fingerprint, kept_answer
-from ..store import Settled, Store
+from ..store import Settled, Store, load_in_order
 from .contract import runs
 from .review import (
     find_group,
     find_history,
     group_page,
-    load_in_order,
     masked_request,
     others_in_group,
     record_page,

@@ -17,8 +17,7 @@ from ...schemas.resubmission import PERSON
 from ..grouping import Likeness, Sharing, issues_in_group, sharing
 from ..questions import answer_fields, questions_of, why_unanswerable
 from ..queue import Group, Listing, Member, NotOpen, Queue, Scope
-from ..resubmit import fingerprint
-from ..store import Store
+from ..store import load_in_order
 from .contract import runs
 from .site import Reply, Request, Route
 
@@ -52,13 +51,6 @@ def find_history(request: Request, queue: Queue) -> list[Member]:
     if visible_keys(request.scope, queue).isdisjoint(member.key for member in history):
         raise NotOpen("there is no such record; it may have expired")
     return history
-
-
-def load_in_order(store: Store, members: Sequence[Member]) -> list[tuple[Member, Outcome]]:
-    """Each member with its record, leaving out any that has expired."""
-    found: dict[str, Outcome] = {}
-    store.load(members, lambda failed: found.update({fingerprint(failed.input): failed}))
-    return [(member, found[member.key]) for member in members if member.key in found]
 
 
 def masked_request(failed: Outcome) -> Json:

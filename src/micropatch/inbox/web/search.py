@@ -7,7 +7,8 @@ from ...schemas.outcome import Outcome
 from ...schemas.text.words import caseless
 from ..queue import Member
 from ..resubmit import fingerprint
-from .review import find_group, load_in_order, masked_request, visible_keys
+from ..store import load_in_order
+from .review import find_group, masked_request, visible_keys
 from .site import Reply, Request, Route, as_words
 
 ROWS_ON_A_PAGE = 50
