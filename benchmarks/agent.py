@@ -26,7 +26,7 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
 from micropatch.pydantic_ai import ToolGate
-from micropatch.router.receipts.history import last_document
+from micropatch.router.history import last_document
 
 POLICY = {"repair": {"framing": True, "lossless": [""]}}
 RAN = []

@@ -11,8 +11,8 @@ from micropatch import Gate, Loop, ModelRequest, ModelUnavailable
 from micropatch.router.applier.rfc6902 import patched
 from micropatch.router.validator.validate import validate
 from micropatch.schemas.json.values import dumps
-from micropatch.streams.background import in_background
 from micropatch.streams.loader import load_type
+from micropatch.streams.runner import in_background
 
 CONDITIONS = ("oracle", "B0", "B1", "O1", "O1N", "O2", "O2N")
 REGENERATIONS = 5

@@ -27,7 +27,7 @@ from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Check, Repair, Result, Tier
 from ..schemas.submission import Submission
 from .applier.apply import attempted, review
-from .deterministic.propose import deterministic
+from .deterministic.stage import deterministic
 from .guards.change import long_request
 from .guards.confirm import confirm, unconfirmed
 from .guards.final_answer import final_answer
@@ -41,9 +41,8 @@ from .private import EVERYTHING, concealed, private_paths_in
 from .replay import take_answers
 from .steps import Ask, Step, fail, refuse, stage_events, verdict
 from .triage import escalation, triage
-from .validator.admit import examine, open_case, unknown_type
+from .validator.admit import examine, open_case, tool_named, unknown_type
 from .validator.choices import with_options
-from .validator.tool_names import tool_named
 from .validator.validate import Findings
 
 Work: TypeAlias = Callable[[ContractType, Case], Conclusion]

@@ -22,7 +22,7 @@ from ..schemas.json.values import MISSING, Json, parse_again, parse_exact
 from ..schemas.outcome import Outcome
 from ..schemas.private.mask import Mask
 from ..schemas.private.places import Privacy
-from .receipts.history import documents, last_document
+from .history import documents, last_document
 
 EVERYTHING = ("",)
 """Private paths that hide a whole record, for when we cannot tell which parts are private."""

@@ -9,7 +9,7 @@ from ..schemas.json.pointer import get, label
 from ..schemas.json.values import parse_trusted, same
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Repair
-from ..schemas.resubmission import confirmed_paths
+from ..schemas.submission import confirmed_paths
 from .applier.apply import Applied, is_progress
 from .applier.authority import authority_of_person
 from .guards.confirm import unconfirmed

@@ -7,17 +7,16 @@ tiers 1 and 2 cannot repair goes to `escalation`, which picks between tier 3 and
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..schemas.case import Case, Conclusion, Signal, hopeless
+from ..schemas.case import MAX_ROUNDS, Case, Conclusion, Signal, hopeless
 from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
 from ..schemas.json.pointer import covered, get, label, parent, related
 from ..schemas.json.values import MISSING
-from ..schemas.limits import MAX_ROUNDS
 from ..schemas.outcome import Reason
 from ..schemas.patch import Tier
 from .applier.authority import authority_of
 from .deterministic.fixes.fix import CannotFix
-from .deterministic.propose import with_fixes
+from .deterministic.stage import with_fixes
 from .loop import located, should_stop
 from .model_repair.calls import Caller, Calls
 from .model_repair.micro_patch.keys import has_remedy

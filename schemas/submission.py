@@ -17,7 +17,7 @@ from pydantic import BeforeValidator, StringConstraints
 from .json.values import Json, dumps
 from .patch import Operation, Repair, Tier
 from .stored import build, read_versioned
-from .text.spelling import bare
+from .text.words import bare
 
 # Input past one of these limits is refused, and never trimmed.
 MAX_BYTES = 8 * 1024 * 1024

@@ -13,10 +13,8 @@ from dataclasses import dataclass, replace
 from ..router.flow import Flow
 from ..router.steps import Step
 from ..router.validator.admit import unknown_type
-from ..schemas.envelope import UNREAD, Envelope
 from ..schemas.issue import Issue
-from ..schemas.json.pointer import get, label, lineage
-from ..schemas.json.spans import span
+from ..schemas.json.pointer import get, label, lineage, span
 from ..schemas.json.values import (
     MISSING,
     Json,
@@ -27,9 +25,8 @@ from ..schemas.json.values import (
     parse_trusted,
     show,
 )
-from ..schemas.limits import MAX_BYTES
 from ..schemas.outcome import Reason
-from ..schemas.submission import Submission
+from ..schemas.submission import MAX_BYTES, UNREAD, Envelope, Submission
 from ..schemas.text.spelling import listing
 from .files.submissions import Rejected
 

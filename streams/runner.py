@@ -23,10 +23,9 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..router.events import of_verdict
 from ..router.flow import Flow
-from ..router.round import Round, RoundStore
-from ..router.steps import Ask, Step
+from ..router.model_repair.dialogue import Round, RoundStore
+from ..router.steps import Ask, Step, verdict_events
 from ..schemas.case import Stage
 from ..schemas.errors import ModelUnavailable, NoAnswer, Postponed
 from ..schemas.event import EventSink
@@ -109,7 +108,7 @@ def advance(
 def _report(flow: Flow, step: Step, sinks: Sequence[EventSink], store: RoundStore | None) -> None:
     result = step.result
     if sinks:
-        last = of_verdict(result) if isinstance(result, Outcome) else ()
+        last = verdict_events(result) if isinstance(result, Outcome) else ()
         for event in (*step.events, *last):
             for sink in sinks:
                 sink(event)

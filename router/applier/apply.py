@@ -21,8 +21,7 @@ from ...schemas.json.values import MISSING, Context, Json, as_json, dumps_checke
 from ...schemas.outcome import Reason
 from ...schemas.patch import Attempt, Operation, Repair, Result, Tier
 from ..validator.admit import is_call_without_arguments
-from ..validator.derive import stale_dates, stale_field
-from ..validator.validate import Findings, validate
+from ..validator.validate import Findings, stale_dates, stale_field, validate
 from .authority import Authority, authority_of
 from .diff import diff, equality_key, least_changed
 from .rfc6902 import malformed, patched, set_value

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...schemas.finish import is_cut_off
 from ...schemas.json.values import MISSING, Json, as_json, dumps, parse_exact, same
 from ...schemas.outcome import Outcome
-from ..validator.tool_names import tool_named
+from ...schemas.submission import is_cut_off
+from ..validator.admit import tool_named
 
 PARALLEL = "multi_tool_use.parallel"
 

@@ -14,7 +14,8 @@ from ...schemas.json.values import show
 from ...schemas.outcome import Reason
 from ...schemas.patch import Repair, Tier
 from ...schemas.submission import Submission, is_cut_off, stopped_by_itself
-from ...schemas.text.spelling import bare, listing, near, respells
+from ...schemas.text.spelling import listing, near, respells
+from ...schemas.text.words import bare
 from .validate import Findings, fatal, validate
 
 _CALL = re.compile("tool|function", re.IGNORECASE)

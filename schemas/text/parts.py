@@ -83,6 +83,3 @@ def _references(text: str) -> Iterator[re.Match[str]]:
     for slot in _SLOT.finditer(text):
         if ":" not in slot[0] and (reference := _DOTTED.search(text, *slot.span())):
             yield reference
-
-
-Part = TextPart  # FORWARD

@@ -20,8 +20,7 @@ from heapq import nlargest
 from itertools import pairwise
 from typing import TypeVar
 
-from .words import MAX_NAME, NARROW
-from .words import bare as bare  # FORWARD
+from .words import MAX_NAME, NARROW, bare
 
 T = TypeVar("T")
 

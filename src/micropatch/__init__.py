@@ -5,18 +5,17 @@ The public API is the names here, and `ToolGate` in each of the modules `fastmcp
 """
 
 from .router.loop import Loop
-from .router.round import Round
+from .router.model_repair.dialogue import Round
 from .schemas.errors import ContractTypeError, FormatError, MicropatchError, ModelUnavailable
 from .schemas.event import Event, EventSink
-from .schemas.identity import Matches, Resolver
 from .schemas.issue import Issue
-from .schemas.model import Model, ModelReply, ModelRequest, Price
+from .schemas.model import Model, ModelReply, ModelRequest, Price, Target
 from .schemas.outcome import FailedClosed, Outcome
-from .schemas.target import Target
-from .streams.gate import Gate
+from .schemas.references import Matches, Resolver
+from .streams.library.gate import Gate
+from .streams.library.tools import Tools
 from .streams.models import open_model
 from .streams.models.scripted import ScriptedModel
-from .streams.tools import Tools
 
 __all__ = [
     "ContractTypeError",

@@ -16,7 +16,7 @@ from .schemas.json.values import show
 from .schemas.outcome import Outcome
 from .schemas.patch import Repair, Usage
 from .schemas.private.mask import Mask
-from .schemas.resubmission import is_answer
+from .schemas.submission import is_answer
 
 # Control characters, line separators, the marks that reorder text, and lone surrogates.
 _CONTROL = re.compile(

@@ -40,8 +40,8 @@ from pydantic_ai.output import OutputContext
 from pydantic_ai.result import AgentStream
 
 from .router.deterministic.tool_calls import RepeatFinder, ToolCall
-from .schemas.finish import stopped_by_itself
 from .schemas.outcome import Outcome
+from .schemas.submission import stopped_by_itself
 from .streams.library.adapters import (
     ORIGINAL_ARGUMENTS,
     Adapter,

@@ -21,9 +21,8 @@ from ...schemas.errors import FormatError, MicropatchError, VersionError
 from ...schemas.issue import Issue
 from ...schemas.json.values import dumps, dumps_checked, parse, parse_exact, parse_trusted, same
 from ...schemas.outcome import VERSION, Outcome, Reason
-from ...schemas.resubmission import Resubmission
 from ...schemas.stored import build
-from ...schemas.submission import Submission
+from ...schemas.submission import Resubmission, Submission
 from .owner_only import open_owner_only
 from .submissions import MAX_LINE, utf8_lines
 

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO
 
-from ...schemas.envelope import UNREAD
 from ...schemas.errors import FormatError
 from ...schemas.issue import Issue
 from ...schemas.json.values import Json, not_text, parse_exact, show
-from ...schemas.limits import MAX_BYTES
 from ...schemas.outcome import Reason
 from ...schemas.stored import build
-from ...schemas.submission import StoredSubmission, Submission
+from ...schemas.submission import MAX_BYTES, UNREAD, StoredSubmission, Submission
 
 # JSON escapes can make a submission's line several times the size of the text that it holds.
 MAX_LINE = 8 * MAX_BYTES

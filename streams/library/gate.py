@@ -34,7 +34,7 @@ from ...schemas.json.values import (
     parse_exact,
     parse_trusted,
 )
-from ...schemas.json_schema.model_shape import ModelShape
+from ...schemas.json_schema.shapes import ModelShape
 from ...schemas.model import Model
 from ...schemas.outcome import Outcome, Reason, Value, describe_issues
 from ...schemas.patch import Tier

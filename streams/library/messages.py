@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from ...router.deterministic.tool_calls import ToolCall
-from ...schemas.finish import hit_token_limit, is_cut_off, stopped_by_itself
 from ...schemas.json.values import dumps
+from ...schemas.submission import hit_token_limit, is_cut_off, stopped_by_itself
 from ..loader.tool_definitions import field, qualified_name
 
 # The types of part that are calls. Calls that the provider runs itself, such as `server_tool_use`,

@@ -19,8 +19,7 @@ from ...router.loop import with_loop
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json, as_json, show
-from ...schemas.json_schema.model_shape import ModelShape
-from ...schemas.json_schema.schema_shape import JsonSchemaShape
+from ...schemas.json_schema.shapes import JsonSchemaShape, ModelShape
 from ...schemas.policy import TypeSpec
 from ...schemas.references import Resolver
 from ...schemas.text.spelling import listing, suggestion

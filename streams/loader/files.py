@@ -16,7 +16,7 @@ from ...router.deterministic.framing.yaml_reader import describe_yaml_error, new
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json, Number, as_json, parse, parse_exact
 from ...schemas.json_schema.normal_form import ANNOTATIONS
-from ...schemas.json_schema.schema_shape import JsonSchemaShape
+from ...schemas.json_schema.shapes import JsonSchemaShape
 from ...schemas.text.spelling import suggestion
 
 YAML_SUFFIXES = (".yaml", ".yml")

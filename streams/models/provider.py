@@ -27,7 +27,7 @@ from pydantic import (
 from ...schemas.errors import MicropatchError, ModelUnavailable, NoAnswer, Postponed, RequestRefused
 from ...schemas.json.values import dumps
 from ...schemas.model import ModelReply, ModelRequest, Price
-from ..background import close_on, in_background, on_own_thread
+from ..runner import close_on, in_background, on_own_thread
 from . import OwnServer
 from .prices import Pricing, TokenCounts
 from .retry import MAX_TRIES, CallFailure, Negotiation, Preferences, ServerLimits, checked_body

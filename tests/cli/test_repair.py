@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from micropatch.cli.main import main
-from micropatch.schemas.limits import MAX_BYTES
+from micropatch.schemas.submission import MAX_BYTES
 from support import operating
 from support.types import order, write_type
 

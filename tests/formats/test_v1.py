@@ -13,7 +13,7 @@ from micropatch.router.steps import Step
 from micropatch.schemas.case import Case, Stage
 from micropatch.schemas.errors import VersionError
 from micropatch.schemas.model import ModelRequest, Price
-from micropatch.schemas.resubmission import Resubmission
+from micropatch.schemas.submission import Resubmission
 from micropatch.streams.loader import load_types
 from micropatch.streams.runner import advance, finish
 from support.operating import call, lines

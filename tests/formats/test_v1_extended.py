@@ -17,7 +17,7 @@ from micropatch.router.flow import Flow
 from micropatch.router.steps import Step
 from micropatch.schemas.case import Case, Stage
 from micropatch.schemas.model import ModelRequest
-from micropatch.schemas.resubmission import Resubmission
+from micropatch.schemas.submission import Resubmission
 from micropatch.streams.loader import load_types
 from micropatch.streams.models.scripted import ScriptedModel
 from micropatch.streams.runner import advance, finish

@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 from micropatch import Gate, Outcome
 from micropatch.demo.contracts import CONTEXT, METRIC
 from micropatch.inbox.resubmit import fingerprint
-from micropatch.schemas.resubmission import Resubmission, answer_by
+from micropatch.schemas.submission import Resubmission, answer_by
 from support.browser import serving
 from support.kafka_backend import flow_of, local_worker
 from support.kafka_client import Topics, wait_until

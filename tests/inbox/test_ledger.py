@@ -13,7 +13,7 @@ from micropatch.demo.contracts import CONTEXT
 from micropatch.inbox.ledger import BATCH, in_turn
 from micropatch.inbox.resubmit import answered, fingerprint, redriven
 from micropatch.schemas.errors import ModelUnavailable
-from micropatch.schemas.resubmission import Resubmission, answer_by
+from micropatch.schemas.submission import Resubmission, answer_by
 from micropatch.streams.kafka.client import topics as topic_module
 from micropatch.streams.kafka.client.cluster import Cluster
 from micropatch.streams.kafka.client.headers import to_submission

@@ -6,12 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from micropatch.schemas.envelope import UNREAD
 from micropatch.schemas.json.pointer import get, join, members
 from micropatch.schemas.json.values import dumps, parse_trusted
-from micropatch.schemas.limits import MAX_BYTES
 from micropatch.schemas.stored import build
-from micropatch.schemas.submission import StoredSubmission, Submission
+from micropatch.schemas.submission import MAX_BYTES, UNREAD, StoredSubmission, Submission
 from micropatch.streams.files.submissions import Rejected
 from micropatch.streams.layout import PLAIN, Layout
 

@@ -3,7 +3,7 @@
 import json
 
 from micropatch import Gate, Outcome
-from micropatch.router.receipts.replay import replay
+from micropatch.router.replay import replay
 from micropatch.streams.loader import make_type
 
 LOSSLESS = {"framing": True, "lossless": [""]}

@@ -17,7 +17,7 @@ from enum import Enum
 
 from ....schemas.json import pointer
 from ....schemas.json.values import parse_trusted, show
-from ....schemas.limits import MAX_DEPTH
+from ....schemas.submission import MAX_DEPTH
 from .comments import COMMENT, COMMENT_START, is_english, omission_error, read_comment
 from .errors import FramingError, excerpt
 

@@ -25,7 +25,8 @@ from ....schemas.patch import Operation
 from ....schemas.text.claims import claim_of
 from ....schemas.text.passage import Passage
 from ....schemas.text.placeholders import is_placeholder
-from ....schemas.text.spelling import bare, near
+from ....schemas.text.spelling import near
+from ....schemas.text.words import bare
 from ...guards.change import key_of
 from ..dialogue import Round, cut
 from .keys import absent_keys, is_removable, moved, other_levels

@@ -17,13 +17,13 @@ from ....schemas.contract_type import ContractType
 from ....schemas.issue import Issue, Refused
 from ....schemas.json.pointer import get, label, parent, related
 from ....schemas.json.values import Json, as_json, dumps, show
-from ....schemas.json_schema.schema_shape import JsonSchemaShape
-from ....schemas.json_schema.unions import UNION_CODES
+from ....schemas.json_schema.messages import UNION_CODES
+from ....schemas.json_schema.shapes import JsonSchemaShape
 from ....schemas.model import Target
 from ....schemas.patch import Operation, Tier
 from ....schemas.policy import RepairPolicy, TypeSpec
 from ....schemas.private.mask import ANY_MASK
-from ....schemas.text.parts import Part, find_part, part_named_by, spliced
+from ....schemas.text.parts import TextPart, find_part, part_named_by, spliced
 from ...applier.authority import authority_of
 from ...applier.rfc6902 import malformed
 from ...guards.pipeline import guarded_patch
@@ -198,7 +198,7 @@ _AROUND = 80  # characters that are shown on each side of the name
 _FOR_MESSAGE = 300
 _PATH = "/name"
 
-WrongNames = Sequence[tuple[Issue, Part]]
+WrongNames = Sequence[tuple[Issue, TextPart]]
 
 
 def wrong_names(round: Round) -> dict[str, WrongNames]:
@@ -218,7 +218,7 @@ def wrong_names(round: Round) -> dict[str, WrongNames]:
     return found
 
 
-def _part(issue: Issue, text: str) -> Part | None:
+def _part(issue: Issue, text: str) -> TextPart | None:
     """The name in `text` that an issue is about. None if there is none, or if it touches a mask."""
     part = None
     if issue.part:
@@ -260,7 +260,7 @@ def _is_only_a_name(old: str, new: Json) -> bool:
     return isinstance(new, str) and set(re.sub(r"[\w.-]", "", new)) <= set(old)
 
 
-def _round_for_name(round: Round, issue: Issue, part: Part, text: str) -> Round:
+def _round_for_name(round: Round, issue: Issue, part: TextPart, text: str) -> Round:
     """A round for the tiny contract `{"name": WRONG_NAME}`, with the same guards.
 
     This lets the prompt and the guards treat the name like any other short value.

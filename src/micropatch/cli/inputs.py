@@ -4,17 +4,13 @@ import os
 import stat
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
 
 import click
 
-from ..display import plain
 from ..schemas.submission import Submission
 from ..streams.files.submissions import Rejected, read_lines, read_submissions, read_whole
-from .progress import Progress
-from .progress import name_of as name_of
+from .progress import Progress, name_of
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _LINE_FILES = (".jsonl", ".ndjson")
@@ -44,22 +40,3 @@ def read_inputs(
             else:
                 progress.advance()
                 yield read_whole(stream, name, base)
-
-
-@contextmanager
-def open_with_progress(path: str) -> Iterator[IO[bytes]]:
-    """Open a file or `-`. A bar shows on stderr where the results themselves are out of sight."""
-    with ExitStack() as stack:
-        stream: IO[bytes] = stack.enter_context(click.open_file(path, "rb"))
-        if sys.stderr.isatty() and not sys.stdout.isatty() and Path(path).is_file():
-            from rich.console import Console
-            from rich.markup import escape
-            from rich.progress import Progress
-
-            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            stream = stack.enter_context(bar).wrap_file(
-                stream,  # type: ignore[arg-type]
-                Path(path).stat().st_size,
-                description=escape(plain(name_of(path))),
-            )
-        yield stream

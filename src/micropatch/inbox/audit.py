@@ -28,7 +28,7 @@ from ..schemas.json.values import MISSING, Json, digest_checked, dumps, same, sh
 from ..schemas.outcome import Outcome
 from ..schemas.patch import Operation, Tier
 from ..schemas.private.mask import REDACTED, Mask, real_path
-from ..schemas.resubmission import is_answer
+from ..schemas.submission import is_answer
 from .decisions import check_note
 from .questions import read_value
 from .resubmit import fingerprint

@@ -7,7 +7,7 @@ from ..schemas.audit import Mark
 from ..schemas.json.values import Json, dumps
 from ..schemas.outcome import Outcome
 from ..schemas.patch import Repair, Tier
-from ..schemas.resubmission import is_answer
+from ..schemas.submission import is_answer
 from .audit import Audit, corrected, repair_key
 from .store import Store
 

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
 
-from ..router.escalation.questions import questions
-from ..router.receipts.history import last_document
+from ..router.history import last_document
+from ..router.questions import questions
 from ..schemas.issue import UNRESOLVED, Issue
 from ..schemas.json.pointer import covered, get, starred
 from ..schemas.json.values import MISSING, Json, canonical, parse_again

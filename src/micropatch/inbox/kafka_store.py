@@ -16,9 +16,9 @@ from ..schemas.outcome import Outcome
 from ..schemas.submission import Submission
 from ..streams.files.outcomes import Damaged, read_outcome, skim_entry
 from ..streams.kafka.client.cluster import Cluster, ClusterError
+from ..streams.kafka.client.connection import run_quietly
 from ..streams.kafka.client.headers import ID, Record, location
-from ..streams.kafka.client.lifetime import run_quietly
-from ..streams.kafka.client.reader import ends, read
+from ..streams.kafka.client.reader import end_offsets, read
 from ..streams.topology import FAILED, RECEIPTS
 from .ledger import Ledger, audit_entry_in, decision_in, dismissal_in, entries, in_turn, key_of
 from .queue import Member, Queue, Subset
@@ -166,7 +166,7 @@ class KafkaStore:
     def _each_entry(self, parse: Callable[[Record], T | None], take: Callable[[T], None]) -> None:
         async def catch_up() -> None:
             # This raises for a wrong prefix, which would otherwise look like an empty ledger.
-            await ends(self._cluster, FAILED)
+            await end_offsets(self._cluster, FAILED)
             await self._read_ledger()
 
         run_quietly(catch_up())
@@ -263,7 +263,10 @@ class KafkaStore:
         if not self._wait:
             return {}
         try:
-            return {RECEIPTS: await ends(self._cluster, RECEIPTS), FAILED: self._next_failure}
+            return {
+                RECEIPTS: await end_offsets(self._cluster, RECEIPTS),
+                FAILED: self._next_failure,
+            }
         except ClusterError as error:
             self._warn(f"the verdicts cannot be followed: {error}")
             return {}

@@ -27,13 +27,17 @@ from aiokafka.admin import AIOKafkaAdminClient
 from ..schemas.audit import AuditEntry, audit_entry
 from ..schemas.dismissal import Dismissal
 from ..schemas.json.values import Json, dumps
-from ..schemas.limits import MAX_BYTES
 from ..schemas.outcome import Outcome
-from ..schemas.resubmission import VERSION
 from ..schemas.stored import build, read_versioned
-from ..schemas.submission import Submission
+from ..schemas.submission import MAX_BYTES, RESUBMISSION_VERSION, Submission
 from ..streams.kafka.client.cluster import LEDGER, Cluster, ClusterError, TopicPlan
-from ..streams.kafka.client.connection import ABANDONED_SECONDS, COMMIT_SECONDS, connect, denial
+from ..streams.kafka.client.connection import (
+    ABANDONED_SECONDS,
+    COMMIT_SECONDS,
+    close,
+    connect,
+    permission_error,
+)
 from ..streams.kafka.client.headers import (
     RESUBMISSION,
     TIER,
@@ -41,12 +45,11 @@ from ..streams.kafka.client.headers import (
     Message,
     Record,
     partition_of,
-    restored,
+    restore_value_headers,
 )
 from ..streams.kafka.client.internals.batches import record_size
 from ..streams.kafka.client.internals.clients import new_producer, stop_producer
-from ..streams.kafka.client.lifetime import close
-from ..streams.kafka.client.reader import ends, read
+from ..streams.kafka.client.reader import end_offsets, read
 from ..streams.kafka.client.topics import create_missing, read_limits
 from ..streams.topology import FAILED, RESUBMISSIONS
 from .resubmit import Decision
@@ -91,7 +94,9 @@ class Ledger:
         with _interruptible():
             await self._producer.start()
         # 2. Commit a marker. Once we have read as far as that, we have seen every earlier entry.
-        self._queued.append((LEDGER, 0, (_OPENED, dumps({"version": VERSION}), [], None)))
+        self._queued.append(
+            (LEDGER, 0, (_OPENED, dumps({"version": RESUBMISSION_VERSION}), [], None))
+        )
         (marker,) = await self.commit()
         # 3. Read the ledger up to the marker.
         records = read(self._cluster, LEDGER, follow=True)
@@ -115,7 +120,9 @@ class Ledger:
         """
         link = submission.resubmission
         assert link is not None
-        headers = restored(each for each in record.headers if each[0] not in (TIER, RESUBMISSION))
+        headers = restore_value_headers(
+            each for each in record.headers if each[0] not in (TIER, RESUBMISSION)
+        )
         if submission.type and not any(name == TYPE and value for name, value in headers):
             headers.append((TYPE, submission.type.encode()))
         headers.append((RESUBMISSION, link.to_json()))
@@ -140,7 +147,7 @@ class Ledger:
 
     def _add_entry(self, key: str, **fields: Json) -> None:
         assert key not in self.taken
-        value = dumps({"version": VERSION, "run": self._run, **fields})
+        value = dumps({"version": RESUBMISSION_VERSION, "run": self._run, **fields})
         self._queued.append((LEDGER, 0, (key.encode(), value, [], None)))
         self.taken.add(key)
         self.own.add(key)
@@ -227,7 +234,7 @@ def decision_in(entry: Record) -> Decision:
 
 
 def _fields(entry: Record) -> dict[str, Json]:
-    return read_versioned(entry.value or b"", "an entry", VERSION)
+    return read_versioned(entry.value or b"", "an entry", RESUBMISSION_VERSION)
 
 
 def key_of(record: Record) -> str:
@@ -240,7 +247,7 @@ def _interruptible() -> Iterator[None]:
         yield
     # aiokafka raises IllegalOperation if the producer is fenced between two sends.
     except (errors.KafkaError, errors.IllegalOperation, TimeoutError) as error:
-        raise denial(error) or _Interrupted() from error
+        raise permission_error(error) or _Interrupted() from error
 
 
 async def _ensure_topics(admin: AIOKafkaAdminClient, cluster: Cluster) -> int:
@@ -254,7 +261,7 @@ async def _ensure_topics(admin: AIOKafkaAdminClient, cluster: Cluster) -> int:
     if (
         ledger not in existing
         and cluster.topic(RESUBMISSIONS) in existing
-        and any((await ends(cluster, RESUBMISSIONS)).values())
+        and any((await end_offsets(cluster, RESUBMISSIONS)).values())
         and ledger not in await admin.list_topics()  # another run may have just made it
     ):
         raise ClusterError(

@@ -12,18 +12,16 @@ from datetime import datetime
 from typing import Literal
 
 from ..router.applier.rfc6902 import set_value
+from ..router.history import last_document
 from ..router.private import mask_of
-from ..router.receipts.history import last_document
 from ..schemas.dismissal import Dismissal
-from ..schemas.envelope import UNREAD
 from ..schemas.issue import UNCONFIRMED
 from ..schemas.json.pointer import get, label, split
 from ..schemas.json.values import MISSING, Json, digest_checked, same, show
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Repair
 from ..schemas.private.mask import real_path
-from ..schemas.resubmission import PERSON, Resubmission, answer_by, is_answer
-from ..schemas.submission import Submission
+from ..schemas.submission import PERSON, UNREAD, Resubmission, Submission, answer_by, is_answer
 
 
 @dataclass(frozen=True, slots=True)

@@ -205,6 +205,3 @@ async def close(closing: Awaitable[object]) -> None:
     _closing.add(task)
     task.add_done_callback(_closing.discard)
     await asyncio.wait([task], timeout=CLOSE_SECONDS)
-
-
-denial = permission_error  # FORWARD

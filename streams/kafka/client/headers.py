@@ -15,8 +15,7 @@ from ....schemas.errors import FormatError
 from ....schemas.json.pointer import is_pointer
 from ....schemas.json.values import Json, dumps, parse, parse_trusted
 from ....schemas.outcome import Outcome
-from ....schemas.resubmission import Resubmission
-from ....schemas.submission import Submission
+from ....schemas.submission import Resubmission, Submission
 from ...files.submissions import Rejected
 from ...layout import Layout
 
@@ -228,7 +227,3 @@ def input_timestamp(record: Record) -> int:
         if name == TIMESTAMP and value and value.isdigit() and len(value) < 19:
             return int(value)
     return record.timestamp
-
-
-restored = restore_value_headers  # FORWARD
-describe = submission_headers  # FORWARD

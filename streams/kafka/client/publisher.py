@@ -10,8 +10,7 @@ from typing import TypeVar
 
 from aiokafka import AIOKafkaProducer, errors
 
-from ....schemas.limits import MAX_BYTES
-from ....schemas.submission import Submission
+from ....schemas.submission import MAX_BYTES, Submission
 from ...files.submissions import Rejected
 from ...layout import PLAIN, Layout
 from ...topology import GENERATED

@@ -132,6 +132,3 @@ async def _unfinished(consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int
         if await consumer.position(partition) < end:
             return True
     return False
-
-
-ends = end_offsets  # FORWARD

@@ -15,7 +15,7 @@ from itertools import product
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-from ....schemas.limits import MAX_BYTES
+from ....schemas.submission import MAX_BYTES
 from ...topology import FAILED, GENERATED, INNER, RESUBMISSIONS
 from .cluster import LEDGER, Cluster, ClusterError, TopicPlan
 from .connection import permission_denied

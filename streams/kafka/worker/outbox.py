@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from ....router.events import of_verdict
 from ....router.private import EVERYTHING
-from ....router.steps import Step, fail
+from ....router.steps import Step, fail, verdict_events
 from ....schemas.case import Case
 from ....schemas.event import Event
 from ....schemas.issue import Issue
@@ -119,7 +118,7 @@ class ResultEncoder:
                 return RecordResult([((ACCEPTED, self._partition), message)], result, True)
         result, messages = self._messages_that_fit(record, result, time, inner)
         verdict = result if isinstance(result, Outcome) else None
-        events = [*step.events, *of_verdict(verdict)] if verdict else step.events
+        events = [*step.events, *verdict_events(verdict)] if verdict else step.events
         origin = partition_of(result.input.source)
         origin = self._partition if origin is None else origin
         placed = [((topic, origin), message) for topic, message in messages]
@@ -258,7 +257,7 @@ def bare_failure(record: Record, reason: Reason, issue: Issue) -> Outcome:
 
 def _summed(first: Outcome, seconds: Sequence[float]) -> list[Event]:
     """Merge the events of valid inputs of one type into one set, with a count and total time."""
-    events = of_verdict(first)
+    events = verdict_events(first)
     if len(seconds) == 1:
         return events
     summed = []

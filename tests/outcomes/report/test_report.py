@@ -12,7 +12,7 @@ from micropatch.cli.main import main
 from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, analysis
 from micropatch.outcomes.report.tally import MAX_GROUPS, OTHER, Groups
 from micropatch.schemas.submission import Submission
-from micropatch.streams.kafka.client.headers import describe
+from micropatch.streams.kafka.client.headers import submission_headers
 from support.kafka_backend import flow_of, local_worker
 
 MARKUP = "<script>alert(1)</script>[bold]\x1b[2J"
@@ -240,7 +240,9 @@ def test_from_the_topics(topics):
         for n, contract in enumerate(contracts)
     ]
     with local_worker(topics, flow_of(["analysis"])) as worker:
-        topics.send({"value": each.raw, "headers": describe(each)} for each in submissions)
+        topics.send(
+            {"value": each.raw, "headers": submission_headers(each)} for each in submissions
+        )
         worker.await_verdicts(len(submissions))
     call = ["report", "--broker", topics.address, "--prefix", topics.prefix, "--json"]
     figures = json.loads(CliRunner().invoke(main, call, catch_exceptions=False).stdout)

@@ -19,9 +19,9 @@ from micropatch import (
 )
 from micropatch.cli.main import main
 from micropatch.inbox.resubmit import answered, obstacle, redriven
-from micropatch.outcomes.diff.compare import Comparison
-from micropatch.outcomes.diff.permission_diff import shifts
-from micropatch.router.receipts.replay import replay
+from micropatch.outcomes.diff.permission_diff import diff_permissions
+from micropatch.outcomes.diff.traffic_diff import Comparison
+from micropatch.router.replay import replay
 from micropatch.schemas.submission import Submission
 from support.model_server import ModelServer
 from support.types import answering, replying, write_type
@@ -289,8 +289,10 @@ def test_verify_wants_the_reading():
 
 def test_removing_a_pattern_is_wider():
     old, new = ({"t": refunds(None, each)._type} for each in (BOTH, ["/amount"]))
-    assert [(each.key, each.path) for each in shifts(old, new).wider] == [("confirm", "/currency")]
-    assert shifts(new, old).wider == []
+    assert [(each.key, each.path) for each in diff_permissions(old, new).wider] == [
+        ("confirm", "/currency")
+    ]
+    assert diff_permissions(new, old).wider == []
     assert refunds(None, [])._type.policy_hash == Gate.define(REFUND)._type.policy_hash
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from micropatch import Gate, ModelReply, ModelUnavailable, Outcome
 from micropatch.inbox.resubmit import answered
-from micropatch.router.receipts.replay import replay
+from micropatch.router.replay import replay
 from micropatch.streams.models.scripted import ScriptedModel
 from support.types import ORDER_SCHEMA, answering, order, replying
 

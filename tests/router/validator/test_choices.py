@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from micropatch import ContractTypeError, Gate, Issue, Tools
 from micropatch.cli.authority_table import describe
-from micropatch.outcomes.diff.permission_diff import shifts
-from micropatch.router.receipts.replay import replay
+from micropatch.outcomes.diff.permission_diff import diff_permissions
+from micropatch.router.replay import replay
 from micropatch.streams.loader import make_type
 from micropatch.streams.models.scripted import ScriptedModel
 
@@ -263,8 +263,10 @@ def test_a_repair_is_replayed_with_its_own_context():
 def test_diff_check_and_the_hash():
     plain, chosen = (make_type(keys, CHART) for keys in ({}, {"choices": FIELDS}))
     assert make_type({"choices": {}}, CHART).policy_hash == plain.policy_hash != chosen.policy_hash
-    assert not shifts({"c": plain}, {"c": chosen}).wider
-    assert [shift.key for shift in shifts({"c": chosen}, {"c": plain}).wider] == ["choices"]
+    assert not diff_permissions({"c": plain}, {"c": chosen}).wider
+    assert [shift.key for shift in diff_permissions({"c": chosen}, {"c": plain}).wider] == [
+        "choices"
+    ]
     assert "/**/field from context:/columns/*" in describe(chosen)
 
 

@@ -9,7 +9,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from micropatch import ContractTypeError, Gate
 from micropatch.cli.authority_table import describe
-from micropatch.outcomes.diff.permission_diff import shifts
+from micropatch.outcomes.diff.permission_diff import diff_permissions
 from micropatch.schemas.json import pointer as pointers
 from micropatch.streams.loader import make_type
 from micropatch.streams.models.scripted import ScriptedModel
@@ -164,7 +164,7 @@ def test_faulty_declarations(keys, message):
 def test_diff_knows_which_pattern_is_wider(narrow, wide):
     def wider(old, new):
         types = ({"c": make_type({"name": "c", **keys}, CHART)} for keys in (old, new))
-        return [shift.path for shift in shifts(*types).wider]
+        return [shift.path for shift in diff_permissions(*types).wider]
 
     def allowing(pattern):
         return {"repair": {"micro_patch": {"allow": [pattern]}}}
@@ -181,7 +181,7 @@ def test_diff_knows_that_a_repair_can_act_on_a_deep_tightening():
         schema = {"properties": {"a": {"properties": {"b": inner}}}}
         return {"c": make_type({"name": "c", "repair": {"casts": ["/**/width"]}}, schema)}
 
-    assert shifts(chart({}), chart({"minimum": 1})).wider
+    assert diff_permissions(chart({}), chart({"minimum": 1})).wider
 
 
 def test_check_shows_a_pattern_for_any_depth():

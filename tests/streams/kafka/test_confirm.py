@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from micropatch import Outcome, ScriptedModel
+from micropatch.outcomes.report.sources import tally_topics
 from micropatch.outcomes.report.tally import Tally
-from micropatch.outcomes.report.topics import tally_topics
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.client.cluster import Cluster
 from micropatch.streams.kafka.client.headers import submission_headers

@@ -16,7 +16,7 @@ from ...inbox.store import Store
 from ...schemas.errors import MicropatchError
 from ...schemas.json.values import show
 from ...schemas.outcome import Outcome
-from ...schemas.resubmission import is_answer
+from ...schemas.submission import is_answer
 from ...streams.files.outcomes import outcome_line
 from ...streams.kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options

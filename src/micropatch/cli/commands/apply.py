@@ -9,7 +9,7 @@ from ...schemas.json.values import Json
 from ...schemas.submission import Submission
 from ...streams.files.submissions import Rejected, parse_text, read_whole
 from ...streams.runner import run_in_order
-from ..inputs import FILE, name_of
+from ..inputs import FILE
 from ..options import (
     Command,
     build_flow,
@@ -19,6 +19,7 @@ from ..options import (
     type_option,
 )
 from ..output import print_outcomes
+from ..progress import name_of
 
 
 @click.command(

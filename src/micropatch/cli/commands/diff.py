@@ -98,7 +98,7 @@ def command(
                 if not isinstance(past, Outcome) or span.spans(past.time):
                     take(past)
         if from_topic:
-            from ...streams.kafka.client.lifetime import run_quietly
+            from ...streams.kafka.client.connection import run_quietly
 
             run_quietly(on_topic(cluster, span, take))
         traffic = from_topic or bool(files)

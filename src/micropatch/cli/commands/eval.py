@@ -17,7 +17,7 @@ from ...schemas.json.values import Json, dumps
 from ...schemas.outcome import Reason
 from ...schemas.submission import Submission
 from ...streams.files.submissions import Rejected
-from ..inputs import FILE, name_of, read_inputs
+from ..inputs import FILE, read_inputs
 from ..options import (
     Command,
     build_flow,
@@ -28,7 +28,7 @@ from ..options import (
     type_option,
 )
 from ..output import print_json
-from ..progress import Progress
+from ..progress import Progress, name_of
 
 
 @click.command(

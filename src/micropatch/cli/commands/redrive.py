@@ -12,9 +12,9 @@ from ...inbox.decisions import preview_redrive, redrive
 from ...inbox.queue import Subset
 from ...outcomes.traffic import Selection
 from ...router.flow import Flow
-from ...schemas.envelope import UNREAD
 from ...schemas.json.values import dumps
 from ...schemas.outcome import Outcome
+from ...schemas.submission import UNREAD
 from ...streams.files.outcomes import outcome_line
 from ...streams.kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options

@@ -93,7 +93,7 @@ def command(
                 take(entry)
         if not files:
             from ...outcomes.report.sources import tally_topics
-            from ...streams.kafka.client.lifetime import run_quietly
+            from ...streams.kafka.client.connection import run_quietly
 
             run_quietly(tally_topics(cluster, tally, take))
 

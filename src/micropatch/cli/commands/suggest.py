@@ -68,8 +68,8 @@ def command(
                 for found in read_outcomes(stream, name):
                     take(found)
             if not files:
-                from ...outcomes.report.topics import read_outcome_topics
-                from ...streams.kafka.client.lifetime import run_quietly
+                from ...outcomes.report.sources import read_outcome_topics
+                from ...streams.kafka.client.connection import run_quietly
 
                 run_quietly(read_outcome_topics(cluster, take))
         frequent = run.log.frequent(min_for_alias)

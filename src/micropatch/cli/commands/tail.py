@@ -14,8 +14,8 @@ import click
 
 from ...display import describe, plain
 from ...outcomes.traffic import Selection
-from ...router.escalation.questions import questions
 from ...router.private import mask_of, with_masked_issues
+from ...router.questions import questions
 from ...schemas.case import Case
 from ...schemas.errors import FormatError
 from ...schemas.event import Event
@@ -25,7 +25,7 @@ from ...schemas.json.values import MISSING, Json, dumps, parse_trusted, show
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Repair, Tier
 from ...schemas.private.mask import Mask
-from ...schemas.resubmission import is_answer
+from ...schemas.submission import is_answer
 from ...streams.kafka.client.cluster import Cluster
 from ...streams.kafka.client.headers import (
     ID,

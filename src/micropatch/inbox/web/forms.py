@@ -14,7 +14,7 @@ from ...schemas.errors import MicropatchError
 from ...schemas.json.pointer import label
 from ...schemas.json.values import Json, parse_exact
 from ...schemas.outcome import Outcome
-from ...schemas.resubmission import is_answer
+from ...schemas.submission import is_answer
 from .. import decisions
 from ..questions import Question, read_value
 from ..queue import Member, NotOpen

@@ -13,7 +13,7 @@ from ...router.private import mask_of
 from ...schemas.issue import Issue
 from ...schemas.json.values import MISSING, Json
 from ...schemas.outcome import Outcome, Reason
-from ...schemas.resubmission import PERSON
+from ...schemas.submission import PERSON
 from ..grouping import Likeness, Sharing, issues_in_group, sharing
 from ..questions import answer_fields, questions_of, why_unanswerable
 from ..queue import Group, Listing, Member, NotOpen, Queue, Scope

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ...router.loop import loop_of
 from ...schemas.contract_type import ContractType
-from ...schemas.identity import Table
-from ...schemas.json_schema.model_shape import ModelShape
+from ...schemas.json_schema.shapes import ModelShape
+from ...schemas.references import Table
 from .fingerprint import Fingerprint, module_digest
 from .model_checks import ModelChecks, model_checks
 from .permission_diff import PermissionChange, PermissionDiff, diff_permissions

@@ -195,6 +195,3 @@ def _would_restrain(term: Term, those: Terms) -> bool:
         return bool(those.sections)
     allowed = [each.path or "" for each in those.entries if each.key == f"{section}.allow"]
     return any(meet(pattern, term.path or "") for pattern in allowed)
-
-
-shifts = diff_permissions  # FORWARD

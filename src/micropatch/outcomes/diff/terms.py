@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from ...schemas.contract_type import ContractType
 from ...schemas.json.pointer import covered, is_pointer
 from ...schemas.json.values import Json, dumps
-from ...schemas.json_schema.model_shape import ModelShape
+from ...schemas.json_schema.shapes import ModelShape
 from ...schemas.references import Table
 from ...schemas.text.spelling import respells
 from ...schemas.text.words import fold_name

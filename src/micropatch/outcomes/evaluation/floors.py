@@ -13,8 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from ...router.flow import Flow
-from ...router.model_repair.budget import usage_of
-from ...router.model_repair.thinking import starved, with_room
+from ...router.model_repair.calls import ran_out_thinking, usage_of, with_thinking_tokens
 from ...router.steps import Ask, Step
 from ...schemas.case import Case
 from ...schemas.contract_type import ContractType
@@ -48,7 +47,7 @@ class _ReplyCache:
         """Answer a step's requests from the cache as far as possible, and cache new replies."""
         if isinstance(step, Step):
             return step
-        asked = with_room(step.request, 0)
+        asked = with_thinking_tokens(step.request, 0)
         key = dumps([step.model.name, asked.system, asked.prompt, asked.schema, asked.max_tokens])
         known = self.replies.setdefault(key, [])
         if self.played[key] < len(known):
@@ -61,7 +60,7 @@ class _ReplyCache:
             self.scored |= asked.logprobs and bool(said.logprobs)
             # If the model spent all its tokens on thinking, the request is sent again with more.
             # Only that second reply is worth caching.
-            if step.request.thinking_tokens or not starved(said):
+            if step.request.thinking_tokens or not ran_out_thinking(said):
                 known.append(reply)
                 self.played[key] += 1
             return self.play(step.resume(reply))

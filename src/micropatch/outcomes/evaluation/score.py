@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import NormalDist
 
 from ...router.flow import Flow
-from ...router.receipts.history import last_document
+from ...router.history import last_document
 from ...router.steps import Ask, Step
 from ...schemas.json.pointer import child, covered
 from ...schemas.json.values import MISSING, Json, same

@@ -30,7 +30,7 @@ from ...schemas.json.values import Context, show
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Tier
 from ...schemas.private.mask import starred_keys
-from ...schemas.resubmission import is_answer
+from ...schemas.submission import is_answer
 
 Ending: TypeAlias = Literal["answered", "redriven", "dismissed", "open", "pending"]
 """What became of an input that failed. `pending` means resubmitted, with no verdict yet."""

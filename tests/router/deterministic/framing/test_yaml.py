@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from micropatch import Gate
 from micropatch.cli.main import main
-from micropatch.router.receipts.history import last_document
+from micropatch.router.history import last_document
 
 JOB = {
     "type": "object",

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from micropatch import Outcome
-from micropatch.schemas.limits import MAX_BYTES
+from micropatch.schemas.submission import MAX_BYTES
 from support.kafka_backend import flow_of, local_worker
 from support.types import noise, order, write_type
 

@@ -1,3 +1,0 @@
-# FORWARD
-# ruff: noqa
-from ...schemas.text.passage import Passage as Passage

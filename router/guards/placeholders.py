@@ -1,3 +1,0 @@
-# FORWARD
-# ruff: noqa
-from ...schemas.text.placeholders import is_placeholder as is_placeholder

@@ -1,2 +1,0 @@
-# FORWARD
-# ruff: noqa

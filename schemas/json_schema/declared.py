@@ -1,4 +1,0 @@
-# FORWARD
-# ruff: noqa
-# mypy: implicit-reexport
-from .pydantic_schema import ModelSchemas as Declaration

@@ -1,4 +1,0 @@
-# FORWARD
-# ruff: noqa
-# mypy: implicit-reexport
-from .engine import for_engine as for_engine

@@ -1,4 +1,0 @@
-# FORWARD
-# ruff: noqa
-# mypy: implicit-reexport
-from ..index import SchemaNode as SchemaNode

@@ -1,4 +1,0 @@
-# FORWARD
-# ruff: noqa
-from .model import CLOSEST as CLOSEST
-from .model import Target as Target

@@ -1,3 +1,0 @@
-# FORWARD
-# ruff: noqa
-from .options import check_one_source as check_one_source

@@ -1,3 +1,0 @@
-# FORWARD
-# ruff: noqa
-from .traffic_diff import Comparison as Comparison

@@ -1,3 +1,0 @@
-# FORWARD
-# ruff: noqa
-from .outcomes import Keeper as Keeper

@@ -1,3 +1,0 @@
-# FORWARD
-# ruff: noqa
-from .library.gate import Gate as Gate

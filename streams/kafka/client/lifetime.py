@@ -1,4 +1,0 @@
-# FORWARD
-# ruff: noqa
-from .connection import close as close
-from .connection import run_quietly as run_quietly

@@ -1,3 +1,0 @@
-# FORWARD
-# ruff: noqa
-from .library.tools import Tools as Tools
