@@ -28,7 +28,7 @@ from ..schemas.json.values import (
 from ..schemas.outcome import Reason
 from ..schemas.submission import MAX_BYTES, UNREAD, Envelope, Submission
 from ..schemas.text.spelling import listing
-from .files.submissions import Rejected
+from .files import Rejected
 
 NEEDS_WIRE = "the value starts with Confluent's Schema Registry framing; add --wire confluent"
 _FRAMING_BYTES = {b"\0": 5, b"\1": 17}

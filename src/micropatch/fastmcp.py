@@ -23,7 +23,7 @@ from .streams.library.adapters import (
     ToolSchema,
     accepted_arguments,
 )
-from .streams.loader.tool_definitions import field
+from .streams.loader.tool_set import field
 
 __all__ = ["ToolGate"]
 

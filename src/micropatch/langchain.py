@@ -40,14 +40,16 @@ from .streams.library.adapters import (
     ToolSchema,
     accepted_arguments,
 )
-from .streams.library.history import history_name, last_fallback, tidy_after_fallback
 from .streams.library.messages import (
     THINKING,
     finish_reason_for_part,
     finish_reason_of,
+    history_name,
+    last_fallback,
     namespace_of,
+    tidy_after_fallback,
 )
-from .streams.loader.tool_definitions import field, qualified_name, tools_in
+from .streams.loader.tool_set import field, qualified_name, tools_in
 
 __all__ = ["ToolGate"]
 

@@ -48,10 +48,14 @@ from .streams.library.adapters import (
     ToolSchema,
     accepted_arguments,
 )
-from .streams.library.history import history_arguments, history_name
-from .streams.library.messages import finish_reason_for_part, namespace_of
+from .streams.library.messages import (
+    finish_reason_for_part,
+    history_arguments,
+    history_name,
+    namespace_of,
+)
 from .streams.library.tools import Tools
-from .streams.loader.tool_definitions import field, qualified_name
+from .streams.loader.tool_set import field, qualified_name
 
 __all__ = ["ToolGate"]
 

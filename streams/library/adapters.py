@@ -34,8 +34,7 @@ from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.outcome import Outcome, Reason
 from ..loader.build import shape_of
 from ..loader.files import error_context, read_data
-from ..loader.tool_definitions import VERSION, read_definitions
-from ..loader.tool_set import ToolPolicy
+from ..loader.tool_set import VERSION, ToolPolicy, read_definitions
 from .gate import Work, as_model, logging_errors, make_submission, split_options
 from .tools import Tools, utf8_safe
 

@@ -41,8 +41,9 @@ from ...schemas.patch import Tier
 from ...schemas.policy import TypeSpec
 from ...schemas.submission import Submission, is_cut_off
 from ...schemas.text.spelling import nearest, suggestion
-from ..files.outcomes import Keeper
-from ..loader import define_type, load_type, load_types
+from ..files import Keeper
+from ..loader import load_type, load_types
+from ..loader.build import define_type
 from ..models import open_model
 from ..runner import advance, finish, finish_blocking
 from ..tracing import abandon, traced

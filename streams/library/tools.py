@@ -16,10 +16,9 @@ from ...router.validator.admit import stopped_call
 from ...schemas.json.values import Json
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.submission import is_cut_off
-from ..loader import define_tools
+from ..loader.tool_set import define_tools
 from .gate import BaseGate, Raw, Work, make_submission, split_options
-from .history import message_to_keep
-from .messages import ProviderReply, read_reply
+from .messages import ProviderReply, message_to_keep, read_reply
 
 
 class Outcomes(list[Outcome]):

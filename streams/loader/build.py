@@ -8,7 +8,6 @@ names the key as the user wrote it.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, get_args
 
@@ -24,9 +23,9 @@ from ...schemas.policy import TypeSpec
 from ...schemas.references import Resolver
 from ...schemas.text.spelling import listing, suggestion
 from ...schemas.type_check import find_faults, model_tiers
-from . import code, tables
+from . import code
 from .code import functions_to_references
-from .files import check_is_schema, error_context, read_schema
+from .files import check_is_schema, error_context, is_table_reference, read_schema, read_table
 
 T = TypeVar("T")
 Shape: TypeAlias = JsonSchemaShape | ModelShape
@@ -82,29 +81,6 @@ def spec_for_shape(shape: Any, data: Mapping[str, Json], source: str = "a JSON S
     return read_spec({**data, **own})
 
 
-def make_type(
-    spec: Mapping[str, Json],
-    schema: Json = None,
-    *,
-    folder: str | PathLike[str] = ".",
-    functions: Mapping[str, Callable[..., Json]] | None = None,
-) -> ContractType:
-    """Build a type from the data that its file would hold, with the same checks as for a file.
-
-    `schema` is a JSON Schema or a pydantic model, and replaces the `schema` or `model` key.
-    References to rules and other functions are looked up in `functions` first, and then in
-    `folder`.
-    """
-    data = as_json(spec)
-    if schema is None:
-        return build_type(read_spec(data), None, Path(folder), functions or {})
-    is_model = isinstance(schema, type)
-    stand_in = {} if data.keys() & {"schema", "model"} else {"model" if is_model else "schema": ""}
-    shape = model_shape(schema) if is_model else JsonSchemaShape(schema)
-    named = read_spec({"name": "contract", **stand_in, **data})
-    return build_type(named, shape, Path(folder), functions or {})
-
-
 def build_type(
     spec: TypeSpec,
     shape: Shape | None,
@@ -123,8 +99,8 @@ def build_type(
         return code.with_context(found, reference)
 
     def resolver(reference: str) -> Resolver:
-        if reference not in given and tables.is_table_reference(reference):
-            return tables.read_table(reference, folder)
+        if reference not in given and is_table_reference(reference):
+            return read_table(reference, folder)
         if ":" not in reference and reference not in given:
             raise ContractTypeError(
                 "expected table.csv, table.yaml, ontology.yaml#section or module:function, "

@@ -17,8 +17,7 @@ from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.text.spelling import listing
 from .build import read_shape, read_spec, type_name
 from .files import read_data
-from .tool_definitions import is_tool_list
-from .tool_set import read_tool_set
+from .tool_set import is_tool_list, read_tool_set
 
 MAX_LISTED = 60
 _MAX_KEYS, _MAX_VISITS = 45, 150

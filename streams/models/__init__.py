@@ -1,8 +1,8 @@
 """Clients for language models. `open_model` turns a name such as `openai:NAME` into one.
 
 Each provider has one file, `openai.py` and `anthropic.py`, with a subclass of `ProviderModel`. Its
-SDK is imported only when a model is opened. The providers share `provider.py`, `retry.py`,
-`prices.py` and `dialects.py`. `recording.py` and `scripted.py` stand in for a real model.
+SDK is imported only when a model is opened. The providers share `provider.py`, `retry.py` and
+`dialects.py`. `recording.py` and `scripted.py` stand in for a real model.
 """
 
 import os

@@ -9,8 +9,15 @@ from pydantic import BaseModel
 from ...schemas.errors import MicropatchError
 from ...schemas.model import ModelRequest
 from . import OwnServer, checked_key, checked_url, custom_headers, dialects
-from .prices import TokenCounts
-from .provider import Count, Finish, ProviderModel, RawReply, nested, with_schema_in_words
+from .provider import (
+    Count,
+    Finish,
+    ProviderModel,
+    RawReply,
+    TokenCounts,
+    nested,
+    with_schema_in_words,
+)
 from .retry import TEMPERATURE, Negotiation, Preferences, RequestOption
 
 _SCHEMA = RequestOption("json_schema", ("format", "schema", "grammar"), constant=False)

@@ -13,8 +13,16 @@ from pydantic import AliasPath, BaseModel, Field, model_validator
 from ...schemas.errors import MicropatchError, ModelUnavailable, RequestRefused
 from ...schemas.model import ModelRequest
 from . import OwnServer, checked_key, checked_url, custom_headers, dialects
-from .prices import TokenCounts, is_local
-from .provider import Count, Finish, ProviderModel, RawReply, nested, with_schema_in_words
+from .provider import (
+    Count,
+    Finish,
+    ProviderModel,
+    RawReply,
+    TokenCounts,
+    is_local,
+    nested,
+    with_schema_in_words,
+)
 from .retry import TEMPERATURE, Negotiation, Preferences, RequestOption
 
 _HOST = "api.openai.com"

@@ -6,16 +6,23 @@ Their own retries are turned off, since those would not know our deadline.
 """
 
 import asyncio
+import contextlib
 import inspect
+import ipaddress
 import logging
 import time
 import weakref
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
+from genai_prices import Usage
+from genai_prices.data_snapshot import get_snapshot
+from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
 from pydantic import (
     AliasPath,
     BeforeValidator,
@@ -29,7 +36,6 @@ from ...schemas.json.values import dumps
 from ...schemas.model import ModelReply, ModelRequest, Price
 from ..runner import close_on, in_background, on_own_thread
 from . import OwnServer
-from .prices import Pricing, TokenCounts
 from .retry import MAX_TRIES, CallFailure, Negotiation, Preferences, ServerLimits, checked_body
 
 Finish = Literal["stop", "length", "refusal"]
@@ -40,6 +46,22 @@ Count = Annotated[NonNegativeInt, BeforeValidator(lambda count: 0 if count is No
 def nested(*keys: str) -> Any:
     """A `Count` field that is read from a nested object of the response, and is 0 if absent."""
     return Field(0, validation_alias=AliasPath(*keys))
+
+
+@dataclass(frozen=True, slots=True)
+class TokenCounts:
+    """The tokens of one call.
+
+    `input` includes those `read` from the prompt cache and `written` to it, and `written` includes
+    `written_for_an_hour`. `output` includes `thinking`.
+    """
+
+    input: int
+    output: int
+    read: int = 0
+    written: int = 0
+    written_for_an_hour: int = 0
+    thinking: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -251,3 +273,87 @@ def with_schema_in_words(request: ModelRequest) -> str:
     if schema in request.system or schema in request.prompt:
         return f"{request.system}\nReply with JSON only.".lstrip()
     return f"{request.system}\nReply with JSON only, to this schema: {schema}".lstrip()
+
+
+# Prices. The listed ones come from the `genai-prices` package.
+
+_LOCAL_NAMES = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa", ".svc")
+
+
+class Pricing:
+    """A model's prices: the user's own if given, and otherwise the listed ones.
+
+    `ceiling` is the highest price that can apply. It is None if the price is unknown.
+    """
+
+    def __init__(self, provider: str, model: str, url: str, override: Price | None) -> None:
+        self._listed = None if override or is_local(url) else _look_up(provider, model, url)
+        self.ceiling = _ceiling(self._listed[1]) if self._listed else override
+
+    def cost(self, tokens: TokenCounts, service_tier: str | None) -> float | None:
+        if self.ceiling is None:
+            return None
+        if self._listed:
+            provider, model = self._listed
+            # The library raises if the counts contradict each other. We then charge the ceiling.
+            with contextlib.suppress(ValueError):
+                usage = Usage(
+                    input_tokens=tokens.input,
+                    output_tokens=tokens.output,
+                    output_reasoning_tokens=tokens.thinking,
+                    cache_read_tokens=tokens.read,
+                    cache_write_tokens=tokens.written,
+                    cache_write_1h_tokens=tokens.written_for_an_hour,
+                )
+                context = {"service_tier": service_tier} if service_tier else None
+                return float(model.calc_price(usage, provider, price_context=context).total_price)
+        return self.ceiling.of(tokens.input, tokens.output)
+
+
+def is_local(url: str) -> bool:
+    """Whether the address is on this machine or a private network, and so has no list price."""
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith(_LOCAL_NAMES)
+
+
+def _look_up(provider_id: str, model: str, url: str) -> tuple[Provider, ModelInfo] | None:
+    prices = get_snapshot()
+    try:
+        provider = prices.find_provider(None, None, url)
+    except LookupError:
+        # An unlisted address that serves a listed model is most likely a gateway to its provider.
+        provider = prices.find_provider(None, provider_id, None)
+    try:
+        return prices.find_provider_model(model, provider, None, None)
+    except LookupError:
+        return None
+
+
+def _ceiling(model: ModelInfo) -> Price | None:
+    """The highest rates that can apply from today on, at any hour, prompt length or cache use."""
+    now = datetime.now(UTC)
+    rates = [model.get_prices(now)]
+    if isinstance(model.prices, list):
+        rates += [
+            each.prices
+            for each in model.prices
+            if each.constraint and getattr(each.constraint, "start_date", now.date()) >= now.date()
+        ]
+        rates += [model.get_prices(now.replace(hour=hour)) for hour in range(24)]
+    # The one-hour cache costs more, but only on request, and we never ask for it.
+    into = _highest(rates, "input_mtok", "cache_write_mtok")
+    out = _highest(rates, "output_mtok", "output_reasoning_mtok")
+    return None if into is None or out is None else Price(into, out)
+
+
+def _highest(rates: list[ModelPrice], *keys: str) -> float | None:
+    found: list[Decimal] = []
+    for rate in (getattr(each, key, None) for each in rates for key in keys):
+        if isinstance(rate, TieredPrices):
+            found += [rate.base, *(tier.price for tier in rate.tiers)]
+        elif rate is not None:
+            found.append(rate)
+    return float(max(found)) if found else None

@@ -20,7 +20,7 @@ from ...schemas.json_schema.excerpts import abridged
 from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.model import Model, ModelReply, ModelRequest, Price
 from ...schemas.stored import build, read_versioned
-from ..files.owner_only import open_owner_only
+from ..files import open_owner_only
 
 _VERSION = 1
 _WHAT = "a recorded reply"

@@ -10,7 +10,7 @@ from micropatch.schemas.json.pointer import get, join, members
 from micropatch.schemas.json.values import dumps, parse_trusted
 from micropatch.schemas.stored import build
 from micropatch.schemas.submission import MAX_BYTES, UNREAD, StoredSubmission, Submission
-from micropatch.streams.files.submissions import Rejected
+from micropatch.streams.files import Rejected
 from micropatch.streams.layout import PLAIN, Layout
 
 FRAMING = b"\0\0\0\x01\xff"

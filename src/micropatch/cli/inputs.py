@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from ..schemas.submission import Submission
-from ..streams.files.submissions import Rejected, read_lines, read_submissions, read_whole
+from ..streams.files import Rejected, read_lines, read_submissions, read_whole
 from .progress import Progress, name_of
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)

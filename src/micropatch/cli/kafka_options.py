@@ -18,8 +18,7 @@ import click
 
 from ..schemas.errors import MicropatchError
 from ..schemas.text.spelling import suggestion
-from ..streams.kafka.client.cluster import ROLES, Cluster, PasswordLogin
-from ..streams.kafka.client.tokens import TokenProvider
+from ..streams.kafka.client.cluster import ROLES, Cluster, PasswordLogin, TokenProvider
 from ..streams.loader.code import find
 from .options import layout_options, option, together, under_heading
 

@@ -8,8 +8,7 @@ import click
 
 from ..display import describe, plain_json
 from ..schemas.outcome import Outcome
-from ..streams.files.outcomes import outcome_line
-from ..streams.files.owner_only import restrict_if_empty
+from ..streams.files import outcome_line, restrict_if_empty
 
 
 def print_json(line: bytes, stream: IO[bytes] | None = None) -> None:

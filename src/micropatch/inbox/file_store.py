@@ -20,7 +20,7 @@ from ..schemas.errors import FormatError, MicropatchError, VersionError
 from ..schemas.json.values import show
 from ..schemas.outcome import Outcome
 from ..schemas.submission import Submission
-from ..streams.files.outcomes import (
+from ..streams.files import (
     Damaged,
     audit_line,
     dismissal_line,
@@ -28,8 +28,8 @@ from ..streams.files.outcomes import (
     read_entry,
     read_outcome,
     skim_entry,
+    utf8_lines,
 )
-from ..streams.files.submissions import utf8_lines
 from ..streams.layout import PLAIN, Layout
 from ..streams.runner import run_in_order
 from .queue import Member, NotOpen, Queue, Subset

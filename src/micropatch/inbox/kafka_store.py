@@ -14,11 +14,11 @@ from ..schemas.dismissal import Dismissal
 from ..schemas.errors import FormatError, VersionError
 from ..schemas.outcome import Outcome
 from ..schemas.submission import Submission
-from ..streams.files.outcomes import Damaged, read_outcome, skim_entry
+from ..streams.files import Damaged, read_outcome, skim_entry
 from ..streams.kafka.client.cluster import Cluster, ClusterError
 from ..streams.kafka.client.connection import run_quietly
 from ..streams.kafka.client.headers import ID, Record, location
-from ..streams.kafka.client.reader import end_offsets, read
+from ..streams.kafka.client.records import end_offsets, read
 from ..streams.topology import FAILED, RECEIPTS
 from .ledger import Ledger, audit_entry_in, decision_in, dismissal_in, entries, in_turn, key_of
 from .queue import Member, Queue, Subset

@@ -49,7 +49,7 @@ from ..streams.kafka.client.headers import (
 )
 from ..streams.kafka.client.internals.batches import record_size
 from ..streams.kafka.client.internals.clients import new_producer, stop_producer
-from ..streams.kafka.client.reader import end_offsets, read
+from ..streams.kafka.client.records import end_offsets, read
 from ..streams.kafka.client.topics import create_missing, read_limits
 from ..streams.topology import FAILED, RESUBMISSIONS
 from .resubmit import Decision

@@ -12,7 +12,7 @@ from ..schemas.audit import AuditEntry
 from ..schemas.dismissal import Dismissal
 from ..schemas.outcome import Outcome
 from ..schemas.submission import Submission
-from ..streams.files.outcomes import Damaged
+from ..streams.files import Damaged
 from .queue import Member, Queue
 from .resubmit import Decision, fingerprint, kept_answer
 

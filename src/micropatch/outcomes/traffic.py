@@ -8,12 +8,14 @@ from typing import IO, TypeAlias
 from ..schemas.issue import Issue
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.submission import Submission
-from ..streams.files.outcomes import Damaged, read_entry, read_outcome
-from ..streams.files.submissions import (
+from ..streams.files import (
     MAX_LINE,
+    Damaged,
     Rejected,
     numbered_lines,
     parse_text,
+    read_entry,
+    read_outcome,
     read_submission,
     utf8_lines,
 )
@@ -102,7 +104,7 @@ def _reopened(outcome: Outcome, layout: Layout) -> Outcome:
 
 async def on_topic(cluster: Cluster, span: Selection, take: Callable[[Past], None]) -> None:
     """Pass each committed record of the input topic to `take`, read as a worker reads it."""
-    from ..streams.kafka.client.reader import read
+    from ..streams.kafka.client.records import read
 
     async for record in read(cluster, GENERATED, start=span.since or "beginning"):
         if span.spans(time_of(record)):

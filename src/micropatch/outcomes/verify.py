@@ -9,7 +9,7 @@ from ..schemas.contract_type import ContractType
 from ..schemas.errors import describe_error
 from ..schemas.json.values import same
 from ..schemas.outcome import Outcome
-from ..streams.files.submissions import Rejected
+from ..streams.files import Rejected
 from ..streams.layout import PLAIN, Layout
 
 

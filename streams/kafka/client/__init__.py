@@ -1,11 +1,9 @@
 """What any command needs to use the gate's topics. Nothing here imports Faust or the worker.
 
 cluster      which brokers and topics to use, and how to log in; start here
-tokens       OAUTHBEARER tokens from a function that the user supplies
 connection   connecting, explaining what went wrong, and closing
 topics       creating missing topics, and reading their limits
 headers      how a submission is laid out as a Kafka record
-reader       reading a topic without joining a consumer group
-publisher    writing submissions to the input topic
+records      reading a topic, and publishing submissions
 internals/   the only code that uses undocumented parts of aiokafka
 """

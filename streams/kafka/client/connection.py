@@ -11,10 +11,9 @@ from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
-from .cluster import Cluster, ClusterError
+from .cluster import Cluster, ClusterError, TokenError, TokenProvider
 from .internals.clients import AdminClient, first_answer
 from .internals.connections import CONNECT_SECONDS, THROTTLED_SECONDS, ThrottledError
-from .tokens import TokenError, TokenProvider
 
 COMMIT_SECONDS = 25
 """The timeout for a whole transaction. It is below aiokafka's request timeout of 40 seconds, so we

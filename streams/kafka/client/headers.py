@@ -16,7 +16,7 @@ from ....schemas.json.pointer import is_pointer
 from ....schemas.json.values import Json, dumps, parse, parse_trusted
 from ....schemas.outcome import Outcome
 from ....schemas.submission import Resubmission, Submission
-from ...files.submissions import Rejected
+from ...files import Rejected
 from ...layout import Layout
 
 Header: TypeAlias = tuple[str, bytes | None]

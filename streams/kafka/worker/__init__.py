@@ -11,6 +11,6 @@
     outbox       turns the results into records to publish, also inside the child
     transaction  publishes those records and commits the input's offset, atomically
 
-`offsets` decides where a new gate starts to read. `logs`, `monitor` and `traces` report what the
-worker does.
+`offsets` decides where a new gate starts to read. `monitor` has the log and the metrics, and
+`traces` follows one repair across workers.
 """

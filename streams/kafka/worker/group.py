@@ -16,7 +16,7 @@ from ..client.connection import close, raise_if_final
 from ..client.internals.clients import new_consumer
 from ..client.internals.requests import group_members
 from .lane import Lane, LaneContext
-from .logs import log, safe_description
+from .monitor import log, safe_description
 
 SESSION_SECONDS = 10
 """How long a worker that has stopped sending heartbeats keeps its partitions."""

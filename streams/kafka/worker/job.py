@@ -23,7 +23,7 @@ from ...runner import call
 from ...topology import READERS
 from ..client.headers import Record
 from ..client.topics import TopicLimits
-from .logs import log
+from .monitor import log
 from .outbox import Outbox
 from .pool import ProcessPool
 from .process import ProcessExit

@@ -29,7 +29,7 @@ from ..client.internals.batches import salvage
 from ..client.internals.clients import FETCH_WAIT_SECONDS, new_consumer
 from ..client.topics import TopicLimits, read_limits
 from .job import Job, JobContext, weight
-from .logs import log, safe_description
+from .monitor import log, safe_description
 from .offsets import TopicWatcher
 from .outbox import Outbox
 from .transaction import PartitionClaim, assign_partitions

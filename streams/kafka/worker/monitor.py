@@ -1,20 +1,93 @@
-"""Monitoring a worker: the brokers' health, Prometheus metrics, and the `--http` server."""
+"""What a worker reports: its log, the brokers' health, Prometheus metrics and exported traces.
+
+The log has one JSON object per line, with names and counts but never a contract's text.
+"""
 
 import asyncio
 import contextlib
+import logging
+import os
+import sys
+import warnings
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from datetime import UTC, datetime
+from importlib.metadata import entry_points
+from typing import Any, Literal
 
+import orjson
 from aiohttp import web
 from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 
 from ....schemas.errors import MicropatchError
 from ....schemas.patch import Usage
+from ... import tracing
 from ..client.internals.requests import live_brokers
-from .logs import log, safe_description
 from .outbox import Outbox
+
+_LOGGER = logging.getLogger("micropatch")
+
+
+def log(level: Literal["info", "warning", "error"], event: str, **fields: object) -> None:
+    getattr(_LOGGER, level)(event, extra={"fields": fields})
+
+
+def safe_description(error: BaseException) -> str:
+    """Describe an error for the log: the message of a Kafka error, and only the class of any other,
+    since its message may quote a contract.
+    """
+    while type(error) is KafkaError and error.__cause__:
+        error = error.__cause__
+    return str(error) if isinstance(error, KafkaError) else type(error).__name__
+
+
+def log_to_stderr(escape: Callable[[str], str]) -> None:
+    """Send the worker's log and Python's warnings to stderr, passing each line through `escape`."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_JsonLines(escape))
+    _LOGGER.addHandler(handler)
+    _LOGGER.setLevel(logging.INFO)
+    _LOGGER.propagate = False
+    warnings.showwarning = _on_warning
+    logging.getLogger("opentelemetry").addHandler(_TracingTrouble(logging.WARNING))
+
+
+class _TracingTrouble(logging.Handler):
+    """Logs that OpenTelemetry complained, without its message, which may quote an API key."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        log("warning", "tracing_trouble", source=record.name)
+
+
+def _on_warning(message: object, category: type[Warning], *_: object, **__: object) -> None:
+    log("warning", "python_warning", category=category.__name__)
+
+
+def log_stray(error: BaseException | None) -> None:
+    """Log an exception that no task awaited."""
+    # A broken connection fails all its futures at once, and its lane has already logged the cause.
+    if error is not None and not isinstance(error, OSError):
+        log("warning", "stray_error", error=safe_description(error))
+
+
+class _JsonLines(logging.Formatter):
+    def __init__(self, escape: Callable[[str], str]) -> None:
+        super().__init__()
+        self._escape = escape
+
+    def format(self, record: logging.LogRecord) -> str:
+        head = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "event": record.msg,
+        }
+        return self._escape(orjson.dumps({**head, **getattr(record, "fields", {})}).decode())
+
+
+# Health and metrics
 
 ANSWER_SECONDS = 5
 
@@ -152,3 +225,56 @@ async def serve_http(
         yield
     finally:
         await runner.cleanup()
+
+
+# Exporting traces
+
+_OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+
+
+def export_by_environment() -> None:
+    """Set up the OpenTelemetry SDK if the OTEL_* variables name an exporter and none is set up yet.
+
+    If that fails, the worker logs why and runs without tracing. The SDK flushes its spans at exit.
+    """
+    names = _setting("OTEL_TRACES_EXPORTER") or ("otlp" if _otlp_setting("ENDPOINT") else "none")
+    if names == "none" or _setting("OTEL_SDK_DISABLED") == "true" or tracing.is_on():
+        return
+    try:
+        from opentelemetry import propagate, trace
+        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+        propagate.get_global_textmap()  # so that a wrong OTEL_PROPAGATORS is reported
+        named = Resource.create({"service.name": "micropatch"})
+        provider = TracerProvider(resource=named.merge(OTELResourceDetector().detect()))
+        for exporter in [_exporter(name.strip()) for name in names.split(",")]:
+            provider.add_span_processor(BatchSpanProcessor(exporter))
+    except ImportError as error:
+        why = f"{error}; install micropatch[otel], or the package of that exporter"
+        log("warning", "tracing_off", why=why)
+    except Exception as error:  # its message could quote a collector's API key
+        why = f"setting up the SDK raised {type(error).__name__}; check the OTEL_* variables"
+        log("warning", "tracing_off", why=why)
+    else:
+        trace.set_tracer_provider(provider)
+        log("info", "tracing_on", exporters=names)
+
+
+def _exporter(name: str) -> Any:
+    installed = entry_points(group="opentelemetry_traces_exporter")
+    if name == "otlp":
+        protocol = _otlp_setting("PROTOCOL") or "http/protobuf"
+        name = _OTLP_EXPORTERS.get(protocol, f"otlp over {protocol}")
+    if name not in installed.names:
+        raise ImportError(f"No exporter named '{name}'")
+    return installed[name].load()()
+
+
+def _setting(variable: str) -> str:
+    return os.environ.get(variable, "").strip().lower()
+
+
+def _otlp_setting(name: str) -> str:
+    return _setting(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or _setting(f"OTEL_EXPORTER_OTLP_{name}")

@@ -28,7 +28,7 @@ from ..client.connection import COMMIT_SECONDS
 from ..client.headers import time_of
 from ..client.internals.clients import retrying
 from ..client.internals.requests import group_members, has_offsets, set_offsets, topic_id
-from ..client.reader import Position, end_offsets, offsets_at, read
+from ..client.records import Position, end_offsets, offsets_at, read
 
 Start: TypeAlias = Literal["oldest", "newest"] | datetime
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from ....schemas.errors import MicropatchError
-from .logs import log
+from .monitor import log
 from .outbox import Outbox
 from .process import CHECK_SECONDS, ChildProcess, ProcessExit, ProcessLimits
 from .protocol import ChildSetup, ChildTask, LoadedTypes, ModelCall

@@ -11,22 +11,18 @@ unchanged.
 
 import copy
 import hashlib
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ... import tracing
 from ..client.headers import TRACE, Header
-from .logs import log
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context
 
 _HEADER_VALUE = re.compile(rb"([0-9a-f]{32})-([0-9a-f]{16})-([0-9]{1,19})")
-_OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 
 class RepairSpan(NamedTuple):
@@ -130,51 +126,3 @@ def send_spans(data: SpanData) -> None:
             tracing.REPAIR, producer, SpanKind.CONSUMER, start_time=began
         )
         tracing.end(span, data.verdict, max(began, data.stages[-1][2]))
-
-
-def export_by_environment() -> None:
-    """Set up the OpenTelemetry SDK if the OTEL_* variables name an exporter and none is set up yet.
-
-    If that fails, the worker logs why and runs without tracing. The SDK flushes its spans at exit.
-    """
-    names = _setting("OTEL_TRACES_EXPORTER") or ("otlp" if _otlp_setting("ENDPOINT") else "none")
-    if names == "none" or _setting("OTEL_SDK_DISABLED") == "true" or tracing.is_on():
-        return
-    try:
-        from opentelemetry import propagate, trace
-        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-        from opentelemetry.sdk.trace import TracerProvider
-        from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
-        propagate.get_global_textmap()  # so that a wrong OTEL_PROPAGATORS is reported
-        named = Resource.create({"service.name": "micropatch"})
-        provider = TracerProvider(resource=named.merge(OTELResourceDetector().detect()))
-        for exporter in [_exporter(name.strip()) for name in names.split(",")]:
-            provider.add_span_processor(BatchSpanProcessor(exporter))
-    except ImportError as error:
-        why = f"{error}; install micropatch[otel], or the package of that exporter"
-        log("warning", "tracing_off", why=why)
-    except Exception as error:  # its message could quote a collector's API key
-        why = f"setting up the SDK raised {type(error).__name__}; check the OTEL_* variables"
-        log("warning", "tracing_off", why=why)
-    else:
-        trace.set_tracer_provider(provider)
-        log("info", "tracing_on", exporters=names)
-
-
-def _exporter(name: str) -> Any:
-    installed = entry_points(group="opentelemetry_traces_exporter")
-    if name == "otlp":
-        protocol = _otlp_setting("PROTOCOL") or "http/protobuf"
-        name = _OTLP_EXPORTERS.get(protocol, f"otlp over {protocol}")
-    if name not in installed.names:
-        raise ImportError(f"No exporter named '{name}'")
-    return installed[name].load()()
-
-
-def _setting(variable: str) -> str:
-    return os.environ.get(variable, "").strip().lower()
-
-
-def _otlp_setting(name: str) -> str:
-    return _setting(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or _setting(f"OTEL_EXPORTER_OTLP_{name}")

@@ -37,22 +37,20 @@ from ...topology import (
     WRITTEN,
     declare_agents,
 )
-from ..client.cluster import Cluster, TopicPlan
+from ..client.cluster import Cluster, TokenProvider, TopicPlan
 from ..client.connection import connect
 from ..client.internals.requests import live_brokers
-from ..client.tokens import TokenProvider
 from ..client.topics import create_missing, read_limits
 from .group import GroupMember, refuse_prefix_conflicts
 from .job import Job, JobContext, ModelCaller
 from .lane import BufferLimits, LaneContext
-from .logs import log
-from .monitor import BrokerHealth, Metrics, serve_http
+from .monitor import BrokerHealth, Metrics, export_by_environment, log, serve_http
 from .offsets import Start, TopicWatcher, choose_start
 from .outbox import Outbox
 from .pool import ProcessPool
 from .process import ProcessLimits, memory_limits
 from .protocol import ChildSetup, RemoteModel
-from .traces import export_by_environment, send_spans
+from .traces import send_spans
 
 CHECK_CLUSTER_SECONDS = 3
 """How often the worker checks the brokers, its topics and its lag."""

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from micropatch.streams.kafka.worker import traces
+from micropatch.streams.kafka.worker import monitor
 from support.kafka_process import WorkerProcess, environment
 from support.model_server import ModelServer
 from support.types import order, write_type
@@ -136,8 +136,8 @@ def test_one_trace_runs_from_the_producer_through_two_workers_to_the_model(
 )
 def test_a_worker_goes_on_untraced_without_a_usable_exporter(monkeypatch, variables, events):
     logged = []
-    monkeypatch.setattr(traces, "log", lambda level, event, **fields: logged.append(event))
+    monkeypatch.setattr(monitor, "log", lambda level, event, **fields: logged.append(event))
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    traces.export_by_environment()
-    assert (traces.tracing.is_on(), logged) == (False, events)
+    monitor.export_by_environment()
+    assert (monitor.tracing.is_on(), logged) == (False, events)

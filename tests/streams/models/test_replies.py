@@ -9,7 +9,7 @@ from micropatch.schemas.errors import ModelUnavailable
 from micropatch.schemas.json.values import parse_exact
 from micropatch.schemas.model import ModelReply, ModelRequest, Price
 from micropatch.streams.models import openai as _openai
-from micropatch.streams.models import prices as _prices
+from micropatch.streams.models import provider as _provider
 from support.model_server import Response, anthropic_body, openai_body
 
 BODIES = {"openai": openai_body, "anthropic": anthropic_body}
@@ -38,7 +38,7 @@ def hosted(monkeypatch):
 @pytest.fixture
 def remote(monkeypatch):
     """Have the scripted server priced as a gateway on the internet."""
-    monkeypatch.setattr(_prices, "is_local", lambda url: False)
+    monkeypatch.setattr(_provider, "is_local", lambda url: False)
 
 
 @pytest.mark.parametrize("finish", ["stop", "length", "refusal"])
@@ -247,5 +247,5 @@ def test_a_model_on_loopback_gets_no_hosted_price(serve):
     ],
 )
 def test_only_an_address_on_the_internet_has_a_listed_price(host, priced):
-    pricing = _prices.Pricing("openai", "gpt-6-luna", f"http://{host}/v1", None)
+    pricing = _provider.Pricing("openai", "gpt-6-luna", f"http://{host}/v1", None)
     assert (pricing.ceiling is not None) == priced

@@ -17,7 +17,7 @@ from ...schemas.errors import MicropatchError
 from ...schemas.json.values import show
 from ...schemas.outcome import Outcome
 from ...schemas.submission import is_answer
-from ...streams.files.outcomes import outcome_line
+from ...streams.files import outcome_line
 from ...streams.kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options
 from ..options import Command, json_option, model_options, option, optional_types

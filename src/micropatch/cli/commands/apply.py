@@ -7,7 +7,7 @@ import click
 from ...schemas.errors import MicropatchError
 from ...schemas.json.values import Json
 from ...schemas.submission import Submission
-from ...streams.files.submissions import Rejected, parse_text, read_whole
+from ...streams.files import Rejected, parse_text, read_whole
 from ...streams.runner import run_in_order
 from ..inputs import FILE
 from ..options import (

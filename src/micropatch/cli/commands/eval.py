@@ -16,7 +16,7 @@ from ...schemas.errors import FormatError
 from ...schemas.json.values import Json, dumps
 from ...schemas.outcome import Reason
 from ...schemas.submission import Submission
-from ...streams.files.submissions import Rejected
+from ...streams.files import Rejected
 from ..inputs import FILE, read_inputs
 from ..options import (
     Command,

@@ -15,7 +15,7 @@ from ...inbox.store import Store
 from ...schemas.dismissal import Dismissal
 from ...schemas.json.pointer import label
 from ...schemas.json.values import MISSING, dumps, dumps_checked, show
-from ...streams.files.owner_only import open_owner_only
+from ...streams.files import open_owner_only
 from ...streams.kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options
 from ..options import (

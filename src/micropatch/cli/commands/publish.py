@@ -54,7 +54,7 @@ def command(
     the exit status is then 1.
     """
     from ...streams.kafka.client.connection import run_quietly
-    from ...streams.kafka.client.publisher import publish
+    from ...streams.kafka.client.records import publish
 
     status = 0
 

@@ -15,7 +15,7 @@ from ...router.flow import Flow
 from ...schemas.json.values import dumps
 from ...schemas.outcome import Outcome
 from ...schemas.submission import UNREAD
-from ...streams.files.outcomes import outcome_line
+from ...streams.files import outcome_line
 from ...streams.kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options
 from ..options import (

@@ -7,7 +7,7 @@ import click
 from ...schemas.event import EventSink
 from ...schemas.json.values import Json
 from ...schemas.submission import Submission
-from ...streams.files.submissions import Rejected
+from ...streams.files import Rejected
 from ...streams.layout import Layout
 from ...streams.runner import run_in_order
 from ..inputs import FILE, read_inputs

@@ -11,7 +11,7 @@ from ...outcomes.report.audits import BROKEN
 from ...outcomes.report.tally import Tally
 from ...schemas.json.values import dumps
 from ...schemas.model import Price
-from ...streams.files.outcomes import Damaged, Entry, skim_entries
+from ...streams.files import Damaged, Entry, skim_entries
 from ...streams.kafka.client.cluster import Cluster
 from ..inputs import FILE
 from ..kafka_options import kafka_options

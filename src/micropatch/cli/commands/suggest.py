@@ -9,7 +9,7 @@ from ...display import plain
 from ...outcomes.suggest import draft_yaml
 from ...outcomes.suggest.run import SuggestRun
 from ...schemas.outcome import Outcome
-from ...streams.files.outcomes import Damaged, read_outcomes
+from ...streams.files import Damaged, read_outcomes
 from ...streams.kafka.client.cluster import Cluster
 from ...streams.loader import load_types
 from ..inputs import FILE

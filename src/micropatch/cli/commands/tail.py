@@ -218,7 +218,7 @@ def command(
     It joins no consumer group and commits no offset, so it takes nothing from any consumer.
     """
     from ...streams.kafka.client.connection import run_quietly
-    from ...streams.kafka.client.reader import read
+    from ...streams.kafka.client.records import read
 
     if reasons and topic in ("accepted", "receipts"):
         raise click.UsageError(f"no record on `{topic}` has a reason; drop --reason")

@@ -7,7 +7,7 @@ import click
 
 from ...display import plain
 from ...outcomes.verify import changed_parts, problem_with
-from ...streams.files.outcomes import Damaged, placed_outcomes
+from ...streams.files import Damaged, placed_outcomes
 from ...streams.layout import Layout
 from ...streams.loader import load_types
 from ..inputs import FILE

@@ -175,7 +175,7 @@ def command(
     Ctrl-C. Start more workers to share the load.
     """
     from ...streams.kafka.client.connection import run_quietly
-    from ...streams.kafka.worker.logs import log_stray, log_to_stderr
+    from ...streams.kafka.worker.monitor import log_stray, log_to_stderr
     from ...streams.kafka.worker.worker import FlowSpec, Worker, WorkerSettings
 
     flow = FlowSpec(types, open_models(**models), MODEL_FLAGS)

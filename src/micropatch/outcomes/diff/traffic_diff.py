@@ -19,8 +19,7 @@ from ...schemas.outcome import Outcome, Reason
 from ...schemas.private.mask import starred_keys
 from ...schemas.private.places import Privacy
 from ...schemas.submission import Submission
-from ...streams.files.outcomes import Damaged
-from ...streams.files.submissions import Rejected
+from ...streams.files import Damaged, Rejected
 from ..dry_run import ACCEPTED, NEEDS_MODEL, DryRun, DryRunResult
 from ..traffic import Past
 from .permission_diff import PermissionDiff

@@ -36,7 +36,7 @@ from ...schemas.private.mask import Mask, starred_keys
 from ...schemas.stored import build
 from ...schemas.submission import Submission
 from ...schemas.text.spelling import listing, suggestion
-from ...streams.files.submissions import MAX_LINE, numbered_lines
+from ...streams.files import MAX_LINE, numbered_lines
 
 VERSION = 1
 # A loose schema lets most faults through, and each try validates the whole contract. So we give up

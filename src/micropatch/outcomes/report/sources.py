@@ -13,10 +13,10 @@ from ...inbox.resubmit import fingerprint
 from ...schemas.errors import FormatError, VersionError
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Tier
-from ...streams.files.outcomes import Damaged, Entry, read_outcome
+from ...streams.files import Damaged, Entry, read_outcome
 from ...streams.kafka.client.cluster import Cluster
 from ...streams.kafka.client.headers import ID, TIER, Record, location, submission_in, time_of
-from ...streams.kafka.client.reader import read
+from ...streams.kafka.client.records import read
 from ...streams.topology import ACCEPTED, FAILED, RECEIPTS
 from .inputs import Summary, agent_of
 from .tally import Tally

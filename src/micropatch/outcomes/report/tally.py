@@ -17,7 +17,7 @@ from ...schemas.json.values import Context, Json
 from ...schemas.model import Price
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Check, Result, Tier, Usage
-from ...streams.files.outcomes import Damaged, Entry
+from ...streams.files import Damaged, Entry
 from .audits import Audits
 from .inputs import EXPIRED, YEAR_1, Ending, Input, Inputs, Summary, agent_of, summary_of
 

@@ -21,8 +21,7 @@ from aiokafka.conn import AIOKafkaConnection
 from aiokafka.protocol.admin import SaslAuthenticateRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
-from ..cluster import Cluster
-from ..tokens import Token, TokenError, TokenProvider
+from ..cluster import Cluster, Token, TokenError, TokenProvider
 
 CONNECT_SECONDS = 10
 HEAD_START_SECONDS = 1.0

@@ -20,7 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from micropatch.cli.main import main
 from micropatch.streams.kafka.client.cluster import Cluster
-from micropatch.streams.kafka.client.reader import read
+from micropatch.streams.kafka.client.records import read
 from support import kafka_workload as workload
 from support.broker import HOST, free_port
 from support.kafka_backend import flow_of, local_worker

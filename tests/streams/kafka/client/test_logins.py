@@ -6,12 +6,16 @@ import contextlib
 import pytest
 
 from micropatch.cli.main import main
-from micropatch.streams.kafka.client.cluster import Cluster, ClusterError, PasswordLogin
+from micropatch.streams.kafka.client.cluster import (
+    Cluster,
+    ClusterError,
+    PasswordLogin,
+    TokenProvider,
+)
 from micropatch.streams.kafka.client.connection import connect
 from micropatch.streams.kafka.client.internals import connections
 from micropatch.streams.kafka.client.internals.connections import BrokerConnection
 from micropatch.streams.kafka.client.internals.requests import live_brokers
-from micropatch.streams.kafka.client.tokens import TokenProvider
 from support import kafka_workload as workload
 from support.kafka_client import Topics
 from support.kafka_logins import NOT_PLAINLY_LOOPBACK, LoginProxy

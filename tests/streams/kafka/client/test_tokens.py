@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from micropatch.streams.kafka.client import tokens as module
-from micropatch.streams.kafka.client.tokens import Token, TokenError, TokenProvider
+from micropatch.streams.kafka.client import cluster as module
+from micropatch.streams.kafka.client.cluster import Token, TokenError, TokenProvider
 from support.kafka_security import token as web_token
 from support.operating import call
 

@@ -1,4 +1,0 @@
-"""Submissions and outcomes in files.
-
-`submissions.py` reads what producers hand in, and `outcomes.py` writes and reads the verdicts.
-"""
