@@ -18,12 +18,11 @@ from typing import TypeAlias
 from ..schemas.case import Case, Conclusion, Proposal, Signal, Stage, hopeless
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import ModelUnavailable, describe_error
-from ..schemas.event import Event
 from ..schemas.issue import Issue, Refused
 from ..schemas.json.pointer import split
 from ..schemas.json.values import Json
 from ..schemas.model import Model, ModelReply
-from ..schemas.outcome import Outcome, Reason
+from ..schemas.outcome import Event, Outcome, Reason
 from ..schemas.patch import Check, Repair, Result, Tier
 from ..schemas.submission import Submission
 from .applier.apply import attempted, review
@@ -33,17 +32,15 @@ from .guards.confirm import confirm, unconfirmed
 from .guards.final_answer import final_answer
 from .guards.lost_words import guarded_apply
 from .loop import located
-from .model_repair.calls import Caller, Calls
+from .model_repair.calls import ARGUMENTS, ROLE_OF, Caller, Calls, Models, OptionNames, Role
 from .model_repair.masking import masked_stage
 from .model_repair.micro_patch.stage import micro_patch
-from .model_repair.models import ARGUMENTS, ROLE_OF, Models, OptionNames, Role
 from .private import EVERYTHING, concealed, private_paths_in
 from .replay import take_answers
 from .steps import Ask, Step, fail, refuse, stage_events, verdict
 from .triage import escalation, triage
-from .validator.admit import examine, open_case, tool_named, unknown_type
 from .validator.choices import with_options
-from .validator.validate import Findings
+from .validator.validate import Findings, examine, open_case, tool_named, unknown_type
 
 Work: TypeAlias = Callable[[ContractType, Case], Conclusion]
 

@@ -17,7 +17,7 @@ from ..schemas.submission import Submission
 from .applier.rfc6902 import malformed, patched
 from .deterministic.framing import find_document, reread_yaml
 from .deterministic.stage import EMPTY_ARGUMENTS, READINGS
-from .validator.admit import CALL_REPAIRS
+from .validator.validate import CALL_REPAIRS
 
 _USUAL_ROOTS = (SchemaIndex({"type": "object"}), SchemaIndex({"type": "array"}), SchemaIndex({}))
 

@@ -20,15 +20,14 @@ from ..schemas.contract_type import ContractType
 from ..schemas.errors import BadResult, ContractTypeError
 from ..schemas.issue import Issue, Refused
 from ..schemas.json.pointer import is_pointer
-from ..schemas.json.values import Context, Json, as_json
+from ..schemas.json.values import Context, Json, as_json, build
 from ..schemas.model import Target
 from ..schemas.outcome import Reason
 from ..schemas.patch import Attempt, Result, Tier
-from ..schemas.stored import build
+from .model_repair.calls import max_attempts
 from .model_repair.dialogue import Answer, Round, Talk
 from .model_repair.micro_patch.narrowing import narrow
 from .model_repair.micro_patch.patcher import ask_for_values
-from .model_repair.models import max_attempts
 from .model_repair.path_finder import find_causes
 
 Critic: TypeAlias = Callable[[Json, Context], Iterable[Issue] | Issue | None]

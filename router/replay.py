@@ -13,14 +13,15 @@ from itertools import takewhile
 
 from ..schemas.case import Case, Conclusion, Proposal, Signal, hopeless
 from ..schemas.contract_type import ContractType
-from ..schemas.issue import MAX_ISSUES, Issue, Refused
-from ..schemas.json.pointer import label
-from ..schemas.json.values import Json, as_json, same, show
+from ..schemas.issue import MAX_ISSUES, UNCONFIRMED, Issue, Refused
+from ..schemas.json.pointer import get, label
+from ..schemas.json.values import Json, as_json, parse_trusted, same, show
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Attempt, Check, Repair, Result, Tier
 from ..schemas.private.mask import REDACTED, starred_keys
-from ..schemas.submission import PERSON, is_answer
-from .applier.apply import Applied, changed
+from ..schemas.submission import PERSON, confirmed_paths, is_answer
+from .applier.apply import Applied, changed, is_progress
+from .applier.authority import authority_of_person
 from .applier.diff import changes
 from .deterministic.fixes import find_fixes
 from .deterministic.fixes.fix import CannotFix, Fix, as_repairs
@@ -28,11 +29,11 @@ from .deterministic.stage import PROSE_READ, is_builtin_repair, propose_framing
 from .guards.confirm import unconfirmed
 from .guards.lost_words import guarded_apply
 from .loop import located
-from .model_repair.models import ROLE_OF, max_attempts
-from .questions import apply_answer, as_asked, askable
+from .model_repair.calls import ROLE_OF, max_attempts
 from .steps import highest_tier
-from .validator.admit import TOOL_NAME, examine, open_case
+from .triage import patchable, reconsiderable
 from .validator.choices import with_options
+from .validator.validate import TOOL_NAME, Findings, examine, open_case
 
 
 def replay(contract_type: ContractType, outcome: Outcome) -> Issue | None:
@@ -110,7 +111,7 @@ def _round(contract_type: ContractType, case: Case, rest: Sequence[Repair]) -> A
     if first.tier is Tier.NONE:
         return _refused("the tier `none` may change nothing")
     if is_answer(first):
-        return apply_answer(contract_type, case, first)
+        return _apply_answer(contract_type, case, first)
     return guarded_apply(contract_type, case, Proposal(first.tier, (first,)))
 
 
@@ -254,7 +255,7 @@ def take_answers(
         if not isinstance(redone, Refused):
             case = redone
         elif len(case.repairs) == len(repairs) - 1:
-            asked = as_asked(contract_type, located(contract_type, case))
+            asked = _as_asked(contract_type, located(contract_type, case))
             return _ask_again(contract_type, asked, repairs[-1], redone.faults)
         else:
             detail = (
@@ -272,7 +273,7 @@ def _ask_again(
     paths = [operation.get("path") for operation in answer.patch]
     again = {
         issue.key: _as_question(contract_type, case, issue)
-        for issue in askable(contract_type, case)
+        for issue in _askable(contract_type, case)
         if issue.kind == "identity" or any(path in paths for path in issue.causes)
     }
     codes = tuple(dict.fromkeys(code for code, _ in again))
@@ -293,3 +294,46 @@ def _as_question(contract_type: ContractType, case: Case, issue: Issue) -> Issue
     if not candidates and len(issue.causes) == 1:
         candidates = contract_type.schema_index.choices(issue.causes[0], case.contract)
     return replace(issue, kind="identity", question=question, candidates=candidates)
+
+
+def _askable(contract_type: ContractType, case: Case) -> list[Issue]:
+    """The issues that can end as a question: identities, and those that a model may give up on."""
+    if not (contract_type.policy.enabled and case.readable):
+        return [issue for issue in case.issues if issue.code == UNCONFIRMED]
+    modelled = [*patchable(contract_type, case), *reconsiderable(contract_type, case)]
+    return [issue for issue in case.issues if issue.kind == "identity" or issue in modelled]
+
+
+def _as_asked(contract_type: ContractType, case: Case) -> Case:
+    """The case with the issues that the person saw: for a valid contract, those of `confirm`."""
+    return case if case.issues else case.but(issues=unconfirmed(contract_type, case))
+
+
+def _apply_answer(contract_type: ContractType, case: Case, answer: Repair) -> Applied | Refused:
+    """Apply a person's answer. It must cure the values that it sets, and break nothing else."""
+    is_valid, case = not case.issues, _as_asked(contract_type, case)
+    if confirmed_paths(answer) and not (is_valid and case.issues):
+        return Refused((Issue("not_allowed", "", "the contract has nothing to confirm"),))
+    if confirmed_paths(answer) and not answer.patch:
+        return Applied(case.text, (answer,), Findings((), readable=True, shaped=True))
+    asked = [path for issue in case.issues for path in issue.causes]
+    authority = authority_of_person(contract_type, asked)
+    if is_valid:  # the person was asked about the whole value, so may give a shorter list
+        authority = authority._replace(remove=[*authority.remove, *asked])
+    applied = guarded_apply(contract_type, case, Proposal(answer.tier, (answer,)), authority)
+    if isinstance(applied, Refused):
+        return applied
+    contract = parse_trusted(applied.text)
+    for operation in answer.patch:
+        path = operation["path"]
+        if operation["op"] not in ("add", "replace") or path not in asked:
+            message = f"an answer sets a failing value, and {label(path)} is not one"
+            return Refused((Issue("not_allowed", path, message),))
+        if not same(get(contract, path), operation["value"], loose_numbers=True):
+            message = f"{label(path)} is worked out by code, which gives another value"
+            return Refused((Issue("reserved", path, message),))
+    findings = applied.findings
+    if findings.issues and (findings.fatal or not is_progress(case, [answer], findings)):
+        fresh = tuple(issue for issue in findings.issues if issue not in case.issues)
+        return Refused(fresh or findings.issues)
+    return applied

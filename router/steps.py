@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass
 from ..schemas.case import Case, Conclusion, Stage
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import ModelUnavailable
-from ..schemas.event import Event
 from ..schemas.issue import Issue
 from ..schemas.json.values import MISSING, Json
 from ..schemas.model import Model, ModelReply, ModelRequest
-from ..schemas.outcome import Outcome, Reason
+from ..schemas.outcome import Event, Outcome, Reason
 from ..schemas.patch import Tier
 from ..schemas.submission import Submission
-from .model_repair.models import ROLE_OF, Models, max_attempts
+from .model_repair.calls import ROLE_OF, Models, max_attempts
 from .private import EVERYTHING, with_masked_issues
 
 _HIGHEST_FIRST = tuple(reversed(Tier))

@@ -12,18 +12,17 @@ from ..schemas.contract_type import ContractType
 from ..schemas.issue import Issue
 from ..schemas.json.pointer import covered, get, label, parent, related
 from ..schemas.json.values import MISSING
-from ..schemas.outcome import Reason
+from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Tier
 from .applier.authority import authority_of
 from .deterministic.fixes.fix import CannotFix
 from .deterministic.stage import with_fixes
 from .loop import located, should_stop
-from .model_repair.calls import Caller, Calls
+from .model_repair.calls import Caller, Calls, Role
 from .model_repair.micro_patch.keys import has_remedy
-from .model_repair.models import Role
 from .model_repair.reconsideration import reconsider
 from .private import mask_for
-from .validator.admit import is_call_without_arguments
+from .validator.validate import is_call_without_arguments
 
 
 def triage(contract_type: ContractType, case: Case) -> Conclusion:
@@ -169,3 +168,35 @@ def escalation(contract_type: ContractType, case: Case, caller: Caller) -> Calls
         return hopeless(case, Reason.INVALID, f"repair.reconsider does not cover it all: {why}")
     talk = reconsider(contract_type, case, has_second=caller.has_second)
     return (yield from caller.consult(case, talk))
+
+
+# What a person is asked about a failed record
+
+CORRECTABLE = frozenset(
+    {
+        Reason.INVALID,
+        Reason.NO_MODEL,
+        Reason.MODEL_UNAVAILABLE,
+        Reason.REPAIR_ABANDONED,
+        Reason.ATTEMPTS_EXHAUSTED,
+        Reason.BUDGET_EXHAUSTED,
+    }
+)
+"""A record that failed for one of these reasons has no question, but can be corrected."""
+
+
+def questions(issues: Sequence[Issue]) -> list[Issue]:
+    """The issues of a `needs_clarification` record that a person must answer.
+
+    An identity issue stops the flow before any model is asked. In that case the other issues are
+    left out, since a model may still repair them afterwards.
+    """
+    personal = [issue for issue in issues if issue.kind == "identity"]
+    return personal or [issue for issue in issues if issue.question]
+
+
+def open_to_answer(failed: Outcome) -> Sequence[Issue]:
+    """The issues of a failed record for which a person may give a value."""
+    if failed.reason is Reason.NEEDS_CLARIFICATION:
+        return questions(failed.issues)
+    return failed.issues if failed.reason in CORRECTABLE else ()

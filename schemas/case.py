@@ -6,10 +6,9 @@ from enum import StrEnum, auto
 from operator import attrgetter
 
 from .issue import Issue
-from .json.values import Json, dumps_checked, parse_lossless
+from .json.values import Json, build, dumps_checked, parse_lossless, read_versioned
 from .outcome import Reason
 from .patch import NO_USAGE, Attempt, Check, Reading, Repair, Tier, Usage
-from .stored import build, read_versioned
 from .submission import StoredSubmission
 
 VERSION = 1

@@ -1,4 +1,4 @@
-"""The outcome, which is the one verdict that each input gets, and its feedback for a model."""
+"""What the gate reports: each input's one outcome, its feedback for a model, and events."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,15 +14,15 @@ from typing_extensions import TypeVar
 from .errors import FormatError, MicropatchError
 from .issue import Issue
 from .json import pointer as pointers
-from .json.values import MISSING, Json, dumps, dumps_checked, parse_trusted
+from .json.values import MISSING, Json, build, dumps, dumps_checked, parse_trusted, read_versioned
 from .json_schema import forms, messages
 from .json_schema.index import SchemaIndex
 from .patch import NO_USAGE, Attempt, Reading, Repair, Tier, Usage
-from .stored import build, read_versioned
 from .submission import StoredSubmission, hit_token_limit, is_cut_off
 from .text.spelling import listing
 
 VERSION = 1
+EVENT_VERSION = 1
 
 Value = TypeVar("Value", covariant=True, default=Any)
 """The type that `Outcome.unwrap` returns: a pydantic model's instance, or plain data."""
@@ -238,6 +238,9 @@ class FailedClosed(MicropatchError):
         return f"{self.outcome.type} failed closed as {self.outcome.reason}: {self.outcome.detail}"
 
 
+# Feedback for a model
+
+
 def describe_issues(issues: Sequence[Issue], index: SchemaIndex | None, contract: Json) -> str:
     """Tell the model that wrote a contract why it failed, with one line for each issue.
 
@@ -295,3 +298,39 @@ def _allowed(index: SchemaIndex, issue: Issue, contract: Json) -> str:
     limits += [f"the keys {listing(place.names)}"] if place.names else []
     types = " or ".join(sorted(place.types))
     return f"{types} with {', '.join(limits)}" if limits else types
+
+
+# Events
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something that happened on the way to an outcome.
+
+    `id` is the submission's id, or None if the event sums up several submissions. `data` holds
+    paths and counts, and never a value from the contract. A key can be such a value, so the paths
+    have `*` for each key that the schema does not name.
+    """
+
+    name: str
+    id: str | None
+    type: str | None
+    data: Mapping[str, Json]
+
+    def to_json(self) -> bytes:
+        head = {"version": EVENT_VERSION, "event": self.name, "id": self.id, "type": self.type}
+        return dumps_checked({**head, **self.data})
+
+    @classmethod
+    def from_json(cls, data: bytes | str) -> "Event":
+        """Read what `to_json` wrote. Raises FormatError for anything else."""
+        rest = read_versioned(data, "an event", EVENT_VERSION)
+        del rest["version"]
+        head = {key: rest.pop(key, None) for key in ("id", "type")}
+        return build(cls, {"name": rest.pop("event", None), **head, "data": rest}, "an event")
+
+
+class EventSink(Protocol):
+    """Any callable that takes an event, such as a list's `append`."""
+
+    def __call__(self, event: Event, /) -> object: ...

@@ -14,9 +14,8 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BeforeValidator, StringConstraints
 
-from .json.values import Json, dumps
+from .json.values import Json, build, dumps, read_versioned
 from .patch import Operation, Repair, Tier
-from .stored import build, read_versioned
 from .text.words import bare
 
 # Input past one of these limits is refused, and never trimmed.

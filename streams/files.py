@@ -19,12 +19,11 @@ from pathlib import Path
 from typing import IO, TypeAlias
 
 from ..router.applier.diff import changes
-from ..schemas.audit import AuditEntry, Mark, audit_entry
-from ..schemas.dismissal import Dismissal
 from ..schemas.errors import FormatError, MicropatchError, VersionError
 from ..schemas.issue import Issue
 from ..schemas.json.values import (
     Json,
+    build,
     dumps,
     dumps_checked,
     not_text,
@@ -35,7 +34,7 @@ from ..schemas.json.values import (
     show,
 )
 from ..schemas.outcome import VERSION, Outcome, Reason
-from ..schemas.stored import build
+from ..schemas.review import AuditEntry, Dismissal, Mark, audit_entry
 from ..schemas.submission import MAX_BYTES, UNREAD, Resubmission, StoredSubmission, Submission
 
 # JSON escapes can make a submission's line several times the size of the text that it holds.

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from ..router.flow import Flow
 from ..router.steps import Step
-from ..router.validator.admit import unknown_type
+from ..router.validator.validate import unknown_type
 from ..schemas.issue import Issue
 from ..schemas.json.pointer import get, label, lineage, span
 from ..schemas.json.values import (

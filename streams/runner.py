@@ -28,9 +28,8 @@ from ..router.model_repair.dialogue import Round, RoundStore
 from ..router.steps import Ask, Step, verdict_events
 from ..schemas.case import Stage
 from ..schemas.errors import ModelUnavailable, NoAnswer, Postponed
-from ..schemas.event import EventSink
 from ..schemas.model import Model, ModelReply, ModelRequest
-from ..schemas.outcome import Outcome
+from ..schemas.outcome import EventSink, Outcome
 from .tracing import model_span, parent_in, traced
 
 if TYPE_CHECKING:

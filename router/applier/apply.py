@@ -20,8 +20,13 @@ from ...schemas.json.pointer import get, label, leaves, lineage, parent, related
 from ...schemas.json.values import MISSING, Context, Json, as_json, dumps_checked, is_plain
 from ...schemas.outcome import Reason
 from ...schemas.patch import Attempt, Operation, Repair, Result, Tier
-from ..validator.admit import is_call_without_arguments
-from ..validator.validate import Findings, stale_dates, stale_field, validate
+from ..validator.validate import (
+    Findings,
+    is_call_without_arguments,
+    stale_dates,
+    stale_field,
+    validate,
+)
 from .authority import Authority, authority_of
 from .diff import diff, equality_key, least_changed
 from .rfc6902 import malformed, patched, set_value

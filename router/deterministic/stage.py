@@ -6,7 +6,7 @@ from ...schemas.issue import Issue
 from ...schemas.outcome import Reason
 from ...schemas.patch import Check, Repair, Tier
 from ...schemas.private.mask import unreadable
-from ..validator.admit import CALL_REPAIRS, is_call_without_arguments
+from ..validator.validate import CALL_REPAIRS, is_call_without_arguments
 from .fixes import FIXES, FIXES_WITH_A_SOURCE, find_fixes
 from .fixes.fix import as_repairs
 from .framing import EXTRA_TEXT, find_document, frame, frame_yaml, without_document

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ...schemas.json.values import MISSING, Json
 from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.submission import MAX_BYTES, is_cut_off
-from ..validator.admit import tool_named
+from ..validator.validate import tool_named
 from .framing import reasoning
 from .framing.errors import FramingError
 from .tool_calls import ToolCall, new_id, read_json

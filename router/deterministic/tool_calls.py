@@ -12,7 +12,7 @@ from typing import Any
 from ...schemas.json.values import MISSING, Json, as_json, dumps, parse_exact, same
 from ...schemas.outcome import Outcome
 from ...schemas.submission import is_cut_off
-from ..validator.admit import tool_named
+from ..validator.validate import tool_named
 
 PARALLEL = "multi_tool_use.parallel"
 

@@ -33,10 +33,9 @@ from ...schemas.patch import Check, Repair
 from ...schemas.private.mask import ANY_MASK, real_path
 from ...schemas.submission import confirmed_paths, is_answer
 from ...schemas.text.passage import Passage
-from ..model_repair.calls import Caller, Calls
+from ..model_repair.calls import Caller, Calls, Role
 from ..model_repair.dialogue import Talk
 from ..model_repair.micro_patch.prompt import as_text
-from ..model_repair.models import Role
 from ..private import mask_for
 from .reading import agrees, is_short, read_blind
 

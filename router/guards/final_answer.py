@@ -17,9 +17,8 @@ from ...schemas.model import ModelReply, ModelRequest
 from ...schemas.outcome import Reason
 from ...schemas.patch import Check
 from ..deterministic.stage import propose_framing, prose_to_read
-from ..model_repair.calls import Caller, Calls
+from ..model_repair.calls import ROLE_OF, Caller, Calls, Role, max_attempts
 from ..model_repair.dialogue import ANY_OBJECT, Talk, object_of, read_reply
-from ..model_repair.models import ROLE_OF, Role, max_attempts
 from .planted_text import gives_orders
 
 _LEAST_PROBABILITY = 0.9

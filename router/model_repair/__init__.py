@@ -1,7 +1,7 @@
 """Tiers 2 and 3: repairs by a language model.
 
 To follow one repair, start at `micro_patch/stage.py` (tier 2) or `reconsideration.py` (tier 3).
-Each is a generator that yields requests, as `dialogue.py` explains. `calls.py` runs such a
-generator under the budget, `models.py` says which model gets a request, and `masking.py` keeps
-private values out of it. `path_finder.py` finds the value that causes an issue.
+Each is a generator that yields requests, as `dialogue.py` explains. `calls.py` sends each request
+to its model within the budget, and `masking.py` keeps private values out of it. `path_finder.py`
+finds the value that causes an issue.
 """

@@ -15,10 +15,14 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from typing import Any, Self, TypeAlias
+from functools import cache
+from typing import Any, Self, TypeAlias, TypeVar
 
 import jiter
 import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from ..errors import FormatError, VersionError
 
 Json: TypeAlias = Any
 Context: TypeAlias = Mapping[str, Json]
@@ -252,3 +256,40 @@ canonical = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), check_circular=False, default=as_json
 ).encode
 """Writes a value as compact JSON with sorted keys, so that equal values give equal text."""
+
+
+# Reading back a stored record, whose version is checked first
+
+T = TypeVar("T")
+
+
+def read_versioned(data: bytes | str, what: str, version: int) -> dict[str, Json]:
+    """The fields of one stored record. `what` names it in errors, as in "an outcome"."""
+    try:
+        fields = parse_trusted(data)
+    except ValueError as error:
+        raise FormatError(f"not {what}: not JSON ({error})") from None
+    if not isinstance(fields, dict) or "version" not in fields:
+        raise FormatError(f"not {what}: expected a JSON object with a `version`")
+    if type(fields["version"]) is not int or fields["version"] != version:
+        raise VersionError(
+            f"{what} of format version {canonical(fields['version']):.80}, but this release reads "
+            f"version {version}; upgrade micropatch"
+        )
+    return fields
+
+
+def build(cls: type[T], fields: Json, what: str) -> T:
+    """Make a dataclass from stored fields. Raises FormatError if they do not fit it."""
+    try:
+        built: T = _adapter(cls).validate_python(fields)  # type: ignore[arg-type]
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = ".".join(map(str, first["loc"]))
+        raise FormatError(f"not {what}: {place + ': ' if place else ''}{first['msg']}") from None
+    return built
+
+
+@cache
+def _adapter(cls: type) -> TypeAdapter[Any]:
+    return TypeAdapter(cls)

@@ -6,5 +6,5 @@ everything else here reads it.
 - To check a contract: `shapes.py`, with `pydantic_schema.py` for a model. `explain.py` finds the
   issues, `messages.py` words them, and `unknown_keys.py` adds a check of our own.
 - To ask about one place: `index.py`, which is built on `forms.py`. `excerpts.py` writes out part
-  of a schema for a prompt, and `fields.py` matches a policy's patterns against the schema.
+  of a schema for a prompt.
 """

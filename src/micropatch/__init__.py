@@ -7,10 +7,9 @@ The public API is the names here, and `ToolGate` in each of the modules `fastmcp
 from .router.loop import Loop
 from .router.model_repair.dialogue import Round
 from .schemas.errors import ContractTypeError, FormatError, MicropatchError, ModelUnavailable
-from .schemas.event import Event, EventSink
 from .schemas.issue import Issue
 from .schemas.model import Model, ModelReply, ModelRequest, Price, Target
-from .schemas.outcome import FailedClosed, Outcome
+from .schemas.outcome import Event, EventSink, FailedClosed, Outcome
 from .schemas.references import Matches, Resolver
 from .streams.library.gate import Gate
 from .streams.library.tools import Tools

@@ -25,7 +25,7 @@ from ...router.deterministic.tool_calls import (
     without_repeats,
 )
 from ...router.steps import refuse
-from ...router.validator.admit import tool_named, unknown_type
+from ...router.validator.validate import tool_named, unknown_type
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError, describe_error
 from ...schemas.issue import Issue

@@ -17,11 +17,10 @@ from ...router.loop import Loop, with_loop
 from ...router.model_repair.dialogue import Round, RoundStore
 from ...router.private import mask_for
 from ...router.steps import Ask, Step, verdict
-from ...router.validator.admit import CALL_REPAIRS
+from ...router.validator.validate import CALL_REPAIRS
 from ...schemas.choices import IndexWithOptions, read_choices
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError, describe_error
-from ...schemas.event import EventSink
 from ...schemas.issue import UNCONFIRMED, Issue
 from ...schemas.json.pointer import related
 from ...schemas.json.values import (
@@ -36,7 +35,7 @@ from ...schemas.json.values import (
 )
 from ...schemas.json_schema.shapes import ModelShape
 from ...schemas.model import Model
-from ...schemas.outcome import Outcome, Reason, Value, describe_issues
+from ...schemas.outcome import EventSink, Outcome, Reason, Value, describe_issues
 from ...schemas.patch import Tier
 from ...schemas.policy import TypeSpec
 from ...schemas.submission import Submission, is_cut_off

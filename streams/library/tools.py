@@ -12,7 +12,7 @@ from ...router.deterministic.tool_calls import (
     unpack_parallel,
     without_repeats,
 )
-from ...router.validator.admit import stopped_call
+from ...router.validator.validate import stopped_call
 from ...schemas.json.values import Json
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.submission import is_cut_off

@@ -15,14 +15,13 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from ...router.loop import with_loop
-from ...schemas.contract_type import ContractType
+from ...schemas.contract_type import ContractType, find_faults, model_tiers
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.values import Json, as_json, show
 from ...schemas.json_schema.shapes import JsonSchemaShape, ModelShape
 from ...schemas.policy import TypeSpec
 from ...schemas.references import Resolver
 from ...schemas.text.spelling import listing, suggestion
-from ...schemas.type_check import find_faults, model_tiers
 from . import code
 from .code import functions_to_references
 from .files import check_is_schema, error_context, is_table_reference, read_schema, read_table

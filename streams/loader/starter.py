@@ -12,8 +12,7 @@ from pathlib import Path
 
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.pointer import child
-from ...schemas.json_schema.fields import children, fields
-from ...schemas.json_schema.index import SchemaIndex
+from ...schemas.json_schema.index import SchemaIndex, children, fields
 from ...schemas.text.spelling import listing
 from .build import read_shape, read_spec, type_name
 from .files import read_data

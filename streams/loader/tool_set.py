@@ -16,13 +16,12 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from pydantic import BaseModel
 
-from ...schemas.contract_type import ContractType
+from ...schemas.contract_type import ContractType, find_faults
 from ...schemas.errors import ContractTypeError
 from ...schemas.json.pointer import is_pointer, split
 from ...schemas.json.values import Context, Json, dumps
 from ...schemas.policy import TypeSpec
 from ...schemas.text.spelling import listing, suggestion
-from ...schemas.type_check import find_faults
 from .build import Shape, build_type, combined_error, shape_of, spec_for_shape
 from .code import functions_to_references
 from .files import error_context, read_data

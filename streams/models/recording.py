@@ -15,11 +15,10 @@ from pathlib import Path
 
 from ...router.model_repair.reconsideration import ASK_FOR_CHANGES, ASK_FOR_WHOLE, reply_tokens
 from ...schemas.errors import FormatError, MicropatchError, ModelUnavailable
-from ...schemas.json.values import Json, dumps, parse, parse_exact
+from ...schemas.json.values import Json, build, dumps, parse, parse_exact, read_versioned
 from ...schemas.json_schema.excerpts import abridged
 from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.model import Model, ModelReply, ModelRequest, Price
-from ...schemas.stored import build, read_versioned
 from ..files import open_owner_only
 
 _VERSION = 1

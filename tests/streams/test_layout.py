@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from micropatch.schemas.json.pointer import get, join, members
-from micropatch.schemas.json.values import dumps, parse_trusted
-from micropatch.schemas.stored import build
+from micropatch.schemas.json.values import build, dumps, parse_trusted
 from micropatch.schemas.submission import MAX_BYTES, UNREAD, StoredSubmission, Submission
 from micropatch.streams.files import Rejected
 from micropatch.streams.layout import PLAIN, Layout

@@ -5,7 +5,7 @@ import contextlib
 import threading
 from collections.abc import Iterator, Sequence
 
-from micropatch.router.model_repair.models import ARGUMENTS
+from micropatch.router.model_repair.calls import ARGUMENTS
 from micropatch.schemas.case import Stage
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.client.cluster import Cluster, TopicPlan

@@ -8,11 +8,10 @@ from itertools import islice
 
 from ..display import plain
 from ..router.applier.authority import Authority, authority_of
-from ..schemas.contract_type import ContractType
+from ..schemas.contract_type import ContractType, fixes, has_options, patterns_of
 from ..schemas.json import pointer as pointers
-from ..schemas.json_schema.fields import children, fields, matching
+from ..schemas.json_schema.index import children, fields, matching
 from ..schemas.patch import Tier
-from ..schemas.type_check import fixes, has_options, patterns_of
 
 _HEADER = ("field", "tier 1", "tier 2", "tier 3")
 _MAX_UNROLLED = 12

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import click
 
 from ..router.flow import Flow
-from ..router.model_repair.models import OptionNames, Role
+from ..router.model_repair.calls import OptionNames, Role
 from ..schemas.errors import ContractTypeError, MicropatchError
 from ..schemas.json.pointer import is_pointer
 from ..schemas.json.values import Json, parse_exact

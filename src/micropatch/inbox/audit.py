@@ -19,7 +19,6 @@ from ..router.applier.apply import recompute
 from ..router.applier.rfc6902 import patched, set_value
 from ..router.history import history
 from ..router.private import mask_of
-from ..schemas.audit import AuditEntry, Drawn, Filters, Mark
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import FormatError, MicropatchError
 from ..schemas.issue import Issue
@@ -28,6 +27,7 @@ from ..schemas.json.values import MISSING, Json, digest_checked, dumps, same, sh
 from ..schemas.outcome import Outcome
 from ..schemas.patch import Operation, Tier
 from ..schemas.private.mask import REDACTED, Mask, real_path
+from ..schemas.review import AuditEntry, Drawn, Filters, Mark
 from ..schemas.submission import is_answer
 from .decisions import check_note
 from .questions import read_value

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ..display import plain
-from ..router.questions import open_to_answer
+from ..router.triage import open_to_answer
 from ..schemas.errors import MicropatchError
 from ..schemas.json.values import Json, show
 from ..schemas.outcome import Outcome, Reason

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from ..outcomes.evaluation.cases import VERSION
-from ..schemas.audit import Mark
 from ..schemas.json.values import Json, dumps
 from ..schemas.outcome import Outcome
 from ..schemas.patch import Repair, Tier
+from ..schemas.review import Mark
 from ..schemas.submission import is_answer
 from .audit import Audit, corrected, repair_key
 from .store import Store

@@ -14,11 +14,10 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 from ..router.flow import Flow
-from ..schemas.audit import AuditEntry
-from ..schemas.dismissal import Dismissal
 from ..schemas.errors import FormatError, MicropatchError, VersionError
 from ..schemas.json.values import show
 from ..schemas.outcome import Outcome
+from ..schemas.review import AuditEntry, Dismissal
 from ..schemas.submission import Submission
 from ..streams.files import (
     Damaged,

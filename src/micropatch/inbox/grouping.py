@@ -17,7 +17,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from ..router.history import last_document
-from ..router.questions import questions
+from ..router.triage import questions
 from ..schemas.issue import UNRESOLVED, Issue
 from ..schemas.json.pointer import covered, get, starred
 from ..schemas.json.values import MISSING, Json, canonical, parse_again

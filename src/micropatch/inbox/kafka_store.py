@@ -9,10 +9,9 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import TypeVar
 
-from ..schemas.audit import AuditEntry
-from ..schemas.dismissal import Dismissal
 from ..schemas.errors import FormatError, VersionError
 from ..schemas.outcome import Outcome
+from ..schemas.review import AuditEntry, Dismissal
 from ..schemas.submission import Submission
 from ..streams.files import Damaged, read_outcome, skim_entry
 from ..streams.kafka.client.cluster import Cluster, ClusterError

@@ -24,11 +24,9 @@ from typing import TypeVar
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 
-from ..schemas.audit import AuditEntry, audit_entry
-from ..schemas.dismissal import Dismissal
-from ..schemas.json.values import Json, dumps
+from ..schemas.json.values import Json, build, dumps, read_versioned
 from ..schemas.outcome import Outcome
-from ..schemas.stored import build, read_versioned
+from ..schemas.review import AuditEntry, Dismissal, audit_entry
 from ..schemas.submission import MAX_BYTES, RESUBMISSION_VERSION, Submission
 from ..streams.kafka.client.cluster import LEDGER, Cluster, ClusterError, TopicPlan
 from ..streams.kafka.client.connection import (

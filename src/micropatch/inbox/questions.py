@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ..display import plain
 from ..router.history import last_document
 from ..router.private import mask_of
-from ..router.questions import open_to_answer
+from ..router.triage import open_to_answer
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import MicropatchError
 from ..schemas.issue import UNCONFIRMED, Issue

@@ -14,13 +14,13 @@ from typing import Literal
 from ..router.applier.rfc6902 import set_value
 from ..router.history import last_document
 from ..router.private import mask_of
-from ..schemas.dismissal import Dismissal
 from ..schemas.issue import UNCONFIRMED
 from ..schemas.json.pointer import get, label, split
 from ..schemas.json.values import MISSING, Json, digest_checked, same, show
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Repair
 from ..schemas.private.mask import real_path
+from ..schemas.review import Dismissal
 from ..schemas.submission import PERSON, UNREAD, Resubmission, Submission, answer_by, is_answer
 
 

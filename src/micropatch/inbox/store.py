@@ -8,9 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from ..schemas.audit import AuditEntry
-from ..schemas.dismissal import Dismissal
 from ..schemas.outcome import Outcome
+from ..schemas.review import AuditEntry, Dismissal
 from ..schemas.submission import Submission
 from ..streams.files import Damaged
 from .queue import Member, Queue

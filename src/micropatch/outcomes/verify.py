@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..router.private import mask_for
 from ..router.replay import replay
-from ..router.validator.admit import tool_named, unknown_type
+from ..router.validator.validate import tool_named, unknown_type
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import describe_error
 from ..schemas.json.values import same

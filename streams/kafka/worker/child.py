@@ -28,12 +28,11 @@ from ....schemas.case import Case, Stage
 from ....schemas.contract_type import ContractType
 from ....schemas.errors import FormatError, MicropatchError, describe_error
 from ....schemas.issue import Issue
-from ....schemas.json.values import Context, as_json, dumps
+from ....schemas.json.values import Context, as_json, build, dumps
 from ....schemas.model import ModelRequest
 from ....schemas.outcome import Reason
 from ....schemas.patch import Tier
 from ....schemas.references import Matches, Table
-from ....schemas.stored import build
 from ....schemas.submission import Submission
 from ...layout import PLAIN
 from ...loader import load_types

@@ -8,9 +8,8 @@ from typing import TypeAlias
 from ....router.private import EVERYTHING
 from ....router.steps import Step, fail, verdict_events
 from ....schemas.case import Case
-from ....schemas.event import Event
 from ....schemas.issue import Issue
-from ....schemas.outcome import Outcome, Reason
+from ....schemas.outcome import Event, Outcome, Reason
 from ....schemas.patch import Tier, Usage
 from ....schemas.submission import Submission
 from ...topology import ACCEPTED, FAILED, METRICS, destinations

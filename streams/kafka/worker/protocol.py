@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import NamedTuple, TypeAlias
 
-from ....router.model_repair.models import OptionNames, Role
+from ....router.model_repair.calls import OptionNames, Role
 from ....schemas.errors import ModelUnavailable
 from ....schemas.issue import Issue
 from ....schemas.model import ModelReply, ModelRequest, Price

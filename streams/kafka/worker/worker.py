@@ -21,7 +21,7 @@ import faust
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 
-from ....router.model_repair.models import OptionNames, Role
+from ....router.model_repair.calls import OptionNames, Role
 from ....schemas.case import Stage
 from ....schemas.errors import MicropatchError
 from ....schemas.model import Model

@@ -4,8 +4,7 @@ import pytest
 
 from micropatch import Gate, Loop, MicropatchError, ModelRequest, Outcome, Price
 from micropatch.outcomes.report.tally import Tally
-from micropatch.router.model_repair.calls import Caller
-from micropatch.router.model_repair.models import ARGUMENTS, Models, Role
+from micropatch.router.model_repair.calls import ARGUMENTS, Caller, Models, Role
 from micropatch.schemas.patch import Tier
 from micropatch.schemas.policy import Budget
 from support.types import answering, order, write_type

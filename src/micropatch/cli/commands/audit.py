@@ -19,13 +19,13 @@ from ...inbox.audit import (
 )
 from ...inbox.queue import Scope
 from ...router.private import mask_of
-from ...schemas.audit import VERSION, Filters, Mark
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import MicropatchError
 from ...schemas.json.pointer import label
 from ...schemas.json.values import MISSING, dumps, show
 from ...schemas.outcome import Outcome
 from ...schemas.patch import Tier
+from ...schemas.review import VERSION, Filters, Mark
 from ...streams.kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options
 from ..options import (

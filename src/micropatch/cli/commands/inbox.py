@@ -12,9 +12,9 @@ import click
 from ...display import count, plain
 from ...inbox.queue import Listing, Scope
 from ...inbox.store import Store
-from ...schemas.dismissal import Dismissal
 from ...schemas.json.pointer import label
 from ...schemas.json.values import MISSING, dumps, dumps_checked, show
+from ...schemas.review import Dismissal
 from ...streams.files import open_owner_only
 from ...streams.kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options

@@ -4,8 +4,8 @@ from typing import IO, Any
 
 import click
 
-from ...schemas.event import EventSink
 from ...schemas.json.values import Json
+from ...schemas.outcome import EventSink
 from ...schemas.submission import Submission
 from ...streams.files import Rejected
 from ...streams.layout import Layout

@@ -15,14 +15,13 @@ import click
 from ...display import describe, plain
 from ...outcomes.traffic import Selection
 from ...router.private import mask_of, with_masked_issues
-from ...router.questions import questions
+from ...router.triage import questions
 from ...schemas.case import Case
 from ...schemas.errors import FormatError
-from ...schemas.event import Event
 from ...schemas.issue import Issue
 from ...schemas.json.pointer import label
 from ...schemas.json.values import MISSING, Json, dumps, parse_trusted, show
-from ...schemas.outcome import Outcome, Reason
+from ...schemas.outcome import Event, Outcome, Reason
 from ...schemas.patch import Repair, Tier
 from ...schemas.private.mask import Mask
 from ...schemas.submission import is_answer

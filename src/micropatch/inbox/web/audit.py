@@ -3,10 +3,10 @@
 from weakref import WeakKeyDictionary
 
 from ...display import count
-from ...schemas.audit import Filters
 from ...schemas.errors import MicropatchError
 from ...schemas.json.values import MISSING
 from ...schemas.outcome import Outcome
+from ...schemas.review import Filters
 from ..audit import MAX_SAMPLE, Audit, new_mark, read_right_values, view_of
 from ..queue import NotOpen
 from .contract import runs

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ...schemas.dismissal import Dismissal
 from ...schemas.outcome import Outcome
+from ...schemas.review import Dismissal
 from ...schemas.text.words import caseless
 from ..queue import Member
 from ..resubmit import fingerprint

@@ -25,6 +25,7 @@ from ...schemas.json.values import (
     MISSING,
     Context,
     Json,
+    build,
     dumps,
     is_number,
     parse_exact,
@@ -33,7 +34,6 @@ from ...schemas.json.values import (
 )
 from ...schemas.policy import Pattern, Section
 from ...schemas.private.mask import Mask, starred_keys
-from ...schemas.stored import build
 from ...schemas.submission import Submission
 from ...schemas.text.spelling import listing, suggestion
 from ...streams.files import MAX_LINE, numbered_lines

@@ -16,8 +16,7 @@ from ...router.model_repair.dialogue import read_reply
 from ...router.model_repair.masking import Masking, StrayMask
 from ...router.private import mask_for
 from ...router.steps import Ask, Step
-from ...router.validator.admit import open_case
-from ...router.validator.validate import validate
+from ...router.validator.validate import open_case, validate
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ModelUnavailable
 from ...schemas.issue import Refused

@@ -16,8 +16,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from ...schemas.audit import AuditEntry, Drawn, Mark
 from ...schemas.json.values import Json
+from ...schemas.review import AuditEntry, Drawn, Mark
 from ..evaluation.bound import RISK, Wrong, fewest_more, likely_more
 
 SHOWN, BROKEN, NOT_KNOWN = "shown", "broken", "not_known"

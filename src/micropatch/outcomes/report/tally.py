@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Generic, TypeVar, get_args
 
-from ...schemas.dismissal import Dismissal
 from ...schemas.json.values import Context, Json
 from ...schemas.model import Price
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.patch import Check, Result, Tier, Usage
+from ...schemas.review import Dismissal
 from ...streams.files import Damaged, Entry
 from .audits import Audits
 from .inputs import EXPIRED, YEAR_1, Ending, Input, Inputs, Summary, agent_of, summary_of

@@ -14,14 +14,13 @@ from itertools import islice
 from ...router.deterministic.fixes.lossless import NAMES
 from ...router.deterministic.stage import EMPTY_ARGUMENTS
 from ...router.history import documents
-from ...schemas.contract_type import ContractType
+from ...schemas.contract_type import ContractType, find_faults
 from ...schemas.json.pointer import covered, covers, get, parent, split, starred
 from ...schemas.json.values import MISSING, Json, dumps, parse_trusted
-from ...schemas.json_schema.fields import fields
+from ...schemas.json_schema.index import fields
 from ...schemas.patch import Repair
 from ...schemas.submission import Submission
 from ...schemas.text.words import fold_name
-from ...schemas.type_check import find_faults
 from ..diff.permission_diff import diff_permissions
 from ..dry_run import ACCEPTED, DryRun, DryRunResult
 from .aliases import Replacements

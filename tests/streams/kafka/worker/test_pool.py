@@ -12,7 +12,7 @@ from aiokafka import ConsumerRecord
 
 from micropatch import Outcome, ScriptedModel
 from micropatch.router.flow import Flow
-from micropatch.router.model_repair.models import ARGUMENTS
+from micropatch.router.model_repair.calls import ARGUMENTS
 from micropatch.schemas.case import Case
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.client.topics import TopicLimits

@@ -1,7 +1,8 @@
-"""The stored records of an audit: which accepted repairs were drawn, and how people marked them.
+"""The stored records of what people decide in review: dismissals, and the entries of an audit.
 
-Both records name a repair by its key, `of`. The key is a hash of the input and of the accepted
-contract, so a mark never applies to another repair of the same input.
+An audit draws a sample of accepted repairs, and people mark each as right or wrong. Its entries
+name a repair by its key, `of`. The key is a hash of the input and of the accepted contract, so a
+mark never applies to another repair of the same input.
 """
 
 from dataclasses import dataclass, field
@@ -11,11 +12,34 @@ from typing import Literal, TypeAlias
 
 from pydantic import AwareDatetime, StrictBool
 
-from .json.values import Json, dumps
+from .json.values import Json, build, dumps, read_versioned
 from .patch import Tier
-from .stored import build, read_versioned
 
+DISMISSAL_VERSION: Literal[1] = 1
 VERSION: Literal[1] = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Dismissal:
+    """A person's decision to close a failure without repairing it.
+
+    `of`, `id` and `type` are the fingerprint, id and type of the submission that failed.
+    """
+
+    version: Literal[1] = DISMISSAL_VERSION
+    of: str
+    id: str
+    type: str | None
+    by: str
+    note: str
+    time: AwareDatetime = field(default_factory=partial(datetime.now, UTC))
+
+    @classmethod
+    def from_fields(cls, fields: Json) -> "Dismissal":
+        """Read a dismissal that was stored inside another record. Raises FormatError."""
+        return build(
+            cls, read_versioned(dumps(fields), "a dismissal", DISMISSAL_VERSION), "a dismissal"
+        )
 
 
 @dataclass(frozen=True, slots=True)

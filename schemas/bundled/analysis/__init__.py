@@ -1,1 +1,0 @@
-"""An analytics question, turned into a plan that an engine can run."""

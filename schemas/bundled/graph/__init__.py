@@ -1,1 +1,0 @@
-"""A knowledge graph of people and films, checked against the source that it came from."""

@@ -1,1 +1,0 @@
-"""A refund whose values a second model confirms."""

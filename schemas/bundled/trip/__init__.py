@@ -1,1 +1,0 @@
-"""A trip plan that only its own model may correct."""
