@@ -26,11 +26,11 @@ from ..schemas.outcome import Event, Outcome, Reason
 from ..schemas.patch import Check, Repair, Result, Tier
 from ..schemas.submission import Submission
 from .applier.apply import attempted, review
-from .deterministic.stage import deterministic
+from .deterministic import deterministic
+from .guards.always_on import guarded_apply
 from .guards.change import long_request
 from .guards.confirm import confirm, unconfirmed
 from .guards.final_answer import final_answer
-from .guards.lost_words import guarded_apply
 from .loop import located
 from .model_repair.calls import ARGUMENTS, ROLE_OF, Caller, Calls, Models, OptionNames, Role
 from .model_repair.masking import masked_stage

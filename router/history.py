@@ -15,8 +15,8 @@ from ..schemas.outcome import Outcome
 from ..schemas.patch import Repair
 from ..schemas.submission import Submission
 from .applier.rfc6902 import malformed, patched
+from .deterministic import EMPTY_ARGUMENTS, READINGS
 from .deterministic.framing import find_document, reread_yaml
-from .deterministic.stage import EMPTY_ARGUMENTS, READINGS
 from .validator.validate import CALL_REPAIRS
 
 _USUAL_ROOTS = (SchemaIndex({"type": "object"}), SchemaIndex({"type": "array"}), SchemaIndex({}))

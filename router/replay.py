@@ -23,11 +23,11 @@ from ..schemas.submission import PERSON, confirmed_paths, is_answer
 from .applier.apply import Applied, changed, is_progress
 from .applier.authority import authority_of_person
 from .applier.diff import changes
+from .deterministic import PROSE_READ, is_builtin_repair, propose_framing
 from .deterministic.fixes import find_fixes
 from .deterministic.fixes.fix import CannotFix, Fix, as_repairs
-from .deterministic.stage import PROSE_READ, is_builtin_repair, propose_framing
+from .guards.always_on import guarded_apply
 from .guards.confirm import unconfirmed
-from .guards.lost_words import guarded_apply
 from .loop import located
 from .model_repair.calls import ROLE_OF, max_attempts
 from .steps import highest_tier

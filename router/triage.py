@@ -15,8 +15,8 @@ from ..schemas.json.values import MISSING
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Tier
 from .applier.authority import authority_of
+from .deterministic import with_fixes
 from .deterministic.fixes.fix import CannotFix
-from .deterministic.stage import with_fixes
 from .loop import located, should_stop
 from .model_repair.calls import Caller, Calls, Role
 from .model_repair.micro_patch.keys import has_remedy

@@ -18,7 +18,7 @@ from ...schemas.json.values import MISSING, Json, dumps
 from ...schemas.text.passage import is_prose
 from ...schemas.text.words import Span
 from ..deterministic.framing import json_reader
-from ..deterministic.framing.reasoning import CLOSE
+from ..deterministic.framing.reply import REASONING_CLOSE
 from ..model_repair.micro_patch import prompt
 from .change import Doubt, ModelChange
 
@@ -26,7 +26,7 @@ _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 # The opening brace of a JSON object, which must be followed by a key and a colon.
 _OBJECT = re.compile(rf"\{{(?=\s*+(?:{_STRING}|\w++)\s*+:)")
 _COLON = re.compile(r"\s*+:")
-_LANDMARK = re.compile(rf"(?P<object>{_OBJECT.pattern})|{CLOSE}")
+_LANDMARK = re.compile(rf"(?P<object>{_OBJECT.pattern})|{REASONING_CLOSE}")
 _CLOSING_MARKS = re.compile(r"(?<![\W_])[\W_]+\Z")
 _DECODER = json.JSONDecoder(strict=False)
 

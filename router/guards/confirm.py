@@ -32,12 +32,13 @@ from ...schemas.outcome import Reason
 from ...schemas.patch import Check, Repair
 from ...schemas.private.mask import ANY_MASK, real_path
 from ...schemas.submission import confirmed_paths, is_answer
+from ...schemas.text.claims import agrees
 from ...schemas.text.passage import Passage
 from ..model_repair.calls import Caller, Calls, Role
 from ..model_repair.dialogue import Talk
 from ..model_repair.micro_patch.prompt import as_text
 from ..private import mask_for
-from .reading import agrees, is_short, read_blind
+from .second_question import is_short, read_blind
 
 MAX_VALUES = 40
 """The most values that one call is asked for."""

@@ -16,10 +16,9 @@ from itertools import islice
 
 from ...schemas.json.pointer import covered, get, label, leaves, members, parent
 from ...schemas.json.values import Json, exactly, is_number, same
-from ...schemas.text.claims import ValueClaim, claim_of, in_unit_of, is_partly_stated
+from ...schemas.text.claims import ValueClaim, claim_of, in_unit_of, is_partly_stated, says_nothing
 from ...schemas.text.locales import own_language
 from ...schemas.text.passage import Passage
-from ...schemas.text.placeholders import says_nothing
 from .change import FEW_WORDS, NEAREST, Doubt, ModelChange, Written, key_of
 from .options import OptionCheck
 

@@ -16,7 +16,7 @@ from ...schemas.json.values import Json, dumps
 from ...schemas.model import ModelReply, ModelRequest
 from ...schemas.outcome import Reason
 from ...schemas.patch import Check
-from ..deterministic.stage import propose_framing, prose_to_read
+from ..deterministic import propose_framing, prose_to_read
 from ..model_repair.calls import ROLE_OF, Caller, Calls, Role, max_attempts
 from ..model_repair.dialogue import ANY_OBJECT, Talk, object_of, read_reply
 from .planted_text import gives_orders

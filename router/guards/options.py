@@ -11,7 +11,7 @@ from functools import cached_property
 
 from ...schemas.json.pointer import parent
 from ...schemas.json.values import Json
-from ...schemas.text.claims import claim_of
+from ...schemas.text.claims import claim_of, says_nothing
 from ...schemas.text.codes import (
     currency_words,
     is_currency,
@@ -22,7 +22,6 @@ from ...schemas.text.codes import (
     units_named,
 )
 from ...schemas.text.passage import Passage
-from ...schemas.text.placeholders import says_nothing
 from ...schemas.text.words import HUMP, WORDS, fold, is_negated
 from .change import ModelChange, Written, key_of
 

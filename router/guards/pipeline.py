@@ -25,7 +25,7 @@ from ...schemas.patch import Tier
 from ..applier.apply import refusal
 from ..applier.rfc6902 import patched
 from ..model_repair.dialogue import Abstained, Answer, Dialogue, Round, abstained
-from . import confidence, evidence, planted_text, second_question, wrong_results
+from . import always_on, confidence, evidence, planted_text, second_question
 from .change import Doubt, GuardContext, ModelChange
 
 Patcher = Callable[[Round, Sequence[Target]], Dialogue]
@@ -75,9 +75,9 @@ def _check(ctx: GuardContext, change: ModelChange) -> Dialogue:
     """
     return (
         _hold_back(ctx, planted_text.dictated(change))
-        or refusal(wrong_results.elided(change))
-        or _hold_back(ctx, chain(evidence.unsupported(change), wrong_results.stand_ins(change)))
-        or refusal(wrong_results.cut_short(change))
+        or refusal(always_on.elided(change))
+        or _hold_back(ctx, chain(evidence.unsupported(change), always_on.stand_ins(change)))
+        or refusal(always_on.cut_short(change))
         or _hold_back(ctx, confidence.unlikely(change))
         or _hold_back(ctx, (yield from second_question.disagreements(change)))
         or change.patch

@@ -13,8 +13,8 @@ from functools import cache, lru_cache
 from ...schemas.json.pointer import label, walk
 from ...schemas.json.values import Json, dumps
 from ...schemas.text.words import caseless, name_words, words
+from .always_on import unpacks
 from .change import Doubt, GuardContext, ModelChange, key_of
-from .lost_words import unpacks
 
 _CLAUSE = r"[^.!?]{0,40}?"
 _MODEL = r"(?:ai|llm|language model|assistant|model)"

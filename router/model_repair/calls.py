@@ -22,7 +22,7 @@ from ...schemas.model import Model, ModelReply, ModelRequest, Price
 from ...schemas.outcome import Reason
 from ...schemas.patch import Attempt, Check, Reading, Repair, Result, Tier, Usage
 from ...schemas.policy import Budget
-from ..deterministic.framing.reasoning import TAG
+from ..deterministic.framing.reply import REASONING_TAG
 from .dialogue import Abstained, Answer, Dialogue, Talk, is_scored
 
 
@@ -392,4 +392,4 @@ def ran_out_thinking(reply: ModelReply) -> bool:
     # No token is shorter than a byte, so more tokens than bytes means hidden thinking.
     size = len(reply.text.encode(errors="replace"))
     hidden = reply.thinking_tokens > 0 or reply.output_tokens > size
-    return hidden or not reply.text.strip() or TAG.search(reply.text) is not None
+    return hidden or not reply.text.strip() or REASONING_TAG.search(reply.text) is not None

@@ -4,15 +4,24 @@
 states it. So 12 is found in "a dozen", "2027-03-04" in "4 March 2027", and "DE" in "Germany". The
 guards use this to look for a model's value in the request. The `default` fix uses it to tell which
 numbers in the request the contract accounts for.
+
+`agrees` compares two values that may be written differently, for the second question and `confirm`.
+
+The last part of the file recognizes text that states no value at all, such as "N/A", "<name>" or
+"unchanged". Its lists need not be complete, because a text that nothing supports is refused anyway.
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterator
+import unicodedata
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
-from typing import NamedTuple
+from difflib import SequenceMatcher
+from functools import cache
+from itertools import accumulate
+from typing import Any, NamedTuple
 
-from ..json.values import Json, exactly, is_number
+from ..json.values import Json, exactly, is_number, same
 from .codes import (
     converted_duration,
     currency_beside,
@@ -20,14 +29,16 @@ from .codes import (
     currency_words,
     is_currency,
     other_names,
+    symbols_differ,
     units_after,
     units_differ,
     units_named,
 )
 from .dates import DateParts, date_parts, find_month
-from .locales import own_language
+from .locales import load, own_language
 from .passage import Passage
-from .words import HANGUL, UNSPACED, WORDS, Mention, Span, name_words
+from .spelling import respells
+from .words import HANGUL, UNSPACED, WORDS, Mention, Span, Text, caseless, fold, name_words
 
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
 _MONTH = re.compile(r"((?:19|20)[0-9]{2})-(0[1-9]|1[0-2])")
@@ -40,6 +51,22 @@ _EXACT_WORD = re.compile(r"[\d@/\\]|\w\.\w\w|^[.~*]|\*$")
 _UNSPACED_PAIR = re.compile(f"(?=([{UNSPACED}{HANGUL}]{{2}}))")
 _NOT_UNITS = {*WORDS["ordinary_words"]["in_keys"], *WORDS["ordinary_words"]["anywhere"]}
 _UNIT_AND_JOINER = re.compile(r" ?[^\W\d]{1,12},?(?: [^\W\d]{1,3})? ?")
+
+# Signs of a path, an address, a number or a formula, in which every mark and capital may matter.
+_EXACT_TEXT = re.compile(r"[/\\@*^=<>~+#%$|\u2212]|(?<!\w)[-.]\w|\d[-.,:]\d|\w\.\w\w|\w-(?!\w)")
+_CODE = re.compile(r"(?=.*[\d_-])[!-~]+")
+_MAX_PLACEHOLDER_WORDS = 6
+_NO_VALUE = re.compile(r"n\W?/\W?[ad]|n\.[ad]\.?|n\.v\.t\.?|k\. ?a\.?|tb[adc]|null|nan|[-…—]|\?+")
+# Typical dummy values: todo, xxx, 1970-01-01, user@example.com, your_key_here, 555-555-5555.
+_BY_FORM = re.compile(
+    r"todo|nil|none|missing|string|dummy|example|なし|无|없음"
+    r"|\W*([x0?#*])(?:\W*\1){2,}\W*|(?:0001|1900|1970)-01-01(?:t00:.*)?|9999-12-31.*"
+    r"|.*(?:@|//|^)(?:www\.)?(?:example\.(?:com|org|net)|(?:domain|test)\.com)(?:/.*)?"
+    r"|(?:your|my)[-_ ].*[-_ ]here|your_\w+|\+?1?\W*(?:123\W*456\W*789\W*0?|555\W*555\W*5555)"
+    r"|\+\d{1,3}\W*(\d)(?:\W*\2){7,}"
+)
+_WRAPPED = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\([^()]*\)|\{+[^{}]*\}+|【.*】|/\*.*\*/")
+_ELLIPSIS = re.compile(r"\.\.\.|…|⋯")
 
 _Amount = tuple[Mention, frozenset[str]]  # a number, and the units that may follow it
 
@@ -267,3 +294,95 @@ def _amounts_with_units(passage: Passage) -> Iterator[list[_Amount]]:
                 parts = []
         parts.append((number, given))
     yield parts
+
+
+def agrees(value: Json, reading: Json, choices: Sequence[Json] = ()) -> bool:
+    """Whether two models gave the same value. Ordinary words may differ in case and punctuation.
+
+    `choices` are the field's options, which `reading` may spell in another style.
+    """
+    if isinstance(value, dict) and isinstance(reading, dict):
+        keys = value.keys() | reading.keys()
+        return all(agrees(value.get(key), reading.get(key)) for key in keys)
+    if isinstance(value, list) and isinstance(reading, list):
+        return len(value) == len(reading) and all(map(agrees, value, reading))
+    if not (isinstance(value, str) and isinstance(reading, str)) or value == reading:
+        return same(value, reading, loose_numbers=True)
+    if symbols_differ(value, reading):
+        return False
+    if choices:
+        names = [choice for choice in choices if isinstance(choice, str)]
+        return reading not in names and respells(reading, value, names)
+    if _EXACT_TEXT.search(value) or _EXACT_TEXT.search(reading) or _CODE.fullmatch(value + reading):
+        return value.strip() == reading.strip()
+    return _same_words(value, reading)
+
+
+def _same_words(one: str, other: str) -> bool:
+    """Compare two texts. One may omit the other's accents or spaces, but may not change them."""
+    plain = one.isascii() or other.isascii()
+    words = [_comparable_words(each, plain=plain) for each in (one, other)]
+    ends = sorted((set(accumulate(map(len, each))) for each in words), key=len)
+    same_figures = re.findall(r"\d+", one) == re.findall(r"\d+", other)
+    same_letters = "".join(words[0]) == "".join(words[1]) != ""
+    return same_letters and same_figures and ends[0] <= ends[1]
+
+
+def _comparable_words(text: str, *, plain: bool) -> list[str]:
+    """Split at punctuation and drop capitals. Unlike `words`, keep symbols such as € and emoji."""
+    text = fold(text) if plain else caseless(text)
+    return "".join(" " if unicodedata.category(c)[0] == "P" else c for c in text).split()
+
+
+def is_placeholder(text: Passage, key: Passage) -> bool:
+    """Whether the text is what a model typically writes under `key` when it has no value."""
+    folded = text.text.folded.strip()
+    if text.length > _MAX_PLACEHOLDER_WORDS or len(folded) > 200:
+        return False
+    empty = not any(char.isalnum() or char > "\u2600" for char in folded) and len(folded) != 1
+    by_form = _BY_FORM.fullmatch(folded) or _WRAPPED.fullmatch(folded)
+    by_key = re.fullmatch(rf"(?:no|default|your|some)?{re.escape(key.letters)}", text.letters)
+    return bool(empty or by_form or by_key or says_nothing(text))
+
+
+def says_nothing(text: Passage) -> bool:
+    """Whether the text only says that the value is not known, as "N/A" and "not provided" do."""
+    folded = text.text.folded.strip()
+    if text.length > _MAX_PLACEHOLDER_WORDS:
+        return False
+    stems = filter(None, map(_word_for_unknown, text.languages))
+    unknown = any(f" {stem}" in f" {folded}" for stem in stems)
+    return unknown or bool(_NO_VALUE.fullmatch(folded) or _wordings("not_known").search(folded))
+
+
+def is_elision(new: Passage, old: str) -> bool:
+    """Whether the new text only refers to the old one, as "..." and "(unchanged)" do."""
+    folded = new.text.folded.strip()
+    if _ELLIPSIS.search(folded) and not _ELLIPSIS.search(old):
+        return True
+    wrapped = _WRAPPED.fullmatch(folded) and not _WRAPPED.fullmatch(old.strip())
+    return new.length <= _MAX_PLACEHOLDER_WORDS and bool(
+        wrapped or _wordings("unchanged").search(folded)
+    )
+
+
+@cache
+def _word_for_unknown(language: str) -> str | None:
+    """Return the stem of a language's word for "unknown".
+
+    It is the longest part that CLDR's names for "unknown region" and "unknown language" share.
+    """
+    locale: Any = load(language)
+    if not locale or "ZZ" not in locale.territories or "und" not in locale.languages:
+        return None
+    one, other = fold(locale.territories["ZZ"]), fold(locale.languages["und"])
+    start, _, size = SequenceMatcher(None, one, other).find_longest_match()
+    stem = one[start : start + size].strip()
+    return stem if len(stem) > 4 else None
+
+
+@cache
+def _wordings(name: str) -> re.Pattern[str]:
+    """Compile a list of wordings from `word_lists.toml`, which explains their syntax."""
+    choices = "|".join(Text.of(WORDS[name]).folded.splitlines())
+    return re.compile(f"(?<![a-z])(?:{choices})".replace("~", "[^ ]* (?:[^ ]+ )?"))

@@ -6,18 +6,20 @@ choose between readings ("03/04/2027"), but it never adds one.
 
 `find_dates` searches running text. It looks for dates in digits and for month names, and gives the
 words around each of them to the same parser.
+
+The names of months and weekdays come from CLDR, through `date_words` at the end of this file.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from .locales import date_orders, languages_of, load
-from .vocabulary import DATE_TOKEN, FILLER, Meaning, date_key, date_words, month_words
-from .words import LETTER, Mention, Span, Text, only, plain_value
+from .locales import date_orders, languages_of, load, own_data
+from .words import LETTER, WORDS, Mention, Span, Text, only, plain, plain_value, unaccented
 
 # A year outside this range is probably from another calendar: 1405 in Iran, 2570 in Thailand.
 _YEARS = range(1583, 2400)
@@ -25,6 +27,11 @@ _YEARS = range(1583, 2400)
 _OWN_CALENDAR = {"am", "ne"}
 _IN_DIGITS = re.compile(
     r"(?:(?P<year>\d{4})(?P<a>[-/]|\.\s?)\d\d?(?P=a)\d\d?|\d\d?(?P<b>[-/]|\.\s?)\d\d?(?P=b)\d{4})"
+)
+# One word of a date. Unlike `words.WORD`, it keeps symbols and vowel signs inside the word, so
+# that a strict reader cannot skip over a character that it does not understand.
+_DATE_TOKEN = re.compile(
+    r"[0-9]+|[\u3040-\u30ff\u3400-\u9fff]|[^\s!-@\[-`{-~\u2010-\u206f\u3000-\u9fff]+"
 )
 # The punctuation that may come between the words of a date, and around the whole date.
 _GAP = re.compile(r"[\s,.()]*|[-/']|\.[-/]|\s-\s")
@@ -45,6 +52,17 @@ _DAY_BEFORE = re.compile(
 _DAY_AFTER = re.compile(r" ?[-\u2013~\u301c] ?(\d\d?)(?![\d:])")
 _REACH = 5  # how many words before and after a month's name can belong to its date
 _MOST_TRIES = 5000  # without a limit, a long text of only month names and digits takes minutes
+
+
+class Meaning(NamedTuple):
+    """What a word of a date means. A "half" is a word such as "p.m." for half of the day."""
+
+    kind: Literal["month", "weekday", "half", "filler"]
+    value: int = 0
+    """The month (January is 1), the weekday (Monday is 0), or the hour when the half day begins."""
+
+
+_FILLER = Meaning("filler")
 
 
 class DateParts(NamedTuple):
@@ -133,10 +151,10 @@ _Parse = tuple[tuple[Meaning, ...], tuple[str, ...]]
 
 def _parses(text: str, locale: str | None, *, with_month: bool) -> set[_Parse]:
     """Return each reading in which a single language accounts for every word of the text."""
-    found = DATE_TOKEN.findall(text)
+    found = _DATE_TOKEN.findall(text)
     if not 0 < len(found) <= _MOST_WORDS or all(word.isdigit() for word in found):
         return set()
-    before, *gaps, after = DATE_TOKEN.split(text)
+    before, *gaps, after = _DATE_TOKEN.split(text)
     if not (_EDGE.fullmatch(before) and _EDGE.fullmatch(after) and all(map(_GAP.fullmatch, gaps))):
         return set()
     parses = [
@@ -183,14 +201,14 @@ def _parses_from(
         yield from _parses_from(found, at + 1, languages, (meanings, (*numbers, found[at])))
     after_number = at > 0 and found[at - 1].isdigit()
     for end in range(at + 1, min(at + _LONGEST_NAME, len(found)) + 1):
-        senses = date_words().get(tuple(map(date_key, found[at:end])), {})
+        senses = date_words().get(tuple(map(_date_key, found[at:end])), {})
         for meaning, spoken in senses.items():
             shared = spoken if languages is None else spoken & languages
             # After a number, 日 only marks it as the day. Anywhere else it means Sunday.
-            if meaning == FILLER and found[at] in "年月日년월일" and not after_number:
+            if meaning == _FILLER and found[at] in "年月日년월일" and not after_number:
                 continue
             if shared:
-                more = meanings if meaning == FILLER else (*meanings, meaning)
+                more = meanings if meaning == _FILLER else (*meanings, meaning)
                 yield from _parses_from(found, end, shared, (more, numbers))
 
 
@@ -264,17 +282,17 @@ def _with_short_year(found: re.Match[str], locale: str | None) -> Mention:
 
 def _without_hebrew_prefixes(text: Text) -> Text:
     """Blank out the letter for "in" that Hebrew attaches to the front of a month's name."""
-    cased = _HEBREW_IN.sub(lambda at: " " if at[1] in month_words() else at[0], text.cased)
+    cased = _HEBREW_IN.sub(lambda at: " " if at[1] in _month_words() else at[0], text.cased)
     return text._replace(cased=cased)
 
 
 def _around_month_names(text: Text) -> Iterator[Mention]:
     """Around each month's name, find the shortest date, preferring one that has a year."""
-    found, languages, done = list(DATE_TOKEN.finditer(text.cased)), languages_of(text), 0
-    months, read = month_words(), cache(partial(date_parts, locale=text.locale))
+    found, languages, done = list(_DATE_TOKEN.finditer(text.cased)), languages_of(text), 0
+    months, read = _month_words(), cache(partial(date_parts, locale=text.locale))
     numbers = {number.start() for number in _DIGITS.finditer(text.cased)}
     for at, word in enumerate(found):
-        if at < done or not (spoken := months.get(date_key(word[0]))):
+        if at < done or not (spoken := months.get(_date_key(word[0]))):
             continue
         if read.cache_info().misses > _MOST_TRIES:
             return
@@ -299,3 +317,68 @@ def _around_month_names(text: Text) -> Iterator[Mention]:
             if sure or not yearless:
                 start, end, done = found[first].start(), found[last].end(), last + 1
                 yield _mention(start, end + text.cased.startswith(("日", "일"), end), readings)
+
+
+def _date_key(word: str) -> str:
+    """Return the form in which `date_words` lists a word: no capitals, accents or leading zeros."""
+    return (word.lower().lstrip("0") or "0") if word.isascii() else unaccented(word)
+
+
+def date_phrase(text: str) -> tuple[str, ...]:
+    return tuple(map(_date_key, _DATE_TOKEN.findall(text)))
+
+
+@cache
+def date_words() -> dict[tuple[str, ...], dict[Meaning, set[str]]]:
+    """Map each phrase of a date, in any language, to its meanings and the languages of each."""
+    from babel import localedata
+
+    found: dict[tuple[str, ...], dict[Meaning, set[str]]] = defaultdict(lambda: defaultdict(set))
+
+    def add(language: str, name: str, meaning: Meaning) -> None:
+        phrase = date_phrase(plain(name))
+        if not all(word.isdigit() for word in phrase):
+            found[phrase][meaning].add(language)
+
+    for locale in localedata.locale_identifiers():
+        for name, meaning in set(_date_names(own_data(locale))):
+            add(locale.partition("_")[0], name, meaning)
+    for language, fillers in WORDS["date_fillers"].items():
+        for filler in fillers.split():
+            add(language, filler, _FILLER)
+    return dict(found)
+
+
+@cache
+def _month_words() -> dict[str, set[str]]:
+    """Map the last word of each month's name to the languages that use it."""
+    found: dict[str, set[str]] = {}
+    for phrase, meanings in date_words().items():
+        word = [word for word in phrase if not word.isdigit()][-1]
+        for meaning, languages in meanings.items():
+            if meaning.kind == "month":
+                found.setdefault(word, set()).update(languages)
+    return found
+
+
+def _date_names(data: dict[str, Any]) -> Iterator[tuple[str, Meaning]]:
+    for number, name in _full_and_short_names(data.get("months")):
+        yield name, Meaning("month", number)
+    for number, name in _full_and_short_names(data.get("days")):
+        yield name, Meaning("weekday", number)
+    for period, name in _full_and_short_names(data.get("day_periods")):
+        if period in ("am", "pm"):
+            yield name, Meaning("half", 12 * (period == "pm"))
+    # The literal words in a date format are fillers, such as "de" in "d 'de' MMMM".
+    for pattern in data.get("date_formats", {}).values():
+        for quoted, bare in re.findall(r"'(.*?)'|([^A-Za-z']+)", getattr(pattern, "pattern", "")):
+            for word in _DATE_TOKEN.findall(plain(quoted or bare)):
+                yield word, _FILLER
+
+
+def _full_and_short_names(table: dict[str, Any] | None) -> Iterator[tuple[Any, str]]:
+    # An entry that is not a dict or a string is an alias of another entry, so it adds nothing.
+    for widths in (table or {}).values():
+        for width in ("wide", "abbreviated"):
+            if isinstance(widths, dict) and isinstance(names := widths.get(width), dict):
+                yield from ((at, name) for at, name in names.items() if isinstance(name, str))

@@ -6,18 +6,19 @@ running text, where a number may be in digits, in words or in both: "2,5 Mio.", 
 The search has three steps. It first collects a run of adjacent tokens, each of which is digits or
 a number word. It then adds the run up ("two", "hundred", "three" is 203). Last, it looks at the
 text around the run for anything that changes the value or makes it unclear, such as "minus", "%"
-or "a few".
+or "a few". The number words come from CLDR and `word_lists.toml`, at the end of this file.
 """
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from decimal import Decimal
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
-from .locales import languages_of, number_marks, own_language
-from .vocabulary import NumberWords, number_words
-from .words import HANGUL, LETTER, UNSPACED, WORDS, Mention, Text, only, plain_value
+from .locales import conjunctions, languages_of, load, number_marks, own_language
+from .words import HANGUL, LETTER, UNSPACED, WORDS, Mention, Text, fold, only, plain_value
 
 _DECIMAL_MARKS = ".,\u066b"
 # Digits in groups of three, or in the Indian style: 12,34,567.
@@ -80,7 +81,9 @@ _PRONOUN = re.compile(r"\b(?:no|any|some|every|this|that|which|the|new|another) 
 _JUST_ONE = re.compile(r"[つ個名枚台泊]| (?:seule?|sol[oa]|unic[oa]|einzige[nrs]?)\b")
 # Chinese "kilogram" and similar units, which begin with the character for a thousand.
 _KILO_UNIT = re.compile("千[克米瓦卡]")
-_LONGEST_RUN = 24
+_LONGEST_RUN = 24  # tokens
+# Larger numbers are read as combinations of these, such as "two hundred" + "three".
+_SPELLED_NUMBERS = (*range(101), *range(200, 1001, 100), 2000, 10**6)
 
 
 def read_number(text: str, locale: str | None) -> Decimal | None:
@@ -91,10 +94,10 @@ def read_number(text: str, locale: str | None) -> Decimal | None:
     # If the locale does not use a decimal comma, "1,2" is more likely a list or a typo.
     if re.fullmatch(r"[+-]?\d+,(?!\d{3}$)\d+", text) and (number_marks(locale) or ",")[0] != ",":
         return None
-    return only(number_readings(text, locale))
+    return only(_number_readings(text, locale))
 
 
-def number_readings(text: str, locale: str | None) -> set[Decimal]:
+def _number_readings(text: str, locale: str | None) -> set[Decimal]:
     """Return every number that digits with separators may mean: "1,250" is 1250 or 1.25.
 
     The locale is used only to choose between several readings.
@@ -123,6 +126,22 @@ def _with_decimal_mark(digits: str, mark: str) -> str | None:
     return None
 
 
+class _NumberWords(NamedTuple):
+    """The number words of several languages together. All words are folded."""
+
+    numbers: dict[str, int]
+    scales: dict[str, int]
+    """Words that multiply, such as "dozen" and "million"."""
+    foreign: frozenset[str]
+    """The words that are neither English nor in the locale's language."""
+    ordinals: frozenset[str]
+    minus: tuple[str, ...]
+    joiners: tuple[str, ...]
+    """The words for "and", as in "two hundred and three"."""
+    prefixes: frozenset[str]
+    """Every prefix of every word, so that a search can stop as soon as nothing can match."""
+
+
 class _NumberToken(NamedTuple):
     start: int
     end: int
@@ -133,7 +152,7 @@ class _NumberToken(NamedTuple):
 
 def find_numbers(text: Text) -> Iterator[Mention]:
     """Find the numbers in a text, and the codes (such as INV-204) whose digits are not amounts."""
-    words = number_words(languages_of(text))
+    words = _number_words(languages_of(text))
     codes = [
         Mention("code", *code.span(), frozenset(map(Decimal, re.findall(r"\d{1,40}", code[0]))))
         for code in _CODE.finditer(text.folded)
@@ -147,7 +166,7 @@ def find_numbers(text: Text) -> Iterator[Mention]:
             yield from _mentions_in(text, run, words)
 
 
-def _run_at(text: Text, at: int, words: NumberWords) -> list[_NumberToken]:
+def _run_at(text: Text, at: int, words: _NumberWords) -> list[_NumberToken]:
     """Collect the adjacent tokens that start at `at` and together make one number."""
     run = _word_at(text, at, words)
     while run and len(run) < _LONGEST_RUN:
@@ -170,7 +189,7 @@ def _run_at(text: Text, at: int, words: NumberWords) -> list[_NumberToken]:
     return run
 
 
-def _word_at(text: Text, at: int, words: NumberWords, depth: int = 0) -> list[_NumberToken]:
+def _word_at(text: Text, at: int, words: _NumberWords, depth: int = 0) -> list[_NumberToken]:
     """Split the word at `at` into tokens, if it consists entirely of number words or digits.
 
     "zweihundertdrei" does. "tenant" does not, although it begins with "ten".
@@ -201,7 +220,7 @@ def _in_digits(found: re.Match[str], text: Text) -> frozenset[Decimal]:
         part = Decimal(str(share)) if share else Decimal(found["over"]) / int(found["under"])
         return frozenset([int(found["units"] or 0) + part])
     digits, _, power = found[0].partition("e")
-    readings = number_readings(digits, text.locale) if len(digits) <= 80 else set()
+    readings = _number_readings(digits, text.locale) if len(digits) <= 80 else set()
     # If the locale did not decide, read "2,500" and "2.500" as thousands. Hardly anyone writes
     # three decimals after a comma, or pads 2.5 with zeros.
     money = text.folded[found.end() : found.end() + 2].strip().startswith("€")
@@ -210,7 +229,7 @@ def _in_digits(found: re.Match[str], text: Text) -> frozenset[Decimal]:
     return frozenset(n.scaleb(int(power)) if power else n for n in readings)
 
 
-def _total(run: list[_NumberToken], words: NumberWords) -> frozenset[Decimal] | None:
+def _total(run: list[_NumberToken], words: _NumberWords) -> frozenset[Decimal] | None:
     """Add up a run of tokens. Return None if they cannot be one number, as in "three four"."""
     if len(run) == 1:
         return run[0].values
@@ -244,7 +263,7 @@ def _has_room(before: Decimal, value: Decimal, token: _NumberToken, first: _Numb
     )
 
 
-def _mentions_in(text: Text, run: list[_NumberToken], words: NumberWords) -> Iterator[Mention]:
+def _mentions_in(text: Text, run: list[_NumberToken], words: _NumberWords) -> Iterator[Mention]:
     """Turn a run of tokens into a mention, taking the text around the run into account."""
     start, end, folded = run[0].start, run[-1].end, text.folded
     written, before = folded[start:end], folded[max(start - 24, 0) : start]
@@ -285,7 +304,7 @@ def _mentions_in(text: Text, run: list[_NumberToken], words: NumberWords) -> Ite
 
 
 def _with_sign_and_suffix(
-    values: frozenset[Decimal], text: Text, run: list[_NumberToken], words: NumberWords
+    values: frozenset[Decimal], text: Text, run: list[_NumberToken], words: _NumberWords
 ) -> tuple[frozenset[Decimal], int]:
     """Apply a minus sign, and a suffix such as "k" or "%". Return the values and the new end."""
     start, end, folded = run[0].start, run[-1].end, text.folded
@@ -306,7 +325,7 @@ def _with_sign_and_suffix(
     return values, end
 
 
-def _is_beside_a_scale(before: str, after: str, words: NumberWords) -> bool:
+def _is_beside_a_scale(before: str, after: str, words: _NumberWords) -> bool:
     """Whether digits have a scale that we cannot apply.
 
     It may come first, as in Swahili's "milioni 2", or be abbreviated, as in "3 mill.".
@@ -316,3 +335,95 @@ def _is_beside_a_scale(before: str, after: str, words: NumberWords) -> bool:
         return True
     short = re.match(rf" ({LETTER}{{4,}})\.", after)
     return short is not None and any(scale.startswith(short[1]) for scale in words.scales)
+
+
+@lru_cache(maxsize=32)
+def _number_words(languages: tuple[str, ...]) -> _NumberWords:
+    """Collect the languages' number words. If two languages share a word, the earlier one wins."""
+    numbers: dict[str, int] = {}
+    scales: dict[str, int] = {}
+    foreign: set[str] = set()
+    minus: set[str] = set()
+    for language in languages:
+        spelled = _cardinals(language)
+        minus |= {word for word, value in spelled.items() if value < 0}
+        for known, more in ((scales, _scales(language)), (numbers, spelled)):
+            new = {w: v for w, v in more.items() if v >= 0 and not (w in numbers or w in scales)}
+            known |= new
+            if language not in (languages[0], "en"):
+                foreign.update(new)
+    has_latin_script = "de" in languages
+    for language in WORDS["also_latin"] if has_latin_script else ():
+        new = {w: v for w, v in _scales(language).items() if len(w) > 4 and w not in numbers}
+        foreign.update(new.keys() - scales.keys())
+        scales = new | scales
+    places = _ordinals("en") | _ordinals(languages[0])
+    ordinals = frozenset(places.keys() - numbers.keys() - scales.keys())
+    numbers = {word: places[word] for word in ordinals} | numbers
+    joiners = {fold(word) for each in languages for word in conjunctions(each, ("standard",))}
+    prefixes = frozenset(w[:end] for w in (*numbers, *scales) for end in range(1, len(w) + 1))
+    return _NumberWords(
+        numbers, scales, frozenset(foreign), ordinals, tuple(minus), tuple(joiners), prefixes
+    )
+
+
+@cache
+def _cardinals(language: str) -> dict[str, int]:
+    """Return a language's counting words. Its word for "minus" is included with the value -1."""
+    found: dict[str, int] = _spell(language, _SPELLED_NUMBERS) | WORDS["numbers"].get(language, {})
+    for prefix in WORDS["prefixes"].get(language, ""):
+        found = {prefix + word: n for word, n in found.items() if n > 1} | found
+    # The word for "minus" is what remains of "minus seven" when "seven" is taken away.
+    sevens = _spell(language, [7])
+    for negative in _spell(language, [-7]):
+        signs = {negative.removesuffix(word).strip() for word in sevens} - {negative, ""}
+        found |= dict.fromkeys(signs, -1)
+    return found
+
+
+@cache
+def _ordinals(language: str) -> dict[str, int]:
+    return _spell(language, range(1, 32), "ORDINAL")
+
+
+def _spell(language: str, numbers: Iterable[int], purpose: str = "CARDINAL") -> dict[str, int]:
+    """Map each way to write these numbers in words to the number."""
+    from unicode_rbnf import FormatPurpose
+
+    found: dict[str, int] = {}
+    if (engine := _spelling_engine(language)) is None:
+        return found
+    for number in numbers:
+        # The library cannot follow some languages' rules. We go without those words.
+        with suppress(Exception):
+            spellings = engine.format_number(number, FormatPurpose[purpose]).text_by_ruleset
+            for word in map(fold, spellings.values()):
+                if not re.search(r"\d", word):
+                    found.setdefault(word, number)
+                    found.setdefault(word.replace(" ", ""), number)
+    return found
+
+
+@cache
+def _spelling_engine(language: str) -> Any:
+    from unicode_rbnf import RbnfEngine
+
+    is_supported = language in RbnfEngine.get_supported_languages()
+    return RbnfEngine.for_language(language) if is_supported else None
+
+
+@cache
+def _scales(language: str) -> dict[str, int]:
+    """Return words such as "million" and "Mio.", taken from CLDR's compact number formats."""
+    found = dict(WORDS["scales"].get(language.partition("_")[0], {}))
+    if (locale := load(language)) is None:
+        return found
+    for width in ("long", "short"):
+        for patterns in locale.compact_decimal_formats.get(width, {}).values():
+            for size, pattern in patterns.items():
+                positive = pattern.pattern.partition(";")[0]
+                zeros, word = positive.count("0"), re.sub("[0'.]", "", positive)
+                # Skip single letters, which are just as often units: 5 m, 300 K, 2 t.
+                if zeros and (word := fold(word)) and (len(word) > 1 or word > "\u3000"):
+                    found.setdefault(word, int(size) // 10 ** (zeros - 1))
+    return found

@@ -9,10 +9,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from .dates import date_readings
-from .locales import languages_of
-from .vocabulary import Meaning, date_phrase, date_words, day_periods, named_hours
-from .words import LETTER, UNSPACED, WORDS, Mention, Text, only, plain_value
+from .dates import Meaning, date_phrase, date_readings, date_words
+from .locales import languages_of, load_all
+from .words import LETTER, UNSPACED, WORDS, Mention, Text, fold, only, plain_value
 
 # We do not accept abbreviations of time zones. CST and IST each stand for several zones, and people
 # write EST in July when they mean EDT.
@@ -39,6 +38,7 @@ _CLOCK = re.compile(
 )
 # These words for "o'clock" can also mean a number of hours.
 _ALSO_HOURS = re.compile("h|uur|час|gio|[点點]")
+_NAMED_HOURS = {"noon": 12, "midnight": 0}
 _BEFORE_HOUR, _AFTER_HOUR = WORDS["before_hour"], WORDS["after_hour"]
 _LEADING = re.compile(rf"\b(?:({'|'.join(_BEFORE_HOUR)})|half|\d\d? (?:past|vor|nach)) \Z")
 _TRAILING = re.compile(rf" (?:({'|'.join(_AFTER_HOUR)})|moins|menos|meno)\b")
@@ -131,14 +131,14 @@ def find_times(text: Text) -> Iterator[Mention]:
         time for found in _CLOCK.finditer(text.folded) if (time := _clock_mention(found, languages))
     ]
     yield from clocks
-    pattern, hours = _named_hour_pattern(languages)
+    pattern, hours = _named_hours(languages)
     for found in pattern.finditer(text.without(clocks).folded):
         yield Mention("time", *found.span(), frozenset([(hours[found[0]], 0, 0)]), weak=True)
 
 
 def _clock_mention(found: re.Match[str], languages: tuple[str, ...]) -> Mention | None:
     """Interpret a match of `_CLOCK`. Return None if it is just a number, such as a bare 3."""
-    after, before, periods = _period_patterns(languages)
+    after, before, periods = _day_periods(languages)
     folded, hour, (start, end) = found.string, int(found["hour"]), found.span()
     if hour > 24:
         return None
@@ -178,22 +178,38 @@ def _in_period(hour: int, name: str) -> int:
 
 
 @lru_cache(maxsize=32)
-def _named_hour_pattern(languages: tuple[str, ...]) -> tuple[re.Pattern[str], dict[str, int]]:
+def _named_hours(languages: tuple[str, ...]) -> tuple[re.Pattern[str], dict[str, int]]:
     """Return a pattern for the words for noon and midnight, and the hour of each word."""
-    hours, letter = named_hours(languages), rf"[^\W{UNSPACED}]"
+    hours = dict(_NAMED_HOURS)
+    for locale in load_all(languages):
+        for use in ("format", "stand-alone"):
+            names = locale.day_periods[use].get("wide", {})
+            hours |= {fold(names[name]): at for name, at in _NAMED_HOURS.items() if name in names}
+    letter = rf"[^\W{UNSPACED}]"
     return re.compile(rf"(?<!{letter})(?:{'|'.join(map(re.escape, hours))})(?!{letter})"), hours
 
 
 @lru_cache(maxsize=32)
-def _period_patterns(
+def _day_periods(
     languages: tuple[str, ...],
 ) -> tuple[re.Pattern[str], re.Pattern[str], dict[str, str]]:
-    """Return patterns for a phrase such as "pm" after a time and before one, and `day_periods`."""
-    named = day_periods(languages)
-    every = sorted(named, key=len, reverse=True)
+    """Collect the phrases for a part of the day, such as "p.m" and "de la tarde".
+
+    Returns a pattern for a phrase after a time, a pattern for one before a time, and CLDR's name
+    for each phrase.
+    """
+    periods = {"am": "am", "a.m": "am", "pm": "pm", "p.m": "pm"}
+    for locale in load_all(languages):
+        for width in ("wide", "abbreviated"):
+            for period, name in locale.day_periods["format"].get(width, {}).items():
+                word = fold(name).rstrip(".")
+                if period not in _NAMED_HOURS and (len(word) > 4 or not word.isascii()):
+                    periods.setdefault(word, period)
+    every = sorted(periods, key=len, reverse=True)
+    # South and East Asian languages put the phrase first. The pattern must not be empty.
     leading = [word for word in every if word > "\u0900"] or ["午後"]
     return (
         re.compile(rf"[ \u00a0]?({'|'.join(map(re.escape, every))})(?!{LETTER})"),
         re.compile(rf"({'|'.join(map(re.escape, leading))})[ の]?\Z"),
-        named,
+        periods,
     )

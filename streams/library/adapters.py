@@ -17,9 +17,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from ...router.deterministic.text_calls import calls_in_text
 from ...router.deterministic.tool_calls import (
     ToolCall,
+    calls_in_text,
     unpack_parallel,
     with_unique_ids,
     without_repeats,

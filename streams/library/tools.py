@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self, SupportsIndex, overload
 
-from ...router.deterministic.text_calls import calls_in_text
 from ...router.deterministic.tool_calls import (
     RepeatFinder,
     ToolCall,
+    calls_in_text,
     unpack_parallel,
     without_repeats,
 )

@@ -2,8 +2,8 @@
 
 Start at `frame`, below. It takes three steps, and each raises a FramingError if it is in doubt:
 
-1. `reply.py` finds the document. It skips reasoning blocks (`reasoning.py`), and parses loose JSON
-   (`json_reader.py`, `comments.py`). For YAML, `yaml_reader.py` does this step.
+1. `reply.py` finds the document. It skips reasoning blocks, and parses loose JSON with
+   `json_reader.py` and `comments.py`. For YAML, `yaml_reader.py` does this step.
 2. `brackets.py` checks that no part of the document can be missing.
 3. `prose.py` checks that the text around the document is harmless.
 """

@@ -5,6 +5,8 @@ tries to parse a value at each opening bracket. If that fails, the bracket must 
 prose, such as `[see above]`. Any other bracket may be part of a broken document, and then the whole
 reply is refused, so that an inner fragment is never mistaken for the answer.
 
+JSON inside a reasoning block, such as `<think>...</think>`, is only a draft, so it is skipped.
+
 This module only records that there is prose. `prose.py` decides whether the prose is harmless.
 """
 
@@ -13,7 +15,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ....schemas.json.values import dumps, parse, parse_trusted
-from . import reasoning
 from .errors import FramingError, line_and_column
 from .json_reader import ParsedValue, read_value
 
@@ -23,10 +24,41 @@ _MAX_BRACKETS = 10_000
 # We look back at most this many characters from a bracket, which keeps the scan linear.
 _LOOK_BEHIND = 160
 
+# The names of reasoning tags. A tag may have a vendor's prefix, as in <mm:think>.
+_TAG_NAMES = (
+    r"(?:[a-z]{1,12}+:)?"
+    r"(?:think|thinking|thoughts?|reasoning|reflection|scratch_?pad|think_never_used_\w++|思考)"
+)
+# Other tokens that open and close a reasoning block, in lower case. These closing tokens count even
+# if the reply has no opening token, because a chat template may have put that in the prompt.
+_TOKENS = {
+    "[think]": "[/think]",
+    "[reasoning]": "[/reasoning]",
+    "\u25c1think\u25b7": "\u25c1/think\u25b7",
+    "<|think|>": "<|/think|>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|start_thinking|>": "<|end_thinking|>",
+    "<|inner_prefix|>": "<|inner_suffix|>",
+    "<|channel>thought": "<channel|>",
+    "<|channel>thinking": "<channel|>",
+    "<unused94>thought": "<unused95>",
+}
+# `<|end|>` also ends ordinary messages, so it closes a block only after its own opening token.
+_CLOSERS = _TOKENS | {"<|channel|>analysis": "<|end|>"}
+
+REASONING_OPEN = (
+    rf"(?i:<(?:{_TAG_NAMES})(?:\s[^<>]{{0,200}}+)?>|{'|'.join(map(re.escape, _CLOSERS))})"
+)
+REASONING_CLOSE = rf"(?i:</(?:{_TAG_NAMES})>|{'|'.join(map(re.escape, _TOKENS.values()))})"
+REASONING_TAG = re.compile(f"(?P<open>{REASONING_OPEN})|{REASONING_CLOSE}")
+
+_SENTENCE_GOES_ON = re.compile(r"""[.,;:)"'`]\s| [a-z]""")
+_QUOTES = ("`", "'", '"')
+
 _LANDMARK = re.compile(
     rf"""(?=[][{{}}<`~\\\u25c1])(?:
-      (?P<reasoning>{reasoning.OPEN})
-    | (?P<reasoned>{reasoning.CLOSE})
+      (?P<reasoning>{REASONING_OPEN})
+    | (?P<reasoned>{REASONING_CLOSE})
     | (?P<fence>(?:`{{3,}}+|~{{3,}}+)(?:[ \t]?(?P<label>[A-Za-z][\w+#-]*+)(?=[\s{{\["']|\Z))?)
     | (?P<formula>\\\[(?!\s*+[{{\["'])|\\\])
     | (?P<open>[{{\[])
@@ -149,7 +181,7 @@ def _scan(text: str, *, scalars: bool) -> "_Scanner":
         # tag is absent when the chat template put it in the prompt.
         if scan.reasoning or text.lstrip().startswith(("{", "[", '"', "'", "`")):
             raise
-        resume = reasoning.end_of_unopened(text, error.reach)
+        resume = end_of_unopened_reasoning(text, error.reach)
         if resume is None:
             raise
     return _Scanner(text, scalars, [(0, resume)]).run(resume)
@@ -186,7 +218,7 @@ class _Scanner:
                 self.fenced, self.in_fence = True, not self.in_fence or bool(mark["label"])
                 end = self._scalar(end) if self.in_fence else end
             elif kind == "reasoning":
-                end = reasoning.skip_block(text, at, end)
+                end = skip_reasoning(text, at, end)
                 self.reasoning.append((at, end))
                 end = self._scalar(end)
             elif kind == "reasoned":
@@ -272,7 +304,7 @@ class _Scanner:
 
         The opening tag was in the prompt, so everything found so far was a draft and is discarded.
         """
-        if self.reasoning or reasoning.is_mention(self.text, at, end):
+        if self.reasoning or _is_only_mentioned(self.text, at, end):
             if self.values:
                 cause = "the document may be a draft, as a reasoning block closes after it"
                 raise FramingError("fragment", cause, at, reach=len(self.text))
@@ -281,3 +313,37 @@ class _Scanner:
         self.reasoning, self.values, self.broken = [(0, end)], [], None
         self.fenced = self.in_fence = self.prose = False
         return self._scalar(end)
+
+
+def skip_reasoning(text: str, start: int, end: int) -> int:
+    """Return the offset just past the reasoning block whose opening tag is `text[start:end]`."""
+    tag = text[start:end].lower()
+    closer = _CLOSERS.get(tag) or f"</{tag[1:-1].split()[0]}>"
+    for closing in re.compile(re.escape(closer), re.IGNORECASE).finditer(text, end):
+        if not _is_only_mentioned(text, *closing.span()):
+            return closing.end()
+    cause = "the text ends inside the reasoning block that opens"
+    raise FramingError("cut_off", cause, start, reach=len(text))
+
+
+def _is_only_mentioned(text: str, start: int, end: int) -> bool:
+    """Whether the model only mentions the closing tag at `text[start:end]`.
+
+    A tag in quotes, or in the middle of a sentence, does not close anything.
+    """
+    before = text[max(start - 1, 0) : start]
+    if before in _QUOTES and text.startswith(before, end) and not text.startswith("```", end):
+        return True
+    return before == " " and _SENTENCE_GOES_ON.match(text, end) is not None
+
+
+def end_of_unopened_reasoning(text: str, start: int) -> int | None:
+    """Find the end of a reasoning block whose opening tag was in the prompt, not in the reply.
+
+    The next tag after `start` must be a closing tag at the start of a line, or the result is None.
+    A tag in the middle of a line is not trusted, because it could be inside a JSON string.
+    """
+    tag = REASONING_TAG.search(text, start)
+    if tag is None or tag["open"] or text[tag.start() - 1 : tag.start()] != "\n":
+        return None
+    return tag.end()

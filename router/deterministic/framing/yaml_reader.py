@@ -23,15 +23,14 @@ from ....schemas.json_schema.index import SchemaIndex
 from ....schemas.submission import MAX_BYTES, MAX_DEPTH
 from ....schemas.text.spelling import nearest
 from ....schemas.text.words import name_words
-from . import reasoning
 from .comments import is_english, omission_error, says_omitted
 from .errors import FramingError
 from .json_reader import MAX_DIGITS, ParsedValue
 from .prose import EXTRA_TEXT
-from .reply import ScannedReply, Span
+from .reply import REASONING_OPEN, ScannedReply, Span, end_of_unopened_reasoning, skip_reasoning
 
 _LABELS = ("yaml", "yml")
-_REASONING = re.compile(rf"\s*+({reasoning.OPEN})")
+_REASONING = re.compile(rf"\s*+({REASONING_OPEN})")
 # A fence must start its line, since an indented one may be text inside a block scalar. The
 # exception is a fence that is the first thing in the reply.
 _FENCE = r"(?P<mark>`{3,}+|~{3,}+)[ \t]*+(?P<label>[^\s`]*+)[ \t]*+\r?\n"
@@ -139,11 +138,11 @@ def _leading_reasoning(text: str) -> list[Span]:
     spans: list[Span] = []
     at = 0
     while tag := _REASONING.match(text, at):
-        at = reasoning.skip_block(text, *tag.span(1))
+        at = skip_reasoning(text, *tag.span(1))
         spans.append((tag.start(1), at))
     if spans or _FIRST_LINE.match(text) or _FIRST_FENCE.match(text):
         return spans
-    end = reasoning.end_of_unopened(text, 0)
+    end = end_of_unopened_reasoning(text, 0)
     return [] if end is None else [(0, end)]
 
 

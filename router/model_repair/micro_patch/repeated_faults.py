@@ -22,9 +22,8 @@ from ....schemas.json.values import Json, dumps, is_number, same
 from ....schemas.json_schema.messages import UNION_CODES
 from ....schemas.model import Target
 from ....schemas.patch import Operation
-from ....schemas.text.claims import claim_of
+from ....schemas.text.claims import claim_of, is_placeholder
 from ....schemas.text.passage import Passage
-from ....schemas.text.placeholders import is_placeholder
 from ....schemas.text.spelling import near
 from ....schemas.text.words import bare
 from ...guards.change import key_of

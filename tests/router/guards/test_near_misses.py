@@ -5,7 +5,7 @@ import json
 import pytest
 
 from micropatch import Gate, Issue, ScriptedModel
-from micropatch.router.guards.reading import agrees
+from micropatch.router.guards.second_question import agrees
 from support.types import answering
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}

@@ -9,8 +9,8 @@ import pytest
 from babel.dates import format_date
 from babel.numbers import format_decimal
 
-from micropatch.schemas.text import locale_fault
 from micropatch.schemas.text.dates import read_date
+from micropatch.schemas.text.locales import locale_fault
 from micropatch.schemas.text.numbers import read_number
 from micropatch.schemas.text.times import read_datetime, read_time
 

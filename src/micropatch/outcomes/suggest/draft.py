@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 
+from ...router.deterministic import EMPTY_ARGUMENTS
 from ...router.deterministic.fixes.lossless import NAMES
-from ...router.deterministic.stage import EMPTY_ARGUMENTS
 from ...router.history import documents
 from ...schemas.contract_type import ContractType, find_faults
 from ...schemas.json.pointer import covered, covers, get, parent, split, starred
