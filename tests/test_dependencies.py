@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from functools import cache
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
@@ -28,18 +29,23 @@ def names(requirements):
     return {canonicalize_name(Requirement(each).name) for each in requirements}
 
 
+@cache
+def distributions():
+    return packages_distributions()
+
+
 def undeclared(paths, requirements):
     libraries = {name.partition(".")[0] for name in imported(paths)}
     # `compression.zstd` is in the standard library from Python 3.14, and `backports.zstd` before.
     libraries -= {"micropatch", "compression", "backports", *sys.stdlib_module_names}
     assert libraries
-    sources, declared = packages_distributions(), names(requirements)
+    sources, declared = distributions(), names(requirements)
     return [n for n in libraries if declared.isdisjoint(map(canonicalize_name, sources[n]))]
 
 
 def test_each_library_that_the_source_imports_is_declared():
     paths = [p for name in ("schemas", "router", "streams") for p in (ROOT / name).rglob("*.py")]
-    paths += [path for path in ROOT.glob("src/micropatch/*.py") if path.stem not in ADAPTERS]
+    paths += [path for path in ROOT.glob("src/micropatch/**/*.py") if path.stem not in ADAPTERS]
     assert undeclared(paths, REQUIREMENTS) == []
 
 
