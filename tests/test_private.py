@@ -53,11 +53,6 @@ def judge(places, is_private, clean_anyway):
         assert {name for name, leaked in found.items() if not leaked} == clean_anyway
 
 
-def each_fault_and(extra_id, seed):
-    given = submissions(seed, rounds=2)
-    return [each for each in given if each["id"].endswith(" 0") or each["id"] == extra_id]
-
-
 def pages(*words):
     """Every page that the inbox links to, and those that follow a wrong answer and a right one."""
     seen = []
@@ -110,7 +105,7 @@ def test_in_the_library(tmp_path, caplog, is_private):
     models = {"patch_model": recorder, "primary_model": recorder}
     type_file = write_type(tmp_path, is_private)
     gate = Gate.load(type_file, **models, sinks=[events.append], keep=failing_sink)
-    given = list(submissions(seed=1, rounds=12 if is_private else 2))
+    given = list(submissions(seed=1, rounds=12))
     with caplog.at_level(logging.DEBUG):
         outcomes = [gate.repair(**each) for each in given]
 
@@ -145,8 +140,7 @@ def test_on_files(tmp_path, shown, is_private):
     type_file = write_type(tmp_path / "new", is_private)
     strict = write_type(tmp_path / "old", is_private, lossless=[], framing=False)
     batch, file, cases = (tmp_path / name for name in ("batch.jsonl", "out.jsonl", "cases.jsonl"))
-    # There are two wrong SSNs: one is answered by a command, and one on the page.
-    given = each_fault_and("pattern 1", seed=2)
+    given = list(submissions(seed=2, rounds=2))
     batch.write_text("".join(json.dumps(each) + "\n" for each in given))
     cases.write_text("".join(json.dumps(each | {"expected": None}) + "\n" for each in given))
     typed = ("--type", type_file)
@@ -191,7 +185,7 @@ def test_on_files(tmp_path, shown, is_private):
 
 @BOTH
 def test_on_kafka(tmp_path, topics, shown, is_private):
-    given = each_fault_and("none 1", seed=3)
+    given = list(submissions(seed=3, rounds=2))
     where = ("--broker", topics.address, "--prefix", topics.prefix)
     with (
         ModelServer(private.answer) as server,

@@ -99,7 +99,7 @@ def reading(framed):
 
 
 def test_any_document_wrapped_and_restyled_comes_back_equal():
-    for value, *parts in replies(seed=1, count=1500):
+    for value, *parts in replies(seed=1, count=3000):
         text = "".join(parts)
         framed = frame(text, ANY, None)
         assert isinstance(framed, Framed), (text, framed)
@@ -109,7 +109,7 @@ def test_any_document_wrapped_and_restyled_comes_back_equal():
 @pytest.mark.parametrize("schema_of", [tightest, lambda value: {}], ids=["tightest", "any"])
 def test_no_cut_is_accepted_with_content_lost(schema_of):
     closed = 0
-    for value, *parts in replies(seed=2, count=60):
+    for value, *parts in replies(seed=2, count=250):
         text, schema_index = "".join(parts), SchemaIndex(schema_of(value))
         for cut in range(len(text)):
             for saved in (text[:cut], text[:cut] + "\n"):
@@ -121,7 +121,7 @@ def test_no_cut_is_accepted_with_content_lost(schema_of):
 
 
 def test_a_second_document_is_never_passed_over_however_little_of_it_came():
-    for value, *parts in replies(seed=3, count=40, kinds="oa"):
+    for value, *parts in replies(seed=3, count=200, kinds="oa"):
         second = restyle(random.Random(len(parts[1])), {"second": value})
         for cut in range(1, len(second) + 1):
             text = "".join(parts) + "\n" + second[:cut]
