@@ -1,6 +1,6 @@
-"""The real broker, for the tests that ask for it.
+"""Settings for every test, and the real broker for the tests that ask for it.
 
-Each test process starts its own, so a test can look at the whole cluster while others run.
+Each test process starts its own broker, so a test can look at the whole cluster while others run.
 """
 
 import gc
@@ -11,6 +11,15 @@ import pytest
 from support.broker import BrokerUnavailable, running
 from support.model_server import is_provider_setting
 
+gc.set_threshold(50_000)  # as the command does, which many tests call in this process
+
+
+@pytest.fixture(autouse=True, scope="module")
+def frozen_heap():
+    """What earlier files have imported stays, and every full collection would walk it again."""
+    gc.collect()
+    gc.freeze()
+
 
 @pytest.fixture(autouse=True)
 def no_outside_settings(monkeypatch):
@@ -18,6 +27,14 @@ def no_outside_settings(monkeypatch):
     for name in list(os.environ):
         if is_provider_setting(name) or name.startswith(("MICROPATCH_", "OTEL_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def no_system_certificates(request, monkeypatch):
+    """Each HTTP client would load them all, which takes longer than most tests do."""
+    if not request.node.get_closest_marker("install"):
+        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+        monkeypatch.setenv("SSL_CERT_DIR", os.devnull)
 
 
 @pytest.fixture(scope="session")
@@ -53,12 +70,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.kafka)
     # The longest tests start first, so that no process is left to finish one alone.
     items.sort(key=lambda item: not item.get_closest_marker("kafka"))
-
-
-def pytest_collection_finish():
-    # All that is imported by now stays, and every full collection would walk it again.
-    gc.collect()
-    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,12 +9,12 @@ import pty
 import re
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from support.model_server import ModelServer
+from support.operating import read_terminal
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 BLOCK = re.compile(r"(?:^`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.M | re.S)
@@ -34,12 +34,8 @@ def on_a_terminal(command, folder, **variables):
         stderr=subprocess.STDOUT,
     ):
         os.close(device)
-        shown = b""
-        with suppress(OSError):  # how Linux says that the other side has closed
-            while chunk := os.read(screen, 4096):
-                shown += chunk
-    os.close(screen)
-    return click.unstyle(PROGRESS.sub("", shown.decode())).replace("\r\n", "\n")
+        shown = read_terminal(screen)
+    return click.unstyle(PROGRESS.sub("", shown)).replace("\r\n", "\n")
 
 
 def follow(page, folder):

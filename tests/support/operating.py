@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from click.testing import CliRunner
 
@@ -30,12 +31,24 @@ def start(*words, **settings):
 
 
 def on_a_terminal(*words):
-    """What the command shows on a terminal."""
+    """What the command shows on a real terminal. It runs in this process."""
     ours, theirs = pty.openpty()
-    process, shown = start(*words, stdout=theirs), b""
-    os.close(theirs)
-    with process, os.fdopen(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
-        while more := terminal.read(65536):  # Linux raises once the command has ended
+    with ThreadPoolExecutor(1) as reader:
+        shown = reader.submit(read_terminal, ours)
+        with (
+            os.fdopen(theirs, "w", encoding="utf-8") as screen,
+            contextlib.redirect_stdout(screen),
+            contextlib.suppress(SystemExit),
+        ):
+            main(list(map(str, words)))
+    return shown.result()
+
+
+def read_terminal(descriptor):
+    """All that is written to a terminal until its other side closes."""
+    shown = b""
+    with os.fdopen(descriptor, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+        while more := terminal.read(65536):  # Linux raises once the other side has closed
             shown += more
     return shown.decode()
 

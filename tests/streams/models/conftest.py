@@ -12,9 +12,6 @@ def no_real_provider(monkeypatch, tmp_path):
     # Anthropic's SDK also looks for a login on disk.
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
-    # These tests use plain HTTP, and loading the system's certificates takes longer than most do.
-    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     monkeypatch.setattr(_retry, "FIRST_PAUSE", 0.01)
 
 
