@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from metered import Cost, metered
 
-from micropatch.demo.contracts import METRIC, analysis
+from micropatch.demo import METRIC, analysis
 from support.broker import running
 from support.browser import serving
 from support.kafka_client import Topics

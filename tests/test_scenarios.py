@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from micropatch import Event, Outcome, Price
-from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, TIME, TRIP, analysis, unresolved
+from micropatch.demo import CONTEXT, METRIC, ROUTE, TIME, TRIP, analysis, unresolved
 from micropatch.router.flow import Flow
 from micropatch.schemas.submission import Submission
 from micropatch.streams.loader import load_types

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from micropatch.cli import progress
+from micropatch.cli import stdio
 from micropatch.outcomes.diff import traffic_diff
 from support.operating import call, repaired, submission
 from support.types import gate, order, replying, write_type
@@ -198,8 +198,8 @@ def test_a_utf16_file_is_named_once(pair, outcomes):
 
 
 def test_progress_goes_to_stderr(pair, outcomes, monkeypatch):
-    monkeypatch.setattr(progress, "LOG_SECONDS", 0)
-    monkeypatch.setattr(progress, "TERMINAL_SECONDS", 0)
+    monkeypatch.setattr(stdio, "LOG_SECONDS", 0)
+    monkeypatch.setattr(stdio, "TERMINAL_SECONDS", 0)
     assert diff(*pair, outcomes)[0].stderr.endswith("7 records read (100%)\n")
 
 

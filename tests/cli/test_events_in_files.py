@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from micropatch.demo.contracts import CONTEXT, analysis
+from micropatch.demo import CONTEXT, analysis
 from support.operating import AMBIGUOUS, SETTLED, call, lines
 
 LAYOUT = ("--contract-at", "/data/reply", "--context-at", "/facts")

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from micropatch.demo.contracts import METRIC, TIME, analysis
+from micropatch.demo import METRIC, TIME, analysis
 from support.operating import (
     AMBIGUOUS,
     SETTLED,

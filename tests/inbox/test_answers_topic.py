@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
 from micropatch import Gate, Outcome
-from micropatch.demo.contracts import CONTEXT, METRIC
+from micropatch.demo import CONTEXT, METRIC
 from micropatch.inbox.resubmit import fingerprint
 from micropatch.schemas.submission import Resubmission, answer_by
 from support.browser import serving

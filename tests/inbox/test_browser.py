@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import pytest
 from selenium.webdriver import Keys
 
-from micropatch.demo.contracts import CONTEXT, METRIC, analysis
+from micropatch.demo import CONTEXT, METRIC, analysis
 from support.browser import NARROW, WIDE, resize, serving
 from support.kafka_backend import flow_of, local_worker
 from support.operating import AMBIGUOUS, SETTLED, asking, call, lines, submission, trips

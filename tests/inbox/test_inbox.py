@@ -5,7 +5,7 @@ import json
 import pytest
 
 from micropatch import Outcome
-from micropatch.demo.contracts import METRIC, analysis
+from micropatch.demo import METRIC, analysis
 from support.operating import (
     AMBIGUOUS,
     SETTLED,

@@ -9,7 +9,7 @@ import pytest
 from aiokafka import errors
 
 from micropatch import Gate, Outcome
-from micropatch.demo.contracts import CONTEXT
+from micropatch.demo import CONTEXT
 from micropatch.inbox.ledger import BATCH, in_turn
 from micropatch.inbox.resubmit import answered, fingerprint, redriven
 from micropatch.schemas.errors import ModelUnavailable

@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from ruamel.yaml import YAML
 
-from micropatch.demo.contracts import METRIC, analysis
+from micropatch.demo import METRIC, analysis
 from support.browser import serving
 from support.kafka_backend import flow_of, local_worker
 from support.kafka_process import WorkerProcess

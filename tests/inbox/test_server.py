@@ -11,7 +11,7 @@ from urllib.parse import urlencode, urlsplit
 import psutil
 import pytest
 
-from micropatch.demo.contracts import METRIC
+from micropatch.demo import METRIC
 from micropatch.inbox.file_store import FileStore
 from micropatch.inbox.queue import Scope
 from micropatch.inbox.web.server import ROUTES

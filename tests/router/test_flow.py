@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from micropatch import Gate, MicropatchError, ModelReply, ModelUnavailable, Price
-from micropatch.demo.contracts import CONTEXT, TRIP, unresolved
+from micropatch.demo import CONTEXT, TRIP, unresolved
 from micropatch.router.flow import Flow
 from micropatch.schemas.submission import Submission
 from micropatch.streams.loader import load_types

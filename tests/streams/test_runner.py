@@ -2,7 +2,7 @@ import asyncio
 import json
 import time
 
-from micropatch.demo.contracts import TRIP
+from micropatch.demo import TRIP
 from micropatch.router.flow import Flow
 from micropatch.router.steps import Ask
 from micropatch.schemas.model import ModelRequest

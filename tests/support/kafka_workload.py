@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, TIME, UNRESOLVED, analysis
+from micropatch.demo import CONTEXT, METRIC, ROUTE, TIME, UNRESOLVED, analysis
 from micropatch.schemas.model import ModelRequest
 from support.kafka_client import Topics
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from click.testing import CliRunner
 
 from micropatch.cli.main import main
-from micropatch.demo.contracts import CONTEXT, METRIC, analysis
+from micropatch.demo import CONTEXT, METRIC, analysis
 from support.kafka_process import MICROPATCH, environment
 
 AMBIGUOUS = analysis({METRIC: "margin"})

@@ -9,14 +9,22 @@ import click
 from ..display import plain
 from ..schemas.errors import MicropatchError
 
-# Each command is the module of the same name in `commands/`.
+# The headings of `--help`. Under each are its commands, and their modules in `commands/`.
 COMMANDS = {
-    "Get started": ("demo", "init", "check"),
-    "Repair files": ("repair", "apply"),
-    "Run on Kafka": ("worker", "publish", "tail"),
-    "Review": ("inbox", "answer", "dismiss", "redrive", "audit"),
-    "Measure and improve": ("report", "eval", "suggest", "diff", "verify"),
+    "Get started": {"demo": "get_started", "init": "get_started", "check": "get_started"},
+    "Repair files": {"repair": "files", "apply": "files", "verify": "files"},
+    "Run on Kafka": {"worker": "kafka", "publish": "kafka", "tail": "tail"},
+    "Review": {
+        "inbox": "inbox",
+        "answer": "answer",
+        "dismiss": "dismiss",
+        "redrive": "redrive",
+        "audit": "audit",
+    },
+    "Measure": {"report": "report", "eval": "eval"},
+    "Change a policy": {"suggest": "policy", "diff": "policy"},
 }
+_MODULES = {name: module for group in COMMANDS.values() for name, module in group.items()}
 
 
 class WrongCall(click.ClickException):
@@ -24,23 +32,22 @@ class WrongCall(click.ClickException):
 
 
 def _load(name: str) -> click.Command:
-    command: click.Command = importlib.import_module(f".commands.{name}", __package__).command
-    return command
+    module = importlib.import_module(f".commands.{_MODULES[name]}", __package__)
+    commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+    return next(command for command in commands if command.name == name)
 
 
 class Commands(click.Group):
     """Imports a command only when it is called, and lists the commands under headings."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in COMMANDS.values() for name in names]
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        return _load(cmd_name)
+        return _load(cmd_name) if cmd_name in _MODULES else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, self.list_commands(ctx)))
+        width = max(map(len, _MODULES))
         for heading, names in COMMANDS.items():
             with formatter.section(heading):
                 formatter.write_dl(

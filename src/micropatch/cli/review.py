@@ -24,9 +24,8 @@ from ..schemas.json.values import MISSING, dumps, show
 from ..schemas.outcome import Outcome
 from ..streams.kafka.client.cluster import Cluster
 from ..streams.loader import load_types
-from .inputs import is_stdout
 from .options import build_flow, option, together
-from .output import print_json
+from .stdio import is_stdout, print_json
 
 VERSION = 1
 """The format version of the JSON lines that these commands print."""

@@ -1,1 +1,1 @@
-"""What stored outcomes show: `report`, `eval`, `diff` and `suggest`."""
+"""What stored outcomes show: `report`, `eval`, `diff`, `suggest` and `verify`."""

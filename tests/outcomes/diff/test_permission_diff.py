@@ -1,8 +1,7 @@
 import pytest
 from pydantic import BaseModel, RootModel, field_validator, model_validator
 
-from micropatch.outcomes.diff.permission_diff import diff_permissions
-from micropatch.outcomes.diff.terms import EFFECTS
+from micropatch.outcomes.diff.permission_diff import EFFECTS, diff_permissions
 from micropatch.schemas import policy
 from micropatch.streams.loader import load_types, make_type
 from support.types import ORDER_SCHEMA, write_type

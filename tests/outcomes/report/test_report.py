@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from micropatch.cli.main import main
-from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, analysis
+from micropatch.demo import CONTEXT, METRIC, ROUTE, analysis
 from micropatch.outcomes.report.tally import MAX_GROUPS, OTHER, Groups
 from micropatch.schemas.submission import Submission
 from micropatch.streams.kafka.client.headers import submission_headers

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from micropatch import Gate, ModelReply
-from micropatch.demo.contracts import TRIP
+from micropatch.demo import TRIP
 from micropatch.streams.models.scripted import ScriptedModel
 from support.types import ORDER_SCHEMA, gate, order, replying
 

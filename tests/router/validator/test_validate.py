@@ -3,7 +3,7 @@ import json
 import pytest
 
 from micropatch import Gate, Outcome
-from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, TIME, analysis, unresolved
+from micropatch.demo import CONTEXT, METRIC, ROUTE, TIME, analysis, unresolved
 from micropatch.schemas.issue import MAX_ISSUES
 from micropatch.schemas.submission import MAX_BYTES, MAX_DEPTH
 from support.types import gate, order

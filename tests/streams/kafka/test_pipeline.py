@@ -7,7 +7,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from micropatch.demo.contracts import CONTEXT, METRIC, analysis
+from micropatch.demo import CONTEXT, METRIC, analysis
 from micropatch.streams.topology import TOPICS
 from support.kafka_client import wait_until
 from support.kafka_process import WorkerProcess

@@ -21,7 +21,6 @@ from ...streams.files import outcome_line
 from ...streams.kafka.client.cluster import Cluster
 from ..kafka_options import kafka_options
 from ..options import Command, json_option, model_options, option, optional_types
-from ..output import print_json, print_outcomes, restrict_stdout
 from ..review import (
     by_option,
     check_text,
@@ -39,6 +38,7 @@ from ..review import (
     reporting_damage,
     wait_option,
 )
+from ..stdio import print_json, print_outcomes, restrict_stdout
 
 
 @click.command(

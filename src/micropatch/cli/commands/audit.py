@@ -38,7 +38,6 @@ from ..options import (
     type_names,
     under_heading,
 )
-from ..output import print_json, restrict_stdout
 from ..review import (
     by_option,
     check_text,
@@ -50,6 +49,7 @@ from ..review import (
     open_store,
     print_indented,
 )
+from ..stdio import print_json, restrict_stdout
 
 _LONGEST_VALUE = 4000
 

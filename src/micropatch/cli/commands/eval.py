@@ -17,7 +17,6 @@ from ...schemas.json.values import Json, dumps
 from ...schemas.outcome import Reason
 from ...schemas.submission import Submission
 from ...streams.files import Rejected
-from ..inputs import FILE, read_inputs
 from ..options import (
     Command,
     build_flow,
@@ -27,8 +26,7 @@ from ..options import (
     option,
     type_option,
 )
-from ..output import print_json
-from ..progress import Progress, name_of
+from ..stdio import FILE, Progress, name_of, print_json, read_inputs
 
 
 @click.command(
@@ -75,7 +73,7 @@ Examples:
     help="How many cases may wait on a model at once.",
 )
 @json_option
-def command(
+def eval_command(
     types: tuple[str, ...],
     files: tuple[str, ...],
     faults: int | None,

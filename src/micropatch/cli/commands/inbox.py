@@ -27,7 +27,6 @@ from ..options import (
     reason_option,
     type_names,
 )
-from ..output import print_json, restrict_stdout
 from ..review import (
     VERSION,
     by_option,
@@ -42,6 +41,7 @@ from ..review import (
     reporting_damage,
     wait_option,
 )
+from ..stdio import print_json, restrict_stdout
 
 _GROUPS_ON_A_TERMINAL = 20
 _EXAMPLE_IDS = 3

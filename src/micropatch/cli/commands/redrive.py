@@ -28,7 +28,6 @@ from ..options import (
     optional_types,
     type_names,
 )
-from ..output import print_json, restrict_stdout
 from ..review import (
     VERSION,
     file_option,
@@ -38,6 +37,7 @@ from ..review import (
     open_store,
     reporting_damage,
 )
+from ..stdio import print_json, restrict_stdout
 
 
 @click.command(

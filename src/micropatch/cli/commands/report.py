@@ -13,11 +13,9 @@ from ...schemas.json.values import dumps
 from ...schemas.model import Price
 from ...streams.files import Damaged, Entry, skim_entries
 from ...streams.kafka.client.cluster import Cluster
-from ..inputs import FILE
 from ..kafka_options import kafka_options
 from ..options import Command, check_one_source, option, parse_price
-from ..output import print_json
-from ..progress import Progress
+from ..stdio import FILE, Progress, print_json
 
 
 @click.command(

@@ -37,7 +37,7 @@ from ...streams.kafka.client.headers import (
 from ...streams.layout import PLAIN, Layout
 from ..kafka_options import kafka_options
 from ..options import Command, filter_options, json_option, option, optional_types, type_names
-from ..output import print_json, restrict_stdout
+from ..stdio import print_json, restrict_stdout
 
 VERSION = 1
 """The version of the JSON line that `tail escalation` prints."""
@@ -200,7 +200,7 @@ Examples:
 @option("--count", type=click.IntRange(1), help="Stop after printing this many records.")
 @json_option
 @kafka_options
-def command(
+def tail_command(
     topic: str,
     types: tuple[str, ...],
     reasons: tuple[str, ...],
@@ -212,9 +212,10 @@ def command(
     as_json: bool,
     cluster: Cluster,
 ) -> None:
-    """Print a topic's committed records: in words on a terminal, as JSON lines into a pipe.
+    """Print a topic's committed records.
 
-    It joins no consumer group and commits no offset, so it takes nothing from any consumer.
+    They are shown in words on a terminal, and as JSON lines in a pipe. The command joins no
+    consumer group and commits no offset, so it takes nothing from any consumer.
     """
     from ...streams.kafka.client.connection import run_quietly
     from ...streams.kafka.client.records import read

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from micropatch import Gate, open_model
-from micropatch.demo.contracts import CONTEXT, unresolved
+from micropatch.demo import CONTEXT, unresolved
 from support.model_server import ModelServer
 from support.types import gate
 

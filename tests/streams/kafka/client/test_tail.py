@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from micropatch.demo.contracts import CONTEXT, METRIC, ROUTE, analysis
+from micropatch.demo import CONTEXT, METRIC, ROUTE, analysis
 from support.kafka_backend import flow_of, local_worker
 from support.kafka_client import Topics, wait_until
 from support.operating import AMBIGUOUS, call, lines, on_a_terminal, start

@@ -1,4 +1,4 @@
-"""`micropatch worker`: run the gate on Kafka."""
+"""The commands that run the gate on Kafka and feed it: `worker` and `publish`."""
 
 import gc
 import re
@@ -8,20 +8,26 @@ from typing import Any, Literal
 
 import click
 
-from ...display import plain_json
+from ...display import plain, plain_json
 from ...schemas.case import Stage
+from ...schemas.json.values import Json
+from ...schemas.submission import Submission
 from ...streams.kafka.client.cluster import Cluster, TopicPlan
+from ...streams.topology import GENERATED
 from ..kafka_options import kafka_options
 from ..options import (
     MODEL_FLAGS,
     Command,
+    context_option,
     model_options,
     moment,
     open_models,
     option,
+    type_names,
     type_option,
     under_heading,
 )
+from ..stdio import FILE, read_inputs
 
 
 def _stages(
@@ -153,7 +159,7 @@ Examples:
 @_LIMITS
 @_NEW_TOPICS
 @kafka_options
-def command(
+def worker_command(
     types: tuple[str, ...],
     stages: list[Stage],
     start: Literal["oldest", "newest"] | datetime | None,
@@ -169,10 +175,11 @@ def command(
     cluster: Cluster,
     **models: Any,
 ) -> None:
-    """Give each record on contracts.generated one verdict: contracts.accepted or contracts.failed.
+    """Run the gate on Kafka.
 
-    It creates the topics that are missing, logs JSON lines to stderr, and runs until SIGTERM or
-    Ctrl-C. Start more workers to share the load.
+    Each record on contracts.generated gets one verdict, on contracts.accepted or contracts.failed.
+    The worker creates the topics that are missing, logs JSON lines to stderr, and runs until
+    SIGTERM or Ctrl-C. Start more workers to share the load.
     """
     from ...streams.kafka.client.connection import run_quietly
     from ...streams.kafka.worker.monitor import log_stray, log_to_stderr
@@ -193,3 +200,66 @@ def command(
     gc.freeze()  # so that garbage collection does not keep rescanning the imported modules
     log_to_stderr(plain_json if sys.stderr.isatty() else str)
     run_quietly(Worker(cluster, flow, settings).run_until_signalled(), log_stray)
+
+
+@click.command(
+    "publish",
+    cls=Command,
+    epilog="""\b
+Examples:
+  micropatch publish --type order reply.txt
+  micropatch publish --type analysis --context '{"today": "2026-08-09"}' replies.jsonl
+  micropatch publish --submissions batch.jsonl --broker kafka:9092
+""",
+)
+@click.argument("files", nargs=-1, required=True, type=FILE)
+@option(
+    "--type",
+    "type_name",
+    metavar="TYPE",
+    help="The contract type's name, or its file. Not needed if the workers have only one.",
+)
+@option("--lines", is_flag=True, help="Read one model output a line, whatever the file's name.")
+@option("--submissions", is_flag=True, help="Read one submission a line, as `repair` does.")
+@context_option
+@option("--finish-reason", metavar="REASON", help="Why the model stopped, such as stop or length.")
+@option("--key", help="The Kafka key of every record.")
+@kafka_options
+def publish_command(
+    files: tuple[str, ...],
+    type_name: str | None,
+    lines: bool,
+    submissions: bool,
+    context: dict[str, Json],
+    finish_reason: str | None,
+    key: str | None,
+    cluster: Cluster,
+) -> None:
+    """Publish model outputs to contracts.generated, exactly as they are.
+
+    Each file is one output, and - is stdin. A .jsonl file holds one a line. A line that is not a
+    submission, or not laid out as --contract-at and the like say, is reported and left out, and
+    the exit status is then 1.
+    """
+    from ...streams.kafka.client.connection import run_quietly
+    from ...streams.kafka.client.records import publish
+
+    status = 0
+
+    def report_left_out(why: str) -> None:
+        nonlocal status
+        status = 1
+        click.echo(plain(f"left out: {why}"), err=True)
+
+    base = Submission(None, "", _name(type_name), context, finish_reason)
+    inputs = read_inputs(files, base, lines=lines, submissions=submissions)
+    key_bytes = None if key is None else key.encode()
+    count = run_quietly(publish(cluster, inputs, key_bytes, report_left_out))
+    click.echo(f"published {count} to {cluster.topic(GENERATED)}", err=True)
+    sys.exit(status)
+
+
+def _name(given: str | None) -> str | None:
+    """The type name to send. `--type` may be the same file that the worker was given."""
+    names = type_names([given] if given else [])
+    return names[0] if len(names) == 1 else None
