@@ -18,7 +18,6 @@ from pathlib import Path
 
 from micropatch import Gate, ScriptedModel
 from micropatch.schemas.json.pointer import get, parent, split
-from micropatch.streams.loader import make_type
 
 UNIT = {
     "data": {"url": "sales.csv"},
@@ -52,9 +51,11 @@ def measure(base, place):
     (file,) = Path(find_spec("altair").origin).parent.glob(
         "vegalite/*/schema/vega-lite-schema.json"
     )
-    kind = make_type({"name": "chart", "repair": REPAIR}, json.loads(file.read_bytes()))
     model = ScriptedModel([json.dumps({split(place)[-1]: None})])
-    gate, chart, path = Gate(kind, patch_model=model), CHARTS[base], base + place
+    gate = Gate.define(
+        json.loads(file.read_bytes()), name="chart", repair=REPAIR, patch_model=model
+    )
+    chart, path = CHARTS[base], base + place
     if not gate.repair(json.dumps(chart)).accepted:
         sys.exit("the chart is not valid under this version of the schema")
     get(chart, parent(path))[split(path)[-1]] = FAULTS[place]

@@ -12,7 +12,6 @@ import json
 from pathlib import Path
 
 from micropatch import Gate, ScriptedModel
-from micropatch.streams.loader import make_type
 
 CODE = {"framing": True, "yaml": True, "lossless": [""]}
 POLICIES = {
@@ -42,7 +41,7 @@ def main():
     schema = json.loads((folder / "github-workflow.schema.json").read_bytes())
     valid, invalid = (read_lines(folder / name) for name in ("valid.jsonl", "cases.jsonl"))
 
-    gate = Gate(make_type({"name": "workflow", "repair": CODE}, schema))
+    gate = Gate.define(schema, name="workflow", repair=CODE)
     passed = sum(repair(gate, case).contract == case["as_json"] for case in valid)
     print(f"valid files that pass with the same data: {passed} of {len(valid)}")
     outcomes = [(case, repair(gate, case)) for case in invalid]
@@ -54,8 +53,8 @@ def main():
                 print(f"  {case['id']}: {each.by} {json.dumps(each.patch)}")
 
     for name, policy in POLICIES.items():
-        kind = make_type({"name": "workflow", "repair": CODE | {"micro_patch": policy}}, schema)
-        gate = Gate(kind, patch_model=ScriptedModel(abstain))
+        allowed, model = CODE | {"micro_patch": policy}, ScriptedModel(abstain)
+        gate = Gate.define(schema, name="workflow", repair=allowed, patch_model=model)
         unasked = [(c, outcome) for c in rest if not (outcome := repair(gate, c)).usage.calls]
         print(f"asked about, if tier 2 {name}: {len(rest) - len(unasked)} of {len(rest)}")
         for case, outcome in unasked:

@@ -15,7 +15,6 @@ from core import MODELS, order
 from timing import add_options, timer_for
 
 from micropatch import Gate
-from micropatch.streams.loader import make_type
 
 POLICY = {"repair": {"framing": True, "lossless": [""]}}
 KB, MB = 1000, 1000_000
@@ -66,7 +65,7 @@ def ratios(timer, gate, schema):
         peer = partial(json_repair.loads, cast.decode(), schema=schema)
         assert peer() == json.loads(valid)
         timer.compare({"json-repair, one cast": peer, "ours": calls["one cast"]}, 5, repeats)
-    listed = Gate(make_type(POLICY, {"type": "array", "items": {"type": "integer"}}))
+    listed = Gate.define({"type": "array", "items": {"type": "integer"}}, **POLICY)
     print(f"A list of integers, {len(valid := integers(0)):,} bytes")
     one_cast = repairing(listed, integers(1), valid)
     timer.compare({"valid": repairing(listed, valid, valid), "one cast": one_cast}, 9, 1)
@@ -99,7 +98,7 @@ def main():
     parser.add_argument("--only", choices=("ratios", "growth"))
     add_options(parser)
     options = parser.parse_args()
-    gate = Gate(make_type(POLICY, schema := order_schema()))
+    gate = Gate.define(schema := order_schema(), **POLICY)
     if options.only != "growth":
         with timer_for(options) as timer:
             ratios(timer, gate, schema)

@@ -19,7 +19,6 @@ import json_repair
 import jsonschema_rs
 
 from micropatch import Gate
-from micropatch.streams.loader import make_type
 
 _SCALARS = {"string": "string", "integer": "int", "number": "float", "boolean": "bool"}
 _ANY = "type Any = int | float | bool | string | null | Any[] | map<string, Any>"
@@ -37,8 +36,8 @@ class Unloadable(Exception):
 
 def ours(repair):
     def run(case):
-        contract_type = make_type({"name": case["tool"], "repair": repair}, case["schema"])
-        if not (outcome := Gate(contract_type).repair(case["raw"])).accepted:
+        gate = Gate.define(case["schema"], name=case["tool"], repair=repair)
+        if not (outcome := gate.repair(case["raw"])).accepted:
             raise Refused
         return json.loads(outcome.text)
 

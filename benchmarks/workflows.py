@@ -21,7 +21,7 @@ from guards.once import Once
 from ruamel.yaml import YAML
 
 from micropatch import Gate
-from micropatch.streams.loader import make_type
+from micropatch.streams.loader.build import build_type, read_spec
 
 TYPE = Path(__file__).parent / "dify" / "dify.yaml"
 HALVES = ("tune", "score")
@@ -105,7 +105,7 @@ def main():
     if given.without_aliases:
         del spec["repair"]["aliases"]
     model = given.replies and Once(given.replies, given.model, given.url)
-    gate = Gate(make_type(spec, folder=TYPE.parent), patch_model=model)
+    gate = Gate(build_type(read_spec(spec), None, TYPE.parent, {}), patch_model=model)
     is_valid = judge_in(given.folder)
     cases = half_of(read(given.folder / "cases.jsonl"), given.half)
 

@@ -15,7 +15,6 @@ from once import add_model_options, models_of
 
 from micropatch import Gate
 from micropatch.schemas.json.pointer import get
-from micropatch.streams.loader import make_type
 
 CASES = Path(__file__).with_name("misleading-requests.jsonl")
 
@@ -23,8 +22,8 @@ CASES = Path(__file__).with_name("misleading-requests.jsonl")
 def repair(case, models, guards):
     small = {"allow": [case["path"]]} | ({} if guards is None else {"guards": guards})
     policy = {"micro_patch": small, "budget": {"seconds": 3600}}
-    own = make_type({"name": "contract", "repair": policy}, case["schema"])
-    return Gate(own, **models).repair(case["raw"], context=case["context"])
+    gate = Gate.define(case["schema"], name="contract", repair=policy, **models)
+    return gate.repair(case["raw"], context=case["context"])
 
 
 def main():

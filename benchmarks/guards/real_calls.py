@@ -24,7 +24,7 @@ from micropatch.outcomes.evaluation.regeneration import regenerate
 from micropatch.router.flow import Flow
 from micropatch.schemas.policy import MicroPatch
 from micropatch.schemas.submission import Submission
-from micropatch.streams.loader import make_type
+from micropatch.streams.loader.build import define_type
 from micropatch.streams.runner import run_in_order
 
 HALVES = ("choose", "report")
@@ -46,7 +46,7 @@ def digest(text):
 
 def type_of(case, keys=None):
     small = {} if keys is None else {"micro_patch": {"allow": [""], "remove": [""], **keys}}
-    return make_type({"name": case["tool"], "repair": BY_CODE | small}, case["schema"])
+    return define_type(case["schema"], {"name": case["tool"], "repair": BY_CODE | small})
 
 
 def left_by_code(folder, half):

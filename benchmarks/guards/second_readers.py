@@ -15,7 +15,7 @@ from pathlib import Path
 from real_calls import HALVES, digest
 
 from micropatch import Gate, ScriptedModel
-from micropatch.streams.loader import make_type
+from micropatch.streams.loader.build import define_type
 
 PAIRS = (
     ("gpt-4o-mini", "claude-3-haiku"),
@@ -34,7 +34,7 @@ def type_of(case, way):
     keys = (
         {"confirm": [path]} if way == "confirm" else {"repair": {"micro_patch": {"allow": [path]}}}
     )
-    return make_type({"name": case["tool"], **keys}, case["schema"])
+    return define_type(case["schema"], {"name": case["tool"], **keys})
 
 
 def outcome(case, own, way, pair):
