@@ -1,5 +1,6 @@
 """What every command has in common: its help, and a variable for each flag."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -19,9 +20,11 @@ def flags(command):
 
 
 def test_help_lists_every_command_under_a_heading():
-    modules = {path.stem for path in (ROOT / "src/micropatch/cli/commands").glob("[a-z]*.py")}
+    source = "".join(map(Path.read_text, (ROOT / "src/micropatch/cli/commands").glob("*.py")))
+    defined = set(re.findall(r'@click.command\(\s*"(\w+)"', source))
     shown = CliRunner().invoke(main, ["--help"]).stdout
-    assert {name for name in modules if f"\n  {name} " not in shown} == set()
+    assert defined == set(COMMANDS)
+    assert {name for name in defined if f"\n  {name} " not in shown} == set()
     assert "Run on Kafka:\n  worker " in shown and "Commands:" not in shown
 
 

@@ -89,7 +89,8 @@ def eval_command(
 
     Each line is a case: {"raw": the model's text, "expected": the right contract}, with null as
     `expected` where it should fail closed. A case may also have "id", "type", "context",
-    "finish_reason", and "free": the paths at which any valid value is right.
+    "finish_reason", and "free": the paths at which any valid value is right. A case that
+    `inbox --export` wrote may have "wrong": a repair that a person marked wrong.
 
     The exit status is 1 if the gate accepted anything wrongly, or if a model was unavailable.
     With --max-wrong, a model's wrong repairs give 1 only if no floor is shown to keep the limit.

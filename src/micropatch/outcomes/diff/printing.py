@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from ...display import count
 from ...schemas.json.pointer import label
 from .permission_diff import PermissionChange
 from .traffic_diff import Change, DiffSummary
@@ -82,12 +83,12 @@ def _traffic(summary: DiffSummary) -> Iterator[str]:
         yield from (f"  {more}" for more in _more(len(groups)))
         yield ""
     counts = ", ".join(f"{summary.counts[change]:,} {name}" for change, name in _NAMES.items())
-    yield f"{summary.counts.total():,} inputs: {counts}"
+    yield f"{count(summary.counts.total(), 'input')}: {counts}"
     if summary.model_spared:
         yield f"Code alone would repair {summary.model_spared:,} that needed a model."
-    for why, count in summary.skipped.items():
-        yield f"Left out: {count:,} {_SKIPPED[why]}"
+    for why, skipped in summary.skipped.items():
+        yield f"Left out: {skipped:,} {_SKIPPED[why]}"
 
 
-def _more(count: int) -> list[str]:
-    return [f"and {count - MAX_ROWS:,} more; --json has all"] if count > MAX_ROWS else []
+def _more(rows: int) -> list[str]:
+    return [f"and {rows - MAX_ROWS:,} more; --json has all"] if rows > MAX_ROWS else []
