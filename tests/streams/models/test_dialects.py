@@ -61,6 +61,9 @@ def test_an_optional_field_stays_optional():
         True,
         {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]},
         {"type": "object", "additionalProperties": {"type": "string"}},
+        {"type": "object", "additionalProperties": closed(a={"type": "string"})},
+        {"type": ["object", "null"], "additionalProperties": {"$ref": "#"}},
+        {"type": "string", "additionalProperties": {"type": "object"}},
         {"type": "array"},
         {"enum": [[1]]},
         {"$ref": "#"},
@@ -71,6 +74,19 @@ def test_what_strict_mode_cannot_say_is_not_forced_into_it(field):
     schema = closed(field=field)
     assert (for_openai(schema), for_anthropic(schema)) == (None, None)
     assert "$ref" not in json.dumps(for_local(schema))
+
+
+def test_a_local_server_gets_the_simplified_values_of_a_map():
+    class Stock(BaseModel, extra="forbid"):
+        lines: dict[str, Line]
+
+    lines = for_local(Stock.model_json_schema())["properties"]["lines"]
+    assert lines["additionalProperties"] == for_local(Line.model_json_schema())
+
+
+def test_a_field_named_like_a_keyword_is_only_a_field():
+    schema = closed(additionalProperties={"type": "string"}, enum=closed(items={"type": "null"}))
+    assert for_openai(schema) == for_anthropic(schema) == schema
 
 
 def test_references_that_fan_out_are_given_up_on():
