@@ -31,6 +31,7 @@ HEADER_BYTES = 61
 # The byte offsets of four fields in a batch's header.
 _LENGTH, _CHECKSUM, _ATTRIBUTES, _PRODUCER = 8, 17, 21, 43
 _READ_COMMITTED = 1
+_LOG_APPEND_TIME = 1
 _CODECS = (bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode)
 
 record_size: Callable[[bytes | None, bytes, list[Header]], int] = (
@@ -214,6 +215,8 @@ def _records(
         number()  # the record's length
         at += 1  # its attributes, which are unused
         timestamp = batch.first_timestamp + number()
+        if batch.timestamp_type == _LOG_APPEND_TIME:
+            timestamp = batch.max_timestamp  # the broker writes its time only in the batch's header
         offset = batch.base_offset + number()
         key, value = field(), field()
         headers = tuple(_header(field() or b"", field()) for _ in range(number()))

@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import time
 
 import pytest
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.producer import message_accumulator
 from aiokafka.record import default_records
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
@@ -13,7 +14,8 @@ from micropatch import Outcome
 from micropatch.router.flow import Flow
 from micropatch.schemas.case import Stage
 from micropatch.schemas.submission import Submission
-from micropatch.streams.kafka.client.cluster import ClusterError
+from micropatch.streams.kafka.client.cluster import Cluster, ClusterError
+from micropatch.streams.kafka.worker.lane import PartitionReader
 from micropatch.streams.loader import load_types
 from micropatch.streams.topology import INNER
 from support.kafka_backend import flow_of, local_worker
@@ -96,7 +98,7 @@ class Latin1(str):
         return str(self).encode("latin-1")
 
 
-async def publish_with_a_latin1_header(topics, codec):
+async def publish_with_a_latin1_header(topics, codec, stamp=None):
     """One batch that is aborted and one that is committed, each with a bad record inside."""
     settings = {"transactional_id": topics.prefix, "compression_type": codec}
     async with AIOKafkaProducer(bootstrap_servers=topics.address, **settings) as producer:
@@ -104,7 +106,7 @@ async def publish_with_a_latin1_header(topics, codec):
             batch = producer.create_batch()
             for id, name in [(b"before", "fine"), (b"bad", Latin1("café")), (b"after", "fine")]:
                 headers = [(name, b"1"), ("flag", None), ("micropatch-id", turn + id)]
-                batch.append(timestamp=None, key=b"k", value=text(), headers=headers)
+                batch.append(timestamp=stamp, key=b"k", value=text(), headers=headers)
             await producer.begin_transaction()
             await (await producer.send_batch(batch, topics.full("generated"), partition=0))
             await end()
@@ -130,6 +132,31 @@ def test_a_header_name_that_is_not_utf8_costs_only_its_own_record(topics, flow, 
     neighbour = topics.read("accepted")["accepted"][0]
     assert (neighbour.key, neighbour.value) == (b"k", text())
     assert neighbour.header_list[:2] == [("fine", b"1"), ("flag", None)]
+
+
+@pytest.mark.parametrize("clock", ["CreateTime", "LogAppendTime"])
+def test_the_neighbours_of_a_bad_header_name_keep_the_time_that_any_consumer_sees(
+    topics, clock, monkeypatch
+):
+    topics.create("generated", 1, {"message.timestamp.type": clock, "retention.ms": "-1"})
+    builder = default_records._DefaultRecordBatchBuilderPy
+    monkeypatch.setattr(message_accumulator, "DefaultRecordBatchBuilder", builder)
+    began = time.time() * 1000
+    asyncio.run(publish_with_a_latin1_header(topics, None, stamp=1000))
+
+    async def read():
+        partition = TopicPartition(topics.full("generated"), 0)
+        reader = PartitionReader(Cluster(topics.address), partition, lambda: 2**20)
+        await reader.open(None)
+        try:
+            while not (records := (await reader.take())[0]):
+                pass
+            return records
+        finally:
+            await reader.close()
+
+    (stamp,) = {record.timestamp for record in asyncio.run(read())}
+    assert stamp == 1000 if clock == "CreateTime" else stamp >= int(began)
 
 
 def test_a_record_too_large_to_forward_fails_closed(topics, flow):
