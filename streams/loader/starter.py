@@ -29,14 +29,14 @@ tools: {source}
 
 ## The keys of a contract type hold for every tool. A path need only match in one of them.
 # repair:
-#   ## Mend any form that keeps every value and has one reading, such as "12" for 12.
+#   ## Repair a value's form where only one reading is possible, such as "12" for 12.
 #   lossless: [""]
 #   ## Read past fences, prose, trailing commas and the like.
 #   framing: true
-#   ## Mend a tool's name that has one reading, and read calls that were written as text.
+#   ## Repair a tool's name that has one reading, and read calls that were written as text.
 #   tool_calls: true
 
-## Keys for one tool, laid over those above.
+## Keys for one tool, in addition to those above.
 # each:
 {each}
 """
@@ -57,12 +57,18 @@ name: {name}
 ## Values that nothing may change.
 # locked: [{first}]
 
+## Values that no model, log or message may show.
+# private: []
+
+## Valid values that a second model must confirm from the request (--second-model).
+# confirm: []
+
 ## Refuse keys that the schema does not list, so that a misspelled optional one is noticed.
 # closed: [""]
 
 # repair:
-#   ## Tier 1, by code. Mend any form that keeps every value and has one reading, such as "12" for
-#   ## 12, `loan_id` for `loanId` or one value for a list. "" is the whole contract.
+#   ## Tier 1, by code. Repair a value's form where only one reading is possible, such as "12"
+#   ## for 12, `loan_id` for `loanId` or one value for a list. "" is the whole contract.
 #   lossless: [""]
 #   ## Read past fences, prose, trailing commas and the like.
 #   framing: true
