@@ -191,8 +191,7 @@ Entry: TypeAlias = Outcome | Dismissal | AuditEntry | Damaged
 class Keeper:
     """Appends each outcome that it is called with to a file. This is a gate's `keep` option.
 
-    Each line is a single write in append mode, so threads and processes can share the file. The
-    file is opened anew for each line, so it can be rotated at any time.
+    The file is opened anew for each line, so it can be rotated at any time.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -203,13 +202,7 @@ class Keeper:
             raise MicropatchError(f"keep: cannot write to {path}: {error.strerror}") from None
 
     def __call__(self, outcome: Outcome) -> None:
-        with open_owner_only(self.path, "a+b") as file:
-            # If a crash cut the last line short, start a new line so that this one stays readable.
-            torn = False
-            if file.seekable() and file.tell():
-                file.seek(-1, os.SEEK_END)
-                torn = file.read(1) != b"\n"
-            file.write(b"\n" * torn + outcome.to_json() + b"\n")
+        append_line(self.path, outcome.to_json())
 
 
 def outcome_line(outcome: Outcome) -> bytes:
@@ -369,7 +362,7 @@ def _has_its_event(record: bytes, outcome: Outcome) -> bool:
         return False
 
 
-# File permissions
+# Creating files and appending to them
 
 _OWNER_ONLY = 0o600
 
@@ -379,6 +372,18 @@ def open_owner_only(path: str | PathLike[str], mode: str) -> IO[bytes]:
     file = open(path, mode, opener=lambda name, flags: os.open(name, flags, _OWNER_ONLY))  # noqa: SIM115
     restrict_if_empty(file)
     return file
+
+
+def append_line(path: Path, line: bytes) -> None:
+    """Append a line in a single write, so that threads and processes can share the file."""
+    with open_owner_only(path, "a+b") as file:
+        # A crash or an editor may have left the last line without its line break. Add one, so that
+        # our line stays readable.
+        torn = False
+        if file.seekable() and file.tell():
+            file.seek(-1, os.SEEK_END)
+            torn = file.read(1) != b"\n"
+        file.write(b"\n" * torn + line + b"\n")
 
 
 def restrict_if_empty(stream: IO[bytes]) -> None:

@@ -194,7 +194,10 @@ def in_background(work: Coroutine[Any, Any, T]) -> Future[T]:
 
 
 def on_own_thread(work: Callable[[], T]) -> Future[T]:
-    """Run a blocking function on a daemon thread. A thread pool would delay the exit on Ctrl-C."""
+    """Run a blocking function on a daemon thread. The returned future cannot be cancelled.
+
+    A thread pool would keep the process from exiting while a function hangs.
+    """
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
 

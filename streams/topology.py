@@ -94,15 +94,15 @@ class AgentJob(Protocol):
 
 
 def declare_agents(
-    app: "AppT", inbox: Mapping[str, "ChannelT[Any]"], concurrency: int
+    app: "AppT", channels: Mapping[str, "ChannelT[Any]"], concurrency: int
 ) -> dict[Stage, "AgentT[Any]"]:
     """Declare the six agents on a Faust app.
 
-    `inbox` has the channel of jobs for each topic. `concurrency` limits how many jobs each of the
-    two model stages runs at once.
+    `channels` delivers the jobs of each topic. `concurrency` limits how many jobs each of the two
+    model stages runs at once.
     """
 
-    @app.agent(inbox[GENERATED])
+    @app.agent(channels[GENERATED])
     async def validator(jobs: AsyncIterable[AgentJob]) -> None:
         """Validates each input, and sends it to `accepted`, `issues`, `micro-patch` or `failed`.
 
@@ -111,20 +111,19 @@ def declare_agents(
         async for job in jobs:
             job.start()
 
-    @app.agent(inbox[ISSUES])
+    @app.agent(channels[ISSUES])
     async def router(jobs: AsyncIterable[AgentJob]) -> None:
         """Picks a tier: `deterministic`, `micro-patch` or `escalation`, or else `failed`."""
-
         async for job in jobs:
             job.start()
 
-    @app.agent(inbox[DETERMINISTIC])
+    @app.agent(channels[DETERMINISTIC])
     async def deterministic(jobs: AsyncIterable[AgentJob]) -> None:
         """Tier 1 repairs by code, and sends the case to `patches`, `micro-patch` or `failed`."""
         async for job in jobs:
             job.start()
 
-    @app.agent(inbox[MICRO_PATCH], concurrency=concurrency)
+    @app.agent(channels[MICRO_PATCH], concurrency=concurrency)
     async def micro_patch(jobs: AsyncIterable[AgentJob]) -> None:
         """Tier 2 asks a small model, and sends the case to `patches`, `issues` or `failed`.
 
@@ -133,19 +132,18 @@ def declare_agents(
         async for job in jobs:
             await job.run()
 
-    @app.agent(inbox[ESCALATION], concurrency=concurrency)
+    @app.agent(channels[ESCALATION], concurrency=concurrency)
     async def escalation(jobs: AsyncIterable[AgentJob]) -> None:
         """Tier 3 asks the primary model, and sends the case to `patches`, `issues` or `failed`."""
         async for job in jobs:
             await job.run()
 
-    @app.agent(inbox[PATCHES])
+    @app.agent(channels[PATCHES])
     async def applier(jobs: AsyncIterable[AgentJob]) -> None:
         """Applies a patch. A contract that is now valid goes to `accepted` and `receipts`.
 
         Otherwise the case goes to `issues`, `micro-patch` or `failed`.
         """
-
         async for job in jobs:
             job.start()
 

@@ -63,13 +63,12 @@ class ToolGate(Adapter, Middleware):
         corrected = None
         if tool is not None:
             call.name, offered = tool.name, {}
-        # Use only the tools that this client can list, so that feedback never reveals a hidden
-        # tool.
         else:
+            # Use only the tools that this client can list, so that feedback reveals no hidden one.
             offered = await _schemas([t for t in await server.list_tools() if t.name != call.name])
             if corrected := self._gate.tool_for(call.name, offered):
                 tool = await _tool(server, corrected, version)
-                # the list has the newest version, maybe not the one requested
+                # The list has the newest version of the tool, which may not be the requested one.
                 del offered[corrected]
         if tool is not None:
             offered |= await _schemas([tool])

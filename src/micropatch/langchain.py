@@ -241,8 +241,7 @@ class _Turn(BaseCallbackHandler):
     def _repaired_blocks(self, reply: AIMessage) -> Iterator[Any]:
         """Yield the reply's content blocks, with any calls in them repaired.
 
-        For some providers, LangChain builds the next request from these blocks and not
-        `tool_calls`.
+        For some providers, LangChain builds the next request from these, not from `tool_calls`.
         """
         left = dict(enumerate(self._parsed))
         for block in _blocks(reply):

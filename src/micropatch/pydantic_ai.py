@@ -90,7 +90,7 @@ class ToolGate(Adapter, AbstractCapability[Any]):
             output = request_context.model_request_parameters.output_object
             schemas = {_OUTPUT: ToolSchema(output.json_schema, True)} if output else {}
             await asyncio.to_thread(self._gate.check, schemas | _schemas(ctx))
-        # also clean the history that the user gets
+        # Hide private repairs from the model, in this request and in the run's stored history.
         ctx.messages[:] = map(_for_the_model, ctx.messages)
         return replace(request_context, messages=[*map(_for_the_model, request_context.messages)])
 
@@ -130,11 +130,8 @@ class ToolGate(Adapter, AbstractCapability[Any]):
 
         To compare them we must gate them now, before any of them runs.
         """
-        counts, repeats, dropped = (
-            Counter(call.original_id for call in calls),
-            RepeatFinder(),
-            set(),
-        )
+        counts = Counter(call.original_id for call in calls)
+        repeats, dropped = RepeatFinder(), set()
         for call, part in zip(calls, reply.tool_calls, strict=True):
             name = part.tool_name
             if counts[call.original_id] > 1 and (schema := _schemas(ctx).get(name)):
@@ -157,8 +154,7 @@ class ToolGate(Adapter, AbstractCapability[Any]):
         if name := self._gate.tool_for(call.name, offered):
             return name
         outcome = await self._gate.arepair(call, offered, _user_request(ctx.messages), ctx)
-        # pydantic-ai will answer this call itself, so its sanitized name must not match a real
-        # tool.
+        # pydantic-ai answers this call itself, so the sanitized name must not be a real tool's.
         name = history_name(outcome)
         return "unknown_tool" if name in offered else name
 
@@ -223,11 +219,8 @@ class ToolGate(Adapter, AbstractCapability[Any]):
     async def before_output_validate(
         self, ctx: RunContext[Any], *, output_context: OutputContext, output: _Raw
     ) -> _Raw:
-        tool, shape, tool_set = (
-            output_context.tool_def,
-            output_context.object_def,
-            self._gate.tool_set,
-        )
+        tool, shape = output_context.tool_def, output_context.object_def
+        tool_set = self._gate.tool_set
         name = tool.name if tool else _OUTPUT
         if shape is None or (tool_set and name not in tool_set._contract_types()):
             return output

@@ -138,7 +138,7 @@ class AgentGate(Generic[T]):
             self.checked = True
 
     def calls_in(
-        self, calls: list[ToolCall], text: str, ended: str | None, offered: Mapping[str, T]
+        self, calls: list[ToolCall], text: str, finish_reason: str | None, offered: Mapping[str, T]
     ) -> list[ToolCall]:
         """Return the calls to gate, with unique ids. If there are none, look for some in `text`."""
         calls = without_repeats(calls, offered)
@@ -146,7 +146,7 @@ class AgentGate(Generic[T]):
             return with_unique_ids(calls)
         if not calls:
             calls = calls_in_text(
-                text, ended, offered, lambda name: self._schema_index(name, offered)
+                text, finish_reason, offered, lambda name: self._schema_index(name, offered)
             )
         return unpack_parallel(calls, offered)
 

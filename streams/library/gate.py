@@ -128,9 +128,14 @@ class BaseGate:
         return self._flow.types
 
     def _submit(
-        self, name: str | None, raw: Raw, context: Context | None, ended: str | None, id: str | None
+        self,
+        name: str | None,
+        raw: Raw,
+        context: Context | None,
+        finish_reason: str | None,
+        id: str | None,
     ) -> Work:
-        submission, fault = make_submission(name, raw, context, ended, id)
+        submission, fault = make_submission(name, raw, context, finish_reason, id)
         return self._flow.give_up(submission, Reason.BAD_INPUT, fault, 0.0) if fault else submission
 
     def _verdict(self, work: Work, flow: Flow | None = None) -> Outcome:
@@ -307,7 +312,8 @@ def make_submission(
             f"got {type(raw).__name__}"
         )
     id = os.urandom(12).hex() if id is None else str(id)
-    known, parsed = _copy_context(context) if context else {}, not isinstance(raw, (str, bytes))
+    known = _copy_context(context) if context else {}
+    parsed = not isinstance(raw, (str, bytes))
     return Submission(text, id, name, known, finish_reason, parsed=parsed), fault
 
 

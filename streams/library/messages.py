@@ -234,8 +234,8 @@ def _is_plain_model(kind: type) -> bool:
 
 # Writing the message back
 
-_ITEMS = ("function_call", "custom_tool_call")
-_GROUP_KEYS = {"function_call": "namespace", "tool_use": "toolset_name"}
+_RESPONSES_CALLS = ("function_call", "custom_tool_call")
+_NAMESPACE_KEYS = {"function_call": "namespace", "tool_use": "toolset_name"}
 # The SDKs' `parse` helpers add these keys to a reply, but the APIs reject them in a request.
 _SDK_ONLY = ("parsed", "parsed_arguments", "parsed_output")
 
@@ -342,11 +342,11 @@ def _rewritten(
 ) -> dict[str, Any]:
     """Write the repaired id, name and arguments into a part. `written` is the original name."""
     if "params" not in part:  # leave MCP's id alone: it identifies the request, and may be a number
-        part["call_id" if part.get("type") in _ITEMS else "id"] = outcome.id
+        part["call_id" if part.get("type") in _RESPONSES_CALLS else "id"] = outcome.id
     if part.get("type") in ("custom", "custom_tool_call"):  # these tools take free text, not JSON
         return part
     body = next((part[key] for key in ("function", "params") if type(part.get(key)) is dict), part)
-    name, group = history_name(outcome), _GROUP_KEYS.get(part.get("type", ""))
+    name, group = history_name(outcome), _NAMESPACE_KEYS.get(part.get("type", ""))
     if group and outcome.type == written and (name == written or part.get(group)):
         # the name was right, so keep it and its namespace as they are
         name = body.get("name", name)

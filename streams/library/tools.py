@@ -16,7 +16,7 @@ from ...router.validator.validate import stopped_call
 from ...schemas.json.values import Json
 from ...schemas.outcome import Outcome, Reason
 from ...schemas.submission import is_cut_off
-from ..loader.tool_set import define_tools
+from ..loader.tool_set import ToolPolicy, read_definitions
 from .gate import BaseGate, Raw, Work, make_submission, split_options
 from .messages import ProviderReply, message_to_keep, read_reply
 
@@ -74,7 +74,7 @@ class Tools(BaseGate):
         to extra keys for that tool. Raises ContractTypeError.
         """
         policy, options = split_options(keys)
-        return cls(define_tools(tools, policy, each), **options)
+        return cls(ToolPolicy(policy, each).types(read_definitions(tools)), **options)
 
     def repair(
         self,
@@ -147,16 +147,20 @@ class Tools(BaseGate):
         return unpack_parallel(calls, types)
 
     def _submit_call(self, call: ToolCall, context: Mapping[str, Json] | None) -> Work:
-        ended = call.finish_reason
+        finish_reason = call.finish_reason
         submission, fault = make_submission(
-            utf8_safe(call.name), call.arguments, context, ended, call.id
+            utf8_safe(call.name), call.arguments, context, finish_reason, call.id
         )
         submission.found_in = call.found_in
         if fault:
             return self._flow.give_up(submission, Reason.BAD_INPUT, fault, 0.0)
         # The validator refuses a cut-off call only for types that are marked as tools. Types that
         # were loaded from a folder lack that mark, so we refuse their cut-off calls here.
-        if is_cut_off(ended) and (used := self._flow.type_of(submission.type)) and not used.is_tool:
+        if (
+            is_cut_off(finish_reason)
+            and (used := self._flow.type_of(submission.type))
+            and not used.is_tool
+        ):
             return self._flow.give_up(submission, Reason.UNREADABLE, stopped_call(submission), 0.0)
         return submission
 

@@ -29,18 +29,8 @@ from .files import YAML_SUFFIXES, error_context, read_yaml
 from .tool_set import is_tool_list, read_tool_set
 
 _BUNDLED = Path(schemas.__file__).parent / "bundled"
-_TYPE_KEYS = {
-    "name",
-    "schema",
-    "model",
-    "repair",
-    "locked",
-    "private",
-    "confirm",
-    "rules",
-    "tools",
-    "each",
-}
+_TYPE_KEYS = {"name", "schema", "model", "repair", "locked", "private", "confirm", "rules"}
+_TOOL_SET_KEYS = {"tools", "each"}
 _REFERENCE = re.compile(r"(?:(?P<folder>.*[/\\])(?=\w+\.py:))?(?P<name>[\w.]+:[\w.]+)")
 
 
@@ -188,7 +178,7 @@ def _is_type(data: Json) -> bool:
     """
     if not isinstance(data, dict):
         return False
-    keys = data.keys() & _TYPE_KEYS
+    keys = data.keys() & (_TYPE_KEYS | _TOOL_SET_KEYS)
     if any(isinstance(data[key], str) for key in keys - {"name"}):
         return True
     return (len(keys) > 1 and isinstance(data.get("name"), str)) or _has_misspelled_shape(data)

@@ -320,10 +320,6 @@ def _cannot_check(contract: Json, context: Context) -> NoReturn:
     raise ContractTypeError("the tool's schema could not be read")
 
 
-def define_tools(tools: Any, shared: Mapping[str, Any], each: Any) -> dict[str, ContractType]:
-    return ToolPolicy(shared, each).types(read_definitions(tools))
-
-
 def read_tool_set(data: dict[str, Json], folder: Path) -> dict[str, ContractType]:
     """Build the types of a file that has `tools: FILE` in place of `name` and `schema`."""
     shared = dict(data)

@@ -36,7 +36,8 @@ _EFFORTS = RequestOption("none", ("reasoning_effort",)), RequestOption("low", ("
 # A piece is a word, or several punctuation marks in a row. Each takes at least one token.
 _MARKS = r"!-/:-@\[-`{-~"
 _PIECE = re.compile(rf"[^\s{_MARKS}]+|[{_MARKS}]{{2,}}")
-_FULL_CONTEXTS = {2**power - spare for power in range(11, 16) for spare in (0, 1)}
+# The usual context sizes, and one less: the token counts of a prompt that was cut to fit.
+_FULL_CONTEXT_SIZES = {2**power - spare for power in range(11, 16) for spare in (0, 1)}
 
 
 class OpenAIModel(ProviderModel):
@@ -60,8 +61,7 @@ class OpenAIModel(ProviderModel):
         headers: dict[str, Any] = dict.fromkeys(others, openai.Omit())
         if own:
             headers["Authorization"] = f"Bearer {key or 'none'}"
-        # The SDK needs some key, even for a local server. We do the retries and the timeout
-        # ourselves.
+        # The SDK needs some key, even for a local server. Retries and the timeout are our job.
         return openai.AsyncOpenAI(
             api_key=key or "none",
             base_url=url,
@@ -88,10 +88,9 @@ class OpenAIModel(ProviderModel):
         body: dict[str, Any] = {"model": self._model}
         hosted, system = _is_hosted(self._url), request.system
         # Local servers get `max_tokens`. Some ignore the newer name, and would write without limit.
-        negotiation.newer_limit |= hosted
-        body["max_completion_tokens" if negotiation.newer_limit else "max_tokens"] = (
-            negotiation.max_tokens
-        )
+        negotiation.use_max_completion_tokens |= hosted
+        limit = "max_completion_tokens" if negotiation.use_max_completion_tokens else "max_tokens"
+        body[limit] = negotiation.max_tokens
         if TEMPERATURE in negotiation.options:
             body["temperature"] = 0
         if _LOGPROBS in negotiation.options:
@@ -129,7 +128,7 @@ class OpenAIModel(ProviderModel):
         """
         if read < 1000 or _is_hosted(self._url):  # no context is that short
             return False
-        if read in _FULL_CONTEXTS and is_local(self._url):
+        if read in _FULL_CONTEXT_SIZES and is_local(self._url):
             return True
         return read < 0.9 * len(_PIECE.findall(f"{request.system} {request.prompt}"))
 
@@ -142,7 +141,7 @@ def _is_hosted(url: str) -> bool:
 
 # Any other finish reason, or none, is treated as a reply that was cut off.
 _STOPS = ("stop", "eos")
-_LEAST_LOGPROB = -9999.0
+_MIN_LOGPROB = -9999.0
 
 
 class _Chunk(BaseModel):
@@ -177,8 +176,8 @@ class _Logprob(BaseModel):
     @property
     def finite(self) -> float:
         """The log-probability, with minus infinity as a large number that JSON can hold."""
-        known = self.logprob is not None and self.logprob > _LEAST_LOGPROB
-        return min(self.logprob or 0.0, 0.0) if known else _LEAST_LOGPROB
+        known = self.logprob is not None and self.logprob > _MIN_LOGPROB
+        return min(self.logprob or 0.0, 0.0) if known else _MIN_LOGPROB
 
 
 class _ChatChoice(BaseModel):

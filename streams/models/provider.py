@@ -234,7 +234,7 @@ class ProviderModel(ABC):
                 pause = failure.pause(tries)
                 if time.monotonic() + pause >= deadline:
                     why += f"; a wait of {pause:.1f} s would pass the time limit"
-                    return Postponed(why, pause) if failure.asked_pause() else ModelUnavailable(why)
+                    return Postponed(why, pause) if failure.retry_after() else ModelUnavailable(why)
                 await asyncio.sleep(pause)
             else:
                 negotiation.note_answer()

@@ -10,6 +10,7 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from ...schemas.json.values import Json, build, dumps, parse, parse_exact, read_
 from ...schemas.json_schema.excerpts import abridged
 from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.model import Model, ModelReply, ModelRequest, Price
-from ..files import open_owner_only
+from ..files import append_line, open_owner_only
 
 _VERSION = 1
 _WHAT = "a recorded reply"
@@ -48,7 +49,8 @@ class Recorder:
         self._model = model
         self._path = Path(path)
         # Check that the file is writable and is a recording now, before any call is paid for.
-        self._append(b"")
+        with self._writing():
+            open_owner_only(self._path, "a+b").close()
         next(_read(self._path), None)
 
     async def complete(self, request: ModelRequest, /) -> ModelReply:
@@ -60,17 +62,15 @@ class Recorder:
             "request": _content(request),
             "reply": {k: v for k, v in asdict(reply).items() if v or k != "thinking_tokens"},
         }
-        self._append(dumps(line) + b"\n")
+        with self._writing():
+            append_line(self._path, dumps(line))
         return reply
 
-    def _append(self, line: bytes) -> None:
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            with _APPEND_LOCK, open_owner_only(self._path, "a+b") as file:
-                if line and file.tell():
-                    file.seek(-1, os.SEEK_END)
-                    if file.read(1) != b"\n":  # an editor dropped the last line break
-                        line = b"\n" + line
-                file.write(line)
+            with _APPEND_LOCK:
+                yield
         except OSError as error:
             raise MicropatchError(f"cannot record to {self._path}: {error.strerror}") from None
 
@@ -212,7 +212,9 @@ def _older_wordings(request: ModelRequest, schemas: Sequence[str]) -> Iterator[M
 
 
 def _unabridged(request: ModelRequest, schemas: Sequence[str]) -> Iterator[ModelRequest]:
-    """Tier 3 used to send the whole schema, list no options, and ask for the whole contract."""
+    """The old tier 3 request, which had the whole schema and no options, and asked for the whole
+    contract back.
+    """
     lines = request.prompt.split("\n")
     if "Contract:" not in lines[:-1]:
         return
@@ -233,10 +235,8 @@ def _unabridged(request: ModelRequest, schemas: Sequence[str]) -> Iterator[Model
 
 def _are_parts_of(lines: Sequence[str], schema: str, contract: str) -> bool:
     """Whether each `PATH: PART` line of an abridged prompt is what `schema` has at that path."""
-    walker, document = (
-        SchemaIndex(parse_exact(schema.encode())).walker,
-        parse_exact(contract.encode()),
-    )
+    walker = SchemaIndex(parse_exact(schema.encode())).walker
+    document = parse_exact(contract.encode())
     for line in lines:
         label, _, rest = line.partition(": {")
         path, shown = label if label.startswith("/") else "", ("{" + rest).encode()

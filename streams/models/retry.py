@@ -31,14 +31,14 @@ _SPEND_CAPS = (
     "usage_limit_exceeded",
     "enforced_spend_limit_reached",
 )
-_FILTERS = (
+_CONTENT_FILTERS = (
     '"content_filter"',
     '"content_policy_violation"',
     "violating our usage policy",
     '"flagged_input"',  # OpenRouter's moderation, which comes as a 403
     "requires moderation",
 )
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens")
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens")
 # Google's RetryInfo. A gateway may pass it on inside a JSON string, with its quotes escaped.
 _RETRY_DELAY = re.compile(r'retrydelay\\*"\s*:\s*\\*"([0-9]{1,9}(?:\.[0-9]+)?)s')
 _STATUS = re.compile("[45][0-9][0-9]")
@@ -55,42 +55,43 @@ class CallFailure(Exception):
         self._body = body.lower()
         self._headers = headers or {}
 
-    def objects_to(self, *words: str) -> bool:
+    def mentions(self, *words: str) -> bool:
         """Whether the request was rejected with any of these words in the message."""
         return self.status in (400, 403, 422) and any(word in self._body for word in words)
 
     def names(self, *fields: str) -> bool:
-        """Like `objects_to`, but a field's name must stand as a whole word."""
+        """Like `mentions`, but a field's name must stand as a whole word."""
         pattern = rf"(?<![a-z])({'|'.join(fields)})(?![a-z])"
-        return self.objects_to(*fields) and re.search(pattern, self._body) is not None
+        return self.mentions(*fields) and re.search(pattern, self._body) is not None
 
     @property
-    def about_the_limit(self) -> bool:
+    def is_about_token_limit(self) -> bool:
         """Whether a lower token limit may help. Some servers add it to the prompt's size."""
-        return self.names(*_LIMITS) or (self.too_long and self.names("completion"))
+        return self.names(*_LIMIT_FIELDS) or (self.too_long and self.names("completion"))
 
     @property
     def too_long(self) -> bool:
         words = "context_length", "context length", "context limit", "context size", "too long"
-        return self.status == 413 or self.objects_to(*words)
+        return self.status == 413 or self.mentions(*words)
 
     @property
     def unexplained(self) -> bool:
+        """Whether the request was rejected for some other reason than its length."""
         return self.is_bad_request and not self.too_long
 
     @property
     def finish(self) -> Literal["length", "refusal"] | None:
         """Set if the error really reports a content filter or a reply that hit its limit."""
-        if self.objects_to(*_FILTERS):
+        if self.mentions(*_CONTENT_FILTERS):
             return "refusal"
-        return "length" if self.objects_to("output limit was reached") else None
+        return "length" if self.mentions("output limit was reached") else None
 
     @property
     def spend_cap(self) -> bool:
         return (
             self.status == 402
             or (self.status == 429 and any(code in self._body for code in _SPEND_CAPS))
-            or self.objects_to("api usage limits", "credit balance")
+            or self.mentions("api usage limits", "credit balance")
         )
 
     @property
@@ -106,9 +107,9 @@ class CallFailure(Exception):
 
     def pause(self, tries: int) -> float:
         """The seconds to wait after this many tries: exponential backoff with jitter."""
-        return max(self.asked_pause(), FIRST_PAUSE * 2.0 ** (tries - 1) * random.uniform(0.5, 1))
+        return max(self.retry_after(), FIRST_PAUSE * 2.0 ** (tries - 1) * random.uniform(0.5, 1))
 
-    def asked_pause(self) -> float:
+    def retry_after(self) -> float:
         """The seconds that the server asked us to wait, or 0."""
         for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
             try:
@@ -169,7 +170,7 @@ def checked_body(body: bytes, headers: Mapping[str, str]) -> bytes:
 
 # Optional fields of a request
 
-_LEAST_LIMIT = 1024
+_MIN_TOKEN_LIMIT = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,7 +186,7 @@ class RequestOption:
     constant: bool = True
 
 
-Chosen: TypeAlias = frozenset[RequestOption]
+OptionSet: TypeAlias = frozenset[RequestOption]
 Preferences: TypeAlias = Sequence[Sequence[RequestOption]]
 """The features that a request wants, most important first, each with its options, best first."""
 
@@ -197,14 +198,14 @@ class ServerLimits:
     """What earlier calls have shown about a server.
 
     - `refused`, `answered`: the sets of options that it has rejected and accepted.
-    - `most_tokens`: the highest token limit that it takes.
-    - `wants_newer_limit`: whether the limit must be sent as `max_completion_tokens`.
+    - `max_tokens`: the highest token limit that it takes.
+    - `use_max_completion_tokens`: whether the limit must be sent as `max_completion_tokens`.
     """
 
-    refused: set[Chosen] = field(default_factory=set)
-    answered: set[Chosen] = field(default_factory=set)
-    most_tokens: int | None = None
-    wants_newer_limit: bool = False
+    refused: set[OptionSet] = field(default_factory=set)
+    answered: set[OptionSet] = field(default_factory=set)
+    max_tokens: int | None = None
+    use_max_completion_tokens: bool = False
 
 
 class Negotiation:
@@ -212,14 +213,14 @@ class Negotiation:
 
     def __init__(self, limits: ServerLimits, preferences: Preferences, max_tokens: int) -> None:
         self._limits, self._preferences = limits, preferences
-        self._refused: set[Chosen] = set()
-        self._refused_this_time: set[Chosen] = set()
-        self._most_tokens: int | None = None
-        self.max_tokens = min(max_tokens, limits.most_tokens or max_tokens)
-        self.newer_limit = limits.wants_newer_limit
+        self._refused: set[OptionSet] = set()
+        self._refused_this_time: set[OptionSet] = set()
+        self._lowered_max_tokens: int | None = None
+        self.max_tokens = min(max_tokens, limits.max_tokens or max_tokens)
+        self.use_max_completion_tokens = limits.use_max_completion_tokens
         self.options = self._best()
 
-    def _best(self) -> Chosen:
+    def _best(self) -> OptionSet:
         """The most preferred set of options that contains no refused combination."""
         refused = self._refused | self._refused_this_time | self._limits.refused
         for forms in product(*([*choices, None] for choices in self._preferences)):
@@ -234,13 +235,13 @@ class Negotiation:
         if named := next((each for each in sent if failure.names(*each.names)), None):
             (self._refused if named.constant else self._refused_this_time).add(frozenset([named]))
             self.options = self._best()
-        elif failure.names("max_completion_tokens") and not self.newer_limit:
-            self.newer_limit = True
-        elif failure.about_the_limit and self.max_tokens > _LEAST_LIMIT:
+        elif failure.names("max_completion_tokens") and not self.use_max_completion_tokens:
+            self.use_max_completion_tokens = True
+        elif failure.is_about_token_limit and self.max_tokens > _MIN_TOKEN_LIMIT:
             # Try the next lower power of two, as most models' limits are one. A 400 is not billed.
             self.max_tokens = 2 ** ((self.max_tokens - 1).bit_length() - 1)
             # If the prompt was too long, forget this limit, since the next prompt may be shorter.
-            self._most_tokens = None if failure.too_long else self.max_tokens
+            self._lowered_max_tokens = None if failure.too_long else self.max_tokens
         elif failure.unexplained and sent:
             # If these options have worked before, the fault lay in this request's content.
             if not any(self.options <= each for each in self._limits.answered):
@@ -255,5 +256,5 @@ class Negotiation:
         limits = self._limits
         limits.answered.add(self.options)
         limits.refused |= self._refused
-        limits.most_tokens = self._most_tokens or limits.most_tokens
-        limits.wants_newer_limit |= self.newer_limit
+        limits.max_tokens = self._lowered_max_tokens or limits.max_tokens
+        limits.use_max_completion_tokens |= self.use_max_completion_tokens

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from ...schemas.errors import ModelUnavailable
 from ...schemas.model import ModelReply, ModelRequest, Price
 
-_Line = str | ModelReply | BaseException | type[BaseException]
+_Reply = str | ModelReply | BaseException | type[BaseException]
 
 
 class ScriptedModel:
@@ -22,7 +22,7 @@ class ScriptedModel:
 
     def __init__(
         self,
-        replies: Iterable[_Line] | Callable[[ModelRequest], _Line | Awaitable[_Line]],
+        replies: Iterable[_Reply] | Callable[[ModelRequest], _Reply | Awaitable[_Reply]],
         name: str = "scripted",
         price: Price | None = None,
         *,
@@ -34,12 +34,12 @@ class ScriptedModel:
         self.price = price
         self.requests: list[ModelRequest] = []
         self._keep = keep_requests or not callable(replies)
-        self._lines = deque(() if callable(replies) else replies)
+        self._replies = deque(() if callable(replies) else replies)
         self._answer = replies if callable(replies) else self._next
 
-    def _next(self, request: ModelRequest) -> _Line:
+    def _next(self, request: ModelRequest) -> _Reply:
         try:
-            return self._lines.popleft()
+            return self._replies.popleft()
         except IndexError:
             return ModelUnavailable(f"{self.name} has no scripted reply left")
 
@@ -53,11 +53,11 @@ class ScriptedModel:
         if isinstance(reply, str):
             return ModelReply(
                 reply,
-                input_tokens=_rough(request.system + request.prompt),
-                output_tokens=_rough(reply),
+                input_tokens=_estimate_tokens(request.system + request.prompt),
+                output_tokens=_estimate_tokens(reply),
             )
         raise reply
 
 
-def _rough(text: str) -> int:
+def _estimate_tokens(text: str) -> int:
     return (len(text.encode(errors="replace")) + 3) // 4

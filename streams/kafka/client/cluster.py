@@ -11,7 +11,6 @@ import json
 import math
 import re
 import ssl
-import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -21,6 +20,7 @@ from typing import Any
 
 from ....schemas.errors import MicropatchError, describe_error
 from ...layout import PLAIN, Layout
+from ...runner import on_own_thread
 from ...topology import READERS, RESUBMISSIONS, TOPICS
 
 LEDGER = "resubmitted"
@@ -170,13 +170,13 @@ CALL_SECONDS = 8
 """The timeout for the token function. It is shorter than the connection timeout, so that a slow
 function is not reported as a slow broker.
 """
-REST_SECONDS = 1
+MIN_GAP_SECONDS = 1
 """The shortest pause between two calls of the token function, even after a failure."""
-PROVEN_SECONDS = 10
+JUST_ACCEPTED_SECONDS = 10
 """If a token is refused this soon after it was accepted, we assume that the broker is rate-limiting
 logins.
 """
-_LATEST_SECONDS = 1e11
+_MAX_EPOCH_SECONDS = 1e11
 """An expiry above this must be in milliseconds. In seconds it would be after the year 5138."""
 
 
@@ -208,24 +208,20 @@ class TokenProvider:
         self.on_fault: Callable[[str | None], None] = lambda why: None
         self._function = function
         self._cached: Token | None = None
-        self._renew_at = self._rest_until = -math.inf
+        self._renew_at = self._next_call_at = -math.inf
         self._call: Future[Token] | None = None
         self._fault: str | None = None
-        self._proven = "", -math.inf
+        self._just_accepted = "", -math.inf
 
     async def token(self) -> Token:
         """Return the cached token, or fetch a new one if that is due. Raises TokenError."""
         if self._cached and time.time() < self._renew_at:
             return self._cached
-        if self._call is None or time.monotonic() >= self._rest_until:
-            self._call, self._rest_until = Future(), time.monotonic() + CALL_SECONDS
-            # Several connections wait on this future, and none of them may cancel it.
-            self._call.set_running_or_notify_cancel()
-            # A daemon thread, so that a token function that hangs cannot stop the process from
-            # exiting.
-            threading.Thread(target=self._fetch, args=[self._call], daemon=True).start()
+        if self._call is None or time.monotonic() >= self._next_call_at:
+            self._next_call_at = time.monotonic() + CALL_SECONDS
+            self._call = on_own_thread(self._fetch)
         try:
-            async with asyncio.timeout(self._rest_until - time.monotonic() + REST_SECONDS):
+            async with asyncio.timeout(self._next_call_at - time.monotonic() + MIN_GAP_SECONDS):
                 return await asyncio.wrap_future(self._call)
         except (TokenError, TimeoutError) as error:
             why = f"{self.name} {str(error) or f'gave no token in {CALL_SECONDS} seconds'}"
@@ -241,12 +237,13 @@ class TokenProvider:
             if token is self._cached:
                 self._cached = None
             return
-        self._proven = token.text, min(time.time() + PROVEN_SECONDS, token.expires or math.inf)
+        until = min(time.time() + JUST_ACCEPTED_SECONDS, token.expires or math.inf)
+        self._just_accepted = token.text, until
         if time.time() < self._renew_at:
             self._report_fault(None)
 
     def was_just_accepted(self, token: Token) -> bool:
-        text, until = self._proven
+        text, until = self._just_accepted
         return token.text == text and time.time() < until
 
     def _report_fault(self, fault: str | None) -> None:
@@ -254,20 +251,21 @@ class TokenProvider:
             self._fault = fault
             self.on_fault(fault)
 
-    def _fetch(self, call: Future[Token]) -> None:
+    def _fetch(self) -> Token:
+        """Call the user's function, which may block, and cache its token. Raises TokenError."""
         try:
             result = self._function()
             token = _parse_token(asyncio.run(result) if inspect.iscoroutine(result) else result)
+        except TokenError:
+            raise
         except BaseException as error:
-            self._rest_until = time.monotonic() + REST_SECONDS
-            told = TokenError(f"raised {describe_error(error)}")
-            call.set_exception(error if isinstance(error, TokenError) else told)
-            return
+            raise TokenError(f"raised {describe_error(error)}") from None
+        finally:
+            self._next_call_at = time.monotonic() + MIN_GAP_SECONDS
         now = time.time()
         self._cached = token
-        self._renew_at = max(now + REST_SECONDS, (now + (token.expires or now)) / 2)
-        self._rest_until = time.monotonic() + REST_SECONDS
-        call.set_result(token)
+        self._renew_at = max(now + MIN_GAP_SECONDS, (now + (token.expires or now)) / 2)
+        return token
 
 
 def _parse_token(result: object) -> Token:
@@ -291,7 +289,7 @@ def _parse_token(result: object) -> Token:
         raise TokenError("returned an expiry that is no time; expected seconds since 1970")
     if not isinstance(extensions, Mapping | None):
         raise TokenError("returned extensions that are not a dict")
-    expires = expiry / 1000 if expiry and expiry > _LATEST_SECONDS else expiry
+    expires = expiry / 1000 if expiry and expiry > _MAX_EPOCH_SECONDS else expiry
     return Token(text, expires, dict(extensions or {}))
 
 

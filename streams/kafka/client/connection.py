@@ -95,8 +95,7 @@ def permission_denied(action: str) -> ClusterError:
 
 
 async def _check_brokers(admin: AdminClient, cluster: Cluster) -> None:
-    """Connect to a bootstrap broker and to one that it advertises, and raise ClusterError if either
-    fails.
+    """Connect to a bootstrap broker and to one that it advertises. Raises ClusterError.
 
     aiokafka raises the same error for every failure to connect, so we connect once ourselves to
     learn the real cause.

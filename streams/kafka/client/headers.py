@@ -1,5 +1,4 @@
-"""How a submission is laid out as a Kafka record: the text is the value, and the rest is in
-headers.
+"""A submission as a Kafka record: the model's text is the value, and the rest is in headers.
 
 The producer's own headers are passed through to the accepted record. Some of them describe the
 value, such as a schema id or a CloudEvent's attributes. They would be wrong on our own records (on
@@ -43,11 +42,11 @@ HELD = "micropatch-held-"
 """The prefix that `hide_value_headers` adds."""
 
 MAX_NAME_BYTES = 1024
-_DESCRIBING = frozenset({TYPE, ID, CONTEXT, FINISH_REASON, PARSED})
-_YEAR_10000 = 253_402_300_800_000
-_READ_ON_INPUT = _DESCRIBING | {UNREADABLE}
-_READ = _READ_ON_INPUT | {RESUBMISSION}
-_OF_THE_VALUE = ("__value_schema_id", "content-type")
+_SUBMISSION_HEADERS = frozenset({TYPE, ID, CONTEXT, FINISH_REASON, PARSED})
+_YEAR_10000_MS = 253_402_300_800_000
+_READ_ON_INPUT = _SUBMISSION_HEADERS | {UNREADABLE}
+_READ_ON_RESUBMISSION = _READ_ON_INPUT | {RESUBMISSION}
+_VALUE_HEADERS = ("__value_schema_id", "content-type")
 _NOT_PASSED_ON = frozenset({ID, TIER, RESUBMISSION, TIMESTAMP, PRIVATE, TRACE})
 
 
@@ -76,7 +75,7 @@ def partition_of(source: str | None) -> int | None:
 
 def time_of(record: Record) -> datetime | None:
     """A record's timestamp, or None if it has none or it is out of range (nanoseconds, say)."""
-    known = 0 <= record.timestamp < _YEAR_10000
+    known = 0 <= record.timestamp < _YEAR_10000_MS
     return datetime.fromtimestamp(record.timestamp / 1000, UTC) if known else None
 
 
@@ -87,7 +86,7 @@ def to_submission(record: Record, resubmitted: bool = False) -> tuple[Submission
     `resubmitted` only for a record on the `resubmissions` topic. Without it, the header that
     carries a person's answer is ignored, because any producer could forge one on the input topic.
     """
-    known = _READ if resubmitted else _READ_ON_INPUT
+    known = _READ_ON_RESUBMISSION if resubmitted else _READ_ON_INPUT
     source = location(record)
     submission = Submission(record.value, source, None, {}, None, source)
     given: dict[str, bytes] = {}
@@ -184,7 +183,9 @@ def submission_headers(submission: Submission, others: Iterable[Header] = ()) ->
         FINISH_REASON: (submission.finish_reason or "").encode(),
         PARSED: b"true" if submission.parsed else b"",
     }
-    kept = [header for header in others if header[0] not in _READ and header[0] != TIER]
+    kept = [
+        header for header in others if header[0] not in _READ_ON_RESUBMISSION and header[0] != TIER
+    ]
     return kept + [(name, value) for name, value in ours.items() if value]
 
 
@@ -203,7 +204,7 @@ def stamp_headers(headers: Iterable[Header], id: str, tier: str | None) -> list[
 
 def _describes_value(name: str) -> bool:
     name = name.lower()
-    return name in _OF_THE_VALUE or name.startswith(("ce_", "ce-"))
+    return name in _VALUE_HEADERS or name.startswith(("ce_", "ce-"))
 
 
 def hide_value_headers(headers: Iterable[Header]) -> list[Header]:

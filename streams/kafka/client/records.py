@@ -42,21 +42,21 @@ Position: TypeAlias = Literal["beginning", "end"] | datetime
 
 async def read(
     cluster: Cluster,
-    name: str,
+    role: str,
     *,
     start: Position | Mapping[int, int] = "beginning",
     follow: bool = False,
 ) -> AsyncGenerator[Record, None]:
-    """Yield the records of a topic. `name` is its role, such as `failed`.
+    """Yield the records of the topic with this role, such as `failed`.
 
     Records are in order within each partition. `start` may map partition numbers to offsets, in
     which case unlisted partitions are read from the beginning. Without `follow`, reading stops at
     the records that were committed when it began. Use `contextlib.aclosing` if you may leave the
     loop early. Raises ClusterError, also if the topic does not exist.
     """
-    async with _consuming(cluster, name, WAIT_SECONDS if follow else 0) as consumer:
+    async with _consumer_of(cluster, role, WAIT_SECONDS if follow else 0) as consumer:
         last = await consumer.end_offsets(list(consumer.assignment()))
-        for partition, offset in (await _starts(consumer, last, start)).items():
+        for partition, offset in (await _start_offsets(consumer, last, start)).items():
             consumer.seek(partition, offset)
         while follow or await _unfinished(consumer, last):
             fetched = await consumer.getmany(timeout_ms=100, max_records=1000)
@@ -65,12 +65,12 @@ async def read(
                     if follow or record.offset < last.get(partition, 0):
                         yield record
             if not consumer.assignment():
-                raise ClusterError(f"the topic {cluster.topic(name)} has been deleted")
+                raise ClusterError(f"the topic {cluster.topic(role)} has been deleted")
 
 
-async def end_offsets(cluster: Cluster, name: str) -> dict[int, int]:
+async def end_offsets(cluster: Cluster, role: str) -> dict[int, int]:
     """Each partition's end offset. Pass this to `read` as `start` to get only newer records."""
-    async with _consuming(cluster, name, 0) as consumer:
+    async with _consumer_of(cluster, role, 0) as consumer:
         found = await consumer.end_offsets(list(consumer.assignment()))
     return {partition.partition: offset for partition, offset in found.items()}
 
@@ -95,15 +95,15 @@ async def offsets_at(
         await consumer.start()
         if position == "beginning":
             return dict(await consumer.beginning_offsets([*partitions]))
-        return await _starts(consumer, await consumer.end_offsets([*partitions]), position)
+        return await _start_offsets(consumer, await consumer.end_offsets([*partitions]), position)
     finally:
         await close(consumer.stop())
 
 
 @contextlib.asynccontextmanager
-async def _consuming(cluster: Cluster, name: str, wait: float) -> AsyncIterator[AIOKafkaConsumer]:
+async def _consumer_of(cluster: Cluster, role: str, wait: float) -> AsyncIterator[AIOKafkaConsumer]:
     """Yield a consumer of the whole topic, after waiting up to `wait` seconds for it to exist."""
-    topic = cluster.topic(name)
+    topic = cluster.topic(role)
     async with connect(cluster) as admin:
         await _await_topic(admin, topic, wait)
         consumer = new_consumer(
@@ -132,7 +132,7 @@ async def _await_topic(admin: AIOKafkaAdminClient, topic: str, seconds: float) -
         await asyncio.sleep(0.2)
 
 
-async def _starts(
+async def _start_offsets(
     consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int], start: Position | Mapping[int, int]
 ) -> dict[TopicPartition, int]:
     """The offsets to seek to. A partition that is left out is read from its beginning."""

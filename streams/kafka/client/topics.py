@@ -21,17 +21,18 @@ from .cluster import LEDGER, Cluster, ClusterError, TopicPlan
 from .connection import permission_denied
 from .internals.requests import create_topics, live_brokers, topic_configs
 
-COPIES = 3
+REPLICAS = 3
 USUAL_RETENTION_DAYS = 7
-CAPPED_DAYS = (90, 30, USUAL_RETENTION_DAYS)
+FALLBACK_RETENTION_DAYS = (90, 30, USUAL_RETENTION_DAYS)
 """The retention periods to try for `failed`, in order, if a service refuses unlimited retention."""
 SMALLEST_LIMIT = 4096
 """The lowest `max.message.bytes` that we accept. The shortest fail-closed record must still fit."""
-_CLOCK_MARGIN = 60_000
+_CLOCK_MARGIN_MS = 60_000
 """Milliseconds allowed for a commit to finish, and for the broker's clock to differ from ours."""
 _DAY_MS = 86_400_000
 _UNLIMITED = "-1"
 _SKEW = "message.timestamp.{}.max.ms"
+"""With `before` or `after`, limits a record's timestamp. Before Kafka 3.6, with `difference`."""
 _RETENTION = ("retention.ms", "retention.bytes")
 _REFUSALS = (
     errors.InvalidConfigurationError,
@@ -68,37 +69,37 @@ class TopicLimits:
 
         A refused timestamp would fail the same transaction on every retry, and block the partition.
         """
-        lead = wanted - time.time() * 1000
-        fits = wanted >= 0 and _CLOCK_MARGIN - self.behind < lead < self.ahead - _CLOCK_MARGIN
-        return wanted if fits else None
+        ahead_by = wanted - time.time() * 1000
+        fits = _CLOCK_MARGIN_MS - self.behind < ahead_by < self.ahead - _CLOCK_MARGIN_MS
+        return wanted if fits and wanted >= 0 else None
 
 
 @dataclass(frozen=True, slots=True)
 class CreatedTopic:
     """A new topic's replica count, and the names of the settings that the service refused."""
 
-    copies: int
+    replicas: int
     refused: tuple[str, ...]
 
 
 async def create_missing(
-    admin: AIOKafkaAdminClient, cluster: Cluster, names: Collection[str], plan: TopicPlan
+    admin: AIOKafkaAdminClient, cluster: Cluster, roles: Collection[str], plan: TopicPlan
 ) -> dict[str, CreatedTopic]:
-    """Create any missing topics for the roles in `names`. Existing ones are never altered."""
+    """Create whichever of these topics are missing. Existing ones are never altered."""
     existing = set(await admin.list_topics())
-    missing = {cluster.topic(name): name for name in names if cluster.topic(name) not in existing}
+    missing = {cluster.topic(role): role for role in roles if cluster.topic(role) not in existing}
     if not missing:
         return {}
     # Kafka does not list a broker that is down, but it does assign replicas to one. So we cannot
     # count the brokers, and instead try each replication factor in turn.
-    for copies in [plan.replication] if plan.replication else await _copies_to_try(admin):
-        answers = await _create(admin, missing, copies, plan)
+    for replicas in [plan.replication] if plan.replication else await _replicas_to_try(admin):
+        answers = await _create(admin, missing, replicas, plan)
         if not any(error is errors.InvalidReplicationFactorError for error, *_ in answers.values()):
             break
     created = {}
     for topic, (error, message, refused) in answers.items():
         if error is errors.NoError:
-            created[topic] = CreatedTopic(copies, refused)
+            created[topic] = CreatedTopic(replicas, refused)
         elif error is errors.TopicAuthorizationFailedError:
             raise permission_denied(f"see or create the topic {topic}")
         elif error is not errors.TopicAlreadyExistsError:
@@ -115,18 +116,18 @@ async def create_missing(
 
 
 async def _create(
-    admin: AIOKafkaAdminClient, names: Mapping[str, str], copies: int, plan: TopicPlan
+    admin: AIOKafkaAdminClient, role_of: Mapping[str, str], replicas: int, plan: TopicPlan
 ) -> dict[str, tuple[type[Exception], str | None, tuple[str, ...]]]:
     """Create topics, and retry each with fewer of our settings for as long as it is refused.
 
     Services word their refusals differently, so the message cannot tell us which setting to drop.
     Returns each topic's last error (perhaps `NoError`), its message, and the settings given up.
     """
-    choices = {topic: _configs(name, copies, plan) for topic, name in names.items()}
+    choices = {topic: _configs(role, replicas, plan) for topic, role in role_of.items()}
     answers = {}
     while tried := {topic: each for topic in choices if (each := next(choices[topic], None))}:
         wanted = [
-            NewTopic(topic, plan.partitions, copies, None, config)
+            NewTopic(topic, plan.partitions, replicas, None, config)
             for topic, (config, _) in tried.items()
         ]
         for topic, error, message in await create_topics(admin, wanted):
@@ -136,44 +137,44 @@ async def _create(
     return answers
 
 
-async def _copies_to_try(admin: AIOKafkaAdminClient) -> range:
+async def _replicas_to_try(admin: AIOKafkaAdminClient) -> range:
     """Replication factors from 3 down to the number of brokers that run or hold a replica."""
     known = set(await live_brokers(admin))
     for topic in await admin.describe_topics():
         known.update(node for partition in topic["partitions"] for node in partition["replicas"])
-    return range(COPIES, min(COPIES, len(known) or 1) - 1, -1)
+    return range(REPLICAS, min(REPLICAS, len(known) or 1) - 1, -1)
 
 
 def _configs(
-    name: str, copies: int, plan: TopicPlan
+    role: str, replicas: int, plan: TopicPlan
 ) -> Iterator[tuple[dict[str, str], tuple[str, ...]]]:
     """Yield a topic's possible configurations, best first, with the settings each gives up."""
-    options = _options(name, copies, plan)
+    options = _setting_choices(role, replicas, plan)
     for ranks in sorted(product(*(range(len(each)) for each in options.values())), key=sum):
         picked = dict(zip(options, ranks, strict=True))
         config = {key: value for key, rank in picked.items() if (value := options[key][rank])}
         # The ledger must never lose an entry. If unlimited retention is refused, compaction does
         # the same job, because every entry has a different key.
-        if name == LEDGER and "retention.ms" not in config:
+        if role == LEDGER and "retention.ms" not in config:
             config["cleanup.policy"] = "compact"
         yield config, tuple(key for key, rank in picked.items() if rank)
 
 
-def _options(name: str, copies: int, plan: TopicPlan) -> dict[str, list[str | None]]:
+def _setting_choices(role: str, replicas: int, plan: TopicPlan) -> dict[str, list[str | None]]:
     """The values to try for each topic setting, best first. None leaves the broker's default."""
     options: dict[str, list[str | None]] = {
         "retention.ms": [str(USUAL_RETENTION_DAYS * _DAY_MS), None],
         "cleanup.policy": ["delete", None],
-        "min.insync.replicas": ["2" if copies >= 3 else "1", None],
+        "min.insync.replicas": ["2" if replicas >= 3 else "1", None],
     }
-    # The user asked for this value, so there is no fallback.
     if plan.retention_days is not None:
+        # The user asked for this value, so there is no fallback.
         options["retention.ms"] = [str(round(plan.retention_days * _DAY_MS))]
-    elif name in (FAILED, LEDGER):
-        capped = [str(days * _DAY_MS) for days in CAPPED_DAYS if name == FAILED]
+    elif role in (FAILED, LEDGER):
+        capped = [str(days * _DAY_MS) for days in FALLBACK_RETENTION_DAYS if role == FAILED]
         options["retention.ms"] = [_UNLIMITED, *capped, None]
         options["retention.bytes"] = [_UNLIMITED, None]
-    if name != GENERATED:
+    if role != GENERATED:
         # Our messages are larger than the input: they also hold the repaired contract, the issues
         # and the patches.
         options["max.message.bytes"] = [str(MAX_BYTES), None]
@@ -181,26 +182,25 @@ def _options(name: str, copies: int, plan: TopicPlan) -> dict[str, list[str | No
 
 
 async def read_limits(
-    admin: AIOKafkaAdminClient, cluster: Cluster, names: Collection[str]
+    admin: AIOKafkaAdminClient, cluster: Cluster, roles: Collection[str]
 ) -> dict[str, TopicLimits]:
-    """Return the limits of the topics `names`, by role. Raises ClusterError if one is unusable."""
-    short = {cluster.topic(name): name for name in names}
+    """Return each topic's limits, by role. Raises ClusterError if one is unusable."""
+    role_of = {cluster.topic(role): role for role in roles}
     skews = map(_SKEW.format, ("before", "after", "difference"))
     keys = ["max.message.bytes", "cleanup.policy", "compression.type", *_RETENTION, *skews]
     limits = {}
-    for topic, error, config in await topic_configs(admin, short, keys):
+    for topic, error, config in await topic_configs(admin, role_of, keys):
         forbidden = error is errors.TopicAuthorizationFailedError
-        # A topic named with --topic may belong to another team, who need not let us read its
-        # settings.
-        if forbidden and short[topic] not in cluster.names:
+        # A topic named with --topic may be another team's, and we may not be allowed to see this.
+        if forbidden and role_of[topic] not in cluster.names:
             raise permission_denied(f"read the configuration of the topic {topic}")
         if not forbidden and error not in (errors.NoError, *_REFUSALS):
             raise error(topic)
-        limits[short[topic]] = _limit(topic, short[topic], config)
+        limits[role_of[topic]] = _limits_of(topic, role_of[topic], config)
     return limits
 
 
-def _limit(topic: str, name: str, config: dict[str, str]) -> TopicLimits:
+def _limits_of(topic: str, role: str, config: dict[str, str]) -> TopicLimits:
     hidden = {key: value for key, value in _ASSUMED.items() if not config.get(key)}
     config = config | hidden
     largest = int(config["max.message.bytes"])
@@ -210,7 +210,7 @@ def _limit(topic: str, name: str, config: dict[str, str]) -> TopicLimits:
             f"the topic {topic} takes no more than {largest} bytes, too few for a fail-closed "
             f"record; raise its max.message.bytes to {SMALLEST_LIMIT} or more"
         )
-    if compacted and name in (*INNER, RESUBMISSIONS):
+    if compacted and role in (*INNER, RESUBMISSIONS):
         raise ClusterError(
             f"the topic {topic} is compacted, which would drop repairs that share a key; "
             "set its cleanup.policy to delete"

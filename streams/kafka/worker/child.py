@@ -56,7 +56,7 @@ from .protocol import (
 )
 from .traces import RepairSpan, SpanData, carrier_of
 
-TURN_SECONDS = 0.25
+TIME_SLICE_SECONDS = 0.25
 """After this long, a child replies with the results so far, so that other partitions get a turn."""
 WAVE_RECORDS = 64
 NICENESS = 10
@@ -153,7 +153,7 @@ class StepRunner:
             task.limits, task.partition, setup.hides_value_headers, setup.keeps_time
         )
         self._paused = {n: step for n, step in self._paused.items() if n in task.paused}
-        self._deadline = time.perf_counter() + TURN_SECONDS
+        self._deadline = time.perf_counter() + TIME_SLICE_SECONDS
         results: list[RecordResult] = []
         for result in self._in_waves(task):
             if isinstance(result, RecordResult):
@@ -167,7 +167,7 @@ class StepRunner:
         return self._encoder.collect(results, task.values)
 
     def _in_waves(self, task: ChildTask) -> Iterator[RecordResult | ModelCall]:
-        """Yield each record's result in order until the deadline. Fast waves grow larger."""
+        """Yield each record's result until the deadline. After a fast wave, the next is larger."""
         records = (
             _TaskRecord(n, task.topic, task.partition, *row) for n, row in enumerate(task.rows)
         )
@@ -187,7 +187,8 @@ class StepRunner:
                 yield result
             if len(results) < len(wave) or (now := time.perf_counter()) > self._deadline:
                 return
-            size, began = min(4 * size, WAVE_RECORDS) if now - began < TURN_SECONDS / 8 else 1, now
+            was_fast = now - began < TIME_SLICE_SECONDS / 8
+            size, began = min(4 * size, WAVE_RECORDS) if was_fast else 1, now
 
     def _retry_error(self, record: _TaskRecord, error: RecordResult) -> RecordResult | ModelCall:
         """Run a record again after a rule error or an internal error, and return the second result.
@@ -348,8 +349,7 @@ class StepRunner:
         now = time.time_ns()
         # There are no times if an earlier child died in this record's step.
         stages = record.stages or ((self._stage.value, now, now),)
-        # Ignore a trace header on an input record, since it would come from the producer, not from
-        # us.
+        # Ignore a trace header on an input record, since we cannot have written it.
         ours = () if self._stage is _VALIDATOR else record.headers
         repair_span = RepairSpan.of(location(record), record.timestamp, ours, stages[0][1])
         result = self._encoder.encode(record, step, [repair_span.header])

@@ -132,8 +132,7 @@ class GroupMember:
             await consumer.start()
             self._consumer = consumer
             while True:
-                # Every partition is paused, so this returns nothing, but it raises the group's
-                # errors.
+                # All partitions are paused, so this returns nothing. It raises the group's errors.
                 await consumer.getmany(timeout_ms=1000)
         finally:
             self._consumer = None

@@ -38,7 +38,7 @@ MAX_CRASHES = 4
 FIRST_BACKOFF_SECONDS = 1.0
 LONGEST_BACKOFF_SECONDS = 30.0
 MAX_REFUSALS = 20
-"""After this many refused requests in a row, we blame the provider and back off."""
+"""One refused request is that request's fault. After this many in a row, we back off."""
 
 RECORD_BYTES = 400
 """The approximate memory overhead of one record and its verdict, beyond their own bytes."""
@@ -68,7 +68,7 @@ class ModelCaller:
         self._backoff = FIRST_BACKOFF_SECONDS
 
     async def answer(
-        self, model_call: ModelCall, stage: Stage, parent: "Context | None" = None
+        self, model_call: ModelCall, stage: Stage, parent: "Context | None"
     ) -> ModelCallResult:
         asked_at = time.time_ns()
         while (left := self._paused_until - time.monotonic()) > 0:
@@ -162,8 +162,7 @@ class Job:
     async def _process(self, rows: Sequence[Row], *, suspected: bool = False) -> list[Outbox]:
         """Return the results of the first record, and perhaps of some that follow it, in order.
 
-        `suspected` means that a child has just died on the first record, so it runs in a fresh
-        child.
+        `suspected` means that a child has just died on the first record. A fresh one retries it.
         """
         context, crashes = self._context, 0
         task = ChildTask(
@@ -199,17 +198,20 @@ class Job:
             outboxes += await self._process(left)
         return outboxes + last
 
+    def _location(self, row: Row) -> str:
+        return f"{self._topic}/{self._partition}@{row[0]}"
+
     def _parent(self, row: Row) -> "Context | None":
         """The span under which to trace this record's model calls, or None if tracing is off."""
         if not tracing.is_on():
             return None
-        offset, timestamp, *_, headers = row
-        span = RepairSpan.of(f"{self._topic}/{self._partition}@{offset}", timestamp, headers, 0)
+        _, timestamp, *_, headers = row
+        span = RepairSpan.of(self._location(row), timestamp, headers, 0)
         return parent_of(span, carrier_of(headers))
 
     def _failure(self, row: Row, ended: ProcessExit) -> tuple[Reason, Issue, float]:
         """Log that a record killed its child. Return the reason, issue and time for its verdict."""
-        record = f"{self._topic}/{self._partition}@{row[0]}"
+        record = self._location(row)
         after = f", in or after {ended.function}" if ended.function else ""
         detail = f"a step for {record} {ended.what}{after}"
         log("error", "record_failed", record=record, why=detail)

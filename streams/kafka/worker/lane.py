@@ -67,14 +67,14 @@ class PartitionReader:
     """Reads one partition's committed records, a limited amount at a time.
 
     It has its own consumer, outside any group, so a stalled partition delays no other. The consumer
-    prefetches once and no further, so not calling `take` pauses the partition. `enough` returns the
-    most bytes to take at once. `position` is the offset after the last record taken.
+    prefetches only once, so not calling `take` pauses the partition. `read_size` returns the most
+    bytes to take at once. `position` is the offset after the last record taken.
     """
 
     def __init__(
-        self, cluster: Cluster, partition: TopicPartition, enough: Callable[[], int]
+        self, cluster: Cluster, partition: TopicPartition, read_size: Callable[[], int]
     ) -> None:
-        self._enough = enough
+        self._read_size = read_size
         self.position = 0
         self._partition = partition
         self._resumed = False
@@ -107,7 +107,7 @@ class PartitionReader:
             # A header name is not UTF-8. aiokafka's compiled decoder raises the first error for
             # that, and its Python decoder the second.
             records, end = await salvage(
-                self._consumer, self._partition, self.position, self._enough()
+                self._consumer, self._partition, self.position, self._read_size()
             )
             self._seek(end)
             return records, sum(map(weight, records))
@@ -124,7 +124,7 @@ class PartitionReader:
             records += fetched[self._partition]
             weights = [*map(weight, fetched[self._partition])]
             size += sum(weights)
-            if (left := self._enough() - size) <= 0:
+            if (left := self._read_size() - size) <= 0:
                 break
             count = min(left // max(weights) + 1, 4 * count, 64)
         self.position = await self._consumer.position(self._partition)
@@ -289,8 +289,7 @@ class Lane:
     async def _commit_finished(self, claim: PartitionClaim) -> None:
         """Commit the finished jobs at the front of the window, in one transaction.
 
-        Committing an offset covers every record before it, so we must stop at the first unfinished
-        job.
+        A committed offset covers every record before it, so we stop at the first unfinished job.
         """
         finished = list(takewhile(lambda job: job.done.done(), self._window))
         for job in finished:

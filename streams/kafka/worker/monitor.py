@@ -52,10 +52,10 @@ def log_to_stderr(escape: Callable[[str], str]) -> None:
     _LOGGER.setLevel(logging.INFO)
     _LOGGER.propagate = False
     warnings.showwarning = _on_warning
-    logging.getLogger("opentelemetry").addHandler(_TracingTrouble(logging.WARNING))
+    logging.getLogger("opentelemetry").addHandler(_TracingWarnings(logging.WARNING))
 
 
-class _TracingTrouble(logging.Handler):
+class _TracingWarnings(logging.Handler):
     """Logs that OpenTelemetry complained, without its message, which may quote an API key."""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -163,8 +163,7 @@ class Metrics:
 
     def count(self, outbox: Outbox) -> None:
         for (name, status, tier, reason), times in outbox.seconds.items():
-            # Producers choose the type's name, so unknown names must not become labels without
-            # limit.
+            # Producers can send any type name, so leave unknown ones out to bound the label values.
             name = name if name in self.types else ""
             self._verdicts.labels(name, status, tier, reason).inc(len(times))
             observe = self._seconds.labels(tier).observe

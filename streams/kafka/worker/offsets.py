@@ -34,13 +34,13 @@ Start: TypeAlias = Literal["oldest", "newest"] | datetime
 
 COORDINATOR_SECONDS = 120
 """How long to retry while a group's coordinator is loading, or moving off a broker that died."""
-_ORDER = (*INNER, RESUBMISSIONS, GENERATED)
+_COMMIT_ORDER = (*INNER, RESUBMISSIONS, GENERATED)
 """The order in which groups get their offsets. The input is last, so that if a worker dies halfway,
 the next one still finds a new gate and makes the whole choice again.
 """
 _LAST_RECORDS = 50
 """How many offsets to read from the end of a partition to find its latest timestamp."""
-_EDGES: Mapping[Start | None, Position] = {
+_POSITIONS: Mapping[Start | None, Position] = {
     None: "beginning",
     "oldest": "beginning",
     "newest": "end",
@@ -87,7 +87,7 @@ class _StartChooser:
         `start` says. Without `start`, refuse if this worker could repeat an earlier verdict.
         """
         await self._find_partitions()
-        if not (new := await self._without_offsets(_ORDER)):
+        if not (new := await self._without_offsets(_COMMIT_ORDER)):
             return StartOffsets({}, self._with_offsets)
         first = await self._offsets([*new, ACCEPTED, FAILED], "beginning")
         last = await self._offsets([*new, ACCEPTED, FAILED], "end", uncommitted=True)
@@ -138,7 +138,7 @@ class _StartChooser:
 
     async def _positions(self, roles: list[str], start: Start | None) -> dict[str, Position]:
         """Turn `--start` into a position for each of the topics `roles`."""
-        chosen = start if isinstance(start, datetime) else _EDGES[start]
+        chosen = start if isinstance(start, datetime) else _POSITIONS[start]
         if GENERATED not in roles:
             return dict.fromkeys(roles, chosen)
         # The input gets a new position, so each repair that was in progress will either be redone
@@ -152,7 +152,7 @@ class _StartChooser:
         return positions
 
     async def _find_partitions(self) -> None:
-        roles = {self._cluster.topic(role): role for role in (*_ORDER, ACCEPTED, FAILED)}
+        roles = {self._cluster.topic(role): role for role in (*_COMMIT_ORDER, ACCEPTED, FAILED)}
         for each in await self._admin.describe_topics([*roles]):
             topic = each["topic"]
             if each["error_code"]:  # a topic that was just created gives a retriable error
@@ -184,8 +184,7 @@ class _StartChooser:
     ) -> str | None:
         """Return the role of an output topic that holds a verdict, or None.
 
-        Offsets alone cannot tell, because aborted records and transaction markers take up offsets
-        too.
+        Offsets alone cannot tell, because aborted records and transaction markers have them too.
         """
         for role in (each for each in (ACCEPTED, FAILED) if each in not_empty):
             try:

@@ -43,27 +43,26 @@ _UNTOUCHED = Tier.NONE
 
 @dataclass(slots=True)
 class RecordResult:
-    """The messages to publish for one record. `verdict` is None if its repair continues in another
-    stage.
+    """The messages to publish for one record.
 
-    `passed` marks a contract that was accepted unchanged. Its events are not among the messages,
-    because `ResultEncoder.collect` sums them over the whole task.
+    `verdict` is None if its repair continues in another stage. `unchanged` marks a contract that
+    was accepted as it came. Its events are not among the messages, because `ResultEncoder.collect`
+    sums them over the whole task.
     """
 
     messages: list[tuple[Destination, Message]]
     verdict: Outcome | None
-    passed: bool = False
+    unchanged: bool = False
     trace: SpanData | None = None
 
 
 @dataclass(slots=True)
 class Outbox:
-    """A child's reply: the messages to publish for `count` records, and data for metrics and
-    traces.
+    """A child's reply: the messages to publish for `count` records, with metrics and traces.
 
-    To save copying, a child leaves out the value of a record that was accepted unchanged. `echoes`
-    maps the index of each such message to the index of its record, for `fill_in`. `errors` has the
-    source and the detail of each internal error.
+    To save copying, a child leaves out the value of a record that was accepted unchanged.
+    `omitted_values` maps the index of each such message to the index of its record, for `fill_in`.
+    `errors` has the source and the detail of each internal error.
     """
 
     count: int
@@ -71,13 +70,13 @@ class Outbox:
     seconds: dict[Labels, list[float]] = field(default_factory=lambda: defaultdict(list))
     usage: list[tuple[Labels, Usage]] = field(default_factory=list)
     errors: list[tuple[str | None, str | None]] = field(default_factory=list)
-    echoes: dict[int, int] = field(default_factory=dict)
+    omitted_values: dict[int, int] = field(default_factory=dict)
     traces: list[SpanData] = field(default_factory=list)
 
     def fill_in(self, partition: int, values: Sequence[bytes | None]) -> None:
         """In the worker, restore the values that the child left out from the task's `values`."""
         accepted = self.messages.get((ACCEPTED, partition), [])
-        for message, record in self.echoes.items():
+        for message, record in self.omitted_values.items():
             key, _, headers, time = accepted[message]
             accepted[message] = key, values[record] or b"", headers, time
 
@@ -106,7 +105,7 @@ class ResultEncoder:
             and result.text is not None
             and result.tier is _UNTOUCHED
             and not result.readings  # a contract that a model confirmed needs a receipt
-            and not result.input.resubmission  # this goes to the original input's partition
+            and not result.input.resubmission  # its verdict may belong on another partition
         ):
             # The fast path for a valid contract, which is nearly all traffic.
             headers = stamp_headers(record.headers, result.id, _UNTOUCHED)
@@ -126,30 +125,30 @@ class ResultEncoder:
     def collect(self, results: Sequence[RecordResult], values: Sequence[bytes | None]) -> Outbox:
         """Combine the `results` of a task's first records, whose input values are `values`."""
         outbox = Outbox(len(results))
-        passed: dict[str | None, list[Outcome]] = defaultdict(list)
+        unchanged: dict[str | None, list[Outcome]] = defaultdict(list)
         for index, result in enumerate(results):
             for place, message in result.messages:
                 queue = outbox.messages[place]
-                if result.passed and message[1] is values[index]:
-                    outbox.echoes[len(queue)] = index
+                if result.unchanged and message[1] is values[index]:
+                    outbox.omitted_values[len(queue)] = index
                     message = message[0], b"", message[2], message[3]
                 queue.append(message)
             if result.trace:
                 outbox.traces.append(result.trace)
             if (verdict := result.verdict) is None:
                 continue
-            if result.passed:
-                passed[verdict.type].append(verdict)
+            if result.unchanged:
+                unchanged[verdict.type].append(verdict)
                 continue
             outbox.seconds[labels := _labels(verdict)].append(sum(verdict.seconds.values()))
             if verdict.usage.calls > 0:
                 outbox.usage.append((labels, verdict.usage))
             if verdict.reason is Reason.INTERNAL_ERROR:
                 outbox.errors.append((verdict.input.source, verdict.detail))
-        for alike in passed.values():
-            seconds = [sum(each.seconds.values()) for each in alike]
-            outbox.seconds[_labels(alike[0])] += seconds
-            for place, message in self._event_messages(_summed(alike[0], seconds), None):
+        for verdicts in unchanged.values():
+            seconds = [sum(each.seconds.values()) for each in verdicts]
+            outbox.seconds[_labels(verdicts[0])] += seconds
+            for place, message in self._event_messages(_summed_events(verdicts[0], seconds), None):
                 outbox.messages[place].append(message)
         return outbox
 
@@ -220,16 +219,14 @@ class ResultEncoder:
         if size > limit.room:
             return pack(message, limit.room) if limit.keeps_codec else None
         if size > BATCH_BYTES and topic != ACCEPTED:
-            # Compress a large message here in the child, so that it does not delay the worker's
-            # commits.
+            # Compress a large message here in the child, where it cannot delay any commit.
             return pack(message, limit.room) or message
         return message
 
     def _event_messages(
         self, events: Sequence[Event], key: bytes | None
     ) -> Iterator[tuple[Destination, Message]]:
-        # An event that is too large for its topic is dropped, as that is no reason to fail a
-        # contract.
+        # An event that is too large for its topic is dropped. It is no reason to fail a contract.
         for event in events:
             if message := self._fit(METRICS, event.id or event.name, key, event.to_json(), []):
                 yield (METRICS, self._partition), message
@@ -254,7 +251,7 @@ def bare_failure(record: Record, reason: Reason, issue: Issue) -> Outcome:
     )
 
 
-def _summed(first: Outcome, seconds: Sequence[float]) -> list[Event]:
+def _summed_events(first: Outcome, seconds: Sequence[float]) -> list[Event]:
     """Merge the events of valid inputs of one type into one set, with a count and total time."""
     events = verdict_events(first)
     if len(seconds) == 1:
@@ -282,8 +279,7 @@ def _too_large(result: Case | Outcome, topic: str, room: int) -> Outcome:
 def _shortened_versions(
     record: Record, failed: Outcome
 ) -> Iterator[tuple[Outcome, bytes | None, Sequence[Header]]]:
-    """Yield a failure with its key and headers, then ever shorter versions, until one fits its
-    topic.
+    """Yield a failure with its key and headers, and then shorter and shorter versions of it.
 
     Every version keeps the reason and says where the original record is.
     """

@@ -26,7 +26,7 @@ LOAD_SECONDS = 600
 _SECONDS_PER_BYTE = 1e-6
 """A rough guess at how long a record takes, so that a very large one counts as slow in advance."""
 _GROWN = attrgetter("grown")
-_HARMLESS = "no contract was failed for this"
+_NO_CONTRACT_FAILED = "no contract was failed for this"
 
 _REAPER = """
 import os, sys  # micropatch's reaper
@@ -34,8 +34,7 @@ for pid in ["", *sys.stdin][-1].split():
     try: os.killpg(int(pid), 9)
     except OSError: pass
 """
-"""A tiny program that kills the children when its stdin closes, which happens however the worker
-dies.
+"""A tiny program that kills the children if the worker dies, which it notices as stdin closing.
 
 A child that is stuck in native code could not notice that by itself. Each line that the worker
 writes to the reaper lists the ids of all current children.
@@ -89,8 +88,7 @@ class ProcessPool:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watch())
                 tasks.create_task(self._keep_one_running())
-                # Start the others only after the first has loaded, so that a bad type is reported
-                # once.
+                # Start the others after the first has loaded, so that a bad type is reported once.
                 await self.types()
                 for _ in range(self.size - 1):
                     tasks.create_task(self._keep_one_running())
@@ -139,9 +137,9 @@ class ProcessPool:
             return None
         # Prefer the child that holds the task's paused step. If that child is busy with a slow
         # task, another one redoes the step from the replies saved in the task.
-        home = self._paused_in.get(queued.task.number)
-        if home in self._loaded and home not in slow:
-            return home if home in free else None
+        holder = self._paused_in.get(queued.task.number)
+        if holder in self._loaded and holder not in slow:
+            return holder if holder in free else None
         return free[0]
 
     def _finish(self, process: ChildProcess, result: Outbox | ModelCall | ProcessExit) -> None:
@@ -161,15 +159,13 @@ class ProcessPool:
             self._limit_total_memory()
             if self._reaper and self._reaper.poll() is not None:
                 self._tell_reaper()
-            # A running task may have become slow, which frees the tasks that were waiting for its
-            # child.
+            # A running task may now count as slow, so tasks waiting for its child can move on.
             self._dispatch()
 
     def _limit_total_memory(self) -> None:
         """Evict a child if all together use too much memory, before the container is killed for it.
 
-        The largest busy child is never evicted, so that it either finishes or reaches its own
-        limit.
+        The largest busy child is spared, so that it either finishes or reaches its own limit.
         """
         if sum(map(_GROWN, self._loaded)) > self._limits.shared_megabytes:
             kept = max(self._running, key=_GROWN, default=None)
@@ -214,16 +210,16 @@ class ProcessPool:
             if self._first is None:
                 raise
             raise MicropatchError(
-                f"a new child process cannot start ({_HARMLESS}): {error}"
+                f"a new child process cannot start ({_NO_CONTRACT_FAILED}): {error}"
             ) from None
         if loaded is None:
             return False
         self._first = self._first or loaded
         if changed := _changed(self._first, loaded):
             raise MicropatchError(
-                f"{changed} has changed since this worker first loaded it ({_HARMLESS}). If it was "
-                "edited, start the worker again. If not, look for a part of a schema that differs "
-                "each time it is loaded, such as a default of datetime.now()"
+                f"{changed} has changed since this worker first loaded it ({_NO_CONTRACT_FAILED}). "
+                "If it was edited, start the worker again. If not, look for a part of a schema "
+                "that differs each time it is loaded, such as a default of datetime.now()"
             )
         self._loaded.append(process)
         self._has_one.set()

@@ -91,8 +91,7 @@ class ChildProcess:
 
     - `is_fresh` means that it has not been sent a task yet.
     - `grown` is how many megabytes it has added since it loaded the types, as of the last `check`.
-    - `worked` is how many seconds its last task took, not counting waits for a core or for the
-      worker.
+    - `worked` is how many seconds its last task took, without waits for a core or for the worker.
     """
 
     def __init__(self, limits: ProcessLimits) -> None:
@@ -151,8 +150,7 @@ class ChildProcess:
         try:
             length = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
             message = pickle.loads(await self._reader.readexactly(*length))
-        # This includes garbage that a user's rule has written to the socket.
-        except Exception:
+        except Exception:  # this includes garbage that a user's rule has written to the socket
             self._kill()
             return None
         self._task = None
@@ -161,8 +159,7 @@ class ChildProcess:
     def check(self) -> None:
         """Kill the child if it is over its time or memory limit. Call this every CHECK_SECONDS."""
         if self._popen.poll() is not None:
-            # Kill its process group too, since a process that a rule started may keep the socket
-            # open.
+            # Kill its process group too, as a process that a rule started may keep the socket open.
             self._kill()
             return
         cpu, size = self._usage()

@@ -102,7 +102,7 @@ class ModelCallResult(NamedTuple):
     key: bytes
     reply: ModelReply | ModelUnavailable
     seconds: float
-    asked_at: int = 0
+    asked_at: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,10 +30,10 @@ _round_robin = {topic: itertools.count() for topic in _MODEL_TOPICS}
 
 
 class PartitionClaim:
-    """The exclusive right to commit one partition's work. After any error, close it and make
-    another.
+    """The exclusive right to commit one partition's work.
 
-    `room` is the size in bytes of the largest batch that every output topic accepts.
+    After any error, close it and make another. `room` is the size in bytes of the largest batch
+    that every output topic accepts.
     """
 
     def __init__(self, cluster: Cluster, group: str, partition: TopicPartition, room: int) -> None:
@@ -116,15 +116,15 @@ async def assign_partitions(
     inputs = await claim.count_partitions(cluster.topic(GENERATED))
     placed: dict[TopicPartition, list[Message]] = defaultdict(list)
     for outbox in outboxes:
-        for (name, origin), messages in outbox.messages.items():
-            topic = cluster.topic(name)
+        for (role, origin), messages in outbox.messages.items():
+            topic = cluster.topic(role)
             count = await claim.count_partitions(topic)
-            if name in _MODEL_TOPICS:
+            if role in _MODEL_TOPICS:
                 # Spread these evenly, so that one busy input partition can use the model calls of
                 # every worker.
                 for message in messages:
-                    placed[TopicPartition(topic, next(_round_robin[name]) % count)].append(message)
-            elif count == inputs or name in INNER or name == METRICS:
+                    placed[TopicPartition(topic, next(_round_robin[role]) % count)].append(message)
+            elif count == inputs or role in INNER or role == METRICS:
                 placed[TopicPartition(topic, origin % count)] += messages
             else:
                 for message in messages:

@@ -161,15 +161,15 @@ class Worker:
             await refuse_prefix_conflicts(admin, cluster)
             await _reserve_files(admin, cluster, settings)
             await _create_topics(admin, cluster, settings.topics)
-            await _check_topics(admin, cluster, settings.topics)
+            await _check_topic_settings(admin, cluster, settings.topics)
             watcher = await _choose_start(admin, cluster, settings)
-            inboxes = await stack.enter_async_context(
+            senders = await stack.enter_async_context(
                 running_agents(settings.stages, settings.concurrency)
             )
             await self._pool.started()
             buffers = BufferLimits()
             for role in settings.reads:
-                jobs, submit = JobContext(role, self._pool, self._models), inboxes[READERS[role]]
+                jobs, submit = JobContext(role, self._pool, self._models), senders[READERS[role]]
                 context = LaneContext(
                     watcher, cluster, admin, jobs, buffers, submit, self._report_commit
                 )
@@ -226,19 +226,21 @@ async def _run_all(*coroutines: Coroutine[None, None, None]) -> None:
 
 async def _create_topics(admin: AIOKafkaAdminClient, cluster: Cluster, plan: TopicPlan) -> None:
     if created := await create_missing(admin, cluster, TOPICS, plan):
-        copies = min(each.copies for each in created.values())
-        log("info", "topics_created", topics=[*created], copies=copies)
+        replicas = min(each.replicas for each in created.values())
+        log("info", "topics_created", topics=[*created], copies=replicas)
     if refused := {topic: each.refused for topic, each in created.items() if each.refused}:
         log("warning", "settings_refused", topics=refused)
 
 
-async def _check_topics(admin: AIOKafkaAdminClient, cluster: Cluster, plan: TopicPlan) -> None:
+async def _check_topic_settings(
+    admin: AIOKafkaAdminClient, cluster: Cluster, plan: TopicPlan
+) -> None:
     """Refuse topics that we cannot use, and warn of risky settings, before joining any group."""
-    # A broker may not know yet of a topic that was just created. Each lane repeats this check when
-    # it opens.
+    # A broker may not yet know of a topic that was just created. That is safe to ignore, because
+    # each lane repeats this check when it opens.
     with contextlib.suppress(errors.UnknownTopicOrPartitionError):
         limits = await read_limits(admin, cluster, (RESUBMISSIONS, *WRITTEN))
-        if hidden := {cluster.topic(name): at.hidden for name, at in limits.items() if at.hidden}:
+        if hidden := {cluster.topic(role): at.hidden for role, at in limits.items() if at.hidden}:
             log("warning", "settings_hidden", topics=hidden)
         if (kept := limits[FAILED].retention) and plan.retention_days is None:
             why = "its open questions can no longer be answered once they expire"
@@ -282,15 +284,15 @@ async def running_agents(
     # Every Faust stream accesses `app.consumer`, though we never start it. Loading it here means
     # that an incompatible aiokafka stops the whole worker, and not just its agents.
     _ = app.consumer
-    inbox: dict[str, Any] = {topic: app.channel() for topic in READS.values()}
-    agents = declare_agents(app, inbox, concurrency)
+    channels: dict[str, Any] = {topic: app.channel() for topic in READS.values()}
+    agents = declare_agents(app, channels, concurrency)
     # Faust keeps channels paused until its own consumer has partitions, which ours never will.
     app.flow_control.resume()
     # Start only the agents. Starting the app would create a data folder and connect to Kafka.
     async with contextlib.AsyncExitStack() as running:
         for stage in stages:
             await running.enter_async_context(agents[stage])
-        yield {stage: inbox[READS[stage]].put for stage in stages}
+        yield {stage: channels[READS[stage]].put for stage in stages}
 
 
 async def _reserve_files(

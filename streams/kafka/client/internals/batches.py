@@ -32,7 +32,13 @@ HEADER_BYTES = 61
 _LENGTH, _CHECKSUM, _ATTRIBUTES, _PRODUCER = 8, 17, 21, 43
 _READ_COMMITTED = 1
 _LOG_APPEND_TIME = 1
-_CODECS = (bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode)
+_DECOMPRESSORS = (
+    bytes,
+    codec.gzip_decode,
+    codec.snappy_decode,
+    codec.lz4_decode,
+    codec.zstd_decode,
+)
 
 record_size: Callable[[bytes | None, bytes, list[Header]], int] = (
     DefaultRecordBatchBuilder.estimate_size_in_bytes
@@ -42,7 +48,7 @@ record_size: Callable[[bytes | None, bytes, list[Header]], int] = (
 BATCH_BYTES = 512 * 1024
 LARGEST_BYTES = 64 * 1024 * 1024
 """The largest uncompressed batch that we write, since every reader has to hold it in memory."""
-_SMALLEST_BYTES = 512
+_MIN_COMPRESSED_BYTES = 512
 """A batch up to this size is not worth compressing."""
 
 
@@ -121,13 +127,13 @@ def to_batches(
 
     A message that is larger than that must already have been through `pack`.
     """
-    for batch in _filled(messages, min(max_bytes, BATCH_BYTES)):
-        if compressed and batch.size() > _SMALLEST_BYTES and not batch.is_built:
+    for batch in _fill_batches(messages, min(max_bytes, BATCH_BYTES)):
+        if compressed and batch.size() > _MIN_COMPRESSED_BYTES and not batch.is_built:
             batch.compress()
         yield batch
 
 
-def _filled(messages: Iterable[Message], size: int) -> Iterator[RecordBatch]:
+def _fill_batches(messages: Iterable[Message], size: int) -> Iterator[RecordBatch]:
     batch = None
     for message in messages:
         if type(message) is PackedMessage:
@@ -185,7 +191,7 @@ async def salvage(
             for producer, first in aborted
         )
         if not was_aborted and not batch.is_control_batch:
-            body = bytearray(_CODECS[batch.compression_type](data[HEADER_BYTES:]))
+            body = bytearray(_DECOMPRESSORS[batch.compression_type](data[HEADER_BYTES:]))
             records += [each for each in _records(partition, batch, body) if each.offset >= offset]
             enough_bytes -= len(body)
         offset = batch.next_offset

@@ -21,7 +21,7 @@ from aiokafka.protocol.transaction import EndTxnRequest, TxnOffsetCommitRequest
 from ..cluster import Cluster, ClusterError
 from .connections import (
     CONNECT_SECONDS,
-    HEAD_START_SECONDS,
+    HEDGE_SECONDS,
     BrokerConnection,
     ConnectionPool,
     SharedPools,
@@ -103,7 +103,7 @@ class _PooledClient(AIOKafkaClient):  # type: ignore[misc]
 
         def rank(broker: Any) -> tuple[bool, bool, float]:
             pool = self._pools.to(broker.host, broker.port)
-            late = time.monotonic() - pool.silent_since > HEAD_START_SECONDS / 2
+            late = time.monotonic() - pool.silent_since > HEDGE_SECONDS / 2
             return late, not pool.is_connected, random.random()
 
         return [broker.nodeId for broker in sorted(self.cluster.brokers(), key=rank)]
@@ -281,11 +281,10 @@ async def retrying(attempt: Callable[[], Awaitable[T]], seconds: float) -> T:
 
 
 async def first_answer(ask: Callable[[K], Awaitable[T]], candidates: Iterable[K]) -> T:
-    """Call `ask` on one candidate after another, and return the first result.
+    """A hedged request: call `ask` on one candidate after another, and return the first result.
 
-    The next candidate is tried as soon as the previous one fails, or after HEAD_START_SECONDS if it
-    is just slow. If all fail, the first one's error is raised. There must be at least one
-    candidate.
+    The next candidate is tried as soon as the previous one fails, or after HEDGE_SECONDS if it is
+    just slow. If all fail, the first one's error is raised. `candidates` must not be empty.
     """
     waiting = list(candidates)
     asked: list[asyncio.Future[T]] = []
@@ -295,7 +294,7 @@ async def first_answer(ask: Callable[[K], Awaitable[T]], candidates: Iterable[K]
                 asked.append(asyncio.ensure_future(ask(waiting.pop(0))))
             await asyncio.wait(
                 [each for each in asked if not each.done()],
-                timeout=HEAD_START_SECONDS if waiting else None,
+                timeout=HEDGE_SECONDS if waiting else None,
                 return_when=asyncio.FIRST_COMPLETED,
             )
             for each in asked:

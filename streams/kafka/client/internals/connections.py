@@ -24,7 +24,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 from ..cluster import Cluster, Token, TokenError, TokenProvider
 
 CONNECT_SECONDS = 10
-HEAD_START_SECONDS = 1.0
+HEDGE_SECONDS = 1.0
 """How long a broker has to answer before the same request is also sent to another broker."""
 
 LOGIN_GAP = 0.05

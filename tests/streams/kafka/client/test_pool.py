@@ -8,7 +8,7 @@ from micropatch.streams.kafka.client.internals import connections as pool
 
 @pytest.fixture
 def race(monkeypatch):
-    monkeypatch.setattr(clients, "HEAD_START_SECONDS", 0.01)
+    monkeypatch.setattr(clients, "HEDGE_SECONDS", 0.01)
     asked, left = [], []
 
     async def ask(broker):

@@ -101,7 +101,7 @@ def test_a_refused_token_is_replaced_before_its_time(clock):
 
 def test_a_function_that_hangs_is_given_up(monkeypatch):
     monkeypatch.setattr(module, "CALL_SECONDS", 0.05)
-    monkeypatch.setattr(module, "REST_SECONDS", 0)
+    monkeypatch.setattr(module, "MIN_GAP_SECONDS", 0)
     released = threading.Event()
     with pytest.raises(TokenError, match="gave no token"):
         get(TokenProvider("f", released.wait))
