@@ -4,7 +4,7 @@ Each field here is a key of that file. docs/contract-types.md describes them for
 """
 
 from collections.abc import Callable
-from typing import Annotated, Literal, Self, TypeAlias, get_args
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import (
     AfterValidator,
@@ -74,9 +74,11 @@ class ModelTier(Section):
 
 
 class MicroPatch(ModelTier):
+    """Tier 2's permissions. Do not change a default: policy hashes leave default values out."""
+
     max_operations: Count = 4
     max_attempts: Count = 2
-    guards: tuple[Guard, ...] = get_args(Guard)
+    guards: tuple[Guard, ...] = ("planted_text", "evidence", "confidence", "second_question")
 
 
 class Reconsider(ModelTier):

@@ -379,6 +379,7 @@ def _no_match(index: SchemaIndex, keys: tuple[str, ...], depth: int, known: list
     To suggest a valid pattern, we try respelling that key, and putting a forgotten `*` before it.
     """
     head, key, tail = keys[:depth], keys[depth], keys[depth + 1 :]
+    known = [name for name in known if name != key]  # a schema may name a key only to refuse it
     tries = [(*head, close, *tail)] if (close := nearest(key, known)) else []
     if ANY_OTHER in known and key != ANY_OTHER and head[-3:] != (ANY_OTHER,) * 3:
         tries.append((*head, ANY_OTHER, key, *tail))

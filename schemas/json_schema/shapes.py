@@ -194,7 +194,7 @@ class ModelShape:
 
     def validators(self) -> list[str]:
         """A description of each of the model's own validators, which its schema does not show."""
-        return list(_validators(self._core, "the model"))
+        return list(_validators(self._core))
 
     def instance(self, text: bytes) -> Json:
         """The model's instance for text that has passed `check`."""
@@ -223,38 +223,49 @@ def _explained(issue: Issue, known: set[str]) -> bool:
     return issue.code == "any_of" and any(pointers.within(path, issue.path) for path in known)
 
 
-def _validators(node: object, place: str) -> Iterator[str]:
-    """Describe the user's validators in a part of pydantic's core schema."""
-    if isinstance(node, list | tuple):
-        for inner in node:
-            yield from _validators(inner, place)
-    if not isinstance(node, dict):
+def _core_parts(part: object, field: str) -> Iterator[tuple[dict[str, Json], str]]:
+    """Each dict in pydantic's core schema that bears on validation, with its field's name."""
+    if isinstance(part, list | tuple):
+        for inner in part:
+            yield from _core_parts(inner, field)
+    if not isinstance(part, dict):
         return
-    function = node.get("function")
-    if callable(function) and not str(getattr(function, "__module__", "")).startswith("pydantic"):
-        yield f"the validator {getattr(function, '__name__', type(function).__name__)} of {place}"
-    if node.get("post_init"):
-        yield f"model_post_init of {place}"
-    for key, inner in node.items():
-        if key == "fields" and isinstance(inner, dict):
-            for name, field in inner.items():
-                yield from _validators(field, name)
+    yield part, field
+    for key, inner in part.items():
+        if key in ("fields", "choices") and isinstance(inner, dict):
+            # These keys are the user's field names and tags, so `default` is no keyword here.
+            for name, member in inner.items():
+                yield from _core_parts(member, name if key == "fields" else field)
         elif key not in ("default", "serialization", "metadata"):
-            yield from _validators(inner, place)
+            yield from _core_parts(inner, field)
 
 
-def _validates_python_values(node: object) -> bool:
+def _validators(core: object) -> Iterator[str]:
+    """Describe the user's validators in a core schema."""
+    for part, field in _core_parts(core, "the model"):
+        function = part.get("function")
+        is_pydantics = str(getattr(function, "__module__", "")).startswith("pydantic")
+        if callable(function) and not is_pydantics:
+            name = getattr(function, "__name__", type(function).__name__)
+            yield f"the validator {name} of {field}"
+        if part.get("post_init"):
+            yield f"model_post_init of {field}"
+
+
+def _validates_python_values(core: object) -> bool:
     """Whether a core schema ever validates Python values in place of the JSON text.
 
     That happens after a `before` or `wrap` validator, in a custom `__init__`, and for a default.
     """
-    if isinstance(node, dict):
-        kind = node.get("type")
-        flagged = node.get("custom_init") is True or node.get("validate_default") is True
-        if flagged or kind in ("function-before", "function-wrap", "chain"):
-            return True
-        node = [inner for key, inner in node.items() if key not in ("default", "serialization")]
-    return isinstance(node, list | tuple) and any(map(_validates_python_values, node))
+    return any(
+        part.get("type") in ("function-before", "function-wrap", "chain")
+        or part.get("custom_init") is True
+        or part.get("validate_default") is True
+        for part, _ in _core_parts(core, "")
+    )
+
+
+# From pydantic's errors to issues
 
 
 @dataclass(frozen=True, slots=True)

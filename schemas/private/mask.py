@@ -165,12 +165,13 @@ class Mask:
         if not self:
             return issue
         offered = () if any(map(self.covers, issue.causes)) else issue.candidates
+        public = [c for c in offered if self.own_text(text := _spelled(c)) == text]
         return replace(
             issue,
             path=self.path(issue.path),
             cause=issue.cause and self.path(issue.cause),
             suspects=tuple(map(self.path, issue.suspects)),
-            candidates=tuple(c for c in offered if self.own_text(t := _spelled(c)) == t),
+            candidates=issue.candidates if len(public) == len(issue.candidates) else public or (),
         )
 
     def operation(self, operation: Operation) -> Operation:

@@ -18,6 +18,7 @@ from micropatch import (
     Tools,
 )
 from support.operating import call, lines
+from support.types import ORDER_SCHEMA, order
 
 ANYTHING = {"allow": [""], "guards": []}
 TEXT, SECRET = {"type": "string"}, {"type": "string", "writeOnly": True}
@@ -380,3 +381,12 @@ def test_a_report_stars_the_keys_that_are_data_also_in_older_outcomes(tmp_path):
         ("/ages/*", 2),
         ("/*", 2),
     }
+
+
+@pytest.mark.parametrize("private", [[], ["/customer"]])
+def test_masking_leaves_public_candidates_as_they_were(private):
+    def never(contract):
+        return Issue("odd", "/status", "wrong", kind="identity", candidates=["OPEN", "DONE"])
+
+    checked = Gate.define(ORDER_SCHEMA, name="order", rules=[never], private=private)
+    assert checked.repair(order()).issues[0].candidates == ["OPEN", "DONE"]

@@ -1,6 +1,6 @@
 import pytest
 
-from micropatch import ContractTypeError
+from micropatch import ContractTypeError, Gate
 from micropatch.streams.loader import make_type
 
 TEXT = {"type": "string"}
@@ -160,3 +160,15 @@ def test_all_faults_are_shown_at_once():
 def test_a_permission_that_could_never_act_is_named():
     assert "matches nothing" in fault(["/lines/-"])
     assert "must be in `allow`" in fault(reconsider={"allow": ["/tags"], "remove": ["/lines"]})
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"properties": {"name": TEXT, "legacy": False}},
+        {"properties": {"name": TEXT}, "required": ["legacy"], "additionalProperties": False},
+    ],
+)
+def test_a_key_that_the_schema_names_only_to_refuse_it_matches_nothing(schema):
+    with pytest.raises(ContractTypeError, match=r"/legacy matches nothing.*the root has name$"):
+        Gate.define(schema, name="t", locked=["/legacy"])

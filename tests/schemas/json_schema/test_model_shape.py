@@ -316,3 +316,20 @@ def test_a_pattern_in_pydantics_own_syntax_is_left_to_pydantic():
 def test_an_unfinished_model_is_named():
     with pytest.raises(ContractTypeError, match=r"Holder is not complete.*Nowhere"):
         ModelShape(holding("Nowhere"))
+
+
+@pytest.mark.parametrize("name", ["default", "serialization", "metadata"])
+def test_a_field_or_a_tag_may_be_named_like_a_keyword_of_pydantic(name):
+    def unchanged(value):
+        return value
+
+    day = Annotated[date, BeforeValidator(unchanged)]
+    by_field = create_model("ByField", **{name: (day, ...)})
+    assert found(by_field, {name: "2026-08-09"}) == []
+    assert ModelShape(by_field).validators() == [f"the validator unchanged of {name}"]
+
+    tagged = create_model("Tagged", kind=(Literal[name], ...), day=(day, ...))
+    other = create_model("Other", kind=(Literal["other"], ...))
+    by_tag = holding(Annotated[tagged | other, Field(discriminator="kind")])
+    assert found(by_tag, {"v": {"kind": name, "day": "2026-08-09"}}) == []
+    assert ModelShape(by_tag).validators() == ["the validator unchanged of day"]

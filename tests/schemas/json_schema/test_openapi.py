@@ -7,6 +7,7 @@ import pytest
 from micropatch import ContractTypeError
 from micropatch.schemas.json_schema.shapes import JsonSchemaShape
 from support.lossless import TEXT, WHOLE, closed, repaired
+from support.types import gate
 
 NULLABLE = {"nullable": True}
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
@@ -35,6 +36,17 @@ def test_nullable_allows_null_and_nothing_else(field, draft):
     assert faults(JsonSchemaShape(schema), {"a": "x", "b": 1}) == [("/a", "type")]
     assert repaired(schema, {"a": None, "b": "1"}).contract == {"a": None, "b": 1}
     assert repaired(schema, {"a": None, "b": 1}, closed=[""]).accepted
+
+
+@pytest.mark.parametrize("draft", [{}, DRAFT_7])
+def test_repairs_read_nullable_in_a_schema_of_several_files(tmp_path, draft):
+    (tmp_path / "whole.json").write_text(json.dumps(draft | WHOLE))
+    schema = draft | closed(
+        ["a", "b"], a={"$ref": "whole.json"} | NULLABLE, b={"$ref": "whole.json"}
+    )
+    several = gate(tmp_path, schema, repair={"lossless": [""]})
+    assert several.repair({"a": "null", "b": "1"}).contract == {"a": None, "b": 1}
+    assert not several.repair({"a": 1, "b": "null"}).accepted
 
 
 def test_an_enum_must_list_null_itself():
