@@ -15,7 +15,7 @@ from enum import Enum, auto
 from functools import partial
 from typing import TypeAlias
 
-from ..schemas.case import Case, Conclusion, Proposal, Signal, Stage, hopeless
+from ..schemas.case import TIER_OF, Case, Conclusion, Proposal, Signal, Stage, hopeless
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import ModelUnavailable, describe_error
 from ..schemas.issue import Issue, Refused
@@ -31,11 +31,11 @@ from .guards.always_on import guarded_apply
 from .guards.change import long_request
 from .guards.confirm import confirm, unconfirmed
 from .guards.final_answer import final_answer
-from .loop import located
+from .loop import with_causes
 from .model_repair.calls import ARGUMENTS, ROLE_OF, Caller, Calls, Models, OptionNames, Role
 from .model_repair.masking import masked_stage
 from .model_repair.micro_patch.stage import micro_patch
-from .private import EVERYTHING, concealed, private_paths_in
+from .private import EVERYTHING, masked_conclusion, private_paths_in
 from .replay import take_answers
 from .steps import Ask, Step, fail, refuse, stage_events, verdict
 from .triage import escalation, triage
@@ -55,13 +55,13 @@ TRANSITIONS: Mapping[Stage, Mapping[Signal, Stage | End]] = {
         Signal.VALID: End.ACCEPTED,
         Signal.FOR_READER: Stage.MICRO_PATCH,  # valid, with values to confirm
         Signal.INVALID: Stage.ROUTER,
-        Signal.FOR_PRIMARY_OR_PERSON: Stage.ESCALATION,  # a person's answer was refused
+        Signal.FOR_ESCALATION: Stage.ESCALATION,  # a person's answer was refused
         Signal.HOPELESS: End.FAILED,
     },
     Stage.ROUTER: {
         Signal.FOR_CODE: Stage.DETERMINISTIC,
-        Signal.FOR_SMALL_MODEL: Stage.MICRO_PATCH,
-        Signal.FOR_PRIMARY_OR_PERSON: Stage.ESCALATION,
+        Signal.FOR_MICRO_PATCH: Stage.MICRO_PATCH,
+        Signal.FOR_ESCALATION: Stage.ESCALATION,
         Signal.HOPELESS: End.FAILED,
     },
     Stage.DETERMINISTIC: {
@@ -91,11 +91,11 @@ TRANSITIONS: Mapping[Stage, Mapping[Signal, Stage | End]] = {
 
 def _applier(contract_type: ContractType, case: Case) -> Conclusion:
     if case.proposal is None:
-        return _misplaced(contract_type, case)
+        return _wrong_stage(contract_type, case)
     return review(case, case.proposal, guarded_apply(contract_type, case, case.proposal))
 
 
-def _outside_patch(
+def _review_users_patch(
     contract_type: ContractType, case: Case, findings: Findings, patch: Json, by: str
 ) -> Conclusion:
     """Review a patch from `Gate.apply`. It has tier 2's authority, and must cure every issue."""
@@ -104,7 +104,7 @@ def _outside_patch(
     if patch == [] and not findings.issues:
         return Conclusion(Signal.VALID, case)
     try:
-        case = located(contract_type, case)
+        case = with_causes(contract_type, case)
     except KeyboardInterrupt:
         raise
     except BaseException as error:
@@ -129,7 +129,7 @@ def _to_confirm(contract_type: ContractType, case: Case) -> Conclusion:
     return Conclusion(Signal.VALID, case)
 
 
-def _misplaced(contract_type: ContractType, case: Case) -> Conclusion:
+def _wrong_stage(contract_type: ContractType, case: Case) -> Conclusion:
     """Fail a case that is in a stage where it cannot belong, as after a damaged message."""
     return hopeless(case, Reason.BAD_MESSAGE, f"this is no message for the {case.stage} stage")
 
@@ -137,7 +137,7 @@ def _misplaced(contract_type: ContractType, case: Case) -> Conclusion:
 # These stages never call a model. Those in `_WITH_A_MODEL` are generators, which yield each request
 # and are resumed with its reply.
 _IN_CODE: Mapping[Stage, Work] = {
-    Stage.VALIDATOR: _misplaced,
+    Stage.VALIDATOR: _wrong_stage,
     Stage.ROUTER: triage,
     Stage.DETERMINISTIC: deterministic,
     Stage.APPLIER: _applier,
@@ -146,12 +146,6 @@ _WITH_A_MODEL = {Stage.MICRO_PATCH: micro_patch, Stage.ESCALATION: escalation}
 # A check by the second model is as short as a micro-patch, so it runs in that stage, and on Kafka
 # uses that stage's topic.
 _CHECKS = {Check.CONFIRM: confirm, Check.FINAL_ANSWER: final_answer}
-
-_TIER_OF = {
-    Stage.DETERMINISTIC: Tier.DETERMINISTIC,
-    Stage.MICRO_PATCH: Tier.MICRO_PATCH,
-    Stage.ESCALATION: Tier.RECONSIDERATION,
-}
 
 
 class Flow:
@@ -250,7 +244,7 @@ class Flow:
         """Send a user's own patch straight to the applier. Nothing else is repaired."""
         findings = examine(contract_type, submission)
         case = open_case(contract_type, submission, findings).but(stage=Stage.APPLIER)
-        conclusion = _outside_patch(contract_type, case, findings, patch, by)
+        conclusion = _review_users_patch(contract_type, case, findings, patch, by)
         return self._move(contract_type, case, conclusion, None)
 
     def give_up(
@@ -268,7 +262,7 @@ class Flow:
 
     def _calls(self, contract_type: ContractType, case: Case, start: float) -> Calls:
         offset = sum(case.seconds.values()) - start
-        budget, tier = contract_type.policy.budget, _TIER_OF[case.stage]
+        budget, tier = contract_type.policy.budget, TIER_OF[case.stage]
         caller = Caller(self._models, budget, lambda: self._clock() + offset, tier)
         work = _CHECKS[case.check] if case.check else _WITH_A_MODEL[case.stage]
         asks = case.check is Check.CONFIRM or (not case.check and self._models.of(ROLE_OF[tier]))
@@ -308,9 +302,9 @@ class Flow:
         if is_valid and contract_type.spec.confirm and before.stage is not Stage.MICRO_PATCH:
             conclusion = _run_safely(_to_confirm, contract_type, conclusion.case)
         if before.check and not before.seconds:
-            # The case came through `apply`, whose outcomes are recognized by having no times.
+            # Only a case from `apply` has no times. Keep it so, since `replay` relies on that.
             start = None
-        conclusion = concealed(contract_type, before, conclusion)
+        conclusion = masked_conclusion(contract_type, before, conclusion)
         events: Sequence[Event] = ()
         if self._with_events:
             events = stage_events(contract_type, before, conclusion, self._models)
@@ -332,7 +326,7 @@ class Flow:
 
 def _with_time_added(case: Case, seconds: float) -> dict[str, float]:
     """The case's seconds by tier, with `seconds` added to the tier that is at work."""
-    tier = str(case.proposal.tier if case.proposal else _TIER_OF.get(case.stage, "none"))
+    tier = str(case.proposal.tier if case.proposal else TIER_OF.get(case.stage, "none"))
     tier = "none" if case.check else tier
     charged = dict(case.seconds)
     charged[tier] = round((charged.get(tier, 0.0) + seconds) * 1e6) / 1e6

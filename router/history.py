@@ -22,15 +22,13 @@ from .validator.validate import CALL_REPAIRS
 _USUAL_ROOTS = (SchemaIndex({"type": "object"}), SchemaIndex({"type": "array"}), SchemaIndex({}))
 
 
-def history(
-    outcome: Outcome, contract_type: ContractType | None = None
-) -> Iterator[tuple[Repair, Json]]:
+def history(outcome: Outcome) -> Iterator[tuple[Repair, Json]]:
     """Yield each repair other than framing, with the document as it stood before that repair.
 
-    It ends early if a recorded step cannot be followed. Without `contract_type`, that includes the
-    rare framing that depends on the schema.
+    It ends early if a recorded step cannot be followed. That includes the rare framing that depends
+    on the schema, since the contract's type is not known here.
     """
-    stages = documents(outcome.input, outcome.repairs, contract_type)
+    stages = documents(outcome.input, outcome.repairs, None)
     before = next(stages, MISSING)
     for repair, after in zip(_patches(outcome.repairs), stages, strict=False):
         yield repair, before

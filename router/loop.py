@@ -59,19 +59,19 @@ _ADVICE = {
 }
 
 
-def hard_cap(round: Round) -> str | None:
+def attempts_used_up(round: Round) -> str | None:
     last = round.attempts[-1]
     most = max_attempts(round.contract_type, last.tier)
     if len(round.attempts) < most:
         return None
-    return f"{last.tier} made its {most} attempt(s); the last: {_gist(last)}"
+    return f"{last.tier} made its {most} attempt(s); the last: {_first_fault(last)}"
 
 
-def quality_stable(round: Round) -> str | None:
+def no_progress(round: Round) -> str | None:
     """Stop when a failure comes back, or when two attempts in a row have cured nothing."""
     if _repeated(round.issues, round.attempts):
         problem = "the same failure came back after the model was told of it"
-    elif _fruitless(round.attempts) and not hard_cap(round):
+    elif _twice_unapplied(round.attempts) and not attempts_used_up(round):
         problem = "two attempts in a row made no progress"
     else:
         return None
@@ -79,7 +79,7 @@ def quality_stable(round: Round) -> str | None:
     advice = f"check that the type `{round.type}` can be satisfied as declared"
     if last.result is Result.REFUSED and last.faults:
         advice = _ADVICE.get(last.faults[0].code, advice)
-    return f"{problem} ({_gist(last)}); {advice}"
+    return f"{problem} ({_first_fault(last)}); {advice}"
 
 
 def _repeated(issues: Sequence[Issue], tries: Sequence[Attempt]) -> bool:
@@ -93,7 +93,7 @@ def _repeated(issues: Sequence[Issue], tries: Sequence[Attempt]) -> bool:
     return _keys(issues) <= faults or any(_keys(a.faults) == faults for a in earlier)
 
 
-def _fruitless(tries: Sequence[Attempt]) -> bool:
+def _twice_unapplied(tries: Sequence[Attempt]) -> bool:
     return len(tries) > 1 and all(attempt.result is not Result.APPLIED for attempt in tries[-2:])
 
 
@@ -101,7 +101,7 @@ def _keys(issues: Sequence[Issue]) -> set[tuple[str, str]]:
     return {issue.key for issue in issues}
 
 
-def _gist(attempt: Attempt) -> str:
+def _first_fault(attempt: Attempt) -> str:
     return attempt.faults[0].message if attempt.faults else "it left other issues"
 
 
@@ -121,7 +121,7 @@ class Loop:
     path_finder: PathFinder = find_causes
     narrowing: Narrowing = narrow
     patcher: Patcher = ask_for_values
-    convergence: Sequence[Convergence] = (quality_stable, hard_cap)
+    convergence: Sequence[Convergence] = (no_progress, attempts_used_up)
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -151,11 +151,13 @@ def with_loop(contract_type: ContractType, loop: object) -> ContractType:
 
 
 def should_stop(contract_type: ContractType, case: Case, tier: Tier) -> Stop | None:
-    """The first reason that a convergence policy gives. `hard_cap` applies even if left out."""
+    """The first reason that a convergence policy gives. The limit on attempts always applies."""
     round = Round(contract_type, case, attempts=case.tries(tier))
-    for policy in (*loop_of(contract_type).convergence, hard_cap):
+    for policy in (*loop_of(contract_type).convergence, attempts_used_up):
         if why := policy(round):
-            reason = Reason.ATTEMPTS_EXHAUSTED if policy is hard_cap else Reason.REPAIR_ABANDONED
+            reason = (
+                Reason.ATTEMPTS_EXHAUSTED if policy is attempts_used_up else Reason.REPAIR_ABANDONED
+            )
             return Stop(tier, reason, str(why))
     return None
 
@@ -163,13 +165,13 @@ def should_stop(contract_type: ContractType, case: Case, tier: Tier) -> Stop | N
 # Running the path finder
 
 
-def located(contract_type: ContractType, case: Case) -> Case:
+def with_causes(contract_type: ContractType, case: Case) -> Case:
     """The case with every cause that the path finder can find without a model."""
     if not (contract_type.policy.enabled and case.readable):
         return case
     if contract_type.loop is None and not any(issue.suspects for issue in case.issues):
         return case  # the default path finder only chooses among suspects
-    with closing(locating(contract_type, case, case.issues)) as talk:
+    with closing(run_path_finder(contract_type, case, case.issues)) as talk:
         try:
             next(talk)
         except StopIteration as end:
@@ -178,19 +180,19 @@ def located(contract_type: ContractType, case: Case) -> Case:
     return case
 
 
-def locating(
+def run_path_finder(
     contract_type: ContractType, case: Case, issues: Sequence[Issue]
 ) -> Talk[Case | Refused]:
     """Run the path finder on `issues`, passing on its model requests. Returns the new case."""
     found: Json = loop_of(contract_type).path_finder(Round(contract_type, case, issues))
     if isinstance(found, Generator):
-        found = yield from _returned(found)
+        found = yield from _run_generator(found)
     if isinstance(found, Refused):
         return found
-    return case.but(issues=_redirected(case.issues, found or ()))
+    return case.but(issues=_with_found_causes(case.issues, found or ()))
 
 
-def _returned(finder: Generator[Json, Json, Json]) -> Talk[Json]:
+def _run_generator(finder: Generator[Json, Json, Json]) -> Talk[Json]:
     """Run a generator path finder. It may return its issues, or yield them like a rule."""
     issues: list[Issue] = []
     try:
@@ -205,7 +207,7 @@ def _returned(finder: Generator[Json, Json, Json]) -> Talk[Json]:
         return end.value or issues
 
 
-def _redirected(issues: Sequence[Issue], found: Iterable[Issue]) -> tuple[Issue, ...]:
+def _with_found_causes(issues: Sequence[Issue], found: Iterable[Issue]) -> tuple[Issue, ...]:
     """Copy the causes that a path finder `found` to the case's own issues.
 
     A path finder may be user code, so it must not be able to widen a repair. It cannot add or drop
@@ -213,7 +215,7 @@ def _redirected(issues: Sequence[Issue], found: Iterable[Issue]) -> tuple[Issue,
     """
     answers = {(each.key, tuple(each.suspects)): each for each in found}
 
-    def placed(issue: Issue) -> Issue:
+    def with_cause(issue: Issue) -> Issue:
         given = answers.get((issue.key, tuple(issue.suspects)), issue)
         if given == issue or issue.cause is not None or issue.kind != "local":
             return issue
@@ -230,4 +232,4 @@ def _redirected(issues: Sequence[Issue], found: Iterable[Issue]) -> tuple[Issue,
             suspects=issue.suspects or (issue.path,),
         )
 
-    return tuple(map(placed, issues))
+    return tuple(map(with_cause, issues))

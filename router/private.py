@@ -2,8 +2,8 @@
 
 Masking happens at three points, so that no other stage has to think about it:
 
-- The validator masks the words of each issue as it reports the issue.
-- After each stage, `concealed` masks all other words in the case, and notes the private paths.
+- The validator masks the text of each issue as it reports the issue.
+- After each stage, `masked_conclusion` masks the case's other text, and notes the private paths.
 - The verdict masks the issues' paths and candidates, which the repairs needed until then.
 
 A record keeps its input, its contract and its patches unmasked. Code that shows those to a person
@@ -54,7 +54,7 @@ def mask_for(
     return privacy.mask(document, record.issues, chain(earlier, also), kind)
 
 
-def private_paths(privacy: Privacy, mask: Mask) -> tuple[str, ...]:
+def _private_paths(privacy: Privacy, mask: Mask) -> tuple[str, ...]:
     """The patterns that a record stores for `mask_of`. Any private key in them becomes `*`."""
     patterns = dict.fromkeys(privacy.pattern(path, mask.document) for path in mask.paths)
     if len(patterns) > _MAX_PATTERNS:
@@ -67,11 +67,13 @@ def private_paths(privacy: Privacy, mask: Mask) -> tuple[str, ...]:
 
 
 def private_paths_in(privacy: Privacy, valid: bytes | None) -> tuple[str, ...]:
-    """The `private_paths` of a contract that was valid without repair."""
-    return private_paths(privacy, privacy.mask(parse_again(valid or b"")))
+    """The `_private_paths` of a contract that was valid without repair."""
+    return _private_paths(privacy, privacy.mask(parse_again(valid or b"")))
 
 
-def concealed(contract_type: ContractType, before: Case, conclusion: Conclusion) -> Conclusion:
+def masked_conclusion(
+    contract_type: ContractType, before: Case, conclusion: Conclusion
+) -> Conclusion:
     """A stage's conclusion with the private values masked in all of its messages."""
     case, privacy = conclusion.case, contract_type.privacy
     if privacy is None:
@@ -107,7 +109,7 @@ def concealed(contract_type: ContractType, before: Case, conclusion: Conclusion)
         attempts=tuple(replace(each, faults=worded(each.faults)) for each in case.attempts),
         stops=tuple(replace(each, detail=masked(each.detail)) for each in case.stops),
         escalated=case.escalated and masked(case.escalated),
-        private=private_paths(privacy, mask),
+        private=_private_paths(privacy, mask),
         known_keys=tuple(sorted(keys & privacy.known_keys)),
     )
     return replace(conclusion, case=case, detail=conclusion.detail and masked(conclusion.detail))
@@ -131,7 +133,7 @@ def with_masked_issues(case: Case) -> Case:
     mask = mask_of(case)
 
     def masked(issues: Sequence[Issue]) -> tuple[Issue, ...]:
-        return tuple(map(mask.issue_data, issues))
+        return tuple(map(mask.issue_with_masked_paths, issues))
 
     attempts = tuple(replace(each, faults=masked(each.faults)) for each in case.attempts)
     return case.but(issues=masked(case.issues), found=masked(case.found), attempts=attempts)

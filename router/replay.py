@@ -20,7 +20,7 @@ from ..schemas.outcome import Outcome, Reason
 from ..schemas.patch import Attempt, Check, Repair, Result, Tier
 from ..schemas.private.mask import REDACTED, starred_keys
 from ..schemas.submission import PERSON, confirmed_paths, is_answer
-from .applier.apply import Applied, changed, is_progress
+from .applier.apply import Applied, is_progress, with_change
 from .applier.authority import authority_of_person
 from .applier.diff import changes
 from .deterministic import PROSE_READ, is_builtin_repair, propose_framing
@@ -28,10 +28,10 @@ from .deterministic.fixes import find_fixes
 from .deterministic.fixes.fix import CannotFix, Fix, as_repairs
 from .guards.always_on import guarded_apply
 from .guards.confirm import unconfirmed
-from .loop import located
+from .loop import with_causes
 from .model_repair.calls import ROLE_OF, max_attempts
 from .steps import highest_tier
-from .triage import patchable, reconsiderable
+from .triage import for_micro_patch, for_reconsideration
 from .validator.choices import with_options
 from .validator.validate import TOOL_NAME, Findings, examine, open_case
 
@@ -49,7 +49,7 @@ def replay(contract_type: ContractType, outcome: Outcome) -> Issue | None:
         return Issue("repair", "", "its first repairs are not those that its call needed")
     renamed = any(repair.by == TOOL_NAME for repair in case.repairs)
     while len(case.repairs) < len(outcome.repairs):
-        redone = redo(contract_type, case, outcome.repairs)
+        redone = _redo(contract_type, case, outcome.repairs)
         if isinstance(redone, Refused):
             fault, number = redone.faults[0], len(case.repairs)
             by = outcome.repairs[number].by
@@ -68,35 +68,35 @@ def replay(contract_type: ContractType, outcome: Outcome) -> Issue | None:
     return Issue("record", "", problem) if problem else None
 
 
-def redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | Refused:
-    """Make the next of the `recorded` repairs, or the next few that went through the applier at
-    once.
-    """
+def _redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | Refused:
+    """Make the next of the `recorded` repairs, or the next few if they were applied together."""
     rest = recorded[len(case.repairs) :]
-    applied = _round(contract_type, case, rest)
+    applied = _apply_next(contract_type, case, rest)
     if isinstance(applied, Refused):
         return applied
     findings = applied.findings
     if findings.fatal:
         return Refused(findings.issues)
     for made, claimed in zip(applied.repairs, rest, strict=False):
-        if not same(_effect(made), _effect(claimed)):
+        if not same(_comparable(made), _comparable(claimed)):
             has, gives = (_describe(contract_type, each) for each in (claimed, made))
             return _refused(f"the record has {has}, but code gives {gives}")
-    return changed(case, applied)
+    return with_change(case, applied)
 
 
-def _effect(repair: Repair) -> Json:
+def _comparable(repair: Repair) -> Json:
     """A repair in a form to compare. Framing's notes are left out, since they vary by release."""
     return as_json(replace(repair, notes=()) if repair.by == "framing" else repair)
 
 
-def _round(contract_type: ContractType, case: Case, rest: Sequence[Repair]) -> Applied | Refused:
+def _apply_next(
+    contract_type: ContractType, case: Case, rest: Sequence[Repair]
+) -> Applied | Refused:
     """Apply the first of the remaining repairs in the way that its tier would."""
     first = rest[0]
     if not (contract_type.policy.enabled or (is_answer(first) and case.readable)):
         return _refused(f"the type `{contract_type.name}` declares no repair")
-    case = located(with_options(contract_type, case), case)  # as the router does every round
+    case = with_causes(with_options(contract_type, case), case)  # as the router does every round
     if first.tier is Tier.DETERMINISTIC or not case.readable:
         if case.readable:
             proposal = _fixes_by_code(contract_type, case, rest)
@@ -251,11 +251,11 @@ def take_answers(
         return hopeless(opened, Reason.BAD_INPUT, detail)
     case = opened
     while len(case.repairs) < len(repairs):
-        redone = redo(contract_type, case, repairs)
+        redone = _redo(contract_type, case, repairs)
         if not isinstance(redone, Refused):
             case = redone
         elif len(case.repairs) == len(repairs) - 1:
-            asked = _as_asked(contract_type, located(contract_type, case))
+            asked = _as_asked(contract_type, with_causes(contract_type, case))
             return _ask_again(contract_type, asked, repairs[-1], redone.faults)
         else:
             detail = (
@@ -284,7 +284,7 @@ def _ask_again(
         return hopeless(case, Reason.INVALID if case.issues else Reason.PATCH_REFUSED, why, faults)
     issues = tuple(again.get(issue.key, issue) for issue in case.issues)
     asked = replace(case, issues=issues, escalated=why)
-    return Conclusion(Signal.FOR_PRIMARY_OR_PERSON, asked, faults)
+    return Conclusion(Signal.FOR_ESCALATION, asked, faults)
 
 
 def _as_question(contract_type: ContractType, case: Case, issue: Issue) -> Issue:
@@ -300,8 +300,8 @@ def _askable(contract_type: ContractType, case: Case) -> list[Issue]:
     """The issues that can end as a question: identities, and those that a model may give up on."""
     if not (contract_type.policy.enabled and case.readable):
         return [issue for issue in case.issues if issue.code == UNCONFIRMED]
-    modelled = [*patchable(contract_type, case), *reconsiderable(contract_type, case)]
-    return [issue for issue in case.issues if issue.kind == "identity" or issue in modelled]
+    for_a_model = [*for_micro_patch(contract_type, case), *for_reconsideration(contract_type, case)]
+    return [issue for issue in case.issues if issue.kind == "identity" or issue in for_a_model]
 
 
 def _as_asked(contract_type: ContractType, case: Case) -> Case:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
-from ..schemas.case import Case, Conclusion, Stage
+from ..schemas.case import TIER_OF, Case, Conclusion
 from ..schemas.contract_type import ContractType
 from ..schemas.errors import ModelUnavailable
 from ..schemas.issue import Issue
@@ -38,7 +38,7 @@ class Ask:
     resume: Callable[[ModelReply | ModelUnavailable], "Step | Ask"]
 
 
-def verdict(case: Case, reason: Reason | None = None, detail: str | None = None) -> Outcome:
+def verdict(case: Case, reason: Reason | None, detail: str | None = None) -> Outcome:
     """The final outcome of a case: accepted, or failed closed if a `reason` is given."""
     case = with_masked_issues(case) if case.private else case
     return Outcome(
@@ -90,8 +90,6 @@ def refuse(submission: Submission, reason: Reason, issue: Issue, *, private: boo
 
 # Events
 
-_ASKS = {Stage.MICRO_PATCH: Tier.MICRO_PATCH, Stage.ESCALATION: Tier.RECONSIDERATION}
-
 
 def stage_events(
     contract_type: ContractType, before: Case, conclusion: Conclusion, models: Models
@@ -99,7 +97,8 @@ def stage_events(
     """The events of one stage, found by comparing the case before and after it."""
     case = conclusion.case
     found: list[Event] = []
-    asked = _ASKS.get(before.stage)
+    asked = TIER_OF.get(before.stage)
+    asked = asked if asked in ROLE_OF else None  # the tier that may have called a model
     if not (asked or conclusion.faults or case.stops):
         return found
 
@@ -133,15 +132,11 @@ def stage_events(
 
 def verdict_events(outcome: Outcome) -> list[Event]:
     """The events of a final outcome. Callers make them only if somebody is listening."""
-    usage = outcome.usage
     data = {
         "status": outcome.status,
         "tier": outcome.tier,
         "reason": outcome.reason,
-        "calls": usage.calls,
-        "input_tokens": usage.input_tokens,
-        "output_tokens": usage.output_tokens,
-        "cost_usd": usage.cost_usd,
+        **asdict(outcome.usage),
         "seconds": sum(outcome.seconds.values()),
     }
     verdict = Event("verdict", outcome.id, outcome.type, data)

@@ -17,7 +17,7 @@ from ..schemas.patch import Tier
 from .applier.authority import authority_of
 from .deterministic import with_fixes
 from .deterministic.fixes.fix import CannotFix
-from .loop import located, should_stop
+from .loop import should_stop, with_causes
 from .model_repair.calls import Caller, Calls, Role
 from .model_repair.micro_patch.keys import has_remedy
 from .model_repair.reconsideration import reconsider
@@ -31,11 +31,11 @@ def triage(contract_type: ContractType, case: Case) -> Conclusion:
         if case.tries(tier) and not case.stop(tier):
             stop = should_stop(contract_type, case, tier)
             case = case.with_stop(stop) if stop else case
-    case, policy = located(contract_type, case), contract_type.policy
-    code_may = policy.enabled and case.stop(Tier.DETERMINISTIC) is None
+    case, policy = with_causes(contract_type, case), contract_type.policy
+    may_fix = policy.enabled and case.stop(Tier.DETERMINISTIC) is None
     if not case.readable:
         reads = policy.framing or policy.yaml
-        if code_may and (reads or is_call_without_arguments(contract_type, case.input)):
+        if may_fix and (reads or is_call_without_arguments(contract_type, case.input)):
             return Conclusion(Signal.FOR_CODE, case)
         detail = f"the type `{case.type}` does not declare repair.framing"
         return hopeless(case, Reason.UNREADABLE, detail)
@@ -44,7 +44,7 @@ def triage(contract_type: ContractType, case: Case) -> Conclusion:
     if len(case.attempts) >= MAX_ROUNDS:
         return hopeless(case, Reason.ATTEMPTS_EXHAUSTED, f"still invalid after {MAX_ROUNDS} rounds")
     try:
-        fixed = with_fixes(contract_type, case) if code_may else None
+        fixed = with_fixes(contract_type, case) if may_fix else None
     except CannotFix as error:
         return hopeless(case, error.reason, str(error))
     if fixed and fixed.proposal and fixed.proposal.repairs:
@@ -56,34 +56,36 @@ def _beyond_code(contract_type: ContractType, case: Case) -> Conclusion:
     """Choose between the small model, escalation and failing, once tier 1 has no fix."""
     if personal := [issue for issue in case.issues if issue.kind == "identity"]:
         return _escalated(case, _summary(personal))
-    issues = open_issues(contract_type, case)
-    small, primary = patchable(contract_type, case), reconsiderable(contract_type, case)
+    issues = _open_issues(contract_type, case)
+    tier_2, tier_3 = for_micro_patch(contract_type, case), for_reconsideration(contract_type, case)
     semantic = [issue for issue in issues if issue.kind == "semantic"]
     gave_up = case.stop(Tier.MICRO_PATCH)
 
-    if contract_type.privacy and (private := _private(contract_type, case, [*small, *primary])):
+    if contract_type.privacy and (
+        private := _ask_about_private(contract_type, case, [*tier_2, *tier_3])
+    ):
         return private
     # If no tier may repair one of the issues, the contract will fail anyway, so no model call is
     # spent on the others.
-    if orphans := [issue for issue in issues if issue not in small and issue not in primary]:
+    if uncovered := [issue for issue in issues if issue not in tier_2 and issue not in tier_3]:
         if semantic:
             return _escalated(case, _summary(semantic))
-        return hopeless(case, Reason.INVALID, f"no declared repair covers {_summary(orphans)}")
-    if small and not gave_up and (small == issues or any(i not in primary for i in small)):
-        return Conclusion(Signal.FOR_SMALL_MODEL, case)
+        return hopeless(case, Reason.INVALID, f"no declared repair covers {_summary(uncovered)}")
+    if tier_2 and not gave_up and (tier_2 == issues or any(i not in tier_3 for i in tier_2)):
+        return Conclusion(Signal.FOR_MICRO_PATCH, case)
     if stop := case.stop(Tier.RECONSIDERATION):
         return hopeless(case, stop.reason, stop.detail)
-    if gave_up and small:
+    if gave_up and tier_2:
         return _escalated(case, f"the micro-patch tier gave up: {gave_up.detail}")
     return _escalated(case, _summary(semantic or issues))
 
 
-def _private(
-    contract_type: ContractType, case: Case, modelled: Sequence[Issue]
+def _ask_about_private(
+    contract_type: ContractType, case: Case, for_a_model: Sequence[Issue]
 ) -> Conclusion | None:
-    """Ask a person, never a model, about a private value. None if `modelled` has none."""
+    """Ask a person, never a model, about a private value. None if `for_a_model` has none."""
     mask = mask_for(contract_type, case)
-    private = [issue for issue in modelled if any(map(mask.covers, issue.causes))]
+    private = [issue for issue in for_a_model if any(map(mask.covers, issue.causes))]
     # A person's answer can set a value, but cannot move a key.
     if unknown := [issue for issue in private if issue.unknown_key]:
         detail = f"no model may see what could be a private value, at {_summary(unknown)}"
@@ -100,17 +102,17 @@ def _private(
 
 
 def _escalated(case: Case, why: str) -> Conclusion:
-    return Conclusion(Signal.FOR_PRIMARY_OR_PERSON, replace(case, escalated=why))
+    return Conclusion(Signal.FOR_ESCALATION, replace(case, escalated=why))
 
 
-def open_issues(contract_type: ContractType, case: Case) -> list[Issue]:
+def _open_issues(contract_type: ContractType, case: Case) -> list[Issue]:
     """The issues, without those on computed values, which code works out again afterwards."""
-    owned = contract_type.computed
-    rest = [i for i in case.issues if i.kind != "local" or not covered(owned, i.target)]
+    computed = contract_type.computed
+    rest = [i for i in case.issues if i.kind != "local" or not covered(computed, i.target)]
     return rest or list(case.issues)
 
 
-def patchable(contract_type: ContractType, case: Case) -> list[Issue]:
+def for_micro_patch(contract_type: ContractType, case: Case) -> list[Issue]:
     """The issues that tier 2 may try.
 
     One allowed operation must be able to cure the issue, and no semantic or identity issue may be
@@ -118,12 +120,12 @@ def patchable(contract_type: ContractType, case: Case) -> list[Issue]:
     """
     authority = authority_of(contract_type, Tier.MICRO_PATCH)
     contract = case.contract
-    doubted = [issue.target for issue in case.issues if issue.kind != "local"]
+    not_local = [issue.target for issue in case.issues if issue.kind != "local"]
     return [
         issue
         for issue in case.issues
         if (not issue.unknown_key or has_remedy(contract_type, contract, issue.path))
-        and not any(related(issue.target, path) for path in doubted)
+        and not any(related(issue.target, path) for path in not_local)
         and any(
             authority.denial(path) is None
             and (
@@ -134,7 +136,7 @@ def patchable(contract_type: ContractType, case: Case) -> list[Issue]:
     ]
 
 
-def reconsiderable(contract_type: ContractType, case: Case) -> list[Issue]:
+def for_reconsideration(contract_type: ContractType, case: Case) -> list[Issue]:
     """The issues that tier 3 may try.
 
     The policy must let it change one of the issue's causes. A semantic issue has no fixed cause, so
@@ -159,15 +161,15 @@ def escalation(contract_type: ContractType, case: Case, caller: Caller) -> Calls
     why = case.escalated or ""
     if any(issue.kind == "identity" for issue in case.issues):
         return hopeless(case, Reason.NEEDS_CLARIFICATION, why)
-    reachable = reconsiderable(contract_type, case)
-    authorized = all(issue in reachable for issue in open_issues(contract_type, case))
+    reachable = for_reconsideration(contract_type, case)
+    authorized = all(issue in reachable for issue in _open_issues(contract_type, case))
     gave_up = case.stop(Tier.MICRO_PATCH)
     if gave_up and not (authorized and caller.models.of(Role.PRIMARY) is not None):
         return hopeless(case, gave_up.reason, gave_up.detail)
     if not authorized:
         return hopeless(case, Reason.INVALID, f"repair.reconsider does not cover it all: {why}")
     talk = reconsider(contract_type, case, has_second=caller.has_second)
-    return (yield from caller.consult(case, talk))
+    return (yield from caller.attempt_repair(case, talk))
 
 
 # What a person is asked about a failed record

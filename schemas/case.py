@@ -25,6 +25,14 @@ class Stage(StrEnum):
     APPLIER = "applier"
 
 
+TIER_OF = {
+    Stage.DETERMINISTIC: Tier.DETERMINISTIC,
+    Stage.MICRO_PATCH: Tier.MICRO_PATCH,
+    Stage.ESCALATION: Tier.RECONSIDERATION,
+}
+"""The tier whose repairs each stage proposes. The other stages propose none."""
+
+
 @dataclass(frozen=True, slots=True)
 class Proposal:
     """The changes that a tier asks for. If framing made JSON of the input, `text` is that JSON."""
@@ -70,7 +78,7 @@ class Case:
     escalated: str | None = None  # why the case was last escalated
     check: Check | None = None  # a check for the micro-patch stage to run instead of patching
     seconds: Mapping[str, float] = field(default_factory=dict)
-    # These two are as in an Outcome, but are set only if the type has private values.
+    # `Outcome` explains these two. In a case they are set only if the type has private values.
     private: tuple[str, ...] = ()
     known_keys: tuple[str, ...] | None = None
     # If this case is a masked copy for a model, this is the original. It is never stored.
@@ -159,13 +167,13 @@ class Signal(StrEnum):
 
     VALID = auto()
     INVALID = auto()
-    FOR_CODE = auto()
-    FOR_SMALL_MODEL = auto()
-    FOR_PRIMARY_OR_PERSON = auto()
-    FOR_READER = auto()
+    FOR_CODE = auto()  # tier 1 can read the text, or has a fix
+    FOR_MICRO_PATCH = auto()
+    FOR_ESCALATION = auto()
+    FOR_READER = auto()  # a model must run the case's `check`
     PROPOSED = auto()
     NO_PROPOSAL = auto()
-    HOPELESS = auto()
+    HOPELESS = auto()  # the contract fails closed
 
 
 @dataclass(slots=True)

@@ -7,9 +7,9 @@ names:
 - A string, number or boolean must itself be an option.
 - In a list, each such item must be.
 - In an object, each key must be, except for the keys that the schema names.
-- If the pattern ends in `*` and an entry of a map cannot hold an option, the entry's key must be.
-- If the pattern ends in `*` and the schema also takes a single value in place of the list, that
-  value must be. Otherwise a repair could escape the options by unwrapping a list of one.
+- For `/outputs/*`, if `/outputs` is a map whose values cannot be options, each key must be.
+- For `/needs/*`, if the schema also allows `"needs": "a"` in place of a list, that value must be.
+  Otherwise a repair could escape the options by unwrapping a list of one.
 
 Fixes, prompts and guards all ask the schema index what may stand at a place. `IndexWithOptions`
 answers as if the schema had an `enum` wherever `choices` or a rule's `candidates` give options, so
@@ -105,7 +105,7 @@ class Choice:
     def has(self, value: Json) -> bool:
         return value in self.texts if isinstance(value, str) else forms.among(value, self.options)
 
-    def plainly_allows(self, value: Json) -> bool:
+    def has_all_texts(self, value: Json) -> bool:
         """A fast path: true if the value is a string option, or a list of only those."""
         items = value if isinstance(value, list) else (value,)
         return all(isinstance(item, str) and item in self.texts for item in items)
@@ -147,7 +147,7 @@ class IndexWithOptions(SchemaIndex):
         declared = declared.declared if isinstance(declared, IndexWithOptions) else declared
         vars(self).update(vars(declared))  # share the normalized schema and its caches
         self.declared: SchemaIndex = declared
-        self.entries, self.candidates = choices, candidates
+        self.all_choices, self.candidates = choices, candidates
         self.root = NodeWithOptions(self, declared.root, "", contract)
 
     def offered(self, pointer: str, document: Json = MISSING) -> list[Json]:
@@ -159,16 +159,16 @@ class IndexWithOptions(SchemaIndex):
         return list(place.offered or place.member("0", []).offered or ())
 
     def at(self, pointer: str, document: Json = MISSING) -> dict[str, Json]:
-        schema: Json = self.root.below(pointer, document).written_into(
-            self.declared.at(pointer, document)
-        )
+        declared = self.declared.at(pointer, document)
+        schema: Json = self.root.below(pointer, document).with_enums(declared)
         return schema  # type: ignore[no-any-return]
 
 
 class NodeWithOptions(SchemaNode):
-    """The schema's `own` node at one path of the contract, narrowed to the options there.
+    """What is allowed at one path of the contract: the schema's node, narrowed to the options.
 
-    `value` is what the contract has at that path, and `holder` is the node of its container.
+    `own` is the schema's node, `value` is what the contract has at that path, and `holder` is the
+    node of its container.
     """
 
     def __init__(
@@ -211,7 +211,7 @@ class NodeWithOptions(SchemaNode):
     @cached_property
     def keys(self) -> list[str]:
         """The options for the keys of the object here."""
-        choices = list(filter(self._limits_keys, self._index.entries))
+        choices = list(filter(self._limits_keys, self._index.all_choices))
         first = choices[0].texts if choices else ()
         return [key for key in first if all(key in choice.texts for choice in choices)]
 
@@ -261,16 +261,16 @@ class NodeWithOptions(SchemaNode):
 
     def violations(self, value: Json) -> Iterator[Violation]:
         """The values and keys inside `value` that `choices` would not allow if it stood here."""
-        for choice in self._index.entries:
+        for choice in self._index.all_choices:
             if choice.names_members:
                 yield from self._violations_outside_lists(choice, value)
             for rest in pointers.rests(choice.pattern, self._path):
                 for inner, found in pointers.find(value, rest):
-                    if not choice.plainly_allows(found):
+                    if not choice.has_all_texts(found):
                         place = self.below(inner, value)
                         yield from place._violations_of(choice, found, with_key=bool(inner))
 
-    def written_into(self, schema: Schema) -> Schema:
+    def with_enums(self, schema: Schema) -> Schema:
         """Add the options, as enums, to the schema that `SchemaIndex.at` gave for this place."""
         if not isinstance(schema, dict):
             return schema
@@ -284,16 +284,16 @@ class NodeWithOptions(SchemaNode):
         if self.keys:
             new["propertyNames"] = {"enum": self.keys}
         for key in new.keys() & COMBINATORS:
-            new[key] = list(map(self.written_into, schema[key]))
+            new[key] = list(map(self.with_enums, schema[key]))
         if "properties" in new:
             holder = self._value if isinstance(self._value, dict) else {}
             fields = schema["properties"].items()
-            new["properties"] = {k: self.member(k, holder).written_into(s) for k, s in fields}
+            new["properties"] = {k: self.member(k, holder).with_enums(s) for k, s in fields}
         if fixed := schema.get("prefixItems", ()):
             places = (self.member(str(index), []) for index in range(len(fixed)))
-            new["prefixItems"] = [p.written_into(s) for p, s in zip(places, fixed, strict=True)]
+            new["prefixItems"] = [p.with_enums(s) for p, s in zip(places, fixed, strict=True)]
         if "items" in new:
-            new["items"] = self.member(str(len(fixed)), []).written_into(schema["items"])
+            new["items"] = self.member(str(len(fixed)), []).with_enums(schema["items"])
         return new
 
     def _violations_of(self, choice: Choice, value: Json, *, with_key: bool) -> Iterator[Violation]:
@@ -339,7 +339,7 @@ class NodeWithOptions(SchemaNode):
 
     @cached_property
     def _named_by(self) -> list[Choice]:
-        return [c for c in self._index.entries if pointers.names(c.pattern, self._path)]
+        return [c for c in self._index.all_choices if pointers.names(c.pattern, self._path)]
 
     @cached_property
     def _for_value(self) -> list[Choice]:
@@ -347,7 +347,7 @@ class NodeWithOptions(SchemaNode):
         named = self._named_by + (self.holder._named_by if self.holder and self._is_item else [])
         named += [
             choice
-            for choice in self._index.entries
+            for choice in self._index.all_choices
             if choice.names_members
             and pointers.names(pointers.parent(choice.pattern), self._path)
             and self._takes_one_or_a_list

@@ -95,7 +95,7 @@ class ContractType:
 
     @cached_property
     def checks_keys(self) -> bool:
-        """Whether `key_check` runs. Only a plain JSON Schema that allows no repair skips it."""
+        """Whether `key_check` runs. It does for tools, pydantic models and types with repairs."""
         repairs = self.policy.enabled and self.policy != RepairPolicy()
         return repairs or self.is_tool or self.spec.model is not None
 
@@ -174,14 +174,14 @@ def find_faults(contract_type: ContractType) -> list[str]:
         *_overruled(policy, locked),
         *_unconfirmable(contract_type),
         *_unreachable(policy),
-        *_enums(contract_type),
-        *_defaults(index, policy),
-        *_aliases(index, policy),
-        *_key_aliases(index, policy),
-        *_resolvers(index, policy),
-        *_time_windows(index, policy),
-        *_items(contract_type),
-        *_choices(contract_type),
+        *_enum_faults(contract_type),
+        *_default_faults(index, policy),
+        *_alias_faults(index, policy),
+        *_key_alias_faults(index, policy),
+        *_resolver_faults(index, policy),
+        *_time_window_faults(index, policy),
+        *_item_faults(contract_type),
+        *_choice_faults(contract_type),
     ]
 
 
@@ -247,26 +247,29 @@ def _unconfirmable(contract_type: ContractType) -> Iterator[str]:
 
 def _overruled(policy: RepairPolicy, locked: tuple[str, ...]) -> Iterator[str]:
     """Faults for permissions that can never be used, because a lock or a fix overrules them."""
-    everyone = dict.fromkeys(locked, "locked")
+    locks = dict.fromkeys(locked, "locked")
     code_only = {
         pattern: f"repair.{key}"
         for key, pattern in fixes(policy)
         if key in ("derived", "resolvers", "time_windows")
     }
-    wanted = [(f"repair.{key}", pattern, everyone) for key, pattern in fixes(policy)]
+    wanted = [(f"repair.{key}", pattern, locks) for key, pattern in fixes(policy)]
     if "" in policy.lossless:  # this means "wherever allowed", which no lock contradicts
-        wanted.remove(("repair.lossless", "", everyone))
+        wanted.remove(("repair.lossless", "", locks))
     for name, tier in model_tiers(policy).items():
-        bars = code_only | dict.fromkeys(tier.locked, f"repair.{name}.locked") | everyone
-        wanted += [(f"repair.{name}.allow", pattern, bars) for pattern in tier.allow]
-        wanted += [(f"repair.{name}.remove", pattern, everyone) for pattern in tier.remove]
-    for key, pattern, bars in wanted:
-        bar = next((bar for bar in bars if pointers.includes(bar, pattern)), None)
-        if bar is not None:
-            why = "always wins" if bars[bar].endswith("locked") else "only code may change"
+        blockers = code_only | dict.fromkeys(tier.locked, f"repair.{name}.locked") | locks
+        wanted += [(f"repair.{name}.allow", pattern, blockers) for pattern in tier.allow]
+        wanted += [(f"repair.{name}.remove", pattern, locks) for pattern in tier.remove]
+    for key, pattern, blockers in wanted:
+        blocker = next(
+            (blocker for blocker in blockers if pointers.includes(blocker, pattern)), None
+        )
+        if blocker is not None:
+            why = "always wins" if blockers[blocker].endswith("locked") else "only code may change"
             yield (
                 f"{key}: {pointers.label(pattern)} can never change, since it is under "
-                f"{pointers.label(bar)} in `{bars[bar]}`, which {why}; remove one of the two"
+                f"{pointers.label(blocker)} in `{blockers[blocker]}`, which {why}; "
+                "remove one of the two"
             )
 
 
@@ -297,7 +300,7 @@ def has_options(contract_type: ContractType, place: str) -> bool:
     return chosen or has_enum(contract_type.schema_index, place)
 
 
-def _choices(contract_type: ContractType) -> Iterator[str]:
+def _choice_faults(contract_type: ContractType) -> Iterator[str]:
     spec = contract_type.spec
     for pattern in spec.choices:
         for key, patterns in (
@@ -324,7 +327,7 @@ def _name_one_value(choice: str, other: str) -> bool:
     return same_level and pointers.meet(choice, other)
 
 
-def _enums(contract_type: ContractType) -> Iterator[str]:
+def _enum_faults(contract_type: ContractType) -> Iterator[str]:
     index = contract_type.schema_index
     for pattern in contract_type.policy.enums:
         if not any(has_options(contract_type, place) for place in _places(index, pattern)):
@@ -343,7 +346,7 @@ def _rejected(index: SchemaIndex, places: list[str], value: Json) -> str | None:
     return f"the schema rejects {show(value)}; expected a value that fits {show(wanted, 200)}"
 
 
-def _defaults(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
+def _default_faults(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
     for pattern, value in policy.defaults.items():
         key = f"repair.defaults[{pattern}]"
         in_object = "object" in _types(index, pointers.parent(pattern))
@@ -353,7 +356,7 @@ def _defaults(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
             yield f"{key}: {why}"
 
 
-def _aliases(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
+def _alias_faults(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
     for pattern, aliases in policy.aliases.items():
         # An alias replaces a scalar anywhere under its pattern.
         named = _places(index, pattern)
@@ -364,7 +367,7 @@ def _aliases(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
                 yield f"repair.aliases[{pattern}].{alias}: {why}"
 
 
-def _key_aliases(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
+def _key_alias_faults(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
     for pattern, aliases in policy.key_aliases.items():
         known = [name for at in _places(index, pattern) for name in index.place(at).names]
         for alias, name in aliases.items():
@@ -377,7 +380,7 @@ def _key_aliases(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
                 yield f"{key}: expected one key's name, and `*` stands for any"
 
 
-def _resolvers(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
+def _resolver_faults(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
     for pattern in policy.resolvers:
         types = _types(index, pattern)
         if "string" not in types:
@@ -385,7 +388,7 @@ def _resolvers(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
             yield f"repair.resolvers: expected a name at {pattern}, but no text can be there{hint}"
 
 
-def _time_windows(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
+def _time_window_faults(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
     for pattern, window in policy.time_windows.items():
         for role in TimeWindow.model_fields:
             key = getattr(window, role)
@@ -395,7 +398,7 @@ def _time_windows(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
                 yield f"repair.time_windows[{pattern}].{role}: {fault}"
 
 
-def _items(contract_type: ContractType) -> Iterator[str]:
+def _item_faults(contract_type: ContractType) -> Iterator[str]:
     """Faults in the keys that are about a list's items: `references`, `restore` and `drop`."""
     index, policy = contract_type.schema_index, contract_type.policy
 

@@ -14,7 +14,16 @@ from typing_extensions import TypeVar
 from .errors import FormatError, MicropatchError
 from .issue import Issue
 from .json import pointer as pointers
-from .json.values import MISSING, Json, build, dumps, dumps_checked, parse_trusted, read_versioned
+from .json.values import (
+    MISSING,
+    Json,
+    build,
+    dumps,
+    dumps_checked,
+    parse_trusted,
+    read_versioned,
+    shorten,
+)
 from .json_schema import forms, messages
 from .json_schema.index import SchemaIndex
 from .patch import NO_USAGE, Attempt, Reading, Repair, Tier, Usage
@@ -66,7 +75,7 @@ _LIMITS = (
 )
 
 
-class TypeAtHand(Protocol):
+class TypeLink(Protocol):
     """What an outcome needs from its contract type, for `unwrap` and `feedback`."""
 
     def value(self, text: bytes) -> Json: ...
@@ -76,24 +85,24 @@ class TypeAtHand(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class _StoredFeedback:
-    """Stands in for the type of an outcome that was read back, and gives the stored feedback."""
+    """The TypeLink of an outcome that was read from storage, where no type is available."""
 
-    said: str
+    stored: str
 
     def value(self, text: bytes) -> Json:
         return parse_trusted(text)
 
     def feedback(self, outcome: "Outcome") -> str:
-        return self.said
+        return self.stored
 
 
 class _FromGate:
     """Links an outcome to its type. The link is not a field, so it is never stored or pickled."""
 
     __slots__ = ("_type",)
-    _type: TypeAtHand | None
+    _type: TypeLink | None
 
-    def _bind(self, type: TypeAtHand | None) -> None:
+    def _bind(self, type: TypeLink | None) -> None:
         self._type = type
 
     def __getstate__(self) -> object:
@@ -250,7 +259,7 @@ def describe_issues(issues: Sequence[Issue], index: SchemaIndex | None, contract
     """
     lines = ["The JSON was refused, and nothing was done with it:"]
     for issue in issues[:MAX_LINES]:
-        place = messages.cut(pointers.label(issue.path), 120)
+        place = shorten(pointers.label(issue.path), 120)
         lines.append(f"- {place}: {_feedback_line(issue, index, contract)}")
     if len(issues) > MAX_LINES:
         lines.append(f"- and {len(issues) - MAX_LINES} more")
@@ -259,7 +268,7 @@ def describe_issues(issues: Sequence[Issue], index: SchemaIndex | None, contract
 
 def _feedback_line(issue: Issue, index: SchemaIndex | None, contract: Json) -> str:
     own = _COMPUTED.get(issue.code) if issue.candidates else None
-    parts = [own or messages.cut(issue.message, 600)]
+    parts = [own or shorten(issue.message, 600)]
     found = MISSING if contract is MISSING else pointers.get(contract, issue.path)
     has_value = issue.path and found is not MISSING
     if has_value and (own or messages.quote(found, 40)[:37] not in issue.message):

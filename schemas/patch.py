@@ -12,12 +12,16 @@ Operation: TypeAlias = dict[str, Json]
 
 
 class Tier(StrEnum):
-    """The ways to repair a contract, from the cheapest to the most expensive."""
+    """The ways to repair a contract, from the cheapest to the most expensive.
+
+    Tier 3 is reconsideration, which a policy allows under `reconsider`. Escalation is not a tier:
+    it is the stage that passes a case to tier 3 or to a person.
+    """
 
     NONE = "none"
-    DETERMINISTIC = "deterministic"
-    MICRO_PATCH = "micro_patch"
-    RECONSIDERATION = "reconsideration"
+    DETERMINISTIC = "deterministic"  # tier 1, by code
+    MICRO_PATCH = "micro_patch"  # tier 2, by the patch model
+    RECONSIDERATION = "reconsideration"  # tier 3, by the primary model
 
 
 @dataclass(frozen=True, slots=True)

@@ -108,6 +108,8 @@ class TimeWindow(Section):
 
 
 class RepairPolicy(Section):
+    """The `repair` key: tier 1's fixes, the two model tiers and their budget."""
+
     enabled: StrictBool = True
     framing: StrictBool = False
     yaml: StrictBool = False
@@ -141,6 +143,8 @@ class RepairPolicy(Section):
 
 
 class TypeSpec(Section):
+    """The whole file."""
+
     version: Literal[1] = 1
     name: Annotated[str, Field(min_length=1)]
     description: str = ""

@@ -90,7 +90,7 @@ class Resubmission:
 
 
 def answer_by(name: str, patch: list[Operation], confirmed: Iterable[str] = ()) -> Repair:
-    """The repair that records a person's answer. It ends an escalation, so it counts as tier 3.
+    """The repair that records a person's answer. It is stored under tier 3.
 
     A value that the person confirms unchanged needs no operation, so its path goes in a note.
     """

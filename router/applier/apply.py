@@ -70,13 +70,13 @@ def apply(
         return Refused((Issue("patch_failed", "", f"the result is not usable: {error}"),))
     findings = validate(contract_type, text, context)
     if authority.keeps_valid and (
-        refused := _beyond_issues(contract_type, case, changed, findings)
+        refused := _check_valid_values(contract_type, case, changed, findings)
     ):
         return refused
     return Applied(text, (*proposal.repairs, *derived), findings)
 
 
-def _beyond_issues(
+def _check_valid_values(
     contract_type: ContractType, case: Case, changed: Json, findings: Findings
 ) -> Refused | None:
     """Refuse a change to values that were valid, unless it cured a semantic issue."""
@@ -91,7 +91,7 @@ def _beyond_issues(
         text = dumps_checked(recompute(contract_type, without, context)[0])
         return any(issue.key not in left for issue in validate(contract_type, text, context).issues)
 
-    return refusal(valid_changes(before, difference, case.issues, is_needed))
+    return refusal(changes_to_valid_values(before, difference, case.issues, is_needed))
 
 
 def change(before: Json, repairs: Sequence[Repair], authority: Authority) -> Json | Refused:
@@ -164,7 +164,7 @@ def semantic(issues: Sequence[Issue]) -> set[tuple[str, str]]:
     return {issue.key for issue in issues if issue.kind == "semantic" and not issue.suspects}
 
 
-def valid_changes(
+def changes_to_valid_values(
     before: Json,
     difference: Sequence[Operation],
     issues: Sequence[Issue],
@@ -229,7 +229,7 @@ def review(case: Case, proposal: Proposal, applied: Applied | Refused) -> Conclu
         useful = is_progress(case, proposal.repairs, findings)
     if not useful:
         return _undone(case, proposal, Result.STILL_INVALID, findings.issues)
-    case = changed(attempted(case, proposal, Result.APPLIED), applied)
+    case = with_change(attempted(case, proposal, Result.APPLIED), applied)
     return Conclusion(Signal.INVALID if case.issues else Signal.VALID, case, case.issues)
 
 
@@ -239,12 +239,12 @@ def is_progress(case: Case, repairs: Sequence[Repair], findings: Findings) -> bo
     written = [operation["path"] for repair in repairs for operation in repair.patch]
     # Rules run only on a contract that fits its schema. If this change made it fit, what the rules
     # now find may have been there all along.
-    unveiled = findings.shaped and not case.shaped
+    rules_are_new = findings.shaped and not case.shaped
 
     def caused(issue: Issue) -> bool:
         if issue.key in before:
             return any(within(issue.target, path) for path in written)
-        return not unveiled or any(related(issue.target, path) for path in written)
+        return not rules_are_new or any(related(issue.target, path) for path in written)
 
     cured = before - {issue.key for issue in findings.issues}
     return bool(cured) and not any(map(caused, findings.issues))
@@ -258,7 +258,8 @@ def attempted(
     return case.with_attempt(attempt)
 
 
-def changed(case: Case, applied: Applied) -> Case:
+def with_change(case: Case, applied: Applied) -> Case:
+    """The case with the changed contract, its repairs and its new issues."""
     findings = applied.findings
     known = {issue.key for issue in case.found}
     return case.but(

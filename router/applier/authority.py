@@ -46,11 +46,11 @@ class Authority(NamedTuple):
       such a value may be added or removed with the item that holds it.
     - `resolved`: the reserved patterns that belong to a resolver.
     - `failing`: the pointers that the issues name.
-    - `cleared`: failing pointers that may not change, because the cause was found elsewhere.
+    - `cleared`: suspects that may not change, because the path finder found the cause elsewhere.
     - `unknown`: the pointers of keys that the schema does not allow. Renaming one loses nothing.
     - `moves_levels`: whether an unknown key may also move one level up or down.
     - `failing_only`: whether changes are limited to the failing pointers.
-    - `keeps_valid`: whether valid values must stay, as `valid_changes` defines it.
+    - `keeps_valid`: whether valid values must stay, as `changes_to_valid_values` says.
     - `private`: the values that this author may neither change nor read.
     """
 
@@ -121,8 +121,8 @@ class Authority(NamedTuple):
                 continue  # this only creates the object that a key moves into
             elif op == "replace" and path in self.failing:
                 old = get(before, path)
-                said = old and isinstance(old, str | list | dict)
-                distinct.add(dumps([old, operation["value"]]) if said else number)
+                has_content = old and isinstance(old, str | list | dict)
+                distinct.add(dumps([old, operation["value"]]) if has_content else number)
             else:
                 distinct.add(number)
         return len(distinct)
@@ -163,7 +163,7 @@ class Authority(NamedTuple):
             if covered(self.reserved, operation["path"]):
                 yield _reserved(operation["path"])
             elif operation["op"] == "replace":
-                yield from map(_reserved, self._renamed(before, operation))
+                yield from map(_reserved, self._new_identities(before, operation))
         only = changed[0][0] if len(changed) == 1 else None
         if only is not None and only in self.failing and covered(self.remove, only):
             return  # only one value changed, and it was invalid and may be removed
@@ -179,7 +179,7 @@ class Authority(NamedTuple):
             ):
                 yield self.removal(path)
 
-    def _renamed(self, before: Json, operation: Operation) -> Iterator[str]:
+    def _new_identities(self, before: Json, operation: Operation) -> Iterator[str]:
         """Yield the path of each new identity that a reshaped value brings in.
 
         Replacing "a" by ["a"] only changes the shape. Replacing it by ["b"] sets an identity.

@@ -73,7 +73,7 @@ class Models:
         self._settings = settings
         self.thinkers: set[str] = set()
         for role, model in self._by_role.items():
-            if lack := _lack(model):
+            if lack := _why_not_a_model(model):
                 raise MicropatchError(
                     f"{settings[role].model} is a {type(model).__name__}, which is no model: "
                     f'{lack}. Give "openai:NAME", "anthropic:NAME" or a micropatch.Model; '
@@ -119,7 +119,7 @@ def _uses(contract_type: ContractType, role: Role) -> bool:
     return policy.enabled and bool(max_attempts(contract_type, tier))
 
 
-def _lack(model: object) -> str | None:
+def _why_not_a_model(model: object) -> str | None:
     """Why an object cannot be used as a model, or None if it can."""
     if isinstance(model, type):
         return f"it is the class {model.__name__}, and not an instance"
@@ -163,7 +163,7 @@ class Caller:
         # Two models that are both named `openai:NAME` are the same, even on different servers.
         return second is not own and not (second.name == own.name and ":" in own.name)
 
-    def consult(self, case: Case, dialogue: Dialogue) -> Calls:
+    def attempt_repair(self, case: Case, dialogue: Dialogue) -> Calls:
         """Run a dialogue to its end as one attempt of this tier."""
         tier, reply = self.tier, None
         model, second = self.models.of(ROLE_OF[tier]), self.models.of(Role.SECOND)
@@ -188,11 +188,11 @@ class Caller:
             if model is None:
                 stop = Stop(tier, Reason.NO_MODEL, self.models.missing(ROLE_OF[tier]))
                 return Conclusion(Signal.NO_PROPOSAL, case.with_stop(stop))
-            reader = second if request.for_second else None
-            asked = reader or model
+            checker = second if request.for_second else None
+            asked = checker or model
             answer, usage = yield from self._call(asked, request, case.usage + attempt.usage, tier)
-            if usage.calls and reader:
-                case = case.with_reading(Reading(Check.SECOND_QUESTION, reader.name, usage))
+            if usage.calls and checker:
+                case = case.with_reading(Reading(Check.SECOND_QUESTION, checker.name, usage))
             elif usage.calls:
                 attempt = replace(attempt, by=model.name, usage=attempt.usage + usage)
             if isinstance(answer, Stop):
@@ -247,8 +247,8 @@ class Caller:
         them up. `before` is what the case had spent before this request.
         """
         usage = Usage()
-        cause = ""  # once thinking has used up a try's tokens, the start of any error message
-        hung = ""  # once a try has timed out, its error message
+        cause = ""  # a prefix for error messages, set if thinking used up an earlier try's tokens
+        timed_out = ""  # the error message of an earlier try that timed out
         wanted = THINKING_TOKENS if model.name in self.models.thinkers else 0
         while True:
             seconds, spent = self.seconds(), before + usage
@@ -258,16 +258,16 @@ class Caller:
             sent = with_thinking_tokens(request, room)
             sent = replace(sent, timeout=limit, spare_seconds=left - limit)
             problem = _budget_problem(self.budget, spent, seconds, model, sent)
-            if hung and problem:
-                return Stop(tier, Reason.MODEL_UNAVAILABLE, f"{hung}, and {problem}"), usage
+            if timed_out and problem:
+                return Stop(tier, Reason.MODEL_UNAVAILABLE, f"{timed_out}, and {problem}"), usage
             if problem or (cause and not room):
                 return Stop(tier, Reason.BUDGET_EXHAUSTED, cause + (problem or _NO_MORE)), usage
             reply = yield model, sent
             if isinstance(reply, NoAnswer):
                 usage += _usage_of_timeout(self.budget, model, sent)
-                if hung or limit == left:
+                if timed_out or limit == left:
                     return Stop(tier, Reason.MODEL_UNAVAILABLE, f"{cause}{reply}; {_SLOW}"), usage
-                hung = str(reply)
+                timed_out = str(reply)
                 continue
             if isinstance(reply, ModelUnavailable):
                 usage += usage_of(model, ModelReply(""))

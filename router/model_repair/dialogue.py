@@ -31,7 +31,7 @@ _MAX_LINES, _MAX_LINE = 2, 140
 
 
 class Round:
-    """A contract under repair, as the parts of a `Loop` and a round store see it.
+    """A contract under repair, as a user's code sees it: the parts of a `Loop`, and a `store`.
 
     `contract` and `context` are copies, so editing them changes nothing. `issues` are the ones that
     the part should deal with. `attempts` are those made so far; a convergence policy sees only its
@@ -133,8 +133,12 @@ def read_reply(reply: ModelReply, index: SchemaIndex) -> Json | Refused:
     except ValueError:
         framed = frame(reply.text, index, None)
     if isinstance(framed, Issue):
-        return Refused((Issue("bad_reply", "", f"the reply is not usable: {framed.message}"),))
+        return unusable(framed.message)
     return parse_trusted(framed.text)
+
+
+def unusable(why: str) -> Refused:
+    return Refused((Issue("bad_reply", "", f"the reply is not usable: {why}"),))
 
 
 def is_scored(reply: ModelReply) -> bool:

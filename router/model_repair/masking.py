@@ -65,11 +65,11 @@ class Masking:
         self.shown = case.but(
             input=Submission(text, given.id, given.type, context, given.finish_reason),
             repaired=text,
-            issues=tuple(map(mask.issue_data, case.issues)),
+            issues=tuple(map(mask.issue_with_masked_paths, case.issues)),
             found=(),
             repairs=(),
             attempts=tuple(
-                replace(each, faults=tuple(map(mask.issue_data, each.faults)))
+                replace(each, faults=tuple(map(mask.issue_with_masked_paths, each.faults)))
                 for each in case.attempts
             ),
             parsed=[],

@@ -31,12 +31,12 @@ from ...schemas.json_schema.index import SchemaIndex
 from ...schemas.model import ModelReply, ModelRequest
 from ...schemas.patch import Operation, Tier
 from ...schemas.text.spelling import closest
-from ..applier.apply import refusal, semantic, valid_changes
+from ..applier.apply import changes_to_valid_values, refusal, semantic
 from ..applier.authority import Authority, authority_of
 from ..applier.diff import alike, diff, successors
-from ..applier.rfc6902 import patched
+from ..applier.rfc6902 import patched, set_value
 from ..guards.pipeline import guarded_reconsideration
-from .dialogue import Abstained, Dialogue, failure_line, feedback, read_reply
+from .dialogue import Abstained, Dialogue, failure_line, feedback, read_reply, unusable
 
 QUESTION_KEY = "question_for_a_person"
 ASK_FOR_WHOLE = "Reply with the whole corrected contract and nothing else."
@@ -60,12 +60,12 @@ def _answer(contract_type: ContractType, case: Case) -> Dialogue:
     """Ask the model, and turn its reply into a patch."""
     contract = case.contract
     authority = authority_of(contract_type, Tier.RECONSIDERATION, case.issues)
-    in_parts = len(dumps_checked(contract)) > _WHOLE_CONTRACT
-    reply = yield _request(contract_type, case, authority, in_parts=in_parts)
+    changes_only = len(dumps_checked(contract)) > _WHOLE_CONTRACT
+    reply = yield _request(contract_type, case, authority, changes_only=changes_only)
     given = _read(contract_type, case, reply)
     if isinstance(given, Refused | Abstained):
         return given
-    if isinstance(answer := whole_answer(contract, given), Refused):
+    if isinstance(answer := _whole_answer(contract, given), Refused):
         return answer
     patch = [
         operation
@@ -77,7 +77,7 @@ def _answer(contract_type: ContractType, case: Case) -> Dialogue:
     # whereas a guard would end the tier.
     return (
         _beyond_authority(case, patch, authority)
-        or left_out(case, given, contract_type.computed, asked_for_parts=in_parts)
+        or left_out(case, given, contract_type.computed, asked_for_changes=changes_only)
         or patch
     )
 
@@ -88,7 +88,7 @@ def _beyond_authority(
     """Refuse a patch that the applier is sure to refuse, without validating anything."""
     faults = list(authority.check_patch(patch))
     if not faults and authority.keeps_valid and not semantic(case.issues):
-        return refusal(valid_changes(case.contract, patch, case.issues, lambda _: True))
+        return refusal(changes_to_valid_values(case.contract, patch, case.issues, lambda _: True))
     return refusal(faults)
 
 
@@ -106,14 +106,14 @@ def _read(contract_type: ContractType, case: Case, reply: ModelReply) -> Json | 
 
 
 def _request(
-    contract_type: ContractType, case: Case, authority: Authority, *, in_parts: bool
+    contract_type: ContractType, case: Case, authority: Authority, *, changes_only: bool
 ) -> ModelRequest:
     index, schema = contract_type.schema_index, dumps_checked(contract_type.shape.schema)
     whole = len(schema) <= _WHOLE_SCHEMA
-    lines = ["Schema:", schema.decode()] if whole else schema_lines(index, case)
+    lines = ["Schema:", schema.decode()] if whole else _schema_lines(index, case)
     lines += _facts(contract_type, case, authority)
-    lines += option_lines(index, case) + feedback(case, Tier.RECONSIDERATION)
-    instruction = ASK_FOR_CHANGES if in_parts else ASK_FOR_WHOLE
+    lines += _option_lines(index, case) + feedback(case, Tier.RECONSIDERATION)
+    instruction = ASK_FOR_CHANGES if changes_only else ASK_FOR_WHOLE
     return ModelRequest(
         system=f"A JSON contract failed validation. {instruction} {_RULES}",
         prompt="\n".join(lines),
@@ -195,7 +195,7 @@ _SCHEMA_BYTES, _PART_BYTES, _OPTION_BYTES = 10_000, 4_000, 3_000
 _MAX_PARTS = 16
 
 
-def schema_lines(index: SchemaIndex, case: Case) -> list[str]:
+def _schema_lines(index: SchemaIndex, case: Case) -> list[str]:
     """The schema of each failing value and of its parent, once for all the items of a list."""
     contract = case.contract
     causes = [path for issue in case.issues for path in (*issue.causes, issue.path)]
@@ -215,7 +215,7 @@ def schema_lines(index: SchemaIndex, case: Case) -> list[str]:
     return ["Schema, abridged, at these paths:", *lines]
 
 
-def option_lines(index: SchemaIndex, case: Case) -> list[str]:
+def _option_lines(index: SchemaIndex, case: Case) -> list[str]:
     """The prompt's lines with options that come from the contract, the context or a rule."""
     offers: dict[bytes, tuple[list[Json], list[str]]] = {}
     for path in dict.fromkeys(issue.target for issue in case.issues):
@@ -239,43 +239,36 @@ def _one_line(path: str) -> str:
     return " ".join(label(path).splitlines())
 
 
-def whole_answer(contract: Json, answer: Json) -> Json | Refused:
+def _whole_answer(contract: Json, answer: Json) -> Json | Refused:
     """The corrected contract. An answer that lists only changes is applied to `contract`."""
-    if not _is_in_parts(contract, answer):
+    if not _lists_changes(contract, answer):
         return answer
     values, removed = answer.get(SET) or {}, answer.get(REMOVE) or []
     if answer.keys() - {SET, REMOVE} or not (
         isinstance(values, dict) and isinstance(removed, list)
     ):
-        return _unusable(f"it may hold only the object {SET} and the list {REMOVE}")
+        return unusable(f"it may hold only the object {SET} and the list {REMOVE}")
     paths = [*values, *removed]
     if not all(isinstance(path, str) and is_pointer(path) for path in paths):
-        return _unusable("each path must be a JSON Pointer, which starts with /")
+        return unusable("each path must be a JSON Pointer, which starts with /")
     named = set(paths)
     if len(named) < len(paths) or any(named.intersection(lineage(p)) - {p} for p in paths):
-        return _unusable("it changes one value twice")
-    patch: list[Operation] = [
-        {"op": "add" if get(contract, path) is MISSING else "replace", "path": path, "value": value}
-        for path, value in values.items()
-    ]
+        return unusable("it changes one value twice")
+    patch = [set_value(contract, path, value) for path, value in values.items()]
     # Remove list items from the end, so that each index still means the item that the model saw.
     removed = sorted(removed, key=lambda path: [(len(key), key) for key in split(path)])
     patch += [{"op": "remove", "path": path} for path in reversed(removed)]
     result = patched(contract, patch)
-    return _unusable(result.message.partition(": ")[2]) if isinstance(result, Issue) else result
+    return unusable(result.message.partition(": ")[2]) if isinstance(result, Issue) else result
 
 
-def _is_in_parts(contract: Json, answer: Json) -> bool:
+def _lists_changes(contract: Json, answer: Json) -> bool:
     own = contract if isinstance(contract, dict) else ()
     return isinstance(answer, dict) and any(k in answer and k not in own for k in (SET, REMOVE))
 
 
-def _unusable(why: str) -> Refused:
-    return Refused((Issue("bad_reply", "", f"the reply is not usable: {why}"),))
-
-
 def left_out(
-    case: Case, answer: Json, computed: Sequence[str], *, asked_for_parts: bool
+    case: Case, answer: Json, computed: Sequence[str], *, asked_for_changes: bool
 ) -> Refused | None:
     """Refuse an answer that seems to lack a value only because the model did not repeat it.
 
@@ -283,9 +276,9 @@ def left_out(
     """
     contract = case.contract
     failing = {path for issue in case.issues for path in (issue.path, *issue.causes)}
-    if _is_in_parts(contract, answer):
+    if _lists_changes(contract, answer):
         given = answer.get(SET) or {}
-    elif asked_for_parts or _is_fragment(contract, answer, failing):
+    elif asked_for_changes or _is_fragment(contract, answer, failing):
         given = {"": answer}
     else:
         return None
@@ -293,7 +286,7 @@ def left_out(
         path
         for at, value in given.items()
         if alike(old := get(contract, at), value)
-        for path in _unexplained(old, value, at, failing, case.issues)
+        for path in _needless_losses(old, value, at, failing, case.issues)
         if not covered(computed, path)
     )
     advice = f"give each value in full, and list what is to go under {REMOVE}"
@@ -312,7 +305,7 @@ def _is_fragment(contract: Json, answer: Json, failing: set[str]) -> bool:
     return not any(same(get(contract, path), value) for path, value in leaves(answer))
 
 
-def _unexplained(
+def _needless_losses(
     old: Json, new: Json, at: str, failing: set[str], issues: Sequence[Issue]
 ) -> Iterator[str]:
     """The paths of the values that `new` has lost for no good reason.

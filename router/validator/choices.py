@@ -47,9 +47,9 @@ def choice_issues(
     index = IndexWithOptions(contract_type.schema_index, contract, choices)
     violations = list(islice(index.root.violations(contract), MAX_ISSUES + 1))
     for choice in (choice for choice in choices if not choice.options):
-        needy = [violation.path for violation in violations if violation.choice is choice]
-        if needy := needy or [issue.path for issue in known if names(choice.pattern, issue.path)]:
-            raise NoOptions(choice, needy[0], choice.source.why_empty(contract, context))
+        paths = [violation.path for violation in violations if violation.choice is choice]
+        if paths := paths or [issue.path for issue in known if names(choice.pattern, issue.path)]:
+            raise NoOptions(choice, paths[0], choice.source.why_empty(contract, context))
     reported = {issue.path for issue in known}
     new = {violation.path: violation for violation in violations if violation.path not in reported}
     words = _Wording(contract_type, text, context)
@@ -116,7 +116,8 @@ def with_options(
 ) -> ContractType:
     """A copy of the type whose schema index shows this case's options as enums.
 
-    A rule's candidates are included only `for_model`. Tier 1 may use those only under `forced`.
+    With `for_model`, a rule's candidates count as options too. Tier 1 does not get those, because
+    it may use them only under `forced`.
     """
     candidates = dict(_candidates(case)) if for_model else {}
     if not (case.readable and (contract_type.spec.choices or candidates)):

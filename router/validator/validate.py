@@ -96,7 +96,7 @@ def validate(contract_type: ContractType, text: bytes, context: Context) -> Find
         shaped, of_shape = not issues, len(issues)
         for pattern in contract_type.resolvers:
             running = f"the resolver {contract_type.policy.resolvers[pattern]}"
-            issues += _identities(contract_type, pattern, contract, context)
+            issues += _identity_issues(contract_type, pattern, contract, context)
         if shaped and contract_type.checks_content:
             for pattern in contract_type.policy.time_windows:
                 running = f"the time window {pattern}"
@@ -113,7 +113,7 @@ def validate(contract_type: ContractType, text: bytes, context: Context) -> Find
                 running = f"the rule {name}"
                 if turn and (before is None or before != _snapshot(contract)):
                     contract = parse(text)
-                issues += _reported(rule(contract, context))
+                issues += _issues_of_rule(rule(contract, context))
     except NoOptions as error:
         return Findings((error.issue,), shaped=False, fatal=error.reason)
     except CalendarError as error:
@@ -125,7 +125,9 @@ def validate(contract_type: ContractType, text: bytes, context: Context) -> Find
 
     if issues and contract_type.privacy:
         mask = contract_type.privacy.mask(parse_lossless(text), issues)
-        issues = [mask.issue_words(i, of_shape=n < of_shape) for n, i in enumerate(issues)]
+        issues = [
+            mask.issue_with_masked_text(i, of_shape=n < of_shape) for n, i in enumerate(issues)
+        ]
     if len(issues) > MAX_ISSUES:
         message = f"more than {MAX_ISSUES:,} issues, the limit for one contract; the first follow"
         listed = (Issue("too_many_issues", "", message), *issues[:10])
@@ -160,7 +162,7 @@ def _unreadable(contract_type: ContractType, text: bytes, error: ValueError) -> 
     return Findings((issue,), readable=False, shaped=False)
 
 
-def _identities(
+def _identity_issues(
     contract_type: ContractType, pattern: str, contract: Json, context: Context
 ) -> Iterator[Issue]:
     """An issue for each name under `pattern` that its resolver does not know as an identity."""
@@ -190,7 +192,7 @@ def _identities(
         )
 
 
-def _reported(result: Iterable[Issue] | Issue | None) -> Iterator[Issue]:
+def _issues_of_rule(result: Iterable[Issue] | Issue | None) -> Iterator[Issue]:
     """The issues that a rule returned. A malformed one raises here, and not in a later stage."""
     if result is None:
         return
@@ -199,12 +201,12 @@ def _reported(result: Iterable[Issue] | Issue | None) -> Iterator[Issue]:
             raise BadResult(f"expected it to yield micropatch.Issue, got {type(issue).__name__}")
         listed = replace(issue, candidates=list(issue.candidates))
         try:
-            sound = build(Issue, as_json(listed), "an Issue")
+            checked = build(Issue, as_json(listed), "an Issue")
         except (FormatError, ValueError) as error:  # these messages quote no contract data
             raise BadResult(str(error)) from None
-        if not all(map(is_pointer, (sound.path, sound.target, *sound.suspects))):
-            raise BadResult(f"expected JSON Pointers such as /lines/0/unit in its {sound.code}")
-        yield sound
+        if not all(map(is_pointer, (checked.path, checked.target, *checked.suspects))):
+            raise BadResult(f"expected JSON Pointers such as /lines/0/unit in its {checked.code}")
+        yield checked
 
 
 def out_of_range(text: bytes) -> list[Issue]:
@@ -215,10 +217,12 @@ def out_of_range(text: bytes) -> list[Issue]:
     if not has_exponent and shape.rfind(_LONG_DIGITS) < 0:
         return []
     numbers = (leaf for leaf in leaves(parse_trusted(text)) if is_number(leaf[1]))
-    return [Issue(NUMBER_RANGE, path, _RANGE) for path, number in numbers if _is_lost(number)]
+    return [
+        Issue(NUMBER_RANGE, path, _RANGE) for path, number in numbers if _is_out_of_range(number)
+    ]
 
 
-def _is_lost(number: Json) -> bool:
+def _is_out_of_range(number: Json) -> bool:
     written = dumps(number).lower()
     read = float(written)
     return math.isinf(read) or (read == 0 and bool(written.partition(b"e")[0].strip(b"-0.")))
@@ -237,7 +241,7 @@ def stale_field(
         value = contract_type.derived[pattern](get(contract, parent(path)), dict(context))
         if same(found, as_json(value), loose_numbers=True):
             continue
-        value = _tidy(value)
+        value = _without_float_noise(value)
         whole = type(value) is float and value.is_integer()
         if whole and "number" not in contract_type.schema_index.types(path, contract):
             value = int(value)
@@ -245,12 +249,12 @@ def stale_field(
     return issues
 
 
-def _tidy(value: Json) -> Json:
+def _without_float_noise(value: Json) -> Json:
     """Round away floating-point noise, so that 3 * 1.1 gives 3.3 and 20 - 19.99 gives 0.01."""
     if isinstance(value, dict):
-        return {key: _tidy(item) for key, item in value.items()}
+        return {key: _without_float_noise(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_tidy(item) for item in value]
+        return [_without_float_noise(item) for item in value]
     if type(value) is not float or value.is_integer():
         return value
     for digits, noise in ((9, min(abs(value) * 1e-12, 1e-9)), (14, 2 * math.ulp(value))):
@@ -352,7 +356,7 @@ def open_case(contract_type: ContractType, submission: Submission, findings: Fin
         shaped=findings.shaped,
         issues=findings.issues,
         found=findings.issues,
-        repairs=call_repairs(contract_type, submission),
+        repairs=_call_repairs(contract_type, submission),
     )
 
 
@@ -388,7 +392,7 @@ def tool_named(written: str, names: Collection[str]) -> str | None:
     return name if respells(_SEPARATOR.sub("_", text), _SEPARATOR.sub("_", name)) else None
 
 
-def call_repairs(contract_type: ContractType, submission: Submission) -> tuple[Repair, ...]:
+def _call_repairs(contract_type: ContractType, submission: Submission) -> tuple[Repair, ...]:
     """The repairs that record how the call was found and how its tool's name was corrected."""
     if not contract_type.policy.mends_calls:
         return ()

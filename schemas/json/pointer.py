@@ -129,7 +129,7 @@ def overlaps(pattern: str, pointer: str) -> bool:
 def covers(pattern: str, pointer: str) -> bool:
     """Whether the pattern names `pointer` or one of its ancestors."""
     if "*" not in pattern:
-        return pointer == pattern or pointer.startswith(pattern + "/")
+        return pointer == pattern or pointer.startswith(pattern + "/")  # `within`, but faster
     if ANY_DEPTH in pattern:
         return names(child(pattern, ANY_DEPTH), pointer)
     return pattern.count("/") <= pointer.count("/") and overlaps(pattern, pointer)

@@ -236,9 +236,11 @@ def same(a: Json, b: Json, *, loose_numbers: bool = False) -> bool:
 
 def show(value: Json, limit: int = 80) -> str:
     """A value as JSON for use in a message, cut to `limit` characters."""
-    if value is MISSING:
-        return "nothing"
-    text = dumps(value).decode()
+    return "nothing" if value is MISSING else shorten(dumps(value).decode(), limit)
+
+
+def shorten(text: str, limit: int = 300) -> str:
+    """The text cut to `limit` characters, ending in "..." if it was longer."""
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 

@@ -71,10 +71,10 @@ class _Closer:
             new = map_subschemas(node, lambda inner: self.rewrite(inner, [], tails))
             return new | ({"$ref": self._define(node["$ref"], [], tails)} if "$ref" in node else {})
         # The schemas under these keywords stay open. Closing one under `not` would allow more.
-        asked: SchemaObject = {
+        left_open: SchemaObject = {
             k: node[k] for k in ("if", "not", "contains", "propertyNames") if k in node
         }
-        new = node | map_subschemas(asked, lambda inner: self.rewrite(inner, [], frozenset()))
+        new = node | map_subschemas(left_open, lambda inner: self.rewrite(inner, [], frozenset()))
         groups = same_value_groups(node)
         if "$ref" in node:
             groups = {("$ref", None): [{"$ref": node["$ref"]}], **groups}
@@ -92,21 +92,21 @@ class _Closer:
                     new[keyword][name] = done[0]
                 else:
                     new[keyword] = done if keyword.endswith("Of") else done[0]
-        everyone = [*peers, *self._applicable([node])]
-        new |= self._properties(node, everyone, tails) | self._items(node, everyone, tails)
+        applying = [*peers, *self._applicable([node])]
+        new |= self._properties(node, applying, tails) | self._items(node, applying, tails)
         stays_open = (
-            () not in tails or not _lists_its_keys(node) or self._allows_other_keys(everyone)
+            () not in tails or not _lists_its_keys(node) or self._allows_other_keys(applying)
         )
-        return new if stays_open else _with_other_keys_refused(new, everyone)
+        return new if stays_open else _with_other_keys_refused(new, applying)
 
-    def _allows_other_keys(self, everyone: list[SchemaObject]) -> bool:
-        others = (node.get(keyword, False) for node in everyone for keyword in _FOR_KEYS)
+    def _allows_other_keys(self, applying: list[SchemaObject]) -> bool:
+        others = (node.get(keyword, False) for node in applying for keyword in _FOR_KEYS)
         return any(rule not in self._closable for rule in others)
 
     def _properties(
-        self, node: SchemaObject, everyone: list[SchemaObject], tails: Tails
+        self, node: SchemaObject, applying: list[SchemaObject], tails: Tails
     ) -> SchemaObject:
-        """The rewritten keywords about an object's members. `everyone` is `node` and its peers."""
+        """The rewritten keywords about an object's members. `applying` is `node` and its peers."""
         listed = node.get("properties", {})
         # If a pattern names one key of a map, that key needs its own entry under `properties`.
         wild = {forms.ANY_OTHER, pointers.ANY_DEPTH}
@@ -115,10 +115,10 @@ class _Closer:
         new: SchemaObject = {}
         if named := listed | singled:
             new["properties"] = {
-                key: self._member(inner, _schemas_of_member(everyone, key), tails, key)
+                key: self._member(inner, _schemas_of_member(applying, key), tails, key)
                 for key, inner in named.items()
             }
-        others = [other for other in everyone if other is not node]
+        others = [other for other in applying if other is not node]
         rest = [
             *(s for n in others for k, s in n.get("properties", {}).items() if k not in listed),
             *(s for n in others for s in n.get("patternProperties", {}).values()),
@@ -133,30 +133,33 @@ class _Closer:
         return new | {k: self._member(node[k], rest, tails, None) for k in _FOR_KEYS if k in node}
 
     def _items(
-        self, node: SchemaObject, everyone: list[SchemaObject], tails: Tails
+        self, node: SchemaObject, applying: list[SchemaObject], tails: Tails
     ) -> SchemaObject:
-        """The rewritten keywords about a list's items. `everyone` is `node` and its peers."""
+        """The rewritten keywords about a list's items. `applying` is `node` and its peers."""
         fixed = list(node.get("prefixItems", ()))
         if isinstance(node.get("items"), dict):
             heads = (rest[0] for rest in tails if rest and rest[0].isdigit())
             last = max(map(int, filter(forms.is_index, heads)), default=-1)
             fixed += [node["items"]] * (last + 1 - len(fixed))
         rest = [
-            *(s for n in everyone for s in n.get("prefixItems", [])[len(fixed) :]),
-            *(n[keyword] for n in everyone for keyword in _FOR_ITEMS if keyword in n),
+            *(s for n in applying for s in n.get("prefixItems", [])[len(fixed) :]),
+            *(n[keyword] for n in applying for keyword in _FOR_ITEMS if keyword in n),
         ]
         new: SchemaObject = {
             k: self._member(node[k], rest, tails, None) for k in _FOR_ITEMS if k in node
         }
         if fixed:
             new["prefixItems"] = [
-                self._member(inner, _schemas_of_member(everyone, index), tails, str(index))
+                self._member(inner, _schemas_of_member(applying, index), tails, str(index))
                 for index, inner in enumerate(fixed)
             ]
         return new
 
     def _member(self, node: Schema, sharing: list[Schema], tails: Tails, key: str | None) -> Schema:
-        """Rewrite a member's schema. `sharing` may apply to it too, and a None key is unnamed."""
+        """Rewrite a member's schema. `sharing` are the other schemas that may apply to that member.
+
+        `key` is None for a schema that applies to any unnamed key or item.
+        """
         if () not in tails:
             tails = pointers.spread(pointers.advance(tails, key))
         peers = self._applicable(inner for inner in sharing if inner is not node)
@@ -187,8 +190,8 @@ def _about_members(nodes: list[SchemaObject]) -> list[SchemaObject]:
     return [node for node in nodes if node.keys() & _ABOUT_MEMBERS]
 
 
-def _schemas_of_member(everyone: list[SchemaObject], key: str | int) -> list[Schema]:
-    return [inner for node in everyone for inner in forms.own_member(node, key)]
+def _schemas_of_member(applying: list[SchemaObject], key: str | int) -> list[Schema]:
+    return [inner for node in applying for inner in forms.own_member(node, key)]
 
 
 def _described(node: SchemaObject, key: str) -> list[Schema]:
@@ -204,20 +207,20 @@ def _matching(listed: dict[str, Schema], pattern: str) -> Iterator[Schema]:
 def _lists_its_keys(node: SchemaObject) -> bool:
     """Whether a schema lists its properties and is not closed yet.
 
-    Generators write a free-form object as empty `properties` peers `additionalProperties`, so that
-    does not count as a list.
+    Generators write a free-form object as empty `properties` beside `additionalProperties`.
+    That does not count as listing them.
     """
     given = node.get("additionalProperties")
     return given is not False and "properties" in node and bool(node["properties"] or given is None)
 
 
-def _with_other_keys_refused(new: SchemaObject, everyone: list[SchemaObject]) -> SchemaObject:
+def _with_other_keys_refused(new: SchemaObject, applying: list[SchemaObject]) -> SchemaObject:
     """Add `additionalProperties: false`, and list the keys of all the peers so that they pass."""
-    keys = forms.named_keys(tuple(everyone))
-    for node in everyone:
+    keys = forms.named_keys(tuple(applying))
+    for node in applying:
         needs = node.get("dependentRequired", {})
         keys += [*node.get("dependentSchemas", ()), *needs, *(k for v in needs.values() for k in v)]
-    patterns = [pattern for node in everyone for pattern in node.get("patternProperties", ())]
+    patterns = [pattern for node in applying for pattern in node.get("patternProperties", ())]
     for keyword, names in (("properties", keys), ("patternProperties", patterns)):
         if more := {name: True for name in names if name not in new.get(keyword, ())}:
             new[keyword] = new.get(keyword, {}) | more

@@ -179,9 +179,8 @@ def regex_for_engine(pattern: str) -> str:
     left for the engine to refuse.
     """
     # The engine takes `\<` and `\>` for the edges of a word.
-    if (_compiles(pattern) and not re.search(r"\\[<>]", pattern)) or _NOT_JAVASCRIPT.search(
-        pattern
-    ):
+    is_read_right = _compiles(pattern) and not re.search(r"\\[<>]", pattern)
+    if is_read_right or _NOT_JAVASCRIPT.search(pattern):
         return pattern
     respelled = _PIECE.sub(_piece, pattern)
     return respelled if _compiles(respelled) else pattern

@@ -10,7 +10,7 @@ is a generator. It yields a (schema, value, path) that it needs explained, and `
 sends back the faults.
 
 The commonest case has a shortcut. For one simple fault in a short text under a small schema,
-`Explainer.lone_issue` uses the engine's own error.
+`Explainer.only_issue` uses the engine's own error.
 """
 
 import re
@@ -23,7 +23,7 @@ import jsonschema_rs as rs
 
 from ..issue import MAX_ISSUES, Issue
 from ..json import pointer as pointers
-from ..json.values import Json, as_json, dumps_checked, parse_trusted
+from ..json.values import Json, as_json, dumps_checked, parse_trusted, shorten
 from . import engine, forms, messages
 from .forms import Walker
 from .messages import Branch, Mismatch
@@ -46,7 +46,7 @@ _OF_EACH_MEMBER = {
 _SHARED = {"patternProperties", "prefixItems", "propertyNames"}
 _IN_PLACE = {"$ref", "allOf", "anyOf", "dependentSchemas", "if", "oneOf"}
 _BLOCKS = 32  # a longer container is searched in about this many blocks
-# `lone_issue` lets the engine list its errors only within these limits.
+# `only_issue` lets the engine list its errors only within these limits.
 _SHORT = 4000  # bytes
 _MAX_LISTED = 10_000
 _Member: TypeAlias = tuple[str | int, Json]
@@ -76,11 +76,13 @@ class _Keywords:
 
 
 class Explainer:
+    """Lists the issues of documents under one schema."""
+
     def __init__(self, walker: Walker) -> None:
         self._walker = walker
         self._keywords: dict[int, _Keywords] = {}
 
-    def lone_issue(self, validator: rs.JsonTextValidator, text: bytes, value: Json) -> Issue | None:
+    def only_issue(self, validator: rs.JsonTextValidator, text: bytes, value: Json) -> Issue | None:
         """The only issue, if the engine finds just one and its path can be trusted. Else None."""
         if len(text) > _SHORT or (text.count(b",") + 1) * self._checks > _MAX_LISTED:
             return None
@@ -137,13 +139,14 @@ class Explainer:
             node if isinstance(node, bool) else self._walker.validators.of((node,)).is_valid(value)
         )
 
-    def _suspect(self, node: Schema, value: Json) -> bool:
+    def _may_fail(self, node: Schema, value: Json) -> bool:
         """Whether to search a value for faults. A very long one is searched without a pre-check."""
         if isinstance(value, (dict, list)) and len(value) > _BLOCKS**2:
             return True
         return not self._holds(node, value)
 
     def _inquire(self, node: Schema, value: Json, path: str) -> Inquiry:
+        """The faults of one value under one schema."""
         if isinstance(node, bool):
             return (
                 [] if node else [Mismatch(Issue("false_schema", path, "nothing is allowed here"))]
@@ -181,7 +184,7 @@ class Explainer:
         for inner in forms.own_member(node, key):
             if inner is False:
                 found.append(_extra(path, isinstance(key, int)))
-            elif self._suspect(inner, value):
+            elif self._may_fail(inner, value):
                 found += yield _dereferenced(self._walker, inner), value, path
         if isinstance(key, str) and not self._holds(names := node.get("propertyNames", True), key):
             message = f"expected a name that fits {messages.quote(names)}"
@@ -196,12 +199,12 @@ class Explainer:
             return pointers.members(value)
         if isinstance(value, dict):
             pairs = list(value.items())
-            suspects = _suspect_positions(
+            suspects = _failing_positions(
                 range(len(pairs)), lambda a, b: self._holds(each, dict(pairs[a:b]))
             )
             return (pairs[n] for n in suspects)
         fixed = min(len(node.get("prefixItems", ())), len(value))
-        suspects = _suspect_positions(
+        suspects = _failing_positions(
             range(fixed, len(value)), lambda a, b: self._holds(each, value[a:b])
         )
         return ((n, value[n]) for n in chain(range(fixed), suspects))
@@ -220,11 +223,12 @@ class Explainer:
         if isinstance(value, dict):
             others += (s for key, s in node.get("dependentSchemas", {}).items() if key in value)
         for inner in others:
-            if self._suspect(inner, value):
+            if self._may_fail(inner, value):
                 found += yield inner, value, path
         return found
 
     def _union(self, code: str, options: list[Schema], value: Json, path: str) -> Inquiry:
+        """The faults under an `anyOf` or a `oneOf`. Only branches whose tags fit are searched."""
         fitting = sum(self._holds(option, value) for option in options)
         if fitting > 1 and code == "one_of":
             message = f"{messages.quote(value)} fits {fitting} of the allowed forms, not just one"
@@ -256,7 +260,7 @@ def _own_faults(own: rs.Validator, value: Json, path: str) -> list[Mismatch]:
     return [fault for fault in found if fault.issue.code == "type"] or found
 
 
-def _suspect_positions(span: range, all_hold: Callable[[int, int], bool]) -> Iterator[int]:
+def _failing_positions(span: range, all_hold: Callable[[int, int], bool]) -> Iterator[int]:
     """The positions that remain after skipping each block for which `all_hold` is true."""
     if len(span) <= _BLOCKS:
         yield from span
@@ -265,7 +269,7 @@ def _suspect_positions(span: range, all_hold: Callable[[int, int], bool]) -> Ite
     for start in range(0, len(span), size):
         block = span[start : start + size]
         if not all_hold(block.start, block.stop):
-            yield from _suspect_positions(block, all_hold)
+            yield from _failing_positions(block, all_hold)
 
 
 @lru_cache(maxsize=256)
@@ -304,7 +308,7 @@ def faults_from(errors: Iterable[rs.ValidationError], value: Json, path: str) ->
                 message = messages.keyword_message(
                     code, next(iter(kind.as_dict().values()), None), value
                 )
-                yield Mismatch(Issue(code, path, message or messages.cut(error.message)))
+                yield Mismatch(Issue(code, path, message or shorten(error.message)))
 
 
 def _missing(path: str, key: str) -> Mismatch:

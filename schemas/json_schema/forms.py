@@ -331,7 +331,7 @@ class Walker:
         return [new for form in flat for new in self._conditioned(form, value, ANY_OTHER)]
 
 
-def of_member(form: Flat, key: str, container: Json = MISSING) -> Iterator[Form]:
+def of_member(form: Flat, key: str, container: Json) -> Iterator[Form]:
     """The forms of one member. If `container` is MISSING, the key `*` means any unnamed key."""
     allowed = types(form)
     if "object" in allowed and not isinstance(container, list):

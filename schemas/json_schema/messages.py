@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from ..issue import Issue
 from ..json import pointer as pointers
-from ..json.values import Json, Number, show
+from ..json.values import Json, Number, shorten, show
 from . import forms
 
 MAX_OPTIONS = 12
@@ -41,10 +41,6 @@ _EXPECTED = {
     "format": "the format {}",
     "not": "a value that does not fit {}",
 }
-
-
-def cut(text: str, limit: int = 300) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
 def quote(value: Json, limit: int = 80) -> str:
@@ -169,7 +165,7 @@ def union_issue(code: str, path: str, value: Json, branches: Sequence[Branch]) -
     """One issue for a whole union. It gives the first fault of each of the first few branches."""
     firsts = [branch.faults[0].issue for branch in branches if branch.faults]
     reasons = (f"{issue.path[len(path) :]}: {issue.message}".removeprefix(": ") for issue in firsts)
-    said = list(dict.fromkeys(cut(reason, 100) for reason in reasons))
+    said = list(dict.fromkeys(shorten(reason, 100) for reason in reasons))
     either = "; or ".join(said[:_MOST_BRANCHES])
     if len(said) > _MOST_BRANCHES:
         either += f"; or one of {len(said) - _MOST_BRANCHES} more forms"

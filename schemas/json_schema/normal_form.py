@@ -135,7 +135,7 @@ class NormalSchema:
     def applicable(self, schemas: Iterable[Schema], *, with_if: bool = False) -> list[SchemaObject]:
         """The given schemas and all others that may apply to the same value, in any branch.
 
-        The schema under an `if` only asks a question, so it is included only `with_if`.
+        The schema under `if` is a test, not a constraint, so it is left out unless `with_if`.
         """
         pending, found = list(schemas), {}
         for schema in pending:

@@ -20,7 +20,7 @@ from pydantic_core import ErrorDetails
 from ..errors import ContractTypeError
 from ..issue import MAX_ISSUES, Issue
 from ..json import pointer as pointers
-from ..json.values import MISSING, Json, as_json, dumps, parse_lossless, show
+from ..json.values import MISSING, Json, as_json, dumps, parse_lossless, shorten, show
 from . import messages
 from .closed import close, closed_for_hash
 from .dialects import ROOT_URI, Retrieve, Sources, normalize, refuse_retrieval
@@ -123,7 +123,7 @@ class JsonSchemaShape:
 
     def _issues(self, text: bytes, value: Json, *, refused: bool) -> list[Issue]:
         """The issues of a text that the engine `refused`, or that it could not parse."""
-        if refused and (issue := self._explainer.lone_issue(self._for_text, text, value)):
+        if refused and (issue := self._explainer.only_issue(self._for_text, text, value)):
             return [issue]
         try:
             exact = jiter.from_json(text, float_mode="decimal", cache_mode="keys")
@@ -131,13 +131,13 @@ class JsonSchemaShape:
             return [Issue("schema", "", "a number's exponent is too large to check")]
         if not refused and self._for_values.is_valid(exact):
             return []
-        return self._explainer.issues(exact) or [self._unexplained(exact)]
+        return self._explainer.issues(exact) or [self._engines_issue(exact)]
 
     @cached_property
     def _for_values(self) -> rs.Validator:
         return rs.validator_for(**self._options)
 
-    def _unexplained(self, document: Json) -> Issue:
+    def _engines_issue(self, document: Json) -> Issue:
         """An issue for a document that the engine refuses although the explainer finds no fault.
 
         The normal form can differ slightly from the original schema, and the original decides.
@@ -151,10 +151,10 @@ class JsonSchemaShape:
 
 def _schema_fault(error: Exception) -> str:
     if not isinstance(error, rs.ValidationError) or error.kind.name == "$ref":
-        return messages.cut(str(getattr(error, "message", error)), 600)
+        return shorten(str(getattr(error, "message", error)), 600)
     place = pointers.label(pointers.join(error.instance_path))
     hint = _DRAFT_7 if place.endswith("/items") and isinstance(error.instance, list) else ""
-    return f"not a valid JSON Schema at {place}: {messages.cut(error.message)}{hint}"
+    return f"not a valid JSON Schema at {place}: {shorten(error.message)}{hint}"
 
 
 class ModelShape:
@@ -209,16 +209,15 @@ class ModelShape:
         except ValidationError as error:
             known = {issue.path for issue in issues}
             further = _issues_from(error, parse_lossless(text))
-            issues += [issue for issue in further if not _explained(issue, known)]
+            issues += [issue for issue in further if not _is_reported(issue, known)]
         return issues[: MAX_ISSUES + 1]
 
 
-def _explained(issue: Issue, known: set[str]) -> bool:
+def _is_reported(issue: Issue, known: set[str]) -> bool:
     """Whether the schema check, whose issues are at the `known` paths, already covers this one."""
     if known and issue.code == "required":
         return True
-    keys = pointers.split(issue.path)
-    if any(pointers.join(keys[:depth]) in known for depth in range(len(keys) + 1)):
+    if not known.isdisjoint(pointers.lineage(issue.path)):
         return True
     return issue.code == "any_of" and any(pointers.within(path, issue.path) for path in known)
 
@@ -319,7 +318,7 @@ def _locate(detail: ErrorDetails, document: Json) -> _Located:
         steps, rest = steps[:-1], pointers.child("", steps[-1])
     path, branches = _follow(steps, document, detail["input"])
     path += rest
-    message = messages.cut(re.sub("^(Value error|Assertion failed), ", "", detail["msg"]))
+    message = shorten(re.sub("^(Value error|Assertion failed), ", "", detail["msg"]))
     value = pointers.get(document, path)
     if code == "required":
         message = messages.MISSING_PROPERTY

@@ -84,9 +84,9 @@ class KeyCheck:
 class KnownKeys:
     """The keys that the schema knows for one object.
 
-    `meant` are the forms that the object's tags and keys select. `candidates` are the forms that
-    its tags alone select. The object may lack the required keys of those only because it misspells
-    them, so their keys are compared with the unknown keys too.
+    `meant` are the forms that the object's tags and keys select, and their keys count as known.
+    `candidates` are the forms that its tags alone select. One of those may have been ruled out only
+    because the object misspells a required key, so unknown keys are compared with theirs too.
     """
 
     def __init__(self, check: KeyCheck, meant: list[Flat], candidates: list[Flat]) -> None:
@@ -144,8 +144,8 @@ class KnownKeys:
                 if route := self.hidden_by(key, holder):
                     hidden[key] = route
         # Report every key if none is known, unless a missing required key will be reported anyway.
-        is_foreign = len(unknown) == len(holder) and (hidden or not self._requires_any)
-        for key in unknown if is_foreign else hidden:
+        none_known = len(unknown) == len(holder) and (hidden or not self._requires_any)
+        for key in unknown if none_known else hidden:
             yield key, _stands_for_message(hidden[key]) if key in hidden else _NONE_KNOWN
 
     def member(self, key: str) -> "_KeyNode":

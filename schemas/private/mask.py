@@ -124,11 +124,11 @@ class Mask:
         """
         return self._replaced(text, ours=True)
 
-    def issue_words(self, issue: Issue, *, of_shape: bool) -> Issue:
+    def issue_with_masked_text(self, issue: Issue, *, of_shape: bool) -> Issue:
         """The issue with its message, question and evidence masked.
 
-        Its paths and candidates stay, because repairs still need them; see `issue_data`. `of_shape`
-        says that the issue comes from the schema or the model, and not from a rule.
+        Its paths and candidates stay, because repairs still need them. `of_shape` says that the
+        issue comes from the JSON Schema or the pydantic model, and not from a rule.
         """
         found = get(self.document, issue.path)
         is_private = any(map(self.covers, (issue.path, *issue.causes)))
@@ -140,9 +140,8 @@ class Mask:
         if is_private:
             about = [get(self.document, path) for path in (issue.path, *issue.causes)]
             about += issue.candidates
-        elif of_shape and isinstance(
-            found, dict | list
-        ):  # the message may quote private values inside
+        elif of_shape and isinstance(found, dict | list):
+            # The message may quote private values from inside the container.
             about = [value for path, value in self._values.items() if within(path, issue.path)]
         texts = list(self._texts(about, with_booleans=True))
         shown = self.value(found, issue.path) if isinstance(found, str | dict | list) else found
@@ -160,7 +159,7 @@ class Mask:
             evidence={} if is_private else self.value(dict(issue.evidence)),
         )
 
-    def issue_data(self, issue: Issue) -> Issue:
+    def issue_with_masked_paths(self, issue: Issue) -> Issue:
         """The issue with its paths masked, and without any candidate that would need a mask."""
         if not self:
             return issue
@@ -239,10 +238,12 @@ class Mask:
 
     @cached_property
     def _also(self) -> list[Json]:
+        """The values of `also`. It may be a slow generator, so it is read only when needed."""
         return list(self._further)
 
     @cached_property
     def _values(self) -> dict[str, Json]:
+        """The document's private values, by pointer."""
         if self.document is MISSING:
             return {}
         return dict(each for path in self.paths for each in find(self.document, path))

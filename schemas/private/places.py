@@ -92,7 +92,7 @@ class Privacy:
 
     def locate(self, document: Json) -> list[str]:
         """The pointers of a contract's outermost private values, including misplaced ones."""
-        search = _Search(self, document)
+        search = _PrivateValueSearch(self, document)
         search.visit(self._root, document, "")
         if not (search.lacks_one and search.unknown):
             return search.found
@@ -167,15 +167,15 @@ class _Place:
         self.is_private = () in spread(tails) or any(
             _is_marked(node) or id(node.get("propertyNames")) in privacy.marked for node in nodes
         )
-        firm = [tail for tail in tails if tail[:1] != (ANY_DEPTH,)]
-        self.holds_private = bool(firm) or any(
+        anchored = [tail for tail in tails if tail[:1] != (ANY_DEPTH,)]
+        self.contains_private = bool(anchored) or any(
             id(node) in privacy.marked or (tails and id(node) in privacy.expecting)
             for node in nodes
         )
-        self.expects_private = self.is_private or self.holds_private
+        self.expects_private = self.is_private or self.contains_private
         self.is_public = not (self.expects_private or tails)
         self.types = [node.get("type") for node in nodes]
-        self.keys = {*forms.named_keys(tuple(nodes)), *(t[0] for t in firm if t)} - {"*"}
+        self.keys = {*forms.named_keys(tuple(nodes)), *(t[0] for t in anchored if t)} - {"*"}
         self.sought = {t[0] for t in spread(tails) if t}.difference(self.keys, _WILD)
         self.fixed_items = forms.fixed_items(tuple(nodes))
         self._has_key_patterns = any("patternProperties" in node for node in nodes)
@@ -199,7 +199,7 @@ class _Place:
         """Whether the member is expected: by name, as an item or as an entry of a map."""
         if isinstance(key, int) or key in self.keys:
             return True
-        return any(self.member(key)._nodes) or not (self.keys or self.holds_private)
+        return any(self.member(key)._nodes) or not (self.keys or self.contains_private)
 
     def _schemas_of(self, key: str | int) -> Iterator[Schema]:
         for node in self._nodes:
@@ -212,7 +212,7 @@ class _Place:
                     yield node.get("unevaluatedProperties", True)
 
 
-class _Search:
+class _PrivateValueSearch:
     """One pass over a contract, which collects the pointers of its private values in `found`.
 
     `unknown` has the values under unknown keys. They count as private only if `lacks_one` is true,
@@ -230,7 +230,7 @@ class _Search:
             self.found.append(here)
             is_partial = isinstance(value, dict) and not place.keys <= value.keys()
             self.lacks_one |= is_partial or value in (None, "", [], {})
-        elif place.holds_private and value is None:
+        elif place.contains_private and value is None:
             self.lacks_one = True
         elif self._may_hide_one(place, value, here):
             self.found.append(here)
@@ -239,12 +239,12 @@ class _Search:
 
     def _visit_members(self, place: _Place, holder: Json, here: str) -> None:
         absent = place.keys - holder.keys() if isinstance(holder, dict) else set()
-        wanting = absent and {key for key in absent if place.member(key).expects_private}
-        self.lacks_one |= bool(wanting)
+        absent_private = absent and {key for key in absent if place.member(key).expects_private}
+        self.lacks_one |= bool(absent_private)
         for key, value in members(holder):
             inner = place.member(key)
             is_expected = key in place.keys or isinstance(key, int)
-            if is_expected and not inner.expects_private and _is_plain(value):
+            if is_expected and not inner.expects_private and _holds_no_object(value):
                 continue  # the common case: a public scalar under a known key
             path = child(here, key)
             if not (is_expected or inner.is_private) and isinstance(key, str):
@@ -253,7 +253,7 @@ class _Search:
                     continue
                 if not place.describes(key):
                     meant = None if isinstance(value, dict | list) else nearest(key, absent, _NEAR)
-                    self.unknown += [path] * (meant is None or meant in wanting)
+                    self.unknown += [path] * (meant is None or meant in absent_private)
             self.visit(inner, value, path)
 
     def _may_hide_one(self, place: _Place, value: Json, here: str) -> bool:
@@ -261,7 +261,7 @@ class _Search:
         keys = _KEY_IN_TEXT.findall(value) if isinstance(value, str) and "{" in value else ()
         if any(map(self._privacy.resembles, keys)):
             return True
-        if not place.holds_private or (isinstance(value, dict | list) and not value):
+        if not place.contains_private or (isinstance(value, dict | list) and not value):
             return False
         if isinstance(value, dict | list) and forms.type_of(value) in place.types:
             return False
@@ -289,6 +289,6 @@ def _is_table(place: _Place, items: list[Json]) -> bool:
     return braces == len(items) and set().union(*items) <= place.member(_ITEM).keys
 
 
-def _is_plain(value: Json) -> bool:
+def _holds_no_object(value: Json) -> bool:
     """Whether the value is a scalar that cannot be a string of JSON with an object in it."""
     return "{" not in value if isinstance(value, str) else not isinstance(value, (dict, list))

@@ -15,6 +15,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from ..text.words import Span
+
 _SHORTEST = 3
 _INSIDE_WORDS = 6  # a value this long is found even inside another word
 _PART = 16  # this many characters of a longer value are enough for a match
@@ -33,8 +35,6 @@ _ISO_DATE = re.compile(r"([0-9]{4})-([0-9]{2})-([0-9]{2})(?![0-9])")
 _DATE_LIKE = re.compile(r"(?<!\d)(?=(\d{1,4}+)(\D{1,20}+)(\d{1,4}+)(?!\d)(?:\D{1,3}+(\d{1,4}+))?)")
 _MONTH = re.compile(r"[^\W\d_]{3}")
 _MONTH_BEFORE = re.compile(r"[^\W\d_]+\.? \Z")
-
-Span = tuple[int, int]
 
 
 class _Reduced(dict[int, str]):

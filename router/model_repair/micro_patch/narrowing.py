@@ -28,12 +28,7 @@ from ....schemas.json.values import MISSING, Json, dumps, parse_trusted
 from ....schemas.json_schema.forms import distinct
 from ....schemas.json_schema.index import SchemaIndex
 from ....schemas.json_schema.messages import MAX_OPTIONS, UNION_CODES
-from ....schemas.json_schema.normal_form import (
-    ANNOTATIONS,
-    Schema,
-    SchemaObject,
-    rewrite,
-)
+from ....schemas.json_schema.normal_form import Schema, SchemaObject, rewrite
 from ....schemas.model import CLOSEST, Target
 from ....schemas.references import References, Table
 from ....schemas.text.spelling import closest
@@ -41,7 +36,7 @@ from ...guards.change import key_of
 from ...guards.planted_text import gives_orders
 from ..dialogue import MAX_TARGET_BYTES, Round, cut, size_of
 from .keys import absent_keys, is_removable, lacking_keys, other_levels, surplus_keys
-from .prompt import as_text
+from .prompt import NOTES, as_text
 
 _MAX_FACTS = 8
 _MAX_NAME = 64
@@ -83,7 +78,7 @@ def narrow(round: Round) -> list[Target]:
             optional = bare.unknown or not round.case.shaped
             targets[name] = replace(
                 target,
-                request=_to_show(contract_type, request, target),
+                request=_request_to_show(contract_type, request, target),
                 removable=optional and is_removable(contract_type, contract, path),
             )
     return list(targets.values())
@@ -107,13 +102,13 @@ def _for_value(
         if isinstance(resolver, Table) and overlaps(pattern, path):
             facts[f"known values of {split(pattern)[-1]}"] = list(resolver.identities)
     whole = replace(bare, schema=index.at(path, contract), choices=choices, facts=facts)
-    whole = replace(whole, description=_described(index, contract, path, whole.schema))
-    target, value = capped(whole, needed), get(contract, path)
+    whole = replace(whole, description=_description(index, contract, path, whole.schema))
+    target, value = _within_limit(whole, needed), get(contract, path)
     if target and not target.choices and isinstance(value, str) and index.offered(path, contract):
         # The list of options was too long to show. A model may know a standard list, such as
         # currencies, but not options from the contract or the context. So show the closest.
         hint = {CLOSEST: closest(value, choices, MAX_OPTIONS)}
-        return capped(replace(whole, facts=hint | facts), [*hint, *needed]) or target
+        return _within_limit(replace(whole, facts=hint | facts), [*hint, *needed]) or target
     return target
 
 
@@ -125,7 +120,7 @@ def _for_key(contract_type: ContractType, contract: Json, bare: Target) -> Targe
     index, free = contract_type.schema_index, list(absent_keys(contract_type, contract, path))
     if size_of(free) > _MAX_KEYS and index.offered(path, contract):
         free = closest(split(path)[-1], free, MAX_OPTIONS)
-    absent = {key: _described(index, contract, child(parent(path), key)) for key in free}
+    absent = {key: _description(index, contract, child(parent(path), key)) for key in free}
     question = f"{label(path)} is not allowed. Does it mean another key, or should it go?"
     issues = tuple(replace(issue, question=issue.question or question) for issue in bare.issues)
     elsewhere = other_levels(contract_type, contract, path)
@@ -158,7 +153,7 @@ def _is_large_union(contract_type: ContractType, contract: Json, bare: Target) -
     value = get(contract, bare.path)
     if not (isinstance(value, dict) and all(i.code in UNION_CODES for i in bare.issues)):
         return False
-    return not fits_whole(contract_type.schema_index.at(bare.path, contract), value)
+    return not _fits_whole(contract_type.schema_index.at(bare.path, contract), value)
 
 
 def _for_members(
@@ -186,18 +181,18 @@ def _for_members(
     else:
         return _for_value(contract_type, contract, bare, references)
     issues = tuple(replace(issue, question=question) for issue in bare.issues)
-    return capped(replace(target, issues=issues, facts=scalars(get(contract, path))), ())
+    return _within_limit(replace(target, issues=issues, facts=scalars(get(contract, path))), ())
 
 
-def _described(index: SchemaIndex, contract: Json, path: str, schema: Json = None) -> str:
+def _description(index: SchemaIndex, contract: Json, path: str, schema: Json = None) -> str:
     """The description of the value, or else of its list. Passing `schema` saves a lookup."""
     note = (schema or index.at(path, contract)).get("description")
     if not note and path and isinstance(get(contract, parent(path)), list):
-        return _described(index, contract, parent(path))
+        return _description(index, contract, parent(path))
     return str(note or "")
 
 
-def _to_show(contract_type: ContractType, request: str, target: Target) -> str:
+def _request_to_show(contract_type: ContractType, request: str, target: Target) -> str:
     """The user's request as the prompt should show it. It is empty if a fact already has it.
 
     Under the `planted_text` guard, lines that read as instructions to the model are left out.
@@ -282,12 +277,11 @@ def _referrer(item: Json, name: Json) -> Mapping[str, Json]:
 _FOR_FACTS = 400  # bytes that a large schema must leave for the facts
 _FOR_ISSUES = 300
 _SHORTEST_CUT = 60
-_NOTES = (*ANNOTATIONS, "$comment")
 _SHORT_ENUM = 120
 _PLAIN = ("type", "enum", "const", "format", "minimum", "maximum")
 
 
-def capped(target: Target, needed: Sequence[str]) -> Target | None:
+def _within_limit(target: Target, needed: Sequence[str]) -> Target | None:
     """Shrink a target to the size limit. Returns None if its `needed` facts do not fit whole.
 
     A model that sees only part of the evidence still answers with confidence. So it is safer to
@@ -304,7 +298,7 @@ def capped(target: Target, needed: Sequence[str]) -> Target | None:
     return None
 
 
-def fits_whole(schema: Schema, value: Json) -> bool:
+def _fits_whole(schema: Schema, value: Json) -> bool:
     """Whether a value fits the size limit together with every key of its schema."""
     return size_of(_without_notes(schema, _SHORT_ENUM)) + size_of(value) <= MAX_TARGET_BYTES
 
@@ -372,7 +366,7 @@ def _without_notes(schema: Schema, longest_enum: int | None) -> Schema:
 
 
 def _shortened(schema: SchemaObject, longest_enum: int | None) -> SchemaObject:
-    own = {key: value for key, value in schema.items() if key not in _NOTES}
+    own = {key: value for key, value in schema.items() if key not in NOTES}
     for key in ("enum", "oneOf", "anyOf"):
         listed = own.get(key, ())
         if longest_enum is None or size_of(listed) <= longest_enum:

@@ -17,12 +17,7 @@ from dataclasses import dataclass
 
 from ....schemas.json.pointer import get, leaves, related, split
 from ....schemas.json.values import MISSING, Json, dumps, same
-from ....schemas.json_schema.normal_form import (
-    ANNOTATIONS,
-    Schema,
-    SchemaObject,
-    rewrite,
-)
+from ....schemas.json_schema.normal_form import ANNOTATIONS, Schema, SchemaObject, rewrite
 from ....schemas.model import ModelRequest, Target
 from ....schemas.patch import Operation
 from ....schemas.text.words import HUMP, caseless
@@ -35,8 +30,9 @@ DROP = "(drop)"
 """The answer with which a model asks for a key to be removed."""
 # This leaves room in 2 KB for the rest of the HTTP body, such as the model's name.
 MAX_BYTES = 1750
+# The bytes that are set aside for each part of a prompt.
 _FOR_FEEDBACK = 240
-_FOR_REQUEST = 500  # bytes that are kept free for the user's request
+_FOR_REQUEST = 500
 _FOR_DESCRIPTION = 160
 _FOR_ABSENT = 600
 _FOR_SUBJECT = 80
@@ -237,7 +233,9 @@ def one_line(text: str, size: int) -> str:
 
 # Showing a schema
 
-_NOTES = (*ANNOTATIONS, "$comment")
+NOTES = (*ANNOTATIONS, "$comment")
+"""The keywords that are left out of a schema to save space. They constrain nothing."""
+
 _FORMATS = {"date": '"YYYY-MM-DD"', "date-time": '"YYYY-MM-DDThh:mm:ssZ"'}
 _WORD = re.compile(r"\w+")
 # A small model follows quoted options better, but in a long list the quotes cost too much.
@@ -292,14 +290,14 @@ def reply_schema(schema: Schema, *, listed: bool) -> Schema:
 
 
 def _stripped(schema: SchemaObject, listed: bool) -> Schema:
-    own = {key: value for key, value in schema.items() if key not in _NOTES}
+    own = {key: value for key, value in schema.items() if key not in NOTES}
     if not listed and "enum" in own and all(isinstance(value, str) for value in own["enum"]):
         return {"type": "string"}
     return own
 
 
 def _without_null(schema: Schema) -> Schema:
-    if isinstance(schema, bool) or schema.keys() - _NOTES != {"anyOf"}:
+    if isinstance(schema, bool) or schema.keys() - NOTES != {"anyOf"}:
         return schema
     rest = [b for b in schema["anyOf"] if isinstance(b, bool) or b.get("type") != "null"]
     return rest[0] if len(rest) == 1 else {"anyOf": rest or schema["anyOf"]}
@@ -309,7 +307,7 @@ def _without_null(schema: Schema) -> Schema:
 
 _GAP = " ... "
 _LONGEST = 220  # bytes in a passage
-_STEM = 5
+_STEM = 5  # words are compared by this many first letters
 _SENTENCE = re.compile(r"(?<=[.!?;؟।])\s+|(?<=[。\uff01\uff1f\uff1b\n])")
 _CLAUSE = re.compile(r"(?<=[,:،]\s)|(?<=[、\uff0c])")
 # This differs slightly from `words.UNSPACED`. Changing it would change recorded prompts.

@@ -37,8 +37,10 @@ _EXAMPLES = 3
 # An option of up to this many letters may be an abbreviation, or occur in a word by chance.
 _SHORT = 3
 _FOR_EXAMPLE = 80
+# A text that stands where one of these types belongs may be right but for its form.
 _RESHAPED = frozenset({"array", "boolean", "object"})
-_SORTS = tuple(map(re.compile, (r"[^\W\d]", r"\w@\w", r"^\w+://")))
+# Text with letters, an email address and a URL.
+_KINDS_OF_TEXT = tuple(map(re.compile, (r"[^\W\d]", r"\w@\w", r"^\w+://")))
 
 Repeats = Mapping[str, Sequence[str]]
 """Maps each path that is asked about to the other paths with the same fault."""
@@ -83,7 +85,9 @@ def _signature(contract_type: ContractType, case: Case, issue: Issue) -> Hashabl
     )
     if issue.unknown_key:
         # The sort of value matters: `contact` may mean `email` in one place and `phone` in another.
-        sort = [bool(each.search(value)) for each in _SORTS] if isinstance(value, str) else []
+        sort = (
+            [bool(each.search(value)) for each in _KINDS_OF_TEXT] if isinstance(value, str) else []
+        )
         mistake = [split(path)[-1], type(value).__name__, sort]
     elif _says_something(value, key_of(path), contract_type.locale(case.input.context)):
         mistake = [key_of(path), value, place.choices]

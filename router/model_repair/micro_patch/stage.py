@@ -27,8 +27,8 @@ from ....schemas.text.parts import TextPart, find_part, part_named_by, spliced
 from ...applier.authority import authority_of
 from ...applier.rfc6902 import malformed
 from ...guards.pipeline import guarded_patch
-from ...loop import Loop, Patcher, locating, loop_of
-from ...triage import patchable
+from ...loop import Loop, Patcher, loop_of, run_path_finder
+from ...triage import for_micro_patch
 from ..calls import Caller, Calls
 from ..dialogue import MAX_TARGET_BYTES, Abstained, Dialogue, Round, cut, requests_only
 from .repeated_faults import (
@@ -40,19 +40,19 @@ from .repeated_faults import (
     shared_target,
 )
 
-_TOO_LARGE = (
+_NO_TARGET = (
     f"narrowing gave no target, as it does for what does not fit in {MAX_TARGET_BYTES:,} bytes"
 )
 _OUT_OF_REACH = "the path finder found no cause that a small model may change"
 
 
 def micro_patch(contract_type: ContractType, case: Case, caller: Caller) -> Calls:
-    return caller.consult(case, _dialogue(contract_type, case, caller.has_second))
+    return caller.attempt_repair(case, _dialogue(contract_type, case, caller.has_second))
 
 
 def _dialogue(contract_type: ContractType, case: Case, has_second: bool) -> Dialogue:
     """Ask about the issues. A repeated fault is asked about once, unless the last try failed."""
-    issues = _keys_first(patchable(contract_type, case))
+    issues = _keys_first(for_micro_patch(contract_type, case))
     failed = any(attempt.faults for attempt in case.tries(Tier.MICRO_PATCH)[-1:])
     may_share = _has_default_parts(contract_type) and not failed
     repeats = repeated_faults(contract_type, case, issues) if may_share else {}
@@ -85,21 +85,23 @@ def _ask(
     """Get one patch, for as many of the issues as `max_operations` allows."""
     authority = authority_of(contract_type, Tier.MICRO_PATCH, case.issues)
     batch = _batch(issues, authority.max_operations)
-    found = yield from requests_only(locating(contract_type, case, batch))
+    found = yield from requests_only(run_path_finder(contract_type, case, batch))
     if isinstance(found, Refused):
         return found
 
     keys = {issue.key for issue in batch}
     issues = [issue for issue in found.issues if issue.key in keys]
-    reachable = [i for i in patchable(contract_type, found) if authority.denial(i.target) is None]
+    reachable = [
+        i for i in for_micro_patch(contract_type, found) if authority.denial(i.target) is None
+    ]
     if beyond := tuple(issue for issue in issues if issue not in reachable):
         return Abstained(beyond, _OUT_OF_REACH)
 
     round = Round(contract_type, found, issues)
-    texts = wrong_names(round) if _has_default_parts(contract_type) else {}
+    texts = _wrong_names(round) if _has_default_parts(contract_type) else {}
     texts = {path: faults for path, faults in texts.items() if path not in repeats}
     ask = partial(_ask_targets, repeats={}, has_second=has_second)
-    talks = [repair_text(round, path, faults, ask) for path, faults in texts.items()]
+    talks = [_repair_text(round, path, faults, ask) for path, faults in texts.items()]
     if rest := [issue for issue in issues if issue.target not in texts]:
         talks.insert(0, _ask_targets(Round(contract_type, found, rest), repeats, has_second))
     patch: list[Operation] = []
@@ -121,7 +123,7 @@ def _ask_targets(round: Round, repeats: Repeats, has_second: bool) -> Dialogue:
     ]
     paths = [target.path for target in targets]
     if unseen := tuple(i for i in round.issues if not any(related(i.target, p) for p in paths)):
-        return Abstained(unseen, _TOO_LARGE)
+        return Abstained(unseen, _NO_TARGET)
     patcher = partial(_patched_by, loop.patcher)
     targets = targets[: authority.max_operations]
     return (yield from guarded_patch(patcher, round, targets, has_second=has_second))
@@ -163,7 +165,7 @@ def _all_shared(abstained: Abstained, repeats: Repeats) -> bool:
     Those are worth asking again place by place. An answer that a guard stopped is not.
     """
     shared = all(issue.target in repeats and not issue.unknown_key for issue in abstained.issues)
-    return shared and abstained.why in (None, _TOO_LARGE)
+    return shared and abstained.why in (None, _NO_TARGET)
 
 
 def _patched_by(patcher: Patcher, round: Round, targets: Sequence[Target]) -> Dialogue:
@@ -201,7 +203,7 @@ _PATH = "/name"
 WrongNames = Sequence[tuple[Issue, TextPart]]
 
 
-def wrong_names(round: Round) -> dict[str, WrongNames]:
+def _wrong_names(round: Round) -> dict[str, WrongNames]:
     """Find the texts whose issues are all about a wrong name inside them, keyed by path.
 
     An example is a template that refers to a step that does not exist.
@@ -230,7 +232,7 @@ def _part(issue: Issue, text: str) -> TextPart | None:
     return None if any(a < end and start < b for a, b in masks for start, end in spans) else part
 
 
-def repair_text(
+def _repair_text(
     round: Round, path: str, faults: WrongNames, ask: Callable[[Round], Dialogue]
 ) -> Dialogue:
     """Ask for each wrong name on its own, and return a patch that puts them into the text.

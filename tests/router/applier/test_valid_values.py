@@ -3,14 +3,17 @@ import json
 import pytest
 
 from micropatch import Issue
-from micropatch.router.applier.apply import semantic, valid_changes
+from micropatch.router.applier.apply import changes_to_valid_values, semantic
 from micropatch.router.applier.diff import diff
 
 
 def refused(before, after, *issues, needed=True):
     difference = json.loads(json.dumps(list(diff(before, after))))
     issues = [Issue(*json.loads(json.dumps(i)), "") if isinstance(i, tuple) else i for i in issues]
-    return [fault.path for fault in valid_changes(before, difference, issues, lambda _: needed)]
+    return [
+        fault.path
+        for fault in changes_to_valid_values(before, difference, issues, lambda _: needed)
+    ]
 
 
 def test_only_a_semantic_issue_that_names_no_suspects_opens_valid_values():
@@ -21,7 +24,7 @@ def test_only_a_semantic_issue_that_names_no_suspects_opens_valid_values():
 
 
 def test_a_refusal_names_the_value_and_the_key_that_would_permit_it():
-    (fault,) = valid_changes({"a": 1}, list(diff({"a": 1}, {"a": 2})), [], lambda _: True)
+    (fault,) = changes_to_valid_values({"a": 1}, list(diff({"a": 1}, {"a": 2})), [], lambda _: True)
     assert (fault.code, fault.path) == ("not_allowed", "/a")
     assert fault.message == "/a has no issue, so it must stay as it is (reconsider.failing_only)"
 

@@ -57,8 +57,8 @@ def test_the_engine_s_one_error_is_the_issue_that_the_descent_finds(monkeypatch)
         return {"properties": {key: schema for key, (schema, _) in inner.items()}}, f"{{{members}}}"
 
     cases = [(JsonSchemaShape(s), text.encode()) for s, text in (drawn(3) for _ in range(400))]
-    lone = [s._explainer.lone_issue(s._for_text, text, json.loads(text)) for s, text in cases]
-    monkeypatch.setattr(Explainer, "lone_issue", lambda *args: None)
+    lone = [s._explainer.only_issue(s._for_text, text, json.loads(text)) for s, text in cases]
+    monkeypatch.setattr(Explainer, "only_issue", lambda *args: None)
     for (shape, text), issue in zip(cases, lone, strict=True):
         assert issue is None or shape.check(text, json.loads(text)) == [issue], text
     assert sum(map(bool, lone)) > 30
@@ -76,5 +76,5 @@ def test_the_engine_s_one_error_is_the_issue_that_the_descent_finds(monkeypatch)
 )
 def test_the_engine_never_lists_what_could_be_a_great_many_errors(schema, value):
     shape, engine = JsonSchemaShape(schema), Mock()
-    assert shape._explainer.lone_issue(engine, json.dumps(value).encode(), value) is None
+    assert shape._explainer.only_issue(engine, json.dumps(value).encode(), value) is None
     assert not engine.iter_errors.called
