@@ -17,7 +17,7 @@ from support import private
 from support.auditing import audit, drawn_ids, figures, mark, orders_file, sent_orders
 from support.kafka_backend import flow_of, local_worker
 from support.operating import asking, call, lines, repaired, start, submission
-from support.types import order, write_type
+from support.types import ORDER_SCHEMA, order, write_type
 
 
 @pytest.fixture(scope="module")
@@ -105,10 +105,11 @@ def test_a_limit_is_not_known_then_shown_then_broken(file):
     mark(file, right=ids[:148])
     assert "takes 1 more mark," in limit(file, "2%")[1]
     mark(file, right=ids[148:])
-    assert limit(file, "2%") == (
-        0,
-        "Limit shown: at most 2% of accepted repairs are wrong, at 95% confidence.",
-    )
+    status, words = limit(file, "2%")
+    shown = "Limit shown: at most 2% of accepted repairs are wrong, at 95% confidence."
+    until = datetime.fromisoformat(lines(file.read_text())[-150]["time"])  # of the last draw
+    period = f"The sample covers only what was accepted until {until:%Y-%m-%d %H:%M} UTC."
+    assert (status, words) == (0, f"{shown} {period}")
     # At a true share of 2%, 6 or more of 149 are wrong with a chance of 8.0%, and 7 with 3.1%.
     mark(file, wrong=ids[:6])
     status, words = limit(file, "2%")
@@ -146,6 +147,54 @@ def test_a_second_look_at_a_part_does_not_bend_the_overall_share(file, narrower)
     assert (found["overall"]["wrong"], found["overall"]["marked"]) == (0, 60)
     assert [(row["wrong"], row["marked"]) for row in found["by_draw"]] == [(0, 60), (len(more), 50)]
     assert limit(file, "5%")[1].startswith("Limit shown")
+    assert limit(file, "5%")[1].endswith("is over the limit on its own.")
+
+
+def test_a_type_is_a_filter_only_if_it_leaves_out_some_repairs(file, tmp_path):
+    mark(file, right=drawn_ids(file, "--sample", 1))
+    mark(file, wrong=drawn_ids(file, "--sample", 20, "--type", "order")[1:])
+    assert (limit(file, "5%")[0], figures(file)["overall"]["wrong"]) == (1, 19)
+
+    (folder := tmp_path / "other").mkdir()
+    kind = write_type(folder, name="other", repair={"enums": ["/status"]})
+    file.write_text(file.read_text() + repaired(folder, *by_code(1), type=kind).read_text())
+    drawn_ids(file, "--sample", 30, "--type", "order")
+    rows = [(row["only"], row["drawn"]) for row in figures(file)["by_draw"]]
+    assert rows == [(None, 20), ("type order", 30)]
+
+
+def by_code(count, prefix="c"):
+    return [submission(order(status="open"), f"{prefix}{n}") for n in range(count)]
+
+
+def test_a_small_pilot_does_not_outweigh_the_traffic_that_came_after_it(tmp_path):
+    """All 20 repairs of the pilot are right, and all 180 later ones are wrong."""
+    kind = write_type(tmp_path, repair={"enums": ["/status"]})
+    file = repaired(tmp_path, *by_code(20, "pilot"), type=kind)
+    mark(file, right=drawn_ids(file, "--sample", 20))
+    pilot = file.read_text()
+    file.write_text(pilot + repaired(tmp_path, *by_code(180, "later"), type=kind).read_text())
+
+    ran = audit(file, "--sample", 20)
+    later = [each["id"] for each in lines(ran.stdout) if each["mark"] is None]
+    assert f"this draw replaces it: {len(later)} repairs of it" in ran.stderr
+    mark(file, wrong=later)
+    found = figures(file)
+    assert [(row["wrong"], row["marked"]) for row in found["by_draw"]] == [
+        (len(later), 20),
+        (0, len(later)),
+    ]
+    assert found["overall"]["upper_bound"] > 0.9
+
+    assert "replaces" not in audit(file, "--sample", 5).stderr  # nothing has come since
+    assert figures(file) == found
+    drawn_ids(file, "--sample", 200)  # the pilot's marks count again once they are drawn again
+    assert figures(file)["overall"]["marked"] == 20 + len(later)
+
+
+def test_a_draw_from_one_period_does_not_speak_for_all_time(file):
+    mark(file, right=drawn_ids(file, "--sample", 59, "--since", "2020-01-01T01:00+01:00"))
+    assert "covers only what was accepted from 2020-01-01 00:00 until" in limit(file, "5%")[1]
 
 
 def test_filtered_draws_alone_are_judged_apart(file):
@@ -162,6 +211,7 @@ def test_draws_from_successive_periods_add_up(file):
     early = drawn_ids(file, "--sample", 10, "--until", middle)
     mark(file, right=[*early, *drawn_ids(file, "--sample", 10, "--since", middle)])
     assert (figures(file)["overall"]["marked"], figures(file)["by_draw"]) == (20, [])
+    assert "each weighs as much as its size" in limit(file, "5%")[1]
 
 
 def test_a_mark_outside_every_draw_is_in_no_share(file):
@@ -305,6 +355,20 @@ def test_private_values_never_show(tmp_path, is_private):
         refusal = audit(file, "--type", kind, "--wrong", "cast 0", value)
         assert refusal.exit_code == 2 and bool(private.leaks(refusal.output)) != is_private
     assert bool(private.leaks(ran.output)) != is_private, private.leaks(ran.output)[:3]
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["/card/number=9876", "/card/number=1234", '/card={"number": "9876"}', "/pin=9876", "/note=x"],
+)
+def test_a_mark_never_stores_a_value_that_may_be_private(tmp_path, value):
+    schema = ORDER_SCHEMA | {"properties": ORDER_SCHEMA["properties"] | {"card": {}, "pin": {}}}
+    policy = {"private": ["/card/number", "/pin"], "repair": {"enums": ["/status"]}}
+    contract = order(status="open", card={"number": "1234"}, note="card 1234")
+    file = repaired(tmp_path, submission(contract), type=write_type(tmp_path, schema, **policy))
+    before, ran = file.read_bytes(), audit(file, "--wrong", "q1", value)
+    assert (ran.exit_code, "may be private" in ran.stderr, file.read_bytes()) == (2, True, before)
+    assert audit(file, "--wrong", "q1", "DONE").exit_code == 0
 
 
 def test_on_kafka(topics, tmp_path):

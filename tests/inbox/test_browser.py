@@ -40,9 +40,11 @@ BOOKING_SCHEMA = {
     "properties": {
         "guest": {"type": "string"},
         "room": {"enum": ["single", "double"]},
+        "extra_rooms": {"type": "array", "items": {"enum": ["single", "double"]}},
         "floor": {"enum": [f"floor {n}" for n in range(40)]},
         "arrival": {"type": "string", "format": "date"},
         "postcode": {"type": "string"},
+        "phone": {"type": ["string", "null"]},
         "currency": {"enum": ["EUR", "USD"]},
         "card": {"type": "string", "pattern": "^[0-9]{16}$"},
         "wishes": {},
@@ -92,11 +94,13 @@ class Inbox:
 
 class KafkaInbox(Inbox):
     topics = worker = None
+    sent = 0
 
     def add(self, *submissions):
         batch = "\n".join(map(json.dumps, submissions))
         assert call("publish", "--submissions", "-", *self.where, input=batch).exit_code == 0
-        self.worker.await_verdicts(len(submissions))
+        self.sent += len(submissions)
+        self.worker.await_verdicts(self.sent)
 
     def accepted(self):
         return {
@@ -310,6 +314,16 @@ def test_identical_records_come_ticked_and_share_one_answer(visitor, inbox):
     assert {id: each["nights"] for id, each in inbox.accepted().items()} == {"t0": 2, "retry": 2}
 
 
+def test_a_tick_does_not_carry_over_to_a_records_next_question(visitor, inbox):
+    rooms = ["twin", "solo"]
+    inbox.add(*(booking(id, f"Rooms for {id}", extra_rooms=rooms) for id in "ab"))
+    open_largest_group(visitor, inbox)
+    visitor.control("Tick all").click()
+    choose(visitor, "double")
+    assert (notice(visitor).startswith("Saved"), '"solo"' in visitor.text("h1")) == (True, True)
+    assert visitor.text(".toolbar .ticked") == "0 of 2 ticked"
+
+
 def test_one_correction_goes_only_to_records_with_the_same_wrong_word(visitor, inbox):
     rooms = {"a": "twin", "b": "solo", "c": "twin"}
     inbox.add(*(booking(id, f"A {room} room for {id}", room=room) for id, room in rooms.items()))
@@ -446,30 +460,31 @@ def test_every_record_of_a_large_group_is_on_a_page_and_has_room(visitor, inbox)
     assert visitor.texts(".results code") == seen[500:]
 
 
-@pytest.mark.parametrize(
-    ("record", "why"),
-    [
+@ON_BOTH
+def test_a_fault_that_no_value_can_mend_offers_only_dismissal(visitor, inbox):
+    cases = [
         (booking("extra", colour="red"), "The key /colour is not allowed there. An answer can"),
         (booking("misspelt", without="room", rooom="single"), "may be a misspelling of /room"),
         (booking("locked", currency="GBP"), "locks /currency, so nobody may change it"),
-        (booking("locked-too", currency="GBP", room="twin"), "locks /currency"),
+        (booking("both", currency="GBP", room="twin"), "locks /currency"),
         (submission("Sorry, no.", "prose", type="trip"), "no value that a person could correct"),
-    ],
-    ids=lambda each: each["id"] if isinstance(each, dict) else "",
-)
-def test_a_fault_that_no_value_can_mend_offers_only_dismissal(visitor, inbox, record, why):
-    inbox.add(record, record | {"id": "other"})
-    open_largest_group(visitor, inbox)
-    for page in ("group", "record"):
-        assert visitor.texts("[name=do]") == ["Dismiss…"]
-        assert visitor.all("fieldset") == []
-        assert why in visitor.text(".why")
-        visitor.look(f"{record['id']}-{page}")
-        if page == "group":
-            visitor.click(record["id"])
-    assert visitor.texts(".raw") == ["Sorry, no."] * (record["id"] == "prose")
+    ]
+    for record, why in cases:
+        inbox.add(record, record | {"id": f"{record['id']} too"})
+        open_largest_group(visitor, inbox)
+        for page in ("group", "record"):
+            assert visitor.texts("[name=do]") == ["Dismiss…"]
+            assert visitor.all("fieldset") == []
+            assert why in visitor.text(".why")
+            visitor.look(f"{record['id']}-{page}")
+            if page == "group":
+                visitor.click(record["id"])
+        assert visitor.texts(".raw") == ["Sorry, no."] * (record["id"] == "prose")
+        (group,) = lines(inbox.call("inbox").stdout)
+        assert inbox.call("dismiss", "--by=me", "--group", group["group"]).exit_code == 0
 
 
+@ON_BOTH
 def test_a_field_shows_its_options_or_its_format(visitor, inbox):
     inbox.add(
         booking("enum", without="room"),
@@ -478,6 +493,8 @@ def test_a_field_shows_its_options_or_its_format(visitor, inbox):
         booking("nobody", guest="xyzzy"),
         booking("day", without="arrival"),
         booking("digits", without="postcode"),
+        booking("optional", phone=[]),
+        booking("none", phone=[]),
     )
     open_record(visitor, inbox, "enum")
     assert (visitor.texts(".choices label"), visitor.all(".typed")) == (["single", "double"], [])
@@ -506,7 +523,15 @@ def test_a_field_shows_its_options_or_its_format(visitor, inbox):
     open_record(visitor, inbox, "digits")
     type_answer(visitor, "20095")
 
+    open_record(visitor, inbox, "optional")
+    visitor.look("optional-text")
+    type_answer(visitor, "4930123")
+
+    open_record(visitor, inbox, "none")
+    choose(visitor, "null")
+
     accepted = inbox.accepted()
+    assert (accepted["optional"]["phone"], accepted["none"]["phone"]) == ("4930123", None)
     keys = {"enum": "room", "long": "floor", "ambiguous": "guest", "nobody": "guest"}
     keys |= {"day": "arrival", "digits": "postcode"}
     given = [accepted[id][key] for id, key in keys.items()]

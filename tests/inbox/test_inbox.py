@@ -179,6 +179,12 @@ def test_identical_records_share_an_answer_but_not_under_another_request(tmp_pat
     assert done.stderr == "2 accepted\n"
 
 
+def test_equal_contracts_with_no_request_do_not_share_an_answer(tmp_path):
+    file = repaired(tmp_path, *(trip | {"context": {}} for trip in trips(2)), type="trip")
+    refused = answer(file, largest(file), "13", type="trip")
+    assert (refused.exit_code, "one by one" in refused.stderr, accepted_in(file)) == (2, True, [])
+
+
 def test_one_value_does_not_go_to_two_places_of_one_record_unawares(tmp_path):
     contract = order()
     contract["lines"][1]["qty"] = 1

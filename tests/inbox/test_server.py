@@ -13,7 +13,7 @@ import pytest
 
 from micropatch.demo import METRIC
 from micropatch.inbox.file_store import FileStore
-from micropatch.inbox.queue import Scope
+from micropatch.inbox.store import Scope
 from micropatch.inbox.web.server import ROUTES
 from micropatch.inbox.web.site import Site
 from support.browser import serving

@@ -12,9 +12,8 @@ import click
 from ..display import plain
 from ..inbox.decisions import choose_members
 from ..inbox.grouping import issues_in_group
-from ..inbox.queue import Listing, NotOpen, Subset
 from ..inbox.resubmit import fingerprint
-from ..inbox.store import Settled, Store
+from ..inbox.store import Listing, NotOpen, Settled, Store, Subset
 from ..router.flow import Flow
 from ..router.private import mask_of
 from ..schemas.contract_type import ContractType

@@ -5,15 +5,18 @@ is a uniform sample which does not depend on the order of the records. The same 
 the same sample, and a larger N extends a smaller one, so no mark is wasted.
 
 Every drawn repair is stored before it is shown. That lets `report` count those that nobody marked.
+`outcomes/report/audits.py` explains which draws may be added together.
 """
 
 import hashlib
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
-from ..display import plain
+from ..display import count, plain
 from ..outcomes.evaluation.cases import check_valid
+from ..outcomes.report.audits import current, set_aside
 from ..outcomes.traffic import Selection
 from ..router.applier.apply import recompute
 from ..router.applier.rfc6902 import patched, set_value
@@ -52,6 +55,62 @@ def short_key(key: str) -> str:
     return key.removeprefix("sha256:")[:12]
 
 
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """The keys of the repairs that were drawn, and how many earlier ones this draw replaced."""
+
+    keys: list[str]
+    replaced: int
+
+    @property
+    def warning(self) -> str | None:
+        if not self.replaced:
+            return None
+        return (
+            f"There are new repairs since the last draw, so this draw replaces it: "
+            f"{count(self.replaced, 'repair')} of it will be reported apart. "
+            "To add to a sample instead, draw with --since."
+        )
+
+
+class _Sampler:
+    """Keeps the `size` repairs with the lowest hashes, of those that pass the filters.
+
+    It also notes the time of the latest such repair, and which of the `earlier` keys it has met.
+    """
+
+    def __init__(self, filters: Filters, size: int, seed: int, earlier: Container[str]) -> None:
+        self.chosen: dict[str, Outcome] = {}
+        self.latest = datetime.min.replace(tzinfo=UTC)
+        self.met_again: set[str] = set()
+        self.met_other_types = False
+        self._filters, self._size, self._seed, self._earlier = filters, size, seed, earlier
+        self._period = Selection(since=filters.since, until=filters.until)
+        self._heap: list[tuple[int, str]] = []  # negated hashes, so the highest is popped first
+
+    def consider(self, outcome: Outcome) -> None:
+        types, tiers = self._filters.types, self._filters.tiers
+        in_tier = not tiers or outcome.tier in tiers
+        if not (is_auditable(outcome) and in_tier and self._period.wants(outcome)):
+            return
+        if types and outcome.type not in types:
+            self.met_other_types = True
+            return
+        if (key := repair_key(outcome)) in self.chosen:
+            return
+        self.latest = max(self.latest, outcome.time or self.latest)
+        if key in self._earlier:
+            self.met_again.add(key)
+        self.chosen[key] = outcome
+        rank = int.from_bytes(hashlib.sha256(f"{self._seed}:{key}".encode()).digest())
+        heapq.heappush(self._heap, (-rank, key))
+        if len(self._heap) > self._size:
+            del self.chosen[heapq.heappop(self._heap)[1]]
+
+    def keys(self) -> list[str]:
+        return [key for _, key in sorted(self._heap, reverse=True)]
+
+
 class Audit:
     """The draws and marks in a store, by repair key. Call `refresh` to read them."""
 
@@ -59,40 +118,37 @@ class Audit:
         self.drawn: dict[str, Drawn] = {}
         self.marks: dict[str, Mark] = {}
         self._store = store
-        self._draws: set[tuple[object, ...]] = set()
+        self._entries: list[Drawn] = []
         self._outcomes: dict[str, Outcome | None] = {}
 
     def refresh(self) -> None:
-        self.drawn, self.marks, self._draws = {}, {}, set()
+        self.drawn, self.marks, self._entries = {}, {}, []
         self._store.audit_entries(self._remember)
 
     def unmarked(self) -> list[str]:
         return [key for key in self.drawn if key not in self.marks]
 
-    def draw(self, filters: Filters, size: int, seed: int) -> list[str]:
-        """Draw up to `size` repairs, store the draw, and return their keys."""
-        selection = Selection(types=filters.types, since=filters.since, until=filters.until)
-        chosen: dict[str, Outcome] = {}
-        heap: list[tuple[int, str]] = []  # negated hashes, so that the highest is popped first
+    def draw(self, filters: Filters, size: int, seed: int) -> Draw:
+        """Draw up to `size` repairs, and store the draw."""
+        sampler = _Sampler(filters, size, seed, self.drawn)
+        self._store.accepted(sampler.consider)
+        self._outcomes.update(sampler.chosen)
+        # People also give --type just to load the type. It is a filter only if it left some out.
+        if not sampler.met_other_types:
+            filters = replace(filters, types=())
+        alike = [each for each in current(self._entries) if _same_filters(each.filters, filters)]
 
-        def consider(outcome: Outcome) -> None:
-            in_tier = not filters.tiers or outcome.tier in filters.tiers
-            if not (is_auditable(outcome) and in_tier and selection.wants(outcome)):
-                return
-            if (key := repair_key(outcome)) in chosen:
-                return
-            chosen[key] = outcome
-            rank = int.from_bytes(hashlib.sha256(f"{seed}:{key}".encode()).digest())
-            heapq.heappush(heap, (-rank, key))
-            if len(heap) > size:
-                del chosen[heapq.heappop(heap)[1]]
+        # An earlier draw had no chance to pick the repairs that came after it. Added to this draw,
+        # it would give the older repairs too much weight. So this draw replaces it.
+        replaced = []
+        if alike and not filters.by_time and sampler.latest > max(each.time for each in alike):
+            passed_over = sampler.met_again - sampler.chosen.keys()
+            replaced = [set_aside(each) for each in alike if each.of in passed_over]
 
-        self._store.accepted(consider)
-        self._outcomes.update(chosen)
-        keys = [key for _, key in sorted(heap, reverse=True)]
-        entries = (_drawn(key, chosen[key], filters, seed) for key in keys)
-        self.add([entry for entry in entries if _draw_of(entry) not in self._draws])
-        return keys
+        keys, stored = sampler.keys(), {each.of for each in alike}
+        new = [_drawn(key, sampler.chosen[key], filters, seed) for key in keys if key not in stored]
+        self.add([*new, *replaced])
+        return Draw(keys, len(replaced))
 
     def outcomes(self, keys: Sequence[str]) -> dict[str, Outcome]:
         """Return the outcomes with these keys, except those that have expired.
@@ -125,7 +181,7 @@ class Audit:
     def _remember(self, entry: AuditEntry) -> None:
         if isinstance(entry, Drawn):
             self.drawn.setdefault(entry.of, entry)
-            self._draws.add(_draw_of(entry))
+            self._entries.append(entry)
         elif entry.replaces(self.marks.get(entry.of)):
             self.marks[entry.of] = entry
 
@@ -165,9 +221,9 @@ def _drawn(key: str, outcome: Outcome, filters: Filters, seed: int) -> Drawn:
     )
 
 
-def _draw_of(entry: Drawn) -> tuple[object, ...]:
-    """Two entries with the same result mean the same to `report`, so only the first is stored."""
-    return entry.of, entry.filters.types, entry.filters.tiers, entry.filters.by_time
+def _same_filters(one: Filters, other: Filters) -> bool:
+    """The times are not compared, because `--since 1d` means another time at each run."""
+    return (one.types, one.tiers, one.by_time) == (other.types, other.tiers, other.by_time)
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,7 +252,8 @@ class RepairView:
 
     `readings` describes the repairs that changed no value, such as removing a code fence. For
     those, `text` is what the model wrote. `paths` are those that the highest tier changed, where
-    an auditor will most likely want to give the right value.
+    an auditor will most likely want to give the right value. `public_paths` are those of them for
+    which a mark may hold one.
     """
 
     request: Json
@@ -205,6 +262,7 @@ class RepairView:
     text: str | None
     contract: Json
     paths: list[str]
+    public_paths: list[str]
 
 
 def view_of(accepted: Outcome) -> RepairView:
@@ -224,14 +282,23 @@ def view_of(accepted: Outcome) -> RepairView:
     top = max((tier for tier, _ in changes), key=list(Tier).index, default=None)
     # Private values cannot be found reliably in a text that needed framing.
     text = (accepted.input.raw or b"").decode(errors="replace") if readings and not mask else None
+    paths = list(dict.fromkeys(change.path for tier, change in changes if tier is top))
     return RepairView(
         request=mask.value(accepted.input.context.get("request")),
         changes=[change for _, change in changes],
         readings=readings,
         text=text,
         contract=mask.contract,
-        paths=list(dict.fromkeys(change.path for tier, change in changes if tier is top)),
+        paths=paths,
+        public_paths=[path for path in paths if not mask or _is_public(path, mask)],
     )
+
+
+def _is_public(path: str, mask: Mask) -> bool:
+    """Whether the contract has a string, number, boolean or null at `path` that nobody masks."""
+    value = get(mask.document, path)
+    is_scalar = value is not MISSING and not isinstance(value, dict | list)
+    return is_scalar and not mask.covers(path) and same(mask.at(path), value)
 
 
 def _change(operation: Operation, by: str, document: Json, mask: Mask) -> RepairChange:
@@ -301,9 +368,9 @@ def new_mark(
         raise MicropatchError("a right value goes with a wrong mark; clear it, or mark this wrong")
     if values:
         contract, context = corrected(accepted, values), accepted.input.context
-        # This check would let someone test guesses of a private value, so it skips those.
-        private = any(map(mask_of(accepted).covers, values))
-        if not private and same(contract, accepted.contract, loose_numbers=True):
+        if accepted.private or (contract_type and contract_type.privacy):
+            _refuse_private(values, mask_of(accepted))
+        if same(contract, accepted.contract, loose_numbers=True):
             raise MicropatchError("the contract already has that value; if it is right, mark it so")
         if contract_type:
             contract, _ = recompute(contract_type, contract, context)
@@ -320,3 +387,13 @@ def new_mark(
         by=person,
         note=note,
     )
+
+
+def _refuse_private(values: Mapping[str, Json], mask: Mask) -> None:
+    """On Kafka a mark is kept for ever, long after its contract, so it holds no private value."""
+    for path, value in values.items():
+        if isinstance(value, dict | list) or not _is_public(path, mask):
+            raise MicropatchError(
+                f"the value for {label(path)} may be private, so it cannot be stored; "
+                "mark the repair wrong without it"
+            )

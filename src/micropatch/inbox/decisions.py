@@ -15,9 +15,8 @@ from ..schemas.outcome import Outcome, Reason
 from ..schemas.submission import Submission
 from .grouping import Likeness, Sharing, issues_in_group, sharing
 from .questions import Question, questions_of
-from .queue import Listing, Member, NotOpen
 from .resubmit import answered, fingerprint, obstacle, redriven
-from .store import Settled, Store, Take, Warn, load_in_order
+from .store import Listing, Member, NotOpen, Settled, Store, Take, Warn, load_in_order
 
 Values = Callable[[Mapping[str, Question]], Mapping[str, Json]]
 """Takes one failure's questions by name, and returns the person's value for some of the names."""
@@ -86,8 +85,8 @@ def check_answer(
         )
     else:
         problem = (
-            f"{ids[first]} and {ids[other]} have different requests or contracts, so the right "
-            "value may differ too"
+            f"{ids[first]} and {ids[other]} do not have the same request and contract, so "
+            "their right values may differ"
         )
     raise MicropatchError(f"{problem}; answer these records one by one")
 

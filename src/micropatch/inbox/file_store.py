@@ -31,9 +31,8 @@ from ..streams.files import (
 )
 from ..streams.layout import PLAIN, Layout
 from ..streams.runner import run_in_order
-from .queue import Member, NotOpen, Queue, Subset
 from .resubmit import Decision, dismissed, fingerprint, obstacle
-from .store import Settled, Take, Warn
+from .store import Member, NotOpen, Queue, Settled, Subset, Take, Warn
 
 T = TypeVar("T")
 

@@ -23,6 +23,7 @@ from ..schemas.json.pointer import covered, get, starred
 from ..schemas.json.values import MISSING, Json, canonical, parse_again
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.private.mask import real_path
+from .resubmit import fingerprint
 
 _WRONG_NAME = (*UNRESOLVED, "enum")
 """The codes of issues whose faulty value is meant to name one of a fixed set of things."""
@@ -87,7 +88,7 @@ class Sharing(Enum):
     """Whether some failures of one group may be given a single answer."""
 
     IDENTICAL = auto()
-    """Yes. They have the same contract and the same context, so the right value cannot differ."""
+    """Yes. They have the same request, context and contract, so the right value cannot differ."""
     SAME_WORD = auto()
     """Only those that a person picks after reading their requests. They all use one wrong name,
     such as "margin" or "kilo", but a name can mean different things in different requests."""
@@ -118,7 +119,10 @@ class Likeness:
             match _faulty_values(failed, issues[0], document):
                 case [str(text)] if any(map(str.isalnum, text)):  # "" and "?" name nothing
                     word = text
-        return cls(_hash(contract, canonical(failed.input.context)), word, len(issues) > 1)
+        # Equal contracts can come from different requests, so with no request each stands alone.
+        context = failed.input.context
+        origin = canonical(context) if context.get("request") else fingerprint(failed.input)
+        return cls(_hash(contract, origin), word, len(issues) > 1)
 
 
 def sharing(failures: Sequence[Likeness]) -> Sharing:

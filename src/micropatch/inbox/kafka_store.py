@@ -20,9 +20,8 @@ from ..streams.kafka.client.headers import ID, Record, location
 from ..streams.kafka.client.records import end_offsets, read
 from ..streams.topology import FAILED, RECEIPTS
 from .ledger import Ledger, audit_entry_in, decision_in, dismissal_in, entries, in_turn, key_of
-from .queue import Member, Queue, Subset
 from .resubmit import Decision, dismissed, fingerprint, obstacle
-from .store import Settled, Take, Warn
+from .store import Member, Queue, Settled, Subset, Take, Warn
 
 T = TypeVar("T")
 

@@ -124,7 +124,7 @@ class AnswerField:
 
     `choices` are the values to pick from. `format` describes what may be typed instead, and is
     None if only a choice can work. `suggestions` are further names, for completing what is typed.
-    `is_text` says that only a string is valid there, so that 01234 needs no quotes.
+    `is_text` says that whatever is typed is a string, so that 01234 needs no quotes.
     """
 
     issue: Issue
@@ -156,12 +156,14 @@ def answer_fields(
 
 def _field(issue: Issue, path: str, mask: Mask, contract_type: ContractType | None) -> AnswerField:
     """The options and the format come from the type. Without it, we use the issue's message."""
-    options, form, is_text, identities = _listed_options(issue), _named_form(issue), False, []
+    options, form, identities = _listed_options(issue), _named_form(issue), []
+    is_text = may_be_null = False
     if contract_type:
         index = contract_type.schema_index
         types = index.types(path, mask.document)
         options = _schema_options(index.choices(path, mask.document), types)
-        form, is_text = _schema_form(index.at(path, mask.document), types), types == {"string"}
+        form = _schema_form(index.at(path, mask.document), types)
+        is_text, may_be_null = types - {"null"} == {"string"}, "null" in types
         if not mask.covers(path):  # at a private path, the known identities are private too
             identities = [
                 each for each in _identities(contract_type, path) if mask.text(each) == each
@@ -174,6 +176,8 @@ def _field(issue: Issue, path: str, mask: Mask, contract_type: ContractType | No
     choices, suggestions = (
         (candidates + others, []) if options or not candidates else (candidates, others)
     )
+    if may_be_null and None not in choices:
+        choices = [*choices, None]
     if issue.code == UNCONFIRMED:  # the form offers the present value separately
         choices = [each for each in choices if not same(each, found, loose_numbers=True)]
     hint = "The name of a known identity" if identities else _FORMS.get(form, _ANY_FORM)
@@ -183,9 +187,7 @@ def _field(issue: Issue, path: str, mask: Mask, contract_type: ContractType | No
 def _schema_options(listed: list[Json], types: frozenset[str]) -> list[Json]:
     """Every value that is valid at a path, or nothing if they are too many to list."""
     options = [True, False] if not listed and types - {"null"} == {"boolean"} else listed
-    if not 0 < len(options) <= _MOST_OPTIONS:
-        return []
-    return [*options, None] if "null" in types else options
+    return options if len(options) <= _MOST_OPTIONS else []
 
 
 def _schema_form(schema: Mapping[str, Json], types: frozenset[str]) -> str:

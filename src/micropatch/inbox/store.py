@@ -1,19 +1,299 @@
-"""The interface between the inbox and the place where the failures are stored.
+"""The interface to the stored failures (`Store`), and the index that each store keeps (`Queue`).
 
-Records are passed to a callback, `take`, and not returned. There may be more of them than fit in
-memory, and the Kafka store reads them inside an event loop of its own.
+There may be hundreds of thousands of failures, so the queue keeps only where each one is stored,
+whether it is open, and which groups it is in. `Store.load` fetches the records themselves. It
+passes them to a callback, because they may not fit in memory and because the Kafka store reads them
+inside an event loop of its own.
+
+When a group is listed, it gets a name of the form `KEY-COUNT-CHECK`. KEY is the start of the
+group's key, and CHECK is a hash of every record that had joined the group by then, in order. So
+the name later finds those same records, and none that arrived after the person looked. Nothing
+has to be stored between the listing and the answer.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import hashlib
+import re
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from operator import attrgetter
 from typing import Protocol, TypeAlias
 
-from ..schemas.outcome import Outcome
+from ..router.private import mask_of
+from ..schemas.errors import MicropatchError
+from ..schemas.issue import Issue
+from ..schemas.json.pointer import starred
+from ..schemas.json.values import MISSING, Json, dumps_checked, parse_trusted, show
+from ..schemas.outcome import Outcome, Reason
+from ..schemas.private.mask import Mask
 from ..schemas.review import AuditEntry, Dismissal
 from ..schemas.submission import Submission
 from ..streams.files import Damaged
-from .queue import Member, Queue
+from .grouping import group_keys, path_names, questioned_document
 from .resubmit import Decision, fingerprint, kept_answer
+
+_GROUP_NAME = re.compile(r"([0-9a-f]{6})-([0-9]{1,12})-([0-9a-f]{10})")
+_LONGEST_QUOTE = 200
+_HASH_PREFIX, _HASH_BYTES = "sha256:", 32
+_BY_ARRIVAL = attrgetter("place")
+
+
+class NotOpen(MicropatchError):
+    """The record or group that a person chose does not exist, or has been closed meanwhile."""
+
+
+@dataclass(slots=True)
+class Member:
+    """One stored failure. `key` is the fingerprint of its input.
+
+    `place` tells the store where the record is, and sorts in the order of arrival. `quote` is a
+    JSON object with the record's message and question, by which a listing describes its group.
+    """
+
+    key: str
+    id: str
+    place: int
+    quote: bytes = field(default=b"{}", compare=False)
+
+
+@dataclass(slots=True)
+class Group:
+    """Failures that look alike. `members` has all that ever joined, including the closed ones.
+
+    `facts` is a JSON object with what they have in common: `type`, `reason`, `code` and `path`.
+    It stays serialized because there can be as many groups as failures. The last two fields cache
+    the latest member's quote, with a hash of the words that it was made from.
+    """
+
+    key: bytes
+    type: str | None
+    reason: Reason | None
+    members: list[Member]
+    facts: bytes
+    last_wording: int | None = None
+    last_quote: bytes = b""
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A group as it was listed: `count` members were open then, and `members` still are."""
+
+    name: str
+    group: Group
+    count: int
+    members: Sequence[Member]
+
+    @property
+    def description(self) -> bytes:
+        """One JSON object with the group's facts and a quote from its first open member."""
+        return b"%s,%s" % (self.group.facts[:-1], self.members[0].quote[1:])
+
+    @property
+    def about(self) -> dict[str, Json]:
+        return dict(parse_trusted(self.description))
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The types and reasons that a person asked to see. An empty filter matches everything."""
+
+    types: Sequence[str] = ()
+    reasons: Sequence[str] = ()
+
+    def has_type(self, type: str | None) -> bool:
+        return not self.types or type in self.types
+
+    def has_reason(self, reason: Reason | None) -> bool:
+        return not self.reasons or reason in self.reasons
+
+
+@dataclass(frozen=True, slots=True)
+class Subset:
+    """The only failures that a command needs in its queue: those for which `wants` is true.
+
+    `ids` and `since` repeat two of the conditions, so that a store can skip records unparsed.
+    """
+
+    wants: Callable[[Outcome], bool]
+    ids: Sequence[str] = ()
+    since: datetime | None = None
+
+
+class Chains:
+    """Tracks how resubmissions follow on from failures, to tell which failures are closed.
+
+    Everything is named by fingerprint, and outcomes may be added in any order. `taken` holds the
+    failures that have a resubmission or a dismissal.
+    """
+
+    def __init__(self) -> None:
+        self.taken: set[str] = set()
+        self._parents: dict[str, str] = {}
+        self._children: dict[str, str] = {}
+        # Nearly all outcomes are accepted, so their fingerprints are packed to save memory.
+        self._accepted = bytearray()
+
+    def add(self, key: str, outcome: Outcome) -> None:
+        """`key` is the fingerprint of the outcome's input."""
+        if link := outcome.input.resubmission:
+            self._parents[key], self._children[link.of] = link.of, key
+            self.taken.add(link.of)
+        if outcome.accepted:
+            self._accepted += bytes.fromhex(key.removeprefix(_HASH_PREFIX))
+
+    def closed(self, failures: Container[str]) -> set[str]:
+        """A set that contains each of `failures` that must not be resubmitted."""
+        parents = self._parents
+        # The same input may have been run through `repair` again and accepted. That closes every
+        # failure of its chain.
+        accepted = {
+            self.first(key)
+            for key in self._accepted_keys()
+            if key in failures or key in parents or key in self.taken
+        }
+        return self.taken | accepted | {key for key in parents if self.first(key) in accepted}
+
+    def first(self, key: str) -> str:
+        """The earliest known submission of the chain that `key` is in."""
+        while key in self._parents:  # a fingerprint hashes its parent's, so there is no cycle
+            key = self._parents[key]
+        return key
+
+    def whole(self, key: str) -> list[str]:
+        """Every known submission of the chain that `key` is in, from the first to the last."""
+        chain = [self.first(key)]
+        while chain[-1] in self._children:
+            chain.append(self._children[chain[-1]])
+        return chain
+
+    def _accepted_keys(self) -> Iterator[str]:
+        for at in range(0, len(self._accepted), _HASH_BYTES):
+            yield _HASH_PREFIX + self._accepted[at : at + _HASH_BYTES].hex()
+
+
+class Queue:
+    """A store fills this by calling `add` for each outcome and `close` for each dismissal.
+
+    `failures` maps fingerprints to members. If one input was stored twice, the later record counts.
+    """
+
+    def __init__(self, subset: Subset | None = None) -> None:
+        self.failures: dict[str, Member] = {}
+        self.groups: dict[bytes, Group] = {}
+        self._subset = subset
+        self._chains = Chains()
+        self._facts: dict[bytes, bytes] = {}  # so that groups with equal facts share one object
+        self._closed: set[str] | None = None  # a cache, which every change resets
+
+    def add(self, outcome: Outcome, place: int) -> None:
+        subset = self._subset
+        if subset and subset.ids and outcome.id not in subset.ids:
+            return
+        key, self._closed = fingerprint(outcome.input), None
+        self._chains.add(key, outcome)
+        if outcome.accepted or (subset and not subset.wants(outcome)):
+            return
+        document = questioned_document(outcome)
+        for group_key, issues in group_keys(outcome, document).items():
+            issue = issues[0] if issues else None
+            if (group := self.groups.get(group_key)) is None:
+                facts = _facts(outcome, issue)
+                facts = self._facts.setdefault(facts, facts)
+                group = Group(group_key, outcome.type, outcome.reason, [], facts)
+                self.groups[group_key] = group
+            # The members of a group usually have the same quote, so reuse the last one if we can.
+            wording = hash((issue.message, issue.question) if issue else outcome.detail)
+            if wording != group.last_wording or outcome.private:
+                group.last_wording, group.last_quote = wording, _quote(outcome, issue, document)
+            self.failures[key] = Member(key, outcome.id, place, group.last_quote)
+            group.members.append(self.failures[key])
+
+    def close(self, key: str) -> None:
+        self._chains.taken.add(key)
+        self._closed = None
+
+    def still_open(self, members: Sequence[Member]) -> list[Member]:
+        if self._closed is None:
+            self._closed = self._chains.closed(self.failures)
+        closed, latest = self._closed, self.failures
+        return [each for each in members if each.key not in closed and latest.get(each.key) == each]
+
+    def open_members(self, group: Group) -> list[Member]:
+        """The group's open members as they are now, in the order of arrival."""
+        group.members.sort(key=_BY_ARRIVAL)
+        return self.still_open(group.members)
+
+    def history(self, key: str) -> list[Member]:
+        """Every stored failure of the same input as the failure `key`, the oldest first."""
+        return [self.failures[each] for each in self._chains.whole(key) if each in self.failures]
+
+    def listings(self) -> Iterator[Listing]:
+        """The groups that have an open member, the largest first."""
+        found = []
+        for group in self.groups.values():
+            if members := self.open_members(group):
+                found.append((group, members))
+        for group, members in sorted(found, key=lambda each: -len(each[1])):
+            check = _start_check(group, len(members))
+            check.update("".join([member.key for member in group.members]).encode())
+            name = f"{group.key[:3].hex()}-{len(members)}-{check.hexdigest()}"
+            yield Listing(name, group, len(members), members)
+
+    def listing(self, name: str) -> Listing:
+        """Find the group that was listed under this name. Raises NotOpen unless part is open."""
+        parts = _GROUP_NAME.fullmatch(name)
+        start = bytes.fromhex(parts[1]) if parts else None
+        possible = [group for key, group in self.groups.items() if key[:3] == start]
+        if not parts or not possible:
+            raise NotOpen(f"there is no group {show(name)}")
+        for group in possible:
+            group.members.sort(key=_BY_ARRIVAL)
+            check = _start_check(group, int(parts[2]))
+            for size, member in enumerate(group.members, 1):
+                check.update(member.key.encode())
+                if check.hexdigest() != parts[3]:
+                    continue
+                if members := self.still_open(group.members[:size]):
+                    return Listing(name, group, int(parts[2]), members)
+                raise NotOpen(f"the group {name} is stale: it has already been answered or closed")
+        raise NotOpen(f"the group {name} is stale or mistyped: those are not its records")
+
+
+def _start_check(group: Group, count: int) -> "hashlib.blake2b":
+    return hashlib.blake2b(b"%s%d " % (group.key, count), digest_size=5)
+
+
+def _facts(failed: Outcome, issue: Issue | None) -> bytes:
+    names = path_names(issue) if issue and failed.reason is Reason.NEEDS_CLARIFICATION else ()
+    facts: dict[str, Json] = {
+        "type": failed.type,
+        "reason": str(failed.reason),
+        "code": issue and issue.code,
+        "path": names[0] if len(names) == 1 else issue and starred(issue.path),
+    }
+    if issue and names:
+        facts["candidates"] = issue.candidates
+        if len(names) > 1:
+            facts["paths"] = names
+    return dumps_checked(facts)
+
+
+def _quote(failed: Outcome, issue: Issue | None, document: Json) -> bytes:
+    quote: dict[str, Json] = {"message": _cut(issue.message if issue else failed.detail or "")}
+    if issue and failed.reason is Reason.NEEDS_CLARIFICATION:
+        quote["question"], quote["found"] = _cut(issue.question or issue.message), {}
+        mask = mask_of(failed) if failed.private else Mask((), document)
+        for name, path in zip(path_names(issue), issue.causes, strict=True):
+            if (value := mask.at(path)) is not MISSING:
+                text = value if isinstance(value, str) else dumps_checked(value).decode()
+                quote["found"][name] = value if len(text) <= _LONGEST_QUOTE else _cut(text)
+    # Copy the bytes, because orjson allocates a spare kilobyte with each result.
+    return bytes(memoryview(dumps_checked(quote)))
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
+
 
 Take: TypeAlias = Callable[[Outcome], None]
 Warn: TypeAlias = Callable[[object], None]

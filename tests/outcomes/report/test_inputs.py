@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from support.browser import chromium, resize
+from support.browser import Visitor, chromium
 from support.kafka_backend import flow_of, local_worker
 from support.kafka_client import Topics, wait_until
 from support.operating import asking, call, lines, repaired, submission
@@ -107,10 +107,8 @@ def test_there_is_no_saving_without_the_size_of_the_prompt(answered):
     assert "a name has several matches; only a person can settle it" in shown.stdout
 
 
-@pytest.mark.browser
-def test_the_five_days_in_a_browser(answered, tmp_path):
-    page = tmp_path / "report.html"
-    in_terminal = " ".join(call("report", answered[0], "--html", page).stdout.split())
+def check_the_five_days_in_a_browser(page, *where):
+    in_terminal = " ".join(call("report", *where, "--html", page).stdout.split())
     with chromium() as browser:
         browser.get(page.as_uri())
 
@@ -129,10 +127,15 @@ def test_the_five_days_in_a_browser(answered, tmp_path):
         for title in [each.text for each in browser.find_elements("tag name", "h2")]:
             assert "Saving" not in title
             assert table(title) and all(row in in_terminal for row in table(title))
-        resize(browser, (360, 800))
-        assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+        Visitor(browser).look("report")
 
 
+@pytest.mark.browser
+def test_the_five_days_in_a_browser(answered, tmp_path):
+    check_the_five_days_in_a_browser(tmp_path / "report.html", answered[0])
+
+
+@pytest.mark.browser
 def test_the_five_days_on_kafka(topics, tmp_path):
     inputs, today = list(five_days(tmp_path)), Topics(topics.address)
     flow = flow_of([write_type(tmp_path, repair=POLICY)], small_model())
@@ -154,6 +157,7 @@ def test_the_five_days_on_kafka(topics, tmp_path):
         answer = ("answer", "--by", "me", "--wait", 60, "--group", group["group"], "--all", "c2")
         assert call(*answer, *where).exit_code == 0
     check_only_the_answers_changed(before, figures(*where))
+    check_the_five_days_in_a_browser(tmp_path / "report.html", *where)
 
 
 def test_what_became_of_the_failures_agrees_with_the_inbox(tmp_path):

@@ -11,8 +11,7 @@ from ...display import describe
 from ...inbox.decisions import answer, check_answer, find_record
 from ...inbox.grouping import Sharing
 from ...inbox.questions import read_arguments
-from ...inbox.queue import Listing, Subset
-from ...inbox.store import Store
+from ...inbox.store import Listing, Store, Subset
 from ...schemas.errors import MicropatchError
 from ...schemas.json.values import show
 from ...schemas.outcome import Outcome
@@ -132,7 +131,8 @@ def command(
         raise MicropatchError(f"{show(id)} cannot be answered")
     if verdicts:
         print_outcomes(verdicts, as_json=as_json)
-    note(f"answered {id}; its verdict will be on {cluster.topic('accepted')} or failed")
+    topics = " or ".join(map(cluster.topic, ("accepted", "failed")))
+    note(f"answered {id}; its verdict will be on {topics}")
 
 
 def _on_command_line(name: str) -> bool:

@@ -17,8 +17,7 @@ from ...inbox.audit import (
     short_key,
     view_of,
 )
-from ...inbox.queue import Scope
-from ...router.private import mask_of
+from ...inbox.store import Scope
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import MicropatchError
 from ...schemas.json.pointer import label
@@ -133,20 +132,20 @@ def command(
         raise click.UsageError("--tier, --since and --until filter a draw; add --sample N")
 
     restrict_stdout()
-    store, scope, loaded = (
-        open_store(file, cluster),
-        Scope(type_names(types)),
-        loadable_types(types),
-    )
+    store = open_store(file, cluster)
+    scope, loaded = Scope(type_names(types)), loadable_types(types)
     audit = Audit(store)
     try:
         audit.refresh()
         keys = [key for key, each in audit.drawn.items() if scope.has_type(each.type)]
         if sample:
             in_order = tuple(sorted(set(scope.types))), tuple(map(Tier, sorted(set(tiers))))
-            keys = audit.draw(Filters(*in_order, since, until), sample, seed)
+            drawn = audit.draw(Filters(*in_order, since, until), sample, seed)
+            keys = drawn.keys
             short = "; there are no more that match" if len(keys) < sample else ""
             note(f"{count(len(keys), 'accepted repair')} drawn{short}")
+            if drawn.warning:
+                note(drawn.warning)
         if right or wrong:
             marks = []
             for outcome in audit.find(list(dict.fromkeys([*right, *wrong])), which):
@@ -238,12 +237,12 @@ def _ask_values(
     outcome: Outcome, right: bool, by: str, comment: str, kind: ContractType | None
 ) -> Mark:
     """Return the mark. For a wrong repair, first ask for right values until they are usable."""
-    paths, mask = [] if right else view_of(outcome).paths, mask_of(outcome)
+    paths = [] if right else view_of(outcome).public_paths
     while True:
         typed = []
         for path in paths:
             question = plain(f"The right value for {label(path)} (or Enter)")
-            text = click.prompt(question, "", mask.covers(path), show_default=False).strip()
+            text = click.prompt(question, "", show_default=False).strip()
             typed += [f"{path}={text}"] if text else []
         try:
             return new_mark(outcome, right, read_right_values(outcome, typed), by, comment, kind)

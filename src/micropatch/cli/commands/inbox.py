@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from ...display import count, plain
-from ...inbox.queue import Listing, Scope
-from ...inbox.store import Store
+from ...inbox.export import export_cases
+from ...inbox.store import Listing, Scope, Store
 from ...schemas.json.pointer import label
 from ...schemas.json.values import MISSING, dumps, dumps_checked, show
 from ...schemas.review import Dismissal
@@ -197,8 +197,6 @@ def _print_dismissals(store: Store, scope: Scope, as_json: bool) -> None:
 
 
 def _export(store: Store, scope: Scope, target: str) -> None:
-    from ...inbox.export import export_cases
-
     if target != "-" and Path(target).exists():
         raise click.UsageError(f"{target} exists; name a new file, or redirect stdout")
     total = 0

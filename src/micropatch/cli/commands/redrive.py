@@ -9,7 +9,7 @@ import click
 
 from ...display import describe, plain
 from ...inbox.decisions import preview_redrive, redrive
-from ...inbox.queue import Subset
+from ...inbox.store import Subset
 from ...outcomes.traffic import Selection
 from ...router.flow import Flow
 from ...schemas.json.values import dumps

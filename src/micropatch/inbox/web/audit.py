@@ -1,21 +1,16 @@
 """The audit's pages: the list of drawn repairs, and one repair with the form that marks it."""
 
-from weakref import WeakKeyDictionary
-
 from ...display import count
 from ...schemas.errors import MicropatchError
 from ...schemas.json.values import MISSING
 from ...schemas.outcome import Outcome
 from ...schemas.review import Filters
 from ..audit import MAX_SAMPLE, Audit, new_mark, read_right_values, view_of
-from ..queue import NotOpen
-from .contract import runs
-from .site import Notice, Reply, Request, Route, Site
+from ..store import NotOpen
+from .site import Notice, Reply, Request, Route, runs
 
 _ROWS_PER_PAGE = 100
 _MOST_FIELDS = 10
-# A site keeps one Audit for all its requests, so that the drawn outcomes are loaded only once.
-_AUDITS: WeakKeyDictionary[Site, Audit] = WeakKeyDictionary()
 
 
 def list_page(request: Request, status: int = 200) -> Reply:
@@ -42,10 +37,13 @@ def draw(request: Request) -> Reply:
         request.notice = Notice("bad", f"Give a whole number from 1 to {MAX_SAMPLE:,}")
         return list_page(request, 400)
     audit, earlier = _read(request)
-    keys = audit.draw(Filters(tuple(sorted(set(request.scope.types)))), int(size), seed=0)
-    new = len(set(keys) - set(earlier))
-    title = f"Drew {count(len(keys), 'repair')}, {new:,} of them new"
-    request.notice = Notice("good", title) if keys else Notice("wait", "Nothing has been repaired")
+    drawn = audit.draw(Filters(tuple(sorted(set(request.scope.types)))), int(size), seed=0)
+    if drawn.keys:
+        new = len(set(drawn.keys) - set(earlier))
+        title = f"Drew {count(len(drawn.keys), 'repair')}, {new:,} of them new"
+        request.notice = Notice("good", title, [(drawn.warning, None)] if drawn.warning else [])
+    else:
+        request.notice = Notice("wait", "Nothing has been repaired")
     return request.redirect("/audit")
 
 
@@ -62,7 +60,7 @@ def repair_page(request: Request, status: int = 200) -> Reply:
         view=view,
         MISSING=MISSING,
         contract=runs(view.contract, changed),
-        paths=view.paths[:_MOST_FIELDS],
+        paths=view.public_paths[:_MOST_FIELDS],
         mark=audit.marks.get(key),
         number=keys.index(key) + 1,
         total=len(keys),
@@ -74,7 +72,7 @@ def mark(request: Request) -> Reply:
     audit, keys = _read(request)
     key, outcome = _chosen(request, audit, keys)
     verdict, person = request.field("do"), request.person
-    fields = zip(view_of(outcome).paths, request.fields("value"), strict=False)
+    fields = zip(view_of(outcome).public_paths, request.fields("value"), strict=False)
     typed = [f"{path}={text.strip()}" for path, text in fields if text.strip()]
     typed += filter(None, [request.field("other").strip()])
     try:
@@ -97,7 +95,7 @@ def mark(request: Request) -> Reply:
 
 def _read(request: Request) -> tuple[Audit, list[str]]:
     """Return the audit as it is now, and the keys of the drawn repairs that this site shows."""
-    audit = _AUDITS.setdefault(request.site, Audit(request.store))
+    audit = request.site.audit
     audit.refresh()
     return audit, [key for key, each in audit.drawn.items() if request.scope.has_type(each.type)]
 

@@ -17,10 +17,8 @@ from ...schemas.outcome import Outcome
 from ...schemas.submission import is_answer
 from .. import decisions
 from ..questions import Question, read_value
-from ..queue import Member, NotOpen
 from ..resubmit import fingerprint, kept_answer
-from ..store import Settled, Store, load_in_order
-from .contract import runs
+from ..store import Member, NotOpen, Settled, Store, load_in_order
 from .review import (
     find_group,
     find_history,
@@ -30,7 +28,7 @@ from .review import (
     record_page,
     refusal_of,
 )
-from .site import Notice, Reply, Request, Route
+from .site import Notice, Reply, Request, Route, runs
 
 _MOST_LINES = 5
 """How many refusals, and how many decisions by other people, a notice spells out."""

@@ -1,4 +1,4 @@
-"""The pages that show open failures: the list of groups, one group, and one record.
+"""The pages that show failures: the open groups, one group, one record, search and dismissals.
 
 An address stays good after a decision. A record's page always shows the latest failure of the same
 input, and a group with nothing open leads on to wherever its records went. So the browser's Back
@@ -13,15 +13,16 @@ from ...router.private import mask_of
 from ...schemas.issue import Issue
 from ...schemas.json.values import MISSING, Json
 from ...schemas.outcome import Outcome, Reason
-from ...schemas.submission import PERSON
+from ...schemas.review import Dismissal
+from ...schemas.submission import PERSON, is_answer
+from ...schemas.text.words import caseless
 from ..grouping import Likeness, Sharing, issues_in_group, sharing
 from ..questions import answer_fields, questions_of, why_unanswerable
-from ..queue import Group, Listing, Member, NotOpen, Queue, Scope
-from ..store import load_in_order
-from .contract import runs
-from .site import Reply, Request, Route
+from ..resubmit import fingerprint
+from ..store import Group, Listing, Member, NotOpen, Queue, Scope, load_in_order
+from .site import Reply, Request, Route, as_words, runs
 
-GROUPS_ON_A_PAGE = 50
+ROWS_ON_A_PAGE = 50
 MEMBERS_ON_A_PAGE = 200
 """This is also the most that one decision can cover."""
 
@@ -62,7 +63,7 @@ def masked_request(failed: Outcome) -> Json:
 def groups_page(request: Request) -> Reply:
     listings = list(request.store.queue().listings())
     visible = [each for each in listings if is_visible(request.scope, each.group)]
-    page = request.paged(visible, GROUPS_ON_A_PAGE)
+    page = request.paged(visible, ROWS_ON_A_PAGE)
     return request.page(
         "groups",
         page=page,
@@ -87,13 +88,14 @@ def _heading(listing: Listing) -> str:
 
 @dataclass(frozen=True, slots=True)
 class _Row:
-    """One member on a group's page. The browser remembers its tick under `input_key`.
+    """One member on a group's page. The browser remembers its tick under `tick_key`.
 
-    That is the key of the input's first failure, so the tick outlasts a refused answer.
+    That is the key of the input's first failure, with the number of answers that it has taken. So
+    a tick outlasts a refused answer, but does not carry over to the record's next question.
     """
 
     member: Member
-    input_key: str
+    tick_key: str
     failed: Outcome
     request: Json
     found: list[Json]
@@ -158,7 +160,7 @@ def _row(request: Request, queue: Queue, group: Group, member: Member, failed: O
     paths = [path for issue in issues for path in issue.causes if path]
     return _Row(
         member=member,
-        input_key=queue.history(member.key)[0].key,
+        tick_key=f"{queue.history(member.key)[0].key} {sum(map(is_answer, failed.repairs))}",
         failed=failed,
         request=masked_request(failed),
         found=[mask.at(path) for path in paths[:3]],
@@ -248,8 +250,62 @@ def refusal_of(failed: Outcome) -> Issue | None:
     return next((attempt.faults[0] for attempt in refused), None)
 
 
+def search_page(request: Request) -> Reply:
+    """Show one row for each input, with its latest failure. `group` limits it to one group."""
+    store, queue = request.store, request.store.queue()
+    keys, group = visible_keys(request.scope, queue), request.query.get("group")
+    if group:
+        keys = {member.key for member in find_group(request, queue, group).members}
+    latest = (queue.history(key)[-1] for key in queue.failures if key in keys)
+    members = list({member.key: member for member in latest}.values())
+    open_keys = {member.key for member in queue.still_open(members)}
+    if (state := request.query.get("state")) in ("open", "settled"):
+        members = [each for each in members if (each.key in open_keys) == (state == "open")]
+    if query := request.query.get("q", "").strip():
+        members = _matching(request, members, query)
+    page = request.paged(members, ROWS_ON_A_PAGE)
+    rows = [
+        (member, failed, masked_request(failed), member.key in open_keys, store.decision(failed))
+        for member, failed in load_in_order(store, page.items)
+    ]
+    return request.page("search", page=page, rows=rows, query=query, state=state, group=group)
+
+
+def _matching(request: Request, members: Sequence[Member], query: str) -> list[Member]:
+    """The members that have every word of the query. One whose id is the query comes first."""
+    texts, words = request.site.search_texts, caseless(query).split()
+
+    def remember(failed: Outcome) -> None:
+        # Search only what a page may show. If we searched the unmasked request, a visitor could
+        # guess a private value by seeing whether the record turns up.
+        user_request = masked_request(failed)
+        parts = [failed.id, failed.type, *(issue.message for issue in failed.issues)]
+        parts.append(None if user_request is None else as_words(user_request))
+        texts[fingerprint(failed.input)] = caseless("\n".join(filter(None, parts)))
+
+    request.store.load([member for member in members if member.key not in texts], remember)
+    found = [each for each in members if all(word in texts.get(each.key, "") for word in words)]
+    return sorted(found, key=lambda member: member.id != query)
+
+
+def dismissed_page(request: Request) -> Reply:
+    queue, dismissals = request.store.queue(), list[Dismissal]()
+    visible = visible_keys(request.scope, queue)
+
+    def add_if_visible(dismissal: Dismissal) -> None:
+        has_expired = dismissal.of not in queue.failures
+        if dismissal.of in visible or (has_expired and request.scope.has_type(dismissal.type)):
+            dismissals.append(dismissal)
+
+    request.store.dismissals(add_if_visible)
+    page = request.paged(dismissals[::-1], ROWS_ON_A_PAGE)
+    return request.page("dismissed", page=page, visible=visible)
+
+
 ROUTES = [
     Route("GET", "/", groups_page, nav="Open"),
     Route("GET", "/group", group_page),
     Route("GET", "/record", record_page),
+    Route("GET", "/search", search_page, nav="Search"),
+    Route("GET", "/dismissed", dismissed_page, nav="Dismissed"),
 ]

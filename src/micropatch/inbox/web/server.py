@@ -16,10 +16,10 @@ from urllib.parse import parse_qs
 from aiohttp import web
 
 from ...schemas.errors import MicropatchError
-from . import audit, forms, review, search
+from . import audit, forms, review
 from .site import SCRIPT_SOURCE, STYLE_SOURCE, Reply, Route, Site, render
 
-ROUTES = [*review.ROUTES, *forms.ROUTES, *search.ROUTES, *audit.ROUTES]
+ROUTES = [*review.ROUTES, *forms.ROUTES, *audit.ROUTES]
 HOST = "127.0.0.1"
 MAX_FORM = 2**20
 _HEADERS = {

@@ -1,4 +1,4 @@
-"""What every page is built from: the request, the reply, and the templates.
+"""What every page is built from: the request, the reply, the templates and a contract's lines.
 
 Templates escape every value, and spell out its control characters. The style sheet and the script
 are inlined in each page, and the content security policy allows them by their hashes.
@@ -8,11 +8,12 @@ import base64
 import hashlib
 import secrets
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from importlib.resources import files
+from itertools import groupby
 from typing import Generic, Literal, TypeVar
 from urllib.parse import urlencode
 
@@ -21,17 +22,20 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from ...display import count, plain
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import MicropatchError
-from ...schemas.json.pointer import label
-from ...schemas.json.values import Json, digest_checked, dumps, show
+from ...schemas.json.pointer import child, get, label, lineage, split
+from ...schemas.json.values import MISSING, Json, digest_checked, dumps, show
 from ...schemas.outcome import Outcome
-from ..queue import NotOpen, Scope
-from ..store import Store
-from .contract import Run
+from ..audit import Audit
+from ..store import NotOpen, Scope, Store
 
 T = TypeVar("T")
 
 _MOST_REMEMBERED = 200
 """How many notices, and how many replies to forms, the site keeps."""
+_LINES_AROUND_A_MARK = 7
+_SHORTEST_FOLD = 4
+_MOST_MARKED_LINES = 200
+"""Marked lines past this many are folded too, so that a huge marked value stays quick to draw."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +53,29 @@ class Route:
     path: str
     handler: Callable[["Request"], Reply]
     nav: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One line of a contract as a page shows it."""
+
+    depth: int
+    key: str
+    value: str
+    comma: bool
+    marked: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """Consecutive lines that are either all shown or all folded away."""
+
+    folded: bool
+    lines: list[Line]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(f"{'  ' * x.depth}{x.key}{x.value}{',' * x.comma}" for x in self.lines)
 
 
 @dataclass(slots=True)
@@ -92,7 +119,8 @@ class Site:
         self.token = secrets.token_urlsafe(24)
         self.routes: Sequence[Route] = ()
         self.notices: dict[str, Notice] = {}
-        self.search_texts: dict[str, str] = {}  # a cache for `search.py`, by fingerprint
+        self.search_texts: dict[str, str] = {}  # a cache for the search page, by fingerprint
+        self.audit = Audit(store)  # one for all requests, so that it loads outcomes only once
         self._types = types or {}
         self._form_replies: dict[str, Reply] = {}
 
@@ -182,6 +210,48 @@ def _remember(recent: dict[str, T], key: str, value: T) -> None:
     recent[key] = value
     if len(recent) > _MOST_REMEMBERED:
         del recent[next(iter(recent))]
+
+
+def runs(document: Json, paths: Collection[str]) -> list[Run]:
+    """Split the document into runs of lines, with the values at `paths` marked.
+
+    A key that is missing from its object gets a marked line of its own. For any other missing
+    value, the nearest value that would contain it is marked.
+    """
+    marks, absent = set(), dict[str, list[str]]()
+    for path in paths:
+        nearest = next(above for above in lineage(path) if get(document, above) is not MISSING)
+        if nearest != path and isinstance(get(document, nearest), dict):
+            key = split(path)[len(split(nearest))]
+            absent.setdefault(nearest, []).append(key)
+            nearest = child(nearest, key)
+        marks.add(nearest)
+
+    def walk(value: Json, path: str, depth: int, key: str, comma: bool, on: bool) -> Iterator[Line]:
+        on = on or path in marks
+        if isinstance(value, dict):
+            items = [*(value | dict.fromkeys(absent.get(path, ()), MISSING)).items()]
+        else:
+            items = [*enumerate(value)] if isinstance(value, list) else []
+        if not items:
+            text = "missing" if value is MISSING else show(value, sys.maxsize)
+            yield Line(depth, key, text, comma, on)
+            return
+        opening, closing = ("{", "}") if isinstance(value, dict) else ("[", "]")
+        yield Line(depth, key, opening, False, on)
+        for number, (name, item) in enumerate(items, 1):
+            lead = f"{show(name, sys.maxsize)}: " if isinstance(name, str) else ""
+            yield from walk(item, child(path, name), depth + 1, lead, number < len(items), on)
+        yield Line(depth, "", closing, comma, on)
+
+    lines, reach = list(walk(document, "", 0, "", False, False)), _LINES_AROUND_A_MARK
+    centres = [at for at, line in enumerate(lines) if line.marked][:_MOST_MARKED_LINES] or [reach]
+    near = {at + step for at in centres for step in range(-reach, reach + 1)}
+    found = []
+    for is_near, numbers in groupby(range(len(lines)), near.__contains__):
+        some = [lines[at] for at in numbers]
+        found.append(Run(not is_near and len(some) >= _SHORTEST_FOLD, some))
+    return found
 
 
 def render(template: str, **values: object) -> str:

@@ -1,10 +1,13 @@
 """The share of accepted repairs that are wrong, estimated from the marks of audits.
 
-A share is only meaningful for a uniform sample, so two things need care.
+A share is only meaningful for a uniform sample, so three things need care.
 
 Draws with different filters are never pooled. Suppose that someone draws 100 repairs of all types,
 and then 100 more of one troublesome type. Together they would overstate the overall share. So the
 overall figure uses only the first draw, while the figure for that type uses both.
+
+A draw says nothing about the repairs that came after it, so each figure states its period. When
+someone later draws from everything again, the new draw replaces the old one; see `set_aside`.
 
 People may skip the records that are hard to judge, so the marked ones need not be typical. A limit
 therefore counts as shown only if it holds with every unmarked record taken as wrong, and as broken
@@ -12,8 +15,9 @@ only if it fails with every unmarked record taken as right.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from datetime import datetime
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ...schemas.json.values import Json
@@ -38,8 +42,22 @@ class Population(NamedTuple):
 
 
 EVERYTHING = Population()
-Samples = Mapping[Population, set[str]]
-"""The keys of the repairs that were drawn from each population."""
+Samples = Mapping[Population, list[Drawn]]
+
+
+def set_aside(drawn: Drawn) -> Drawn:
+    """Return the entry that takes a drawn repair out of the sample of all time.
+
+    It is a copy whose period ends when the repair was drawn. So the repair, with its mark, now
+    stands only for that earlier period.
+    """
+    return replace(drawn, filters=replace(drawn.filters, until=drawn.time))
+
+
+def current(entries: Collection[Drawn]) -> list[Drawn]:
+    """Return the entries that have not been set aside."""
+    stored = set(entries)
+    return [each for each in entries if each.filters.by_time or set_aside(each) not in stored]
 
 
 class Audits:
@@ -74,7 +92,7 @@ class Audits:
 
         ids = {drawn.of: drawn.id for drawn in self._drawn}
         outside = [mark for key, mark in self._marks.items() if key not in ids]
-        widest = _widest(samples) or {EVERYTHING: set()}
+        widest = _widest(samples) or {EVERYTHING: []}
         # Testing several samples gives several chances of a false alarm, so they share the risk.
         judged = self._rows(widest, limit, RISK / len(widest))
         return {
@@ -97,7 +115,8 @@ class Audits:
         give that period too much weight, so it is kept apart.
         """
         members = [
-            (each, Population(each.filters.types, each.filters.tiers)) for each in self._drawn
+            (each, Population(each.filters.types, each.filters.tiers))
+            for each in current(self._drawn)
         ]
         covered_until: dict[Population, datetime] = {}
         for drawn, population in members:
@@ -115,12 +134,14 @@ class Audits:
 
     def _rows(self, samples: Samples, limit: float | None, risk: float = RISK) -> list[Json]:
         rows = []
-        for population, keys in sorted(samples.items()):
+        for population, drawn in sorted(samples.items()):
+            keys = {each.of for each in drawn}
             marks = [self._marks[key] for key in keys if key in self._marks]
             result = Wrong(sum(not mark.right for mark in marks), len(marks))
             unmarked = len(keys) - len(marks)
             row = {
                 "only": str(population) or None,
+                **_period(drawn),
                 "drawn": len(keys),
                 "marked": result.of,
                 "unmarked": unmarked,
@@ -134,10 +155,22 @@ class Audits:
 
 
 def _samples(members: Iterable[tuple[Drawn, Population]]) -> Samples:
-    samples = defaultdict(set)
+    samples = defaultdict(list)
     for drawn, population in members:
-        samples[population].add(drawn.of)
+        samples[population].append(drawn)
     return samples
+
+
+def _period(sample: Collection[Drawn]) -> dict[str, Json]:
+    """When the repairs that could have been drawn were accepted. `since` is None for all time."""
+    starts = {each.filters.since for each in sample}
+    ends = [min(each.filters.until or each.time, each.time) for each in sample]
+    since = None if None in starts else min(filter(None, starts), default=None)
+    return {
+        "since": since and since.astimezone(UTC).isoformat(),
+        "until": max(ends).astimezone(UTC).isoformat() if ends else None,
+        "several_periods": len(starts) > 1,
+    }
 
 
 def _widest(samples: Samples) -> Samples:

@@ -18,7 +18,7 @@ from ...schemas.text.spelling import listing
 from ..evaluation.bound import percent_down, percent_up
 from .audits import BROKEN, SHOWN
 from .inputs import EXPIRED
-from .tally import REASONS
+from .tally import REASONS, problem_in_words
 
 MAX_ROWS = 20
 _UNITS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60}
@@ -27,6 +27,12 @@ _ACCEPTED = {
     "deterministic": "Repaired by code (tier 1)",
     "micro_patch": "Repaired by a micro-patch (tier 2)",
     "reconsideration": "Repaired by reconsideration (tier 3)",
+}
+_TIERS = {
+    "none": "No repair",
+    "deterministic": "Code (tier 1)",
+    "micro_patch": "Micro-patch (tier 2)",
+    "reconsideration": "Reconsideration (tier 3)",
 }
 _ENDINGS = {
     "answered": "Answered by a person",
@@ -107,7 +113,25 @@ def limit_in_words(figures: Json) -> str:
         return ""
     # Where one sample breaks the limit, the samples that keep it would only distract.
     rows = [row for row in result["samples"] if row["state"] == result["state"]]
-    return " ".join(_sample_against(f"{result['limit'] * 100:g}%", row) for row in rows)
+    sentences = []
+    for row in rows:
+        sentences += _sample_against(f"{result['limit'] * 100:g}%", row), _period_in_words(row)
+    if result["state"] != BROKEN:
+        for row in figures["audit"]["by_draw"]:
+            if row["state"] == BROKEN and row["only"]:
+                sentences.append(f"One draw (only {row['only']}) is over the limit on its own.")
+    return " ".join(filter(None, sentences))
+
+
+def _period_in_words(sample: Json) -> str:
+    """Say which repairs had a chance to be drawn. Empty if nothing was drawn."""
+    if not sample["until"]:
+        return ""
+    since, until = ((sample[key] or "")[:16].replace("T", " ") for key in ("since", "until"))
+    span = f"from {since} until {until} UTC" if since else f"until {until} UTC"
+    if sample["several_periods"]:
+        return f"The sample adds up draws for periods {span}; each weighs as much as its size."
+    return f"The sample covers only what was accepted {span}."
 
 
 def _sample_against(limit: str, row: Json) -> str:
@@ -231,6 +255,8 @@ def _audit(audit: Json) -> ReportTable:
         '"At most" is an exact upper bound at 95% confidence. '
         '"Worst case" is that bound if every unmarked repair is wrong.'
     )
+    if overall and overall["drawn"]:
+        note += f" {_period_in_words(overall)}"
     if unmarked:
         note += f" Drawn but not marked: {len(unmarked):,} ({listing(unmarked, 10)})."
     if audit["by_draw"]:
@@ -284,6 +310,7 @@ def _classes(figures: Json) -> ReportTable:
     rows = [
         {
             "Class": row["class"],
+            "Meaning": problem_in_words(row["class"]),
             "Attempts": _number(row["attempts"]),
             "Tier 1": _number(row["deterministic"]),
             "Tier 2": _number(row["micro_patch"]),
@@ -313,7 +340,7 @@ def _per_repair(per: Json) -> ReportTable:
 def _latency(figures: Json) -> ReportTable:
     rows = [
         {
-            "Tier": row["tier"],
+            "Tier": _TIERS[row["tier"]],
             "Contracts": _number(row["contracts"]),
             "p50": _time(row["p50_seconds"]),
             "p99": _time(row["p99_seconds"]),

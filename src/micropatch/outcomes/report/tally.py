@@ -341,14 +341,16 @@ class Tally:
 
 
 def _cause_of(reason: str, code: str) -> str:
-    """Return words such as "a name has several matches; only a person can settle it".
-
-    A code that comes from a user's own rule is shown with spaces for its underscores.
-    """
+    """Return words such as: a name has several matches; only a person can settle it."""
     why = REASONS.get(reason, reason)
     if not code or code == reason:
         return why
-    return f"{_PROBLEMS.get(code, code.replace('_', ' '))}; {why}"
+    return f"{problem_in_words(code)}; {why}"
+
+
+def problem_in_words(code: str) -> str:
+    """A code that comes from a user's own rule is shown with spaces for its underscores."""
+    return _PROBLEMS.get(code, code.replace("_", " "))
 
 
 def _saving(totals: Counter[str], spent: Usage, price: Price | None, prompt_tokens: int) -> Json:

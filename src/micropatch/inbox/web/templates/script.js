@@ -6,6 +6,11 @@ if (document.body.dataset.address) history.replaceState(null, "", document.body.
 // A page that the browser restores from its cache may offer records that are closed by now.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 
+// The second half of a double click can land on the next page, and decide a record unseen.
+addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button[name=do]")) event.preventDefault();
+});
+
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
 for (const fieldset of all("fieldset")) {
