@@ -375,7 +375,7 @@ def test_back_after_a_typo_gives_the_same_records_form_with_the_refusal(visitor,
     visitor.look("refused")
     visitor.back()
     assert visitor.texts(".id") == ["t0"]
-    assert 'got "2x"' in visitor.text(".refusal")
+    assert 'at /nights: expected integer, got "2x"' in visitor.text(".refusal")
     type_answer(visitor, 2)
     assert (inbox.accepted()["t0"]["nights"], visitor.texts(".id")) == (2, ["t1"])
 

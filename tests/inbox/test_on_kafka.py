@@ -103,7 +103,7 @@ def test_the_inbox_of_a_tool_set_inside_someone_elses_pipeline(topics, tmp_path)
         weather, oven, misnamed = lines(on("inbox").stdout)
         assert (weather["type"], weather["count"], oven["type"]) == ("weather", 3, "oven")
         assert lines(on("inbox", "--type", type).stdout) == [weather, oven]
-        done = on("answer", "--by=me", "--wait=60", "--group", weather["group"], "celsius")
+        done = on("answer", "--by=me", "--wait=60", "--group", weather["group"], "--all", "celsius")
         assert done.stderr == "3 accepted\n"
         assert on("dismiss", "--by=me", "--group", misnamed["group"]).stderr == "1 dismissed\n"
 

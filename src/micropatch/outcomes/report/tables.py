@@ -341,13 +341,13 @@ def _latency(figures: Json) -> ReportTable:
     rows = [
         {
             "Tier": _TIERS[row["tier"]],
-            "Contracts": _number(row["contracts"]),
+            "Runs": _number(row["contracts"]),
             "p50": _time(row["p50_seconds"]),
             "p99": _time(row["p99_seconds"]),
         }
         for row in figures["latency"]
     ]
-    note = "Working time, by the highest tier used. Waiting on a topic is not included."
+    note = "Working time, without waiting on a topic, by the highest tier. A redrive counts again."
     return ReportTable("Latency by tier", rows, note)
 
 
