@@ -16,9 +16,9 @@ COMMANDS = {
     "Run on Kafka": {"worker": "kafka", "publish": "kafka", "tail": "tail"},
     "Review": {
         "inbox": "inbox",
-        "answer": "answer",
-        "dismiss": "dismiss",
-        "redrive": "redrive",
+        "answer": "decide",
+        "dismiss": "decide",
+        "redrive": "decide",
         "audit": "audit",
     },
     "Measure": {"report": "report", "eval": "eval"},

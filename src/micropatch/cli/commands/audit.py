@@ -112,7 +112,7 @@ def command(
     as_json: bool,
     cluster: Cluster,
 ) -> None:
-    """Draw a random sample of accepted repairs, and mark each one right or wrong.
+    """Draw accepted repairs at random, and mark them right or wrong.
 
     A terminal asks about each repair that has no mark yet. A pipe gets a JSON line for each, to be
     marked with --right or --wrong. After one --wrong you may give the right value, as for `answer`.

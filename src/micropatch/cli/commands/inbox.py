@@ -94,7 +94,7 @@ def command(
     cluster: Cluster,
     **models: Any,
 ) -> None:
-    """List the failures that are still open, with like ones as a group, the largest first.
+    """List the open failures in groups, or review them on a page.
 
     A group's name stands for the members that it had when it was listed. Give it to
     `answer --group` or `dismiss --group`. A damaged record is named and left out, and the exit

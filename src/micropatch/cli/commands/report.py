@@ -68,10 +68,10 @@ def command(
     max_wrong: float | None,
     cluster: Cluster,
 ) -> None:
-    """Report verdicts, wrong repairs, cost and latency, from files of outcomes or from Kafka.
+    """Report verdicts, wrong repairs, cost and latency.
 
-    Each input counts once, and people's answers are shown apart. A damaged line is named and
-    left out, and the exit status is then 1.
+    It reads files of outcomes, or Kafka. Each input counts once, and people's answers are shown
+    apart. A damaged line is named and left out, and the exit status is then 1.
     """
     # Imported here, so that `--help` does not load rich and jinja2.
     from ...outcomes.report.tables import limit_in_words, page, print_tables
