@@ -12,7 +12,7 @@ Python. The others do the rest:
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import PathFinder
 from os import PathLike, fspath
 from pathlib import Path
@@ -20,11 +20,10 @@ from pathlib import Path
 from ... import schemas
 from ...schemas.contract_type import ContractType
 from ...schemas.errors import ContractTypeError
-from ...schemas.json.values import Json, as_json
-from ...schemas.json_schema.shapes import JsonSchemaShape
+from ...schemas.json.values import Json
 from ...schemas.text.spelling import listing, suggestion
 from . import code
-from .build import build_type, model_shape, read_spec
+from .build import build_type, read_spec
 from .files import YAML_SUFFIXES, error_context, read_yaml
 from .tool_set import is_tool_list, read_tool_set
 
@@ -187,26 +186,3 @@ def _is_type(data: Json) -> bool:
 def _has_misspelled_shape(data: dict[str, Json]) -> bool:
     texts = [key for key, value in data.items() if isinstance(value, str) and key != "$schema"]
     return "name" in texts and any(suggestion(key, ("schema", "model")) for key in texts)
-
-
-def make_type(
-    spec: Mapping[str, Json],
-    schema: Json = None,
-    *,
-    folder: str | PathLike[str] = ".",
-    functions: Mapping[str, Callable[..., Json]] | None = None,
-) -> ContractType:
-    """Build a type from the data that its file would hold, with the same checks as for a file.
-
-    `schema` is a JSON Schema or a pydantic model, and replaces the `schema` or `model` key.
-    References to rules and other functions are looked up in `functions` first, and then in
-    `folder`.
-    """
-    data = as_json(spec)
-    if schema is None:
-        return build_type(read_spec(data), None, Path(folder), functions or {})
-    is_model = isinstance(schema, type)
-    stand_in = {} if data.keys() & {"schema", "model"} else {"model" if is_model else "schema": ""}
-    shape = model_shape(schema) if is_model else JsonSchemaShape(schema)
-    named = read_spec({"name": "contract", **stand_in, **data})
-    return build_type(named, shape, Path(folder), functions or {})

@@ -8,8 +8,8 @@ from micropatch import Gate, Outcome
 from micropatch.router.deterministic import fixes
 from micropatch.router.deterministic.fixes.rewrites import RANKS
 from micropatch.router.replay import replay
-from micropatch.streams.loader import make_type
 from support.lossless import TEXT, WHOLE, closed, listed
+from support.make_type import make_type
 from support.types import answering
 
 POLICY = {"lossless": [""], "micro_patch": {"allow": ["/n"], "guards": []}}

@@ -1,7 +1,7 @@
 import pytest
 
 from micropatch import ContractTypeError, Gate
-from micropatch.streams.loader import make_type
+from support.make_type import make_type
 
 TEXT = {"type": "string"}
 SCHEMA = {

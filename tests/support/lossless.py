@@ -4,7 +4,7 @@ import json
 
 from micropatch import Gate, Outcome
 from micropatch.router.replay import replay
-from micropatch.streams.loader import make_type
+from support.make_type import make_type
 
 LOSSLESS = {"framing": True, "lossless": [""]}
 TEXT, WHOLE, NUMBER, FLAG = ({"type": name} for name in ("string", "integer", "number", "boolean"))

@@ -3,7 +3,8 @@ from pydantic import BaseModel, RootModel, field_validator, model_validator
 
 from micropatch.outcomes.diff.permission_diff import EFFECTS, diff_permissions
 from micropatch.schemas import policy
-from micropatch.streams.loader import load_types, make_type
+from micropatch.streams.loader import load_types
+from support.make_type import make_type
 from support.types import ORDER_SCHEMA, write_type
 
 CODE = """

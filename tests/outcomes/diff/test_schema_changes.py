@@ -7,7 +7,7 @@ import pytest
 
 from micropatch import Gate
 from micropatch.outcomes.diff.permission_diff import diff_permissions
-from micropatch.streams.loader import make_type
+from support.make_type import make_type
 from support.operating import call
 from support.types import write_type
 

@@ -9,8 +9,8 @@ from micropatch import ContractTypeError, Gate, Issue, Tools
 from micropatch.cli.authority_table import describe
 from micropatch.outcomes.diff.permission_diff import diff_permissions
 from micropatch.router.replay import replay
-from micropatch.streams.loader import make_type
 from micropatch.streams.models.scripted import ScriptedModel
+from support.make_type import make_type
 
 TEXT = {"type": "string"}
 TEXTS = {"type": "array", "items": TEXT}

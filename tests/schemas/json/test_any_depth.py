@@ -11,8 +11,8 @@ from micropatch import ContractTypeError, Gate
 from micropatch.cli.authority_table import describe
 from micropatch.outcomes.diff.permission_diff import diff_permissions
 from micropatch.schemas.json import pointer as pointers
-from micropatch.streams.loader import make_type
 from micropatch.streams.models.scripted import ScriptedModel
+from support.make_type import make_type
 
 CHART = {
     "type": "object",

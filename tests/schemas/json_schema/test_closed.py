@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from micropatch import Gate
 from micropatch.schemas.errors import ContractTypeError
 from micropatch.schemas.json.values import dumps, parse
-from micropatch.streams.loader import make_type
+from support.make_type import make_type
 
 
 def strangers(schema, document, closed=("",)):

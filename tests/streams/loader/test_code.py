@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from micropatch import ContractTypeError, Gate
-from micropatch.streams.loader import load_type, make_type
+from micropatch.streams.loader import load_type
+from support.make_type import make_type
 
 RULED = "name: t\nschema: s.json\nrules: [checks:rule]"
 MODELS = """

@@ -4,8 +4,8 @@ from datetime import date
 import pytest
 
 from micropatch import Gate, Issue
-from micropatch.streams.loader import make_type
 from support.lossless import TEXT, WHOLE, closed, listed, repaired
+from support.make_type import make_type
 from support.types import answering
 
 SCHEMA = closed(minutes=listed(WHOLE), note=TEXT)
