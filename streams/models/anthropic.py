@@ -120,7 +120,7 @@ class _Block(BaseModel):
     text: str = ""
 
 
-class _Usage(BaseModel):
+class _MessageUsage(BaseModel):
     input_tokens: Count = 0  # unlike OpenAI's count, this leaves out cached tokens
     output_tokens: Count = 0
     cache_read_input_tokens: Count = 0
@@ -137,4 +137,4 @@ class _Usage(BaseModel):
 class _Message(BaseModel):
     content: list[_Block]
     stop_reason: str | None = None
-    usage: _Usage | None = None
+    usage: _MessageUsage | None = None
