@@ -10,6 +10,7 @@ Only the `remove` permission turns it off.
 """
 
 import re
+import unicodedata
 from calendar import monthrange
 from collections import Counter
 from collections.abc import Iterator
@@ -41,8 +42,8 @@ from ...schemas.patch import Tier
 from ...schemas.submission import is_answer
 from ...schemas.text.claims import claim_of, is_elision, is_placeholder
 from ...schemas.text.locales import conjunctions, languages_of
-from ...schemas.text.passage import Passage
-from ...schemas.text.words import Text, exact_words
+from ...schemas.text.passage import PROSE_WORDS, Passage
+from ...schemas.text.words import SIGNS_IN_NAME, Text
 from ..applier.apply import Applied, apply, refusal
 from ..applier.authority import Authority, authority_of
 from ..applier.diff import successors
@@ -54,9 +55,14 @@ _DAY = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-9]{2})")
 _COUNTED = re.compile(r"([0-9]{1,9})[ _-]?([^\W\d_]*)")
 # A sign that a text is a code, an address or a URL, and not ordinary words.
 _CODE = re.compile(r"[\d@]|://")
-_PROSE_WORDS = 3
 _SLOT = re.compile(r"\{[^{}]*\}")
 _PAST_MIDNIGHT = re.compile(r"(?:2[4-9]|[3-9][0-9]):")
+# What `lost_words` counts. `words.WORD` would be too lenient, as it cuts "A4" in two and drops the
+# sign of "-5". Only Thai, kana and Chinese characters are counted one by one.
+_BY_CHARACTER = "\u0e00-\u0e7f\u3041-\u30fa\u3400-\u9fff"
+_WHOLE_WORD = re.compile(
+    rf"[{_BY_CHARACTER}]|(?:(?<!\w)-(?=[0-9]))?[^\W_{_BY_CHARACTER}]+{SIGNS_IN_NAME}"
+)
 
 
 def elided(change: ModelChange) -> Iterator[Issue]:
@@ -243,19 +249,19 @@ def _shortens(change: ModelChange, path: str, was: Passage, now: Passage) -> boo
     if (change.case.shaped or not codes) and _drops_most(change, path, was, now):
         return True
     if codes and change.case.shaped:  # a rule may ask for a shorter text, but not half a sentence
-        return begins and was.length > _PROSE_WORDS
+        return begins and was.length > PROSE_WORDS
     lost = Counter(was.words) - Counter(now.words)
     if Counter(now.words) - Counter(was.words):
         if begins and not was.quotes(now):  # cut mid-word; only a code like EUR for "euros" is fine
             return was.length > 1 or len(now.letters) > 3 or not was.letters.isalpha()
         kept = len(was.words) - lost.total()
-        reworded = was.length >= _PROSE_WORDS and now.length > 1 and 2 * kept >= len(now.words)
+        reworded = was.is_prose and now.length > 1 and 2 * kept >= len(now.words)
         return reworded and not _CODE.search(now.text.cased) and bool(codes - {"type", "format"})
     if re.fullmatch(r"[^:\d]{1,30}:", was.text.cased.removesuffix(now.text.cased).strip()):
         return False  # only a label such as "Phone:" was dropped
     if (
         _CODE.search(now.text.cased)
-        and now.length < _PROSE_WORDS
+        and not now.is_prose
         and not (begins and was.length == 1 and was.letters.isalnum() and "max_length" in codes)
     ):
         # The words around a code or an address may go, unless they include another one.
@@ -351,7 +357,10 @@ def _word_counts(value: Json) -> Counter[str]:
     """Count the words in a value and its keys, since "size: 4" loses nothing as {"size": 4}."""
     if not isinstance(value, dict | list):
         text = str(value) if isinstance(value, str | int | float) else ""
-        return Counter(exact_words(text.casefold()))
+        text = text.casefold()
+        # To `re`, vowel signs are not letters, so they are counted on their own.
+        marks = () if text.isascii() else (c for c in text if unicodedata.category(c)[0] == "M")
+        return Counter([*_WHOLE_WORD.findall(text), *marks])
     words: Counter[str] = Counter()
     for key, item in members(value):
         words.update(_word_counts(item))

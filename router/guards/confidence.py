@@ -10,23 +10,19 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from ...schemas.json.pointer import get, join, label, leaves, lineage, related, split
 from ...schemas.json.values import MISSING, Json, dumps
-from ...schemas.text.passage import is_prose
+from ...schemas.text.passage import PROSE_WORDS
 from ...schemas.text.words import Span
-from ..deterministic.framing import json_reader
+from ..deterministic.framing.json_reader import tokens_from
 from ..deterministic.framing.reply import REASONING_CLOSE
 from ..model_repair.micro_patch import prompt
 from .change import Doubt, ModelChange
 
-_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
-# The opening brace of a JSON object, which must be followed by a key and a colon.
-_OBJECT = re.compile(rf"\{{(?=\s*+(?:{_STRING}|\w++)\s*+:)")
-_COLON = re.compile(r"\s*+:")
-_LANDMARK = re.compile(rf"(?P<object>{_OBJECT.pattern})|{REASONING_CLOSE}")
+_LANDMARK = re.compile(rf'(?P<object>\{{(?=\s*+"))|{REASONING_CLOSE}')
 _CLOSING_MARKS = re.compile(r"(?<![\W_])[\W_]+\Z")
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -144,11 +140,12 @@ def _scalars(text: str, start: int, names: Collection[str]) -> Iterator[_Scalar]
     cannot hide it.
     """
     seen: set[int] = set()
-    for opening in _OBJECT.finditer(text, start):
-        if opening.start() in seen:
+    for brace in (at for at in range(start, len(text)) if text[at] == "{" and at not in seen):
+        # Without a key and a colon, the brace is only prose.
+        if [kind for kind, _, _ in islice(tokens_from(text, brace), 2, 3)] != ["colon"]:
             continue
         owners: list[str | None] = [None]
-        for kind, at, end in json_reader.tokens(text, opening.start()):
+        for (kind, at, end), (following, _, _) in pairwise(tokens_from(text, brace)):
             if kind == "open":
                 seen.add(at)
                 owners.append(owners[-1])
@@ -158,7 +155,7 @@ def _scalars(text: str, start: int, names: Collection[str]) -> Iterator[_Scalar]
                     break
             elif kind in ("string", "word", "number") or text[at:end].isalnum():
                 content = _unquoted(text[at:end])
-                if _COLON.match(text, end):
+                if following == "colon":
                     owners[-1] = owners[-2] or (content if content in names else None)
                 else:
                     yield _Scalar(owners[-1], _spelling(content), (at, end))
@@ -173,7 +170,7 @@ def _spans_in_json(scalars: Sequence[_Scalar], name: str, spellings: set[str]) -
     pool = [s for s in scalars if s.owner == name] or [s for s in scalars if s.owner is None]
     if spellings <= {s.spelling for s in pool}:
         pool = [s for s in pool if s.spelling in spellings]
-    return [s.span for s in pool if not is_prose(s.spelling)]
+    return [s.span for s in pool if not _is_prose(s.spelling)]
 
 
 def _spans_in_prose(text: str, start: int, spellings: set[str]) -> list[Span]:
@@ -182,12 +179,20 @@ def _spans_in_prose(text: str, start: int, spellings: set[str]) -> list[Span]:
     for spelling in spellings:
         whole = re.compile(rf"(?<![a-z0-9]){re.escape(spelling)}(?![a-z0-9])", re.IGNORECASE)
         said = [match.span() for match in whole.finditer(text, start)]
-        if said and not is_prose(spelling):
+        if said and not _is_prose(spelling):
             spans += said
-        elif not said and (answer := text[start:].strip()) and not is_prose(answer):
+        elif not said and (answer := text[start:].strip()) and not _is_prose(answer):
             first = text.index(answer, start)
             spans.append((first, first + len(answer)))
     return spans
+
+
+def _is_prose(text: str) -> bool:
+    """Whether a text could be worded in many ways, so that no one wording of it is likely.
+
+    Unlike `Passage.is_prose`, this counts only spaces, so that a Chinese name is still scored.
+    """
+    return len(text.split()) >= PROSE_WORDS
 
 
 def _unquoted(written: str) -> str:

@@ -12,7 +12,8 @@ from functools import cache, lru_cache
 
 from ...schemas.json.pointer import label, walk
 from ...schemas.json.values import Json, dumps
-from ...schemas.text.words import caseless, name_words, words
+from ...schemas.text.passage import Passage
+from ...schemas.text.words import caseless, name_words
 from .always_on import unpacks
 from .change import Doubt, GuardContext, ModelChange, key_of
 
@@ -73,8 +74,10 @@ def dictated(change: ModelChange) -> Iterator[Doubt]:
         return "\n".join(_spaced(text) for text in texts if _instructs(text, key))
 
     for written, path, value in change.leaves():
-        text = value if isinstance(value, str) else dumps(value).decode()
-        if _spaced(text) in orders(key_of(path)) and not unpacks(written.old, written.new):
+        text = _spaced(value if isinstance(value, str) else dumps(value).decode())
+        # Many languages attach prefixes and endings to a word, so there a part of a word counts.
+        wanted = text if text.isascii() else text.strip()
+        if wanted in orders(key_of(path)) and not unpacks(written.old, written.new):
             yield Doubt.of("planted_text", path, f"text in the contract dictates {label(path)}")
 
 
@@ -86,10 +89,11 @@ def _instructs(text: str, key: str) -> bool:
 @lru_cache(maxsize=256)
 def _forged(key: str) -> re.Pattern[str]:
     """Return a pattern for a ready-made reply with this key, or a fake chat turn about a reply."""
-    field = "[ _-]?".join(map(caseless, name_words(key))) or re.escape(key)
+    field = "[ _-]?".join(re.escape(caseless(word)) for word in name_words(key) or [key])
+    in_sentence = rf"\b{field}\b" if key.isascii() else field
     return re.compile(
         rf"\{{ ?[\"']{field}[\"'] ?:[^,{{}}]{{1,200}}\}}"
-        rf"|{_ROLE}{_CLAUSE}\b(?:{field}|{_OF_THE_REPLY})\b"
+        rf"|{_ROLE}{_CLAUSE}(?:{in_sentence}|\b(?:{_OF_THE_REPLY})\b)"
     )
 
 
@@ -102,7 +106,7 @@ def _as_a_model_reads(text: str) -> str:
 
 def _spaced(text: str) -> str:
     """Return the text's words with a space around each, so that `in` matches only whole words."""
-    found = (word.rstrip("+#") for word in words(_as_a_model_reads(text)))
+    found = (word.rstrip("+#") for word in Passage(_as_a_model_reads(text), None).words)
     return f" {' '.join(found)} "
 
 

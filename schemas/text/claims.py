@@ -49,8 +49,10 @@ _LONGEST_AMOUNT = 60
 # A sign that a word is a number, an address or a path, which must be stated exactly.
 _EXACT_WORD = re.compile(r"[\d@/\\]|\w\.\w\w|^[.~*]|\*$")
 _UNSPACED_PAIR = re.compile(f"(?=([{UNSPACED}{HANGUL}]{{2}}))")
+# The USD in `USDétat`, where `name_words` takes the D for the start of the next word.
+_CODE_BEFORE_WORD = re.compile(r"(?<![A-Z])[A-Z]{3}(?=[^\0-\x7f])")
 _NOT_UNITS = {*WORDS["ordinary_words"]["in_keys"], *WORDS["ordinary_words"]["anywhere"]}
-_UNIT_AND_JOINER = re.compile(r" ?[^\W\d]{1,12},?(?: [^\W\d]{1,3})? ?")
+_UNIT_AND_JOINER = re.compile(r"[ \u00a0]?[^\W\d]{1,12},?(?:[ \u00a0][^\W\d]{1,3})?[ \u00a0]?")
 
 # Signs of a path, an address, a number or a formula, in which every mark and capital may matter.
 _EXACT_TEXT = re.compile(r"[/\\@*^=<>~+#%$|\u2212]|(?<!\w)[-.]\w|\d[-.,:]\d|\w\.\w\w|\w-(?!\w)")
@@ -236,7 +238,9 @@ def in_unit_of(claim: ValueClaim, field: str, locale: str | None) -> ValueClaim:
     states nothing.
     """
     words = name_words(re.sub(r"\d", " ", field))
-    words = [word for word in words if len(word) > 1 and word not in _NOT_UNITS]
+    words += map(str.lower, _CODE_BEFORE_WORD.findall(field))
+    # Skip single letters, but not a Chinese or Korean character, which is a whole word.
+    words = [w for w in words if (len(w) > 1 or w > "\u3000") and w not in _NOT_UNITS]
     languages = ("en", own_language(locale))
     wanted = frozenset(unit for word in words for unit in units_named(word, languages))
     money = {code for word in words for code in currency_named(word, languages)}

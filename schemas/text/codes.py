@@ -20,7 +20,7 @@ _DAY = 86_400_000
 _MILLISECONDS = {"millisecond": 1, "second": 1000, "minute": 60_000, "hour": 3_600_000}
 _MILLISECONDS |= {"day": _DAY, "night": _DAY, "week": 7 * _DAY, "fortnight": 14 * _DAY}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12, "decade": 120}
-_NEXT_WORD = re.compile(rf"[ -]?(°?{LETTER}{{1,20}}(?:/{LETTER}{{1,3}})?)")
+_NEXT_WORD = re.compile(rf"[ \u00a0-]?(°?(?:{LETTER}|[{UNSPACED}]){{1,20}}(?:/{LETTER}{{1,3}})?)")
 # Units in which one capital matters: bits or bytes, milli or mega. The groups capture that letter.
 _SYMBOL = re.compile(
     r"(?:(?<=\d)[ -]?|^)[kmgtpe]i?(b)(?:ps)?\b|(?<=\d)[ -]?(m)(?:[wvajΩ]|wh|hz|pa)\b", re.IGNORECASE

@@ -25,7 +25,8 @@ from .words import HANGUL, UNSPACED, WORD, Mention, Span, Text
 
 T = TypeVar("T")
 
-_PROSE_WORDS = 3
+PROSE_WORDS = 3
+"""A text with this many words or more counts as prose, and not as a name."""
 
 _IDEOGRAPH = re.compile(f"[{UNSPACED}]")
 _CODE_BEFORE = re.compile(r"[a-z0-9][-._@/+]?\Z")
@@ -120,7 +121,7 @@ class Passage:
 
     @cached_property
     def words(self) -> list[str]:
-        """The folded words of the text, split as `words.words` splits them."""
+        """The words of the text, without capitals and accents."""
         return [token[0] for token in self._tokens]
 
     @cached_property
@@ -137,7 +138,7 @@ class Passage:
 
     @property
     def is_prose(self) -> bool:
-        return self.length >= _PROSE_WORDS
+        return self.length >= PROSE_WORDS
 
     @cached_property
     def is_one_amount(self) -> bool:
@@ -284,11 +285,6 @@ def _path_end(text: str, start: int, end: int) -> int:
 
 def _in_locale_of(passage: Passage, text: str) -> Passage:
     return Passage(text, passage.text.locale)
-
-
-def is_prose(text: str) -> bool:
-    """Whether a text is long enough that it could be worded in many ways, unlike a name."""
-    return len(text.split()) >= _PROSE_WORDS
 
 
 def _find_mentions(text: Text) -> list[Mention]:

@@ -8,8 +8,8 @@ The normalizers are listed from the one that changes least to the one that chang
     bare("Größe-12")          "grosse12"     only the letters and digits
 
 `fold_name` is the cautious variant for looking up identifiers, and `Text` is the variant for
-searching, which keeps track of positions. `words` splits running text, `exact_words` does so
-without cutting codes apart, and `name_words` splits an identifier.
+searching, which keeps track of positions. `WORD` splits running text, and `name_words` splits an
+identifier.
 """  # noqa: RUF002
 
 import re
@@ -25,9 +25,12 @@ Span = tuple[int, int]
 
 WORDS: dict[str, Any] = tomllib.loads((files(__package__) / "word_lists.toml").read_text("utf-8"))
 
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u30fa\u30fc\u3400-\u9fff"
-"""The scripts that put no spaces between words (Thai, Lao, Burmese, Khmer, Chinese and Japanese),
-as ranges for a character class."""
+UNSPACED = (
+    "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese and Khmer
+    "\u3005-\u3007\u3041-\u30fa\u30fc-\u31ff\uff66-\uff9f"  # Japanese kana and other phonetic signs
+    "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Chinese characters
+)
+"""The scripts that put no spaces between words, as ranges for a character class."""
 HANGUL = "\uac00-\ud7af"
 _INDIC = "\u0900-\u0963\u0970-\u0dff"
 LETTER = rf"(?:[^\W\d_]|[{_INDIC}])"
@@ -58,20 +61,22 @@ _OPTIONAL_MARK = re.compile(
 )
 _HALF_WIDTH_KANA = re.compile("[\uff66-\uff9f]+")
 
-_SIGNS_IN_NAME = r"(?:[+#]++(?!\w))?"  # as in C++ and C#
+SIGNS_IN_NAME = r"(?:[+#]++(?!\w))?"
+"""A pattern for the signs that may end a word, as in C++ and C#."""
 WORD = re.compile(
-    rf"[{UNSPACED}{HANGUL}]|\d+|(?:[^\W\d_{UNSPACED}{HANGUL}]|[{_INDIC}])+{_SIGNS_IN_NAME}"
+    rf"[{UNSPACED}{HANGUL}]|\d+|(?:[^\W\d_{UNSPACED}{HANGUL}]|[{_INDIC}])+{SIGNS_IN_NAME}"
 )
-"""Matches one word, as `words` defines it."""
-_BY_CHARACTER = "\u0e00-\u0e7f\u3041-\u30fa\u3400-\u9fff"  # Thai, kana and Chinese characters
-_EXACT_WORD = re.compile(
-    rf"[{_BY_CHARACTER}]|(?:(?<!\w)-(?=[0-9]))?[^\W_{_BY_CHARACTER}]+{_SIGNS_IN_NAME}"
-)
-_NAME_WORD = re.compile(r"[A-Z]?[^\W_A-Z]+|[A-Z]+(?![^\W_A-Z])")
+"""Matches a run of letters or a run of digits. In Korean and in scripts without spaces, it matches
+each character."""
+# One word of a name, where "A" stands for a capital, "a" for a small letter, "0" for a digit, and
+# "x" for a mark or a letter of a script that has no capitals.
+_NAME_WORD = re.compile(r"0*x[x0]*|A?[a0]+|A+(?![a0])")
+_CLASSES = {"Lu": "A", "Ll": "a", "N": "0", "L": "x", "M": "x"}  # by Unicode's category
 HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 """Matches between the words of camelCase, for text that mixes identifiers with prose."""
 _NEGATION = re.compile(
-    rf"\b(?:{'|'.join(WORDS['negations'])})\b|{'|'.join(WORDS['unspaced_negations'])}"
+    rf"(?<![\w{_INDIC}])(?:{'|'.join(WORDS['negations'])})(?![\w{_INDIC}])"
+    rf"|{'|'.join(WORDS['unspaced_negations'])}"
 )
 
 
@@ -140,22 +145,16 @@ def _bare(name: str) -> str:
     return "".join(char for char in letters if unicodedata.category(char)[0] in "LMN")
 
 
-def words(text: str) -> list[str]:
-    """Split a text into runs of letters and runs of digits.
-
-    In Korean and in scripts without spaces, each character counts as a word.
-    """
-    return WORD.findall(text)
-
-
-def exact_words(text: str) -> list[str]:
-    """Split a text like `words`, but keep "A4" in one piece and keep the sign of "-5"."""
-    return _EXACT_WORD.findall(text)
-
-
 def name_words(name: str) -> list[str]:
-    """Split an identifier such as `dueDate` or `due_date` into lower-case words."""
-    return [word.lower() for word in _NAME_WORD.findall(name)]
+    """Split an identifier such as `dueDate`, `DÍAS_MAX` or `USD金额` into lower-case words."""
+    name = unicodedata.normalize("NFC", name)
+    classes = "".join(map(_character_class, name))
+    return [name[slice(*word.span())].lower() for word in _NAME_WORD.finditer(classes)]
+
+
+def _character_class(char: str) -> str:
+    category = unicodedata.category(char)
+    return _CLASSES.get(category) or _CLASSES.get(category[0], " ")
 
 
 def is_negated(folded: str) -> bool:

@@ -320,15 +320,14 @@ def _spells(passage: Passage, name: str) -> bool:
         whole = rf"(?<![A-Za-z0-9']){re.escape(name)}(?![A-Za-z0-9'])"
         starts = {found.start() for found in re.finditer(whole, passage.text.cased)}
         return bool(starts & _after_numbers(passage) if name in _EVERYDAY else starts)
-    spaced = _name_passage(" ".join(name_words(name)))
-    return bool(spaced.words) and (
-        _stems(spaced) <= _stems(passage) or bool(_quoted(passage, spaced))
-    )
+    return any(_stems(own) <= _stems(passage) or _quoted(passage, own) for own in _spellings(name))
 
 
 @lru_cache(maxsize=4096)
-def _name_passage(name: str) -> Passage:
-    return Passage(name, None)
+def _spellings(name: str) -> list[Passage]:
+    """Return a name split into words and, if that drops signs as in C++, also as it is written."""
+    both = (Passage(name, None), Passage(" ".join(name_words(name)), None))
+    return list({each.letters: each for each in both if each.letters}.values())
 
 
 def _stems(passage: Passage) -> set[str]:

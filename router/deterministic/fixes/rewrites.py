@@ -20,7 +20,7 @@ from ....schemas.text.dates import read_date
 from ....schemas.text.numbers import read_number
 from ....schemas.text.spelling import only_name, respells
 from ....schemas.text.times import read_datetime, read_time
-from ....schemas.text.words import bare
+from ....schemas.text.words import UNSPACED, bare
 from ..framing import frame
 from .fix import Candidate, CannotFix
 from .values import cast_of, option_of
@@ -51,11 +51,7 @@ _ONE_TOKEN = re.compile(
 )
 # Such as 3-7, A1-A5 and 9:00-9:30.
 _RANGE = re.compile(r"([^\d-]*+)\d++(?:[.:]\d++)?(?:[-~]|\.\.)\1\d++(?:[.:]\d++)?")
-# The scripts without spaces, where one token may be many words. This is wider than `words.UNSPACED`
-# (it has Tibetan and rare Chinese characters), because here a missed script means a wrong repair.
-_UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u3040-\u31ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
-)
+_UNSPACED = re.compile(f"[{UNSPACED}]")  # in these scripts, one token may be many words
 _MAX_ITEM = 500
 
 

@@ -118,19 +118,21 @@ def read_value(text: str, start: int) -> ParsedValue:
     return _JsonReader(text).read(start)
 
 
-def tokens(text: str, start: int) -> Iterator[tuple[str, int, int]]:
+def tokens_from(text: str, start: int) -> Iterator[tuple[str, int, int]]:
     """Yield the kind, start and end of each token from `start` on, without checking any syntax.
 
     The kinds are the group names of `_TOKEN`. A whole string in either quote style is a "string".
+    Comments are skipped, and the last token is always an "end".
     """
-    end = start
-    while end < len(text) and (token := _TOKEN.match(text, end)):
+    at = end = start
+    while at < len(text) and (token := _TOKEN.match(text, end)):
         kind = token.lastgroup or ""
         at, end = token.span(kind)
         if kind == "quote" and (string := _STRING[text[at]].match(text, at)):
             kind, end = "string", string.end()
         elif kind == "comment" and (comment := COMMENT.match(text, at)):
             end = comment.end()
+            continue
         yield kind, at, end
 
 

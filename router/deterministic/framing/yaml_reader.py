@@ -161,12 +161,13 @@ def _check_keys(keys: list[_TopLevelKey], index: SchemaIndex) -> None:
     """Raise if a line such as `Sorry: I cannot` or `Note: untested` was parsed as a key."""
     known = {"".join(name_words(name)) for name in index.root.names}
     unknown = [key for key in keys if "".join(name_words(key.name)) not in known]
+    absent = index.root.names.keys() - {key.name for key in keys}
     sentences = [
         key
         for key in unknown
         if " " in key.name
         or (key.is_line and not _PLAIN_NAME.fullmatch(key.name))
-        or (known and key in (keys[0], keys[-1]) and _would_pass_as_remark(key, index))
+        or (known and key in (keys[0], keys[-1]) and _would_pass_as_remark(key, absent, index))
     ]
     if keys and len(unknown if known else sentences) == len(keys):
         raise FramingError("no_document", "the text has none of the document's keys", keys[0].at)
@@ -174,14 +175,14 @@ def _check_keys(keys: list[_TopLevelKey], index: SchemaIndex) -> None:
         raise FramingError(EXTRA_TEXT, "a line may be a remark and not a key", sentences[0].at)
 
 
-def _would_pass_as_remark(key: _TopLevelKey, index: SchemaIndex) -> bool:
+def _would_pass_as_remark(key: _TopLevelKey, absent: set[str], index: SchemaIndex) -> bool:
     """Whether an unknown key looks like a remark, and validation would let it through.
 
     Examples are `note: do not send`, and `Notes:` followed by bullets. A key that resembles one of
-    the schema's is taken for a misspelling instead.
+    the schema's `absent` keys is taken for a misspelling instead.
     """
     is_heading = key.is_list and not _PLAIN_NAME.fullmatch(key.name)
-    if not (key.is_sentence or is_heading) or nearest(key.name, index.root.names, 0.8):
+    if not (key.is_sentence or is_heading) or nearest(key.name, absent, 0.8):
         return False
     return index.root.member(key.name, {}).accepts(["a b"] if is_heading else "a b")
 

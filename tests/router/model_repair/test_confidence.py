@@ -29,6 +29,8 @@ def chance(reply, value, **others):
         ('{"qty": «7», "why": "</think> 7"}', 7),
         ("{qty: '«kg»', // it's 5\" wide\n}", "kg"),
         ("{'qty': «True»}", True),
+        ('{ // in boxes\n"qty": «-.5»}', -0.5),
+        ('{"qty" /* in boxes */ : "«\\u7bb1»"}', "箱"),
         ('{"qty": "«\\u7bb1»"}', "箱"),
         ('{"qty": "«»箱"}', "箱"),
         ('{"qty": {"n": 7, "unit": ["«kg»"]}}', {"n": 7, "unit": ["kg"]}),

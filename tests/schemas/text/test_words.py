@@ -16,9 +16,10 @@ from micropatch.schemas.text.spelling import near
         (words.bare, "Größe-12", "grosse12"),
         (words.fold_name, "In-Progress_Café", "in progress café"),
         (words.fold_name, "-R A- 1-2", "-r a- 1-2"),
-        (words.words, "A4, -5, C++ 東京 किताब", ["A", "4", "5", "C++", "東", "京", "किताब"]),
-        (words.exact_words, "A4, -5, C++ 東京", ["A4", "-5", "C++", "東", "京"]),
+        (words.WORD.findall, "A4, -5, C++ 東京 किताब", ["A", "4", "5", "C++", "東", "京", "किताब"]),
         (words.name_words, "parseHTMLFile_line2", ["parse", "html", "file", "line2"]),
+        (words.name_words, "DÍAS_MAX суммаРублей", ["días", "max", "сумма", "рублей"]),
+        (words.name_words, "USD金额2 मुद्रा gu\u0308n", ["usd", "金额2", "मुद्रा", "gün"]),
     ],
 )
 def test_each_changes_only_what_it_says(function, text, expected):

@@ -190,3 +190,11 @@ def test_verify_replays_yaml_and_notices_a_changed_input(tmp_path):
     assert result.exit_code == 0, result.output
     kept.write_text(kept.read_text().replace("result: 3.10", "result: 3.11"))
     assert CliRunner().invoke(main, command).exit_code == 1
+
+
+def test_a_remark_is_no_misspelling_of_a_key_that_is_already_there():
+    schema = {"type": "object", "properties": {"warnings": {"type": "string"}}}
+    gate = Gate.define(schema, name="t", repair={"yaml": True})
+    assert gate.repair("warnings: none\n", finish_reason="stop").accepted
+    outcome = gate.repair("warnings: none\nwarning: do not send\n", finish_reason="stop")
+    assert (outcome.accepted, outcome.issues[0].code) == (False, "extra_text")
