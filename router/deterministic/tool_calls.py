@@ -196,7 +196,7 @@ class _NotCalls(Exception):
 
 
 class _TextCall(NamedTuple):
-    form: str
+    form: str  # "json", "xml", "python", or "markup" for a call that is garbled
     name: str
     arguments: Any
     source: str = ""  # the original text, which is recorded if `arguments` is MISSING
@@ -222,7 +222,7 @@ def calls_in_text(
     so all are returned with a bad finish reason. They are then refused, and the model is told why.
     """
 
-    def index(written: str) -> SchemaIndex | None:
+    def schema_of(written: str) -> SchemaIndex | None:
         return index_of_tool(name) if (name := tool_named(written, names)) else None
 
     if len(text) > MAX_BYTES:
@@ -233,7 +233,7 @@ def calls_in_text(
             text = text[skip_reasoning(text, *thinking.span()) :].lstrip()
         elif text[:1] not in "<[{" and (end := end_of_unopened_reasoning(text, 0)):
             text = text[end:].lstrip()  # some templates open the reasoning block in the prompt
-        reader = _CallReader(text, index)
+        reader = _CallReader(text, schema_of)
         found = list(islice(reader.calls(), _MAX_CALLS + 1))
     except (_NotCalls, FramingError, RecursionError):
         return []
@@ -254,8 +254,8 @@ def calls_in_text(
 class _CallReader:
     """Reads calls from left to right, so that a marker inside a string argument is just text."""
 
-    def __init__(self, text: str, index: _SchemaLookup) -> None:
-        self._text, self._schema_index, self._at = text, index, 0
+    def __init__(self, text: str, schema_of: _SchemaLookup) -> None:
+        self._text, self._schema_of, self._at = text, schema_of, 0
         self.is_broken = False
 
     def calls(self) -> Iterator[_TextCall]:
@@ -290,8 +290,7 @@ class _CallReader:
         end = len(text) if end < 0 else end
         self._take(_BEFORE_OPENER, end)
         if self._at < end and not _OPENER.match(text, self._at):
-            # We stopped at an unclosed quote, so any later call may be just text inside that
-            # string.
+            # We stopped at an unclosed quote, so a later call may be just text in that string.
             self.is_broken |= bool(_OPENER.search(text, end) or _FUNCTION.search(text, end))
             self._at = end
         return text[start : self._at]
@@ -332,7 +331,7 @@ class _CallReader:
             while parameter := self._take(_PARAMETER):
                 pairs.append((parameter[1].strip(), parameter[2]))
             self.is_broken |= any("<function=" in value for _, value in pairs)
-            arguments = _xml_arguments(pairs, self._schema_index(name))
+            arguments = _xml_arguments(pairs, self._schema_of(name))
             found = _TextCall("xml", name, arguments, self._text[start : self._at])
         if not self._text.startswith("</function>", self._at):
             raise _NotCalls

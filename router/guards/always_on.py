@@ -55,7 +55,7 @@ _DAY = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-9]{2})")
 _COUNTED = re.compile(r"([0-9]{1,9})[ _-]?([^\W\d_]*)")
 # A sign that a text is a code, an address or a URL, and not ordinary words.
 _CODE = re.compile(r"[\d@]|://")
-_SLOT = re.compile(r"\{[^{}]*\}")
+_SLOT = re.compile(r"\{[^{}]*\}")  # a template's {slot}
 _PAST_MIDNIGHT = re.compile(r"(?:2[4-9]|[3-9][0-9]):")
 # What `lost_words` counts. `words.WORD` would be too lenient, as it cuts "A4" in two and drops the
 # sign of "-5". Only Thai, kana and Chinese characters are counted one by one.
@@ -81,7 +81,7 @@ def cut_short(change: ModelChange) -> Iterator[Issue]:
 
 
 def stand_ins(change: ModelChange) -> Iterator[Doubt]:
-    """Doubt each value that is padded, clamped or a placeholder: the model had no real answer.
+    """Doubt each value that is padded, clamped or a placeholder, as it is no real answer.
 
     A bound or a placeholder is fine if some text really states it.
     """
@@ -179,11 +179,12 @@ def _cuts(change: ModelChange, written: Written) -> bool:
         return False
     was = change.passage(old)
     if options := change.options(path, new):
+        # The old text names this option and another one too, as in "red or green".
         named = [(o, was.quotes(change.passage(str(o)))) for o in options if len(options) <= 200]
         own = [span for option, spans in named if same(option, new) for span in spans]
         others = [span for option, spans in named if not same(option, new) for span in spans]
         return bool(own) and any(all(b <= s or e <= a for s, e in own) for a, b in others)
-    if is_number(new):
+    if is_number(new):  # one of several amounts was kept, as in "3 or 4"
         amounts = [m for m in was.of_kind("number") if not m.weak]
         several = len({m.values for m in amounts}) > 1
         return several and any(exactly(new) in m.values for m in amounts)

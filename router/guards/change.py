@@ -123,7 +123,7 @@ class ModelChange:
 
     @cached_property
     def gets_second_question(self) -> bool:
-        """Whether the second question will be asked. Only tier 2 can put it to its own model."""
+        """Whether the second question is asked. Without a second model, only tier 2 asks it."""
         has_reader = self.ctx.is_micro_patch or self.ctx.has_second
         return "second_question" in self.ctx.guards and bool(self.replies) and has_reader
 
@@ -196,9 +196,9 @@ class ModelChange:
         return known and any(same(value, leaf) for _, leaf in leaves(self._shown))
 
     def was_looked_up(self, fact: Json) -> bool:
-        """Whether a fact in the prompt comes from neither the contract nor the request."""
+        """Whether a fact in the prompt is from an outside source: not the contract or request."""
         texts = (text for _, leaf in leaves(fact) if (text := _as_text(leaf)))
-        # A text that was shortened for the prompt could have come from anywhere, so it fails.
+        # A text that was shortened for the prompt cannot be traced, so it does not count.
         return not any(text in self._own_texts or text.endswith("...") for text in texts)
 
     def issues_at(self, path: str) -> list[Issue]:

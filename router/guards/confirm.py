@@ -1,4 +1,4 @@
-"""`confirm`: a second model reads the request blind, and must give the contract's own values.
+"""`confirm`: a second model reads only the request, and must give the contract's own values.
 
 This is the last step before a valid contract is accepted, and it never changes a value. Each value
 that awaits confirmation is represented as an issue, so that an unconfirmed value becomes a question
@@ -243,9 +243,8 @@ def _settled_by_people(repairs: Sequence[Repair], contract: Json) -> set[str]:
         elif settled and not repair.by.startswith(("derived:", "time_window")):
             for operation in repair.patch:
                 for path in filter(None, (operation["path"], operation.get("from"))):
-                    in_list = operation["op"] != "replace" and isinstance(
-                        get(contract, parent(path)), list
-                    )
-                    changed = parent(path) if in_list else path
+                    # Adding or removing an item shifts the whole list.
+                    in_list = isinstance(get(contract, parent(path)), list)
+                    changed = parent(path) if in_list and operation["op"] != "replace" else path
                     settled -= {each for each in settled if related(each, changed)}
     return settled

@@ -211,6 +211,7 @@ class Support:
         else:
             names = [n for n in names if not any(w[0].islower() for w in n.text.cased.split())]
         for text in texts:
+            # A neighbour's own sentence is not searched for itself, or it would use up everything.
             apart = text.text.cased.istitle() or not any(text is read(v) for _, v in beside)
             taken = [span for name in names if apart for span in text.quotes(name)]
             found = claim.found_in(text)

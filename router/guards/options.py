@@ -112,6 +112,7 @@ class OptionCheck:
         return negated == {option is False}
 
     def _spaced(self, code: str) -> Passage:
+        """Read a code such as `in_progress` as separate words."""
         return self._change.passage(code.replace("_", " "))
 
     def _states(self, texts: list[Passage], option: Json) -> bool:
@@ -183,7 +184,7 @@ class OptionCheck:
         return not numbers or own <= {value for m in numbers for value in m.values}
 
     def _is_a_copy(self, option: str, faulty: list[Passage], copies: int) -> bool:
-        """Whether an option that other fields have too lacks any support of its own."""
+        """Whether the `copies` other fields that have this option account for all its mentions."""
         name = self._change.passage(option)
         # A faulty value that starts with the same letters is support: "euros" for EUR.
         begins = any(word.startswith(name.letters[:2]) for each in faulty for word in each.words)

@@ -42,7 +42,7 @@ def guarded_patch(
 def guarded_reconsideration(
     contract_type: ContractType, case: Case, talk: Dialogue, *, has_second: bool = False
 ) -> Dialogue:
-    """Run tier 3's dialogue inside the guards. The patch that it returns must come from `diff`."""
+    """Run tier 3's dialogue inside the guards. The dialogue must make its patch with `diff`."""
     return _guarded(GuardContext(contract_type, case, Tier.RECONSIDERATION, (), has_second), talk)
 
 

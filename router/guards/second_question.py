@@ -55,7 +55,7 @@ _MAX_BYTES = 32_000  # the most that one call sends at tier 3; tier 2 keeps to i
 _REQUEST_BYTES = 400  # the room that we try to keep for the request
 _DESCRIPTION_BYTES = 160
 _REPLY_TOKENS = 200  # for each target
-_MOST_CALLS = 4
+_MOST_CALLS = 4  # the most targets that get a call each if they do not fit into one
 _MOST_LABELS = 3
 _LABEL_WORDS, _LABEL_BYTES = 4, 60
 _BOUND = re.compile("(?:m|exclusiveM)(?:in|ax)imum|multipleOf|maxLength|maxItems")
@@ -128,10 +128,8 @@ def _distinct(change: ModelChange, written: Sequence[Written]) -> Iterator[Writt
 
 def _is_requested(change: ModelChange, path: str, answer: Json) -> bool:
     """Whether the request states a value for this field: the new one, the old one or any option."""
-    if change.schema_index.offered(
-        path, change.before
-    ):  # these options come from the contract itself
-        return False
+    if change.schema_index.offered(path, change.before):
+        return False  # these options come from the contract itself, and not from the request
     values = [leaf for _, leaf in leaves([answer, get(change.before, path)])]
     values += change.options(path, answer)[:MOST_OPTIONS]
     claims = [claim for value in values if (claim := claim_of(value, change.passage))]
@@ -191,7 +189,7 @@ def read_blind(
 def _targets_at(
     contract_type: ContractType, case: Case, paths: Sequence[str], beside: Sequence[Target] = ()
 ) -> list[Target]:
-    """Make a target without facts for each path. No name repeats one of the targets `beside`."""
+    """Make a target for each path, with no facts, and a name that no target `beside` has."""
     schema_index, contract = contract_type.schema_index, case.contract
     names, targets = {target.name for target in beside}, []
     for path in paths:
@@ -278,7 +276,7 @@ def _model_request(
     labels = _Labels(contract_type, case, targets, answers, said)
     lines: list[str] = []
     for target in targets:
-        # A rule's own question replaces ours and its labels, so name the entry separately.
+        # A rule's own question replaces ours, which would have said which entry is meant.
         if any(issue.question for issue in target.issues):
             held_in = entries(contract_type.schema_index, case.contract, target.path)
             lines += _fact_lines({k: v for k, v in held_in.items() if k not in target.facts})
@@ -403,7 +401,10 @@ class _Labels:
 
 
 def _shape(target: Target) -> str:
-    """Describe the expected value. Options are reversed, so that two guesses tend to differ."""
+    """Describe the expected value.
+
+    The options are in reverse order, so that two models that guess by position will disagree.
+    """
     if target.unknown:
         return options(key_options(target)[::-1])
     if target.choices:

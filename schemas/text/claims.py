@@ -47,7 +47,7 @@ _LINK = re.compile(r"https?://(?:www\.)?(\S{4,2000}?)/?")
 _TIME_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/(\w+)")
 _LONGEST_AMOUNT = 60
 # A sign that a word is a number, an address or a path, which must be stated exactly.
-_EXACT_WORD = re.compile(r"[\d@/\\]|\w\.\w\w|^[.~*]|\*$")
+_MUST_BE_EXACT = re.compile(r"[\d@/\\]|\w\.\w\w|^[.~*]|\*$")
 _UNSPACED_PAIR = re.compile(f"(?=([{UNSPACED}{HANGUL}]{{2}}))")
 # The USD in `USDétat`, where `name_words` takes the D for the start of the next word.
 _CODE_BEFORE_WORD = re.compile(r"(?<![A-Z])[A-Z]{3}(?=[^\0-\x7f])")
@@ -56,7 +56,7 @@ _UNIT_AND_JOINER = re.compile(r"[ \u00a0]?[^\W\d]{1,12},?(?:[ \u00a0][^\W\d]{1,3
 
 # Signs of a path, an address, a number or a formula, in which every mark and capital may matter.
 _EXACT_TEXT = re.compile(r"[/\\@*^=<>~+#%$|\u2212]|(?<!\w)[-.]\w|\d[-.,:]\d|\w\.\w\w|\w-(?!\w)")
-_CODE = re.compile(r"(?=.*[\d_-])[!-~]+")
+_CODE = re.compile(r"(?=.*[\d_-])[!-~]+")  # ASCII without spaces, with a digit, _ or -
 _MAX_PLACEHOLDER_WORDS = 6
 _NO_VALUE = re.compile(r"n\W?/\W?[ad]|n\.[ad]\.?|n\.v\.t\.?|k\. ?a\.?|tb[adc]|null|nan|[-…—]|\?+")
 # Typical dummy values: todo, xxx, 1970-01-01, user@example.com, your_key_here, 555-555-5555.
@@ -198,7 +198,7 @@ def _other_spellings(own: Passage, passage: Passage) -> Iterator[str]:
 
 
 def _find_name_or_sign(passage: Passage, name: Passage) -> list[Span]:
-    """A name, or a sign such as €."""
+    """Find a name of more than one letter, or a sign such as €."""
     if name.letters:
         return passage.quotes(name) if len(name.letters) > 1 or not name.letters.isascii() else []
     sign = rf"(?<![A-Za-z]){re.escape(name.text.cased)}"
@@ -206,7 +206,7 @@ def _find_name_or_sign(passage: Passage, name: Passage) -> list[Span]:
 
 
 def is_partly_stated(own: Passage, passage: Passage) -> bool:
-    """Whether the passage has enough of the text `own`, as "in Boston" has of "Boston, MA".
+    """Whether the passage states enough of the text `own`: "in Boston" does for "Boston, MA".
 
     The passage must have the part before the first comma, or a third of the letters. It must also
     have every number, address and path of the text in full.
@@ -218,7 +218,7 @@ def is_partly_stated(own: Passage, passage: Passage) -> bool:
     if is_currency(text):
         return bool(currency_words(text, passage.languages).search(passage.text.folded))
     words = [word.strip(",;:()\"'").rstrip(".") for word in text.split()]
-    exact = (claim_of(word, read) for word in words if _EXACT_WORD.search(word))
+    exact = (claim_of(word, read) for word in words if _MUST_BE_EXACT.search(word))
     if not all(claim and claim.found_in(passage) for claim in exact):
         return False
     if passage.quotes(read(text.partition(",")[0])):
@@ -333,7 +333,7 @@ def _same_words(one: str, other: str) -> bool:
 
 
 def _comparable_words(text: str, *, plain: bool) -> list[str]:
-    """Split at punctuation and drop capitals. Unlike `words`, keep symbols such as € and emoji."""
+    """Split at punctuation and drop capitals. Unlike `WORD`, keep symbols such as € and emoji."""
     text = fold(text) if plain else caseless(text)
     return "".join(" " if unicodedata.category(c)[0] == "P" else c for c in text).split()
 

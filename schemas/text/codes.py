@@ -27,11 +27,13 @@ _SYMBOL = re.compile(
 )
 
 
+# For each kind of code, the attributes of Babel's `Locale` that have its names.
 _TABLES = {
     "territory": ("territories",),
     "currency": ("currencies", "currency_symbols"),
     "language": ("languages",),
 }
+# What may come between an amount and its currency, as in "5 millions de dollars".
 _AFTER_AMOUNT = re.compile(r"\s?(?:(?:de|of|di) |d')?")
 _BEFORE_AMOUNT = re.compile(r"([A-Z]{3}|[A-Z]{0,3}[^\w\s]|\b[A-Za-z]{2}\.?) ?\Z")
 _UNKNOWN_UNIT = re.compile(rf" ?(?!(?:[a-z]{{1,2}}|{'|'.join(WORDS['clause_ends'])})\b)[^\W\d_]")
@@ -199,6 +201,7 @@ def currency_beside(text: Text, start: int, end: int) -> set[str]:
     ISO's code for an unknown currency. Very short words such as "to" are ignored.
     """
     near = Text(text.cased[end : end + 40], text.folded[end : end + 40], text.locale)
+    # The added "a" brings in the languages of the Latin script, since codes such as USD use it.
     known = _currencies_by_name(languages_of(near._replace(folded=f"a{near.folded}")))
     skipped = _AFTER_AMOUNT.match(near.folded)
     after = near.folded[skipped.end() if skipped else 0 :]

@@ -299,7 +299,7 @@ def _around_month_names(text: Text) -> Iterator[Mention]:
         near = range(max(at - _REACH, done), min(at + _REACH + 1, len(found)))
         edges = [n for n in near if n == at or found[n].start() in numbers]
         spans = [(a, b) for a in edges for b in edges if a <= at <= b and a < b]
-        # "set 5" and "5 may" contain a month's name in some language, but need a year to count.
+        # "set 5" and "5 may" are dates in some language, but count only if a year follows.
         name = word[0]
         among = languages if len(name) > 3 or not name.isascii() else (languages[0], "en")
         sure = not (re.fullmatch("[a-z]{1,3}", name) or spoken.isdisjoint(among))

@@ -78,6 +78,7 @@ _HALF_OF = re.compile(rf"\b({_HALF})(?: of)?(?: an?)?[ -]\Z")
 _SOUTH_OR_WEST = re.compile(r" ?° ?[SW]\b|(?<=\.\d{4}) ?[SW]\b")
 # After these words, "one" is a pronoun: "this one".
 _PRONOUN = re.compile(r"\b(?:no|any|some|every|this|that|which|the|new|another) \Z")
+# These words show that the "one" before them is a count: Japanese counters, and "only" or "single".
 _JUST_ONE = re.compile(r"[つ個名枚台泊]| (?:seule?|sol[oa]|unic[oa]|einzige[nrs]?)\b")
 # Chinese "kilogram" and similar units, which begin with the character for a thousand.
 _KILO_UNIT = re.compile("千[克米瓦卡]")
@@ -230,7 +231,11 @@ def _in_digits(found: re.Match[str], text: Text) -> frozenset[Decimal]:
 
 
 def _total(run: list[_NumberToken], words: _NumberWords) -> frozenset[Decimal] | None:
-    """Add up a run of tokens. Return None if they cannot be one number, as in "three four"."""
+    """Add up a run of tokens. Return None if they cannot be one number, as in "three four".
+
+    A scale word multiplies the smaller parts before it. Digits may have two readings, so the run is
+    added up once with the lower ones and once with the higher.
+    """
     if len(run) == 1:
         return run[0].values
     totals = set()
@@ -294,7 +299,8 @@ def _mentions_in(text: Text, run: list[_NumberToken], words: _NumberWords) -> It
     elif unclear or _UNCLEAR_AFTER.match(text.cased, end) or _VAGUE_BEFORE.search(before):
         values = frozenset()
 
-    # In most languages, the word for one is also the indefinite article.
+    # In most languages, the word for one is also the indefinite article. English "one" and "once"
+    # do state a count, except that "once" is eleven in Spanish.
     counts = lone_word in ("one", "once") and own_language(text.locale) != "es"
     counts = counts or bool(_JUST_ONE.match(folded, end))
     is_article = values == {1} and not (counts and not _PRONOUN.search(before))

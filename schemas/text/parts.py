@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .words import Span
 
-# If a rule quotes one word of a text this short (in bytes), it may still mean the whole text.
+# In bytes. A rule that quotes one word of a text this short may still mean the whole text.
 _SHORT = 200
 
 # A slot in a template: {name}, {{ name }}, ${name}, {{#name#}}, %(name)s.

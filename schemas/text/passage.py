@@ -28,7 +28,7 @@ T = TypeVar("T")
 PROSE_WORDS = 3
 """A text with this many words or more counts as prose, and not as a name."""
 
-_IDEOGRAPH = re.compile(f"[{UNSPACED}]")
+_UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
 _CODE_BEFORE = re.compile(r"[a-z0-9][-._@/+]?\Z")
 _CODE_AFTER = re.compile(r"[-._@/+]?[a-z0-9]")
 _SENTENCE_END = re.compile(r"(?<=\w{4})[.!?] |[\n\u3002]")
@@ -54,26 +54,12 @@ _EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(?=\w)[^*\n]{1,200}(?<![\s./])\.?\1(
 _ONLY_A_LIST = re.compile(r"[^\W\d]+(?:/[^\W\d]+)+")
 # Hebrew and Arabic join "to", "in" and "and" to the name that follows.
 _PREFIX = re.compile("[והבלמכש]{1,2}|[وف]?[بلك]?")
-_ARTICLE = "\u0627\u0644"
+_ARTICLE = "\u0627\u0644"  # Arabic "al-"
 _FEMININE_ENDINGS = ("a", "\u0430", "\u044f")
-_LANGUAGES_WITH_CASES = {
-    "pl",
-    "cs",
-    "sk",
-    "sl",
-    "hr",
-    "sr",
-    "bs",
-    "fi",
-    "et",
-    "hu",
-    "lt",
-    "lv",
-    "is",
-}
+# The languages in the Latin script that change a name's ending with its grammatical case.
+_LANGUAGES_WITH_CASES = re.compile("pl|cs|sk|sl|hr|sr|bs|fi|et|hu|lt|lv|is")
 
-
-_Replacement = tuple[int, int, str]
+_Replacement = tuple[int, int, str]  # the start, the end and the new text
 
 # For each Japanese or Taiwanese era, the Gregorian year before its first year.
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "民國": 1911, "民国": 1911}
@@ -133,7 +119,7 @@ class Passage:
     def length(self) -> int:
         """The number of words. Two Chinese characters or four Thai letters count as one word."""
         cased = self.text.cased
-        quarters = sum(2 if char > "\u3000" else 1 for char in _IDEOGRAPH.findall(cased))
+        quarters = sum(2 if char > "\u3000" else 1 for char in _UNSPACED_CHARACTER.findall(cased))
         return max(len(cased.split()), quarters // 4)
 
     @property
@@ -231,6 +217,7 @@ class Passage:
         if symbols_differ(self.text.cased[start:end], name.text.cased):
             return False
         if not WORD.search(folded, 0, start) and not WORD.search(folded, end):
+            # The match is the text's only words, so count the signs around it as a part of it.
             start, end = span = 0, len(folded)
         if self.is_prose and re.fullmatch("[A-Z]{2}", name.text.cased):  # "it" is not the code IT
             return self.text.cased[start:end].isupper()
@@ -249,7 +236,7 @@ class Passage:
     def _inflected_matches(self, wanted: list[str]) -> Iterator[Span]:
         """Find the words of a name next to each other, but reordered or with other endings."""
         size = len(wanted)
-        if size > 4 or any(_IDEOGRAPH.match(word) for word in wanted):
+        if size > 4 or any(_UNSPACED_CHARACTER.match(word) for word in wanted):
             return
         for at in range(len(self.words) - size + 1):
             here = self.words[at : at + size]
@@ -267,9 +254,9 @@ class Passage:
         stem = name[: max(3 if name.endswith(_FEMININE_ENDINGS) else 4, len(name) - 2)]
         if len(name) < 4 or not word.startswith(stem) or len(word) > len(name) + 4:
             return False
-        return (
-            "\u0370" <= name < "\u0500" or own_language(self.text.locale) in _LANGUAGES_WITH_CASES
-        )
+        if "\u0370" <= name < "\u0500":  # Greek or Cyrillic
+            return True
+        return bool(_LANGUAGES_WITH_CASES.fullmatch(own_language(self.text.locale)))
 
 
 def _path_end(text: str, start: int, end: int) -> int:

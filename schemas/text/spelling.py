@@ -251,5 +251,6 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def listing(names: Iterable[str], limit: int = 15) -> str:
+    """Join names with commas for a message, and end with "..." if there are over `limit`."""
     every = list(names)
     return ", ".join(every[:limit]) + (", ..." if len(every) > limit else "")

@@ -52,7 +52,7 @@ _OFFSET = re.compile(
 )
 
 
-def read_time(text: str, locale: str | None) -> str | None:
+def read_time(text: str) -> str | None:
     """Read a text that is exactly one time with its offset: "3 pm UTC" gives "15:00:00Z"."""
     found = _TIME.fullmatch(plain_value(text))
     return _rfc3339_time(found) if found else None
@@ -142,6 +142,7 @@ def _clock_mention(found: re.Match[str], languages: tuple[str, ...]) -> Mention 
     folded, hour, (start, end) = found.string, int(found["hour"]), found.span()
     if hour > 24:
         return None
+    # Words such as "quarter to" shift the time. The shift is None if we do not know by how much.
     near = _LEADING.search(folded, max(start - 16, 0), start) or _TRAILING.match(folded, end)
     shift = (_BEFORE_HOUR | _AFTER_HOUR).get(near[1]) if near else 0
     marked = bool(found["minute"] or found["unit"] or found["after"] or shift)
@@ -166,9 +167,9 @@ def _clock_mention(found: re.Match[str], languages: tuple[str, ...]) -> Mention 
     minute += 15 * int(found["quarters"] or 0)
     minutes = [] if shift is None else [60 * each + minute + shift for each in hours]
     clock = frozenset((*divmod(each, 60), int(found["second"] or 0)) for each in minutes)
-    span = bool(_ALSO_HOURS.match(found["unit"] or "")) and not (minute or period)
+    may_be_duration = bool(_ALSO_HOURS.match(found["unit"] or "")) and not (minute or period)
     # Without a colon or a word such as "pm", 16.45 and "at 8" are just as likely to be amounts.
-    return Mention("time", start, end, clock, weak=not marked, shared=span or not marked)
+    return Mention("time", start, end, clock, weak=not marked, shared=may_be_duration or not marked)
 
 
 def _in_period(hour: int, name: str) -> int:

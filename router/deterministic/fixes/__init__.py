@@ -44,7 +44,7 @@ VALUE_FIXES: dict[str, ValueFix] = {
 
 FIXES = frozenset({*LOOKUPS, *VALUE_FIXES, *lossless.NAMES, "drop", "time_window"})
 FIXES_WITH_A_SOURCE = ("convert:", "derived:", "restore:")
-"""The names of these fixes continue with the function or the source that gave the value."""
+"""Prefixes of fixes' names. The rest of such a name says which function or source was used."""
 
 
 def find_fixes(
@@ -91,10 +91,8 @@ def _shortcut(ctx: FixContext, only: Container[str]) -> list[Fix]:
         return []
     fixes = []
     for path in ctx.targets:
-        old, place = (
-            get(ctx.contract, path),
-            ctx.contract_type.schema_index.place(path, ctx.contract),
-        )
+        old = get(ctx.contract, path)
+        place = ctx.contract_type.schema_index.place(path, ctx.contract)
         if name == "cast":
             new = values.cast_of(ctx, old, place.types)
         else:
@@ -118,7 +116,7 @@ class _ChosenFixes:
         self._authority = authority_of(contract_type, Tier.DETERMINISTIC)
         self.fixes: dict[Fix, None] = {}
         self._written: set[str] = set()
-        self._above: set[str] = set()
+        self._above: set[str] = set()  # the written paths and all their parents
 
     def take(self, fixes: Iterable[Fix]) -> bool:
         """Add each fix that is allowed and conflicts with none so far. Return True if any was."""

@@ -40,7 +40,7 @@ from .fix import FixContext
 # A character that may surround a key: any language's quotation mark, an escaped one, or emphasis.
 _QUOTE = r"""(?:[\\"'`*\]\u00ab\u00bb\u2018-\u201f\u300c-\u3011\uff02]|&\#?\w{2,4};)"""
 
-# We do not read more text than this. Since it might say anything, it blocks every default.
+# We do not read text beyond these limits. Unread text might say anything, so it blocks defaults.
 _MAX_CHARACTERS, _MAX_NUMBERS, _MAX_TEXTS = 100_000, 1000, 1000
 _MAX_FIGURES = 200  # how many of the contract's numbers we look for in a text
 

@@ -30,9 +30,9 @@ Hints: TypeAlias = dict[str, "Hints"] | None
 
 EMPTY_OPTIONAL = "empty_optional"
 # These fixes only uncover what the model wrote, so they apply even if the result still has faults.
-_OPENING = ("cast", "quoted_json", "wrapper")
+_UNCOVERING = ("cast", "quoted_json", "wrapper")
 _LOWER_BOUNDS = ("minItems", "contains", "minProperties", "minimum", "exclusiveMinimum")
-_MAX_AT_ONE_PATH = 4
+_MAX_AT_ONE_PATH = 4  # rewrites, one on top of another
 _MAX_FORMS = 20 * MAX_ISSUES
 KEY_ALIAS = "key_alias"
 _PATH = re.compile(r"[^.\[\]]+(?:\.[^.\[\]]+|\[[^.\[\]]+\])+")
@@ -103,7 +103,7 @@ class _FormSearch:
         inside = self._with_members_repaired(candidate, hints)
         if hints is not None and not _holds_one(candidate.value):
             return inside  # the type is right and it cannot be a wrapper, so no rewrite applies
-        opened: list[_ValueForm] = []
+        uncovered: list[_ValueForm] = []
         undecided = inside.undecided
         for rank in RANKS:
             if not (others := self._rewritten(candidate, rank)):
@@ -115,11 +115,10 @@ class _FormSearch:
                 if each.fixes and _fits(each, candidate):
                     fitting.append(each)
             if fitting:
-                return (not undecided and _only_form(fitting)) or _ValueForm(
-                    candidate.value, [], True
-                )
-            opened += [each for each in others if _opens(each, candidate)]
-        form = (not inside.fixes and _only_form(opened)) or inside
+                form = None if undecided else _only_form(fitting)
+                return form or _ValueForm(candidate.value, [], undecided=True)
+            uncovered += [each for each in others if _uncovers(each, candidate)]
+        form = (not inside.fixes and _only_form(uncovered)) or inside
         form.undecided = undecided
         return form
 
@@ -210,9 +209,9 @@ def _fits(form: _ValueForm, candidate: Candidate) -> bool:
     return not value or is_meant_for(value, candidate.place)
 
 
-def _opens(form: _ValueForm, candidate: Candidate) -> bool:
+def _uncovers(form: _ValueForm, candidate: Candidate) -> bool:
     """Whether the form uncovers a value of the right type, even if that value is not yet valid."""
-    if form.fixes[0].by not in _OPENING or not candidate.place.allows_type(form.value):
+    if form.fixes[0].by not in _UNCOVERING or not candidate.place.allows_type(form.value):
         return False
     return form.fixes[0].by == "cast" or is_meant_for(form.value, candidate.place)
 

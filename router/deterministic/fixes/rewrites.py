@@ -49,7 +49,7 @@ _ONE_TOKEN = re.compile(
     """.replace("NAME", "[-_.*~%a]+").replace("FOLDER", "[-_*a]+"),
     re.VERBOSE,
 )
-# Such as 3-7, A1-A5 and 9:00-9:30.
+# A range, such as 3-7, A1-A5 and 9:00-9:30.
 _RANGE = re.compile(r"([^\d-]*+)\d++(?:[.:]\d++)?(?:[-~]|\.\.)\1\d++(?:[.:]\d++)?")
 _UNSPACED = re.compile(f"[{UNSPACED}]")  # in these scripts, one token may be many words
 _MAX_ITEM = 500
@@ -134,16 +134,16 @@ def written_number(candidate: Candidate) -> Iterator[Json]:
 
 def written_date(candidate: Candidate) -> Iterator[Json]:
     """A date or time in everyday form: "4 March 2027" for "2027-03-04"."""
-    for name in (
-        dict.fromkeys(candidate.place.keywords("format")) if _has_digits(candidate.value) else ()
-    ):
+    if not _has_digits(candidate.value):
+        return
+    for name in dict.fromkeys(candidate.place.keywords("format")):
         found: object = None
         if name == "date":
             found = read_date(candidate.value, _locale(candidate))
         elif name in ("date-time", "iso-date-time"):
             found = _date_and_time(candidate, needs_offset=name == "date-time")
         elif name in ("time", "iso-time"):
-            found = read_time(candidate.value, _locale(candidate))
+            found = read_time(candidate.value)
         if found is not None:
             yield str(found)
 
@@ -173,7 +173,7 @@ def _locale(candidate: Candidate) -> str | None:
     return locale
 
 
-def is_wrapper(candidate: Candidate, key: str) -> bool:
+def _is_wrapper(candidate: Candidate, key: str) -> bool:
     """Whether the key is a usual wrapper such as `arguments`, or just names the value inside."""
     own = [candidate.key or "", *candidate.place.titles]
     own += [] if candidate.path else [candidate.ctx.contract_type.name]
@@ -187,7 +187,7 @@ def wrapper(candidate: Candidate) -> Iterator[Json]:
     """
     if isinstance(candidate.value, dict) and len(candidate.value) == 1 and not candidate.in_map:
         ((key, inner),) = candidate.value.items()
-        if is_wrapper(candidate, key) and not candidate.place.describes(key, candidate.value):
+        if _is_wrapper(candidate, key) and not candidate.place.describes(key, candidate.value):
             yield inner
 
 
@@ -277,9 +277,9 @@ def is_meant_for(value: Json, place: SchemaNode) -> bool:
 
 Rewrite = Callable[[Candidate], Iterator[Json]]
 
-# The search stops at the first rank that gives a valid value. That way `lossless` repairs all that
-# `enums` and `casts` would, even if a later rewrite offers another reading. Add new rewrites to the
-# last rank. Stored outcomes contain these names, so never change one.
+# The search stops at the first rank that gives a valid value. So `lossless` repairs all that the
+# `enums` and `casts` keys would, even if a later rewrite offers another reading. Add new rewrites
+# to the last rank. Stored outcomes contain these names, so never change one.
 RANKS: tuple[dict[str, Rewrite], ...] = (
     {"enum_case": enum_case},
     {"cast": cast},

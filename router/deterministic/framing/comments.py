@@ -65,8 +65,8 @@ _OTHER_LANGUAGES = r"""
     | 未完 | 待[续續] | など | その他 | [他ほ]か?に?[ ]?\d | 残り
     | 以下同様 | 続く | 생략 | 나머지 | 기타 | 개[ ]더
 """
-_OMISSION = re.compile(f"{_DOTS}|{_ENGLISH}", re.VERBOSE | re.IGNORECASE)
-_FOREIGN_OMISSION = re.compile(_OTHER_LANGUAGES, re.VERBOSE | re.IGNORECASE)
+_OMISSION = re.compile(f"{_DOTS}|{_ENGLISH}|{_OTHER_LANGUAGES}", re.VERBOSE | re.IGNORECASE)
+# A list of examples that trails off, such as "e.g. red, blue, etc."
 _EXAMPLES = re.compile(
     r"(?i:\b(?:e\.g\.|options\b|one of\b|z\. ?B\.|p\. ?ej\.|par exemple\b|например\b)|例如|例えば)"
     r"[^.]{0,200}?(?:\b(?:etc|usw|т\. ?д)\b|\.\.\.|等等?|など)"
@@ -146,7 +146,7 @@ def says_omitted(body: str, *, in_object: bool = False, beside: bool = False) ->
     claim = _EXAMPLES.sub(" example ", body) if in_object else body
     if in_object and beside and not _OF_KEYS.search(claim):
         claim = _ADJECTIVES.sub(" some ", claim)
-    return bool(_OMISSION.search(claim) or _FOREIGN_OMISSION.search(claim))
+    return bool(_OMISSION.search(claim))
 
 
 def is_english(body: str) -> bool:

@@ -166,9 +166,8 @@ class _JsonReader:
                 self.notes.add("comment")
                 self.comments.append(text[at:end])
                 in_slot = expected is not _COMMA and (not stack[-1].count or text[at + 1] == "*")
-                if (
-                    self._may_hide_items(at, end) or in_slot or not same_line
-                ) and placeholder is None:
+                may_stand_in = self._may_hide_items(at, end) or in_slot or not same_line
+                if may_stand_in and placeholder is None:
                     placeholder = at
             elif kind == last == "close" and self._is_surplus(previous_end, at):
                 top = stack[-1]
@@ -191,7 +190,7 @@ class _JsonReader:
                 else:
                     raise self._unexpected(at, expected)
                 if not stack:
-                    return self._reading(start, end)
+                    return self._parsed_value(start, end)
                 self._finish_member()
                 expected, placeholder = _COMMA, None
             last = kind
@@ -309,9 +308,9 @@ class _JsonReader:
             self.out.append(self.stack.pop().closer)
             if self.stack:
                 self._finish_member()
-        return self._reading(start, end, unclosed)
+        return self._parsed_value(start, end, unclosed)
 
-    def _reading(self, start: int, end: int, unclosed: str | None = None) -> ParsedValue:
+    def _parsed_value(self, start: int, end: int, unclosed: str | None = None) -> ParsedValue:
         json = "".join(self.out)
         return ParsedValue(json, start, end, self.notes, unclosed, self.surplus, self.comments)
 

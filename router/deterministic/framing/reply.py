@@ -15,10 +15,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ....schemas.json.values import dumps, parse, parse_trusted
+from ....schemas.text.words import Span
 from .errors import FramingError, line_and_column
 from .json_reader import ParsedValue, read_value
-
-Span = tuple[int, int]
 
 _MAX_BRACKETS = 10_000
 # We look back at most this many characters from a bracket, which keeps the scan linear.
@@ -58,7 +57,7 @@ _QUOTES = ("`", "'", '"')
 _LANDMARK = re.compile(
     rf"""(?=[][{{}}<`~\\\u25c1])(?:
       (?P<reasoning>{REASONING_OPEN})
-    | (?P<reasoned>{REASONING_CLOSE})
+    | (?P<reasoning_end>{REASONING_CLOSE})
     | (?P<fence>(?:`{{3,}}+|~{{3,}}+)(?:[ \t]?(?P<label>[A-Za-z][\w+#-]*+)(?=[\s{{\["']|\Z))?)
     | (?P<formula>\\\[(?!\s*+[{{\["'])|\\\])
     | (?P<open>[{{\[])
@@ -221,7 +220,7 @@ class _Scanner:
                 end = skip_reasoning(text, at, end)
                 self.reasoning.append((at, end))
                 end = self._scalar(end)
-            elif kind == "reasoned":
+            elif kind == "reasoning_end":
                 end = self._unopened(at, end)
             elif kind == "close":
                 raise FramingError("fragment", f"nothing opens the {text[at]}", at)
@@ -263,8 +262,7 @@ class _Scanner:
     def _strict(self, at: int) -> ParsedValue | None:
         """Try the fast native parser, since most replies have strict JSON inside their wrapping.
 
-        An attempt can take time in proportion to the whole text, so only the first bracket gets
-        one.
+        An attempt may read the whole text, so we try it only at the first bracket.
         """
         end = self.text.rfind("}" if self.text[at] == "{" else "]") + 1
         written = self.text[at:end]

@@ -22,12 +22,12 @@ from ....schemas.json.values import dumps, parse, show
 from ....schemas.json_schema.index import SchemaIndex
 from ....schemas.submission import MAX_BYTES, MAX_DEPTH
 from ....schemas.text.spelling import nearest
-from ....schemas.text.words import name_words
+from ....schemas.text.words import Span, name_words
 from .comments import is_english, omission_error, says_omitted
 from .errors import FramingError
 from .json_reader import MAX_DIGITS, ParsedValue
 from .prose import EXTRA_TEXT
-from .reply import REASONING_OPEN, ScannedReply, Span, end_of_unopened_reasoning, skip_reasoning
+from .reply import REASONING_OPEN, ScannedReply, end_of_unopened_reasoning, skip_reasoning
 
 _LABELS = ("yaml", "yml")
 _REASONING = re.compile(rf"\s*+({REASONING_OPEN})")
@@ -95,8 +95,8 @@ def scan_yaml_reply(text: str, index: SchemaIndex | None, *, stopped: bool) -> S
     reply. Pass no `index` to skip that test for a reply that was accepted before. `stopped` is
     true if the model stopped by itself. The span of the returned document includes its fences.
     """
-    thoughts = _leading_reasoning(text)
-    first = start = thoughts[-1][1] if thoughts else 0
+    reasoning = _leading_reasoning(text)
+    first = start = reasoning[-1][1] if reasoning else 0
     last = end = len(text)
     fence = _FIRST_FENCE.match(text, start) or _LATER_FENCE.search(text, start)
     label, closed = fence["label"].lower() if fence else "", False
@@ -129,8 +129,10 @@ def scan_yaml_reply(text: str, index: SchemaIndex | None, *, stopped: bool) -> S
                 EXTRA_TEXT, "a chat template's token ends the last value", token.start()
             )
     parsed.start, parsed.end = first, last
-    before = text[thoughts[-1][1] if thoughts else 0 : first]
-    return ScannedReply(text, [parsed], thoughts, bool(fence), bool((before + text[last:]).strip()))
+    before = text[reasoning[-1][1] if reasoning else 0 : first]
+    return ScannedReply(
+        text, [parsed], reasoning, bool(fence), bool((before + text[last:]).strip())
+    )
 
 
 def _leading_reasoning(text: str) -> list[Span]:
@@ -228,9 +230,8 @@ def _read_yaml(
         if index and not index.types(path, document) & {"integer", "number"}:
             cause = "text such as +49 or 0x1F needs quotes, or YAML reads a number"
             raise FramingError("syntax", cause, at, path=path)
-    return ParsedValue(
-        json.decode(), start, end, {"yaml"}, comments=reader.comments
-    ), reader.top_keys
+    parsed = ParsedValue(json.decode(), start, end, {"yaml"}, comments=reader.comments)
+    return parsed, reader.top_keys
 
 
 def new_yaml_parser() -> YAML:

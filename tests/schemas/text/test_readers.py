@@ -148,7 +148,7 @@ def test_what_a_locale_writes_is_read_back_and_never_misread_without_it(locale):
     ],
 )
 def test_a_time_needs_its_offset(text, time):
-    assert read_time(text, None) == time
+    assert read_time(text) == time
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,9 @@ def test_a_date_and_time(text, moment):
     assert read_datetime(text, None) == moment
 
 
-@pytest.mark.parametrize("reader", [read_number, read_date, read_time, read_datetime])
+@pytest.mark.parametrize(
+    "reader", [read_number, read_date, lambda text, _: read_time(text), read_datetime]
+)
 @pytest.mark.parametrize(
     "text", ["1" * 10**6, "de " * 30 + "2027", "1,1" * 39, "\0", "\ud800 2027"]
 )
