@@ -60,6 +60,7 @@ def test_an_amount_must_be_in_the_unit_of_its_key(key, locale, said, right):
         ("renk", "mavi", "sarı", "mavi olsun", "mavi değil"),  # noqa: RUF001
         ("χρώμα", "μπλε", "γκρι", "μπλε παρακαλώ", "όχι μπλε"),
         ("اللون", "أحمر", "أخضر", "أريد أحمر", "ليس أحمر"),
+        ("màu", "xanh", "vàng", "màu xanh được không?", "không lấy xanh"),
         ("compiler", "Rust", "C++", "Write it in Rust", "Write it in C++"),
     ],
 )
