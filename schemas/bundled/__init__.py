@@ -1,1 +1,1 @@
-"""The contract types that ship with micropatch, a folder each. Start with each folder's YAML."""
+"""The contract types that ship with micropatch, a folder each."""

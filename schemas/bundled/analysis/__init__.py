@@ -1,0 +1,1 @@
+"""An analytics question, turned into a plan that an engine can run."""

@@ -1,0 +1,1 @@
+"""A trip plan that only its own model may correct."""
