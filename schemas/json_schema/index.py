@@ -257,7 +257,7 @@ def matching(index: SchemaIndex, pattern: str) -> list[str] | NoMatch:
             if key in known:
                 places = {place: flat for place, flat in places.items() if key in _names(flat)}
             elif nearest(key, known, cutoff=0.8):
-                return _no_match(index, keys, depth, known)
+                return _no_match(index, keys, depth, places)
         below = {
             pointers.child(place, name): inner
             for place, flat in places.items()
@@ -265,7 +265,7 @@ def matching(index: SchemaIndex, pattern: str) -> list[str] | NoMatch:
             if (inner := _declared(walker, flat, name)) and (name != "-" or name in _names(flat))
         }
         if not below:
-            return _no_match(index, keys, depth, known)
+            return _no_match(index, keys, depth, places)
         places = below
     return list(places)
 
@@ -373,13 +373,17 @@ def _declared(walker: Walker, flat: list[Flat], key: str) -> list[Flat]:
     return walker.possible(found)
 
 
-def _no_match(index: SchemaIndex, keys: tuple[str, ...], depth: int, known: list[str]) -> NoMatch:
-    """Describe a pattern whose key at `depth` is not among the `known` keys there.
+def _no_match(
+    index: SchemaIndex, keys: tuple[str, ...], depth: int, places: dict[str, list[Flat]]
+) -> NoMatch:
+    """Describe a pattern whose key at `depth` matches nothing below the `places`.
 
     To suggest a valid pattern, we try respelling that key, and putting a forgotten `*` before it.
     """
     head, key, tail = keys[:depth], keys[depth], keys[depth + 1 :]
-    known = [name for name in known if name != key]  # a schema may name a key only to refuse it
+    # This leaves out keys that the schema names only to refuse them. Trying one would never end.
+    members = (_declared_members(index.walker, flat) for flat in places.values())
+    known = list(dict.fromkeys(name for each in members for name in each))
     tries = [(*head, close, *tail)] if (close := nearest(key, known)) else []
     if ANY_OTHER in known and key != ANY_OTHER and head[-3:] != (ANY_OTHER,) * 3:
         tries.append((*head, ANY_OTHER, key, *tail))

@@ -166,6 +166,7 @@ def test_a_permission_that_could_never_act_is_named():
     "schema",
     [
         {"properties": {"name": TEXT, "legacy": False}},
+        {"properties": {"name": TEXT, "legacy": False, "legacy_id": False}},
         {"properties": {"name": TEXT}, "required": ["legacy"], "additionalProperties": False},
     ],
 )
