@@ -137,7 +137,7 @@ _MAX_TEXT = 400
 
 
 @dataclass(slots=True)
-class Group:
+class ChangeGroup:
     change: Change
     type: str
     before: str
@@ -156,7 +156,7 @@ class DiffSummary:
         self.skipped: Counter[str] = Counter()
         self.counts: Counter[Change] = Counter()
         self._examples = examples
-        self._groups: dict[tuple[Change, str, str, str, str], Group] = {}
+        self._groups: dict[tuple[Change, str, str, str, str], ChangeGroup] = {}
 
     def add(self, difference: Difference, id: str, source: str | None) -> None:
         change = difference.change
@@ -168,14 +168,14 @@ class DiffSummary:
         key = (change, difference.type[:_MAX_TEXT], *states, difference.cause[:_MAX_TEXT])
         if key not in self._groups and len(self._groups) >= MAX_GROUPS:
             key = (change, OTHER, *states, OTHER)
-        group = self._groups.get(key) or self._groups.setdefault(key, Group(*key))
+        group = self._groups.get(key) or self._groups.setdefault(key, ChangeGroup(*key))
         group.count += 1
         if len(group.examples) < self._examples:
             detail = difference.detail[:_MAX_TEXT]
             group.examples.append({"id": id[:1024], "source": source, "detail": detail})
 
     @property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ChangeGroup]:
         """The groups, with the most serious kind of change first and then the largest."""
         order = list(Change)
         return sorted(self._groups.values(), key=lambda g: (order.index(g.change), -g.count))
