@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 
+from ...router.model_repair.micro_patch.prompt import SYSTEM as TIER_2
 from ...router.model_repair.reconsideration import ASK_FOR_CHANGES, ASK_FOR_WHOLE, reply_tokens
 from ...schemas.errors import FormatError, MicropatchError, ModelUnavailable
 from ...schemas.json.values import Json, build, dumps, parse, parse_exact, read_versioned
@@ -191,14 +192,13 @@ def _check(exchange: _Exchange, stored_reply: Json) -> None:
 _TIER_3 = "A JSON contract failed validation."
 _WHOLE_SCHEMA = re.compile(r"Schema:\n(.*)\n")
 _REJECTED_FALSE = re.compile(r"^.*, rejected: false\n", re.MULTILINE)
+_USER_REQUEST = re.compile(r"\ARequest: .*\n(?:Fields of .*:\n)?")
 
 
 def _older_wordings(request: ModelRequest, schemas: Sequence[str]) -> Iterator[ModelRequest]:
     """The request as an earlier release would have sent it for the same contract and context.
 
-    `schemas` are the whole schemas in the recording's tier 3 prompts. The oldest tier 2 prompts
-    left the user's request out. We do not look for those, because the recorded reply may have been
-    given for another user's request.
+    `schemas` are the whole schemas in the recording's tier 3 prompts.
     """
     if request.system.startswith(_TIER_3):
         yield from _unabridged(request, schemas)
@@ -206,9 +206,12 @@ def _older_wordings(request: ModelRequest, schemas: Sequence[str]) -> Iterator[M
         # `eval`'s regeneration used to have the schema in its system text alone.
         yield replace(request, schema={"type": "object"})
         yield replace(request, schema=None)
-    elif _REJECTED_FALSE.search(request.prompt):
-        # Tier 2 used to leave out a rejected value of `false`.
-        yield replace(request, prompt=_REJECTED_FALSE.sub("", request.prompt))
+    elif request.system == TIER_2 and not request.for_second:
+        # Tier 2 used to leave out a rejected value of `false`, and before that the user's request.
+        # A second model's reading is about nothing but the request, so it must match exactly.
+        prompt = _REJECTED_FALSE.sub("", request.prompt)
+        yield replace(request, prompt=prompt)
+        yield replace(request, prompt=_USER_REQUEST.sub("", prompt))
 
 
 def _unabridged(request: ModelRequest, schemas: Sequence[str]) -> Iterator[ModelRequest]:

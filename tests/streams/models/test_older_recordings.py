@@ -69,11 +69,17 @@ def test_a_reply_for_another_large_schema_is_not_given():
     assert outcome.reason == "model_unavailable"
 
 
-def test_the_first_release_answers_only_where_there_is_no_request():
-    """Its prompts did not show the user's request, so a reply may have been for another one."""
-    keys = {"repair": {"micro_patch": {"allow": [""], "guards": ["confidence"]}}}
+def test_the_first_release_showed_no_request_and_its_replies_are_still_given():
+    small = {"allow": [""], "guards": ["evidence", "confidence"]}  # it had no blind reading
     contract = {"city": "Porto", "nights": "four of them", "breakfast": "yes please"}
-    assert replayed(FIRST, STAY, keys, contract).contract == GOOD
-    outcome = replayed(FIRST, STAY, keys, contract, request="Five nights in Porto")
+    for context in ({}, {"request": "Four nights in Porto, with breakfast"}):
+        outcome = replayed(FIRST, STAY, {"repair": {"micro_patch": small}}, contract, **context)
+        assert outcome.contract == GOOD
+
+
+def test_by_default_a_reply_that_saw_no_request_is_not_enough():
+    keys = {"repair": {"micro_patch": {"allow": [""]}}}
+    contract = {"city": "Porto", "nights": "four of them", "breakfast": "yes please"}
+    outcome = replayed(FIRST, STAY, keys, contract, request="Five nights in Porto, with breakfast")
     assert outcome.reason == "model_unavailable"
     assert "record it again" in outcome.detail
