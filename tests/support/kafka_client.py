@@ -64,6 +64,10 @@ class Topics:
     def send(self, records: Iterable[Mapping], name: str = "generated", **config) -> None:
         """Each record is the keyword arguments of `Producer.produce`."""
         producer, refused = self.producer(**config), []
+        # A producer with no broker to ask for its id waits half a second before it tries again.
+        # The first request finds the brokers, and the second connects to one.
+        for _ in range(2):
+            producer.list_topics(self.full(name), 30)
         for count, record in enumerate(records, 1):
             producer.produce(
                 self.full(name), on_delivery=lambda e, _: e and refused.append(e), **record
@@ -83,12 +87,12 @@ class Topics:
                 "isolation.level": isolation,
                 "fetch.wait.max.ms": 50,
                 "fetch.queue.backoff.ms": 10,
+                "auto.offset.reset": "earliest",
                 **config,
             }
         )
-        consumer.assign(
-            [kafka.TopicPartition(*at, kafka.OFFSET_BEGINNING) for at in self._all(names)]
-        )
+        # Offset 0 spares the half second that it takes to look up the beginning.
+        consumer.assign([kafka.TopicPartition(*at, 0) for at in self._all(names)])
         return consumer
 
     def ends(self, *names: str) -> dict[tuple[str, int], int]:
