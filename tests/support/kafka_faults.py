@@ -7,7 +7,7 @@ import sys
 from aiokafka import AIOKafkaProducer
 
 from micropatch.cli.main import main
-from micropatch.streams.kafka.worker import group
+from micropatch.streams.kafka.worker import group, transaction
 from micropatch.streams.kafka.worker.transaction import PartitionClaim
 
 
@@ -26,6 +26,12 @@ def _signal_around_a_commit(number: signal.Signals, *, after: bool) -> None:
             os.kill(os.getpid(), number)
 
     AIOKafkaProducer.commit_transaction = commit_with_signal
+
+
+def _freeze_before_a_commit() -> None:
+    """However long the freeze lasts, the worker then tries its commit, and does not time out."""
+    transaction.COMMIT_SECONDS = 600
+    _signal_around_a_commit(signal.SIGSTOP, after=False)
 
 
 def _without_transactions() -> None:
@@ -67,7 +73,7 @@ FAULTS = {
     "no-wait-for-other-gates": lambda: setattr(group, "CONFLICT_WAIT_SECONDS", 0),
     "die-before-commit": lambda: _signal_around_a_commit(signal.SIGKILL, after=False),
     "die-after-commit": lambda: _signal_around_a_commit(signal.SIGKILL, after=True),
-    "freeze-before-commit": lambda: _signal_around_a_commit(signal.SIGSTOP, after=False),
+    "freeze-before-commit": _freeze_before_a_commit,
     "no-transactions": _without_transactions,
 }
 

@@ -8,6 +8,7 @@ import time
 
 from micropatch.schemas.case import Stage
 from micropatch.schemas.errors import ModelUnavailable, RequestRefused
+from micropatch.streams.kafka.worker.job import ModelCaller
 from micropatch.streams.kafka.worker.lane import PartitionReader
 from micropatch.streams.kafka.worker.pool import ProcessPool
 from micropatch.streams.models.scripted import ScriptedModel
@@ -123,19 +124,26 @@ def test_a_partition_behind_a_stuck_model_is_read_no_further(topics, monkeypatch
     assert workload.audit(topics, ["micro_patch"] * count).clean
 
 
-def test_an_outage_backs_off_and_is_not_blamed_on_the_data(topics):
-    times = []
+def test_an_outage_backs_off_and_is_not_blamed_on_the_data(topics, monkeypatch):
+    asked, times, answer = [], [], ModelCaller.answer
+
+    def timed(caller, *arguments):
+        asked.append(time.monotonic())
+        return answer(caller, *arguments)
 
     def down_twice(request):
         times.append(time.monotonic())
         return ModelUnavailable("down") if len(times) <= 2 else workload.scripted_reply(request)
 
+    monkeypatch.setattr(ModelCaller, "answer", timed)
     with local_worker(topics, flow_with(primary=down_twice), concurrency=1) as worker:
         publish(topics, ["reconsideration"] * 4)
         worker.await_verdicts(4)
 
-    first, second, third = (later - earlier for earlier, later in itertools.pairwise(times))
-    assert first >= 1 and second >= 2 and third < 1
+    first, second, _ = (later - earlier for earlier, later in itertools.pairwise(times))
+    assert first >= 1 and second >= 2
+    # Timed from the request, since a busy machine can take seconds to get from one to the next.
+    assert times[3] - asked[3] < 1, "a call waited although the one before had succeeded"
     found = topics.read("accepted", "failed", "receipts")
     assert [json.loads(r.value)["reason"] for r in found["failed"]] == ["model_unavailable"] * 2
     assert [record.id for record in found["accepted"]] == ["2", "3"]
