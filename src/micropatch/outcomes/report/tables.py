@@ -113,7 +113,7 @@ def limit_in_words(figures: Json) -> str:
         return ""
     # Where one sample breaks the limit, the samples that keep it would only distract.
     rows = [row for row in result["samples"] if row["state"] == result["state"]]
-    sentences = []
+    sentences: list[str] = []
     for row in rows:
         sentences += _sample_against(f"{result['limit'] * 100:g}%", row), _period_in_words(row)
     if result["state"] != BROKEN:
