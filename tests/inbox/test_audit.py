@@ -192,6 +192,24 @@ def test_a_small_pilot_does_not_outweigh_the_traffic_that_came_after_it(tmp_path
     assert figures(file)["overall"]["marked"] == 20 + len(later)
 
 
+def test_drawing_again_does_not_silence_a_broken_limit(tmp_path):
+    kind = write_type(tmp_path, repair={"enums": ["/status"]})
+    file = repaired(tmp_path, *by_code(20, "pilot"), type=kind)
+    mark(file, wrong=drawn_ids(file, "--sample", 20)[:8])
+    assert limit(file, "10%")[0] == 1
+    pilot = file.read_text()
+    file.write_text(pilot + repaired(tmp_path, *by_code(600, "later"), type=kind).read_text())
+
+    drawn_ids(file, "--sample", 5)
+    status, words = limit(file, "10%")
+    assert status == 1 and "Limit broken" in words
+
+    unmarked = [each for each in drawn_ids(file, "--sample", 150) if each.startswith("later")]
+    mark(file, right=unmarked)
+    status, words = limit(file, "10%")
+    assert status == 0 and "Limit shown" in words
+
+
 def test_a_draw_from_one_period_does_not_speak_for_all_time(file):
     mark(file, right=drawn_ids(file, "--sample", 59, "--since", "2020-01-01T01:00+01:00"))
     assert "covers only what was accepted from 2020-01-01 00:00 until" in limit(file, "5%")[1]

@@ -104,8 +104,20 @@ class Audits:
             "by_draw": self._rows(samples, limit) if len(samples) > 1 else [],
             "by_type": rows_by("type", by_type),
             "by_author": rows_by("author", by_author),
-            "max_wrong": limit and {"limit": limit, "state": _state(judged), "samples": judged},
+            "max_wrong": limit and self._limit_result(limit, judged, samples),
         }
+
+    def _limit_result(self, limit: float, judged: list[Json], samples: Samples) -> Json:
+        """The verdict on the limit.
+
+        Drawing again must not silence an alarm. So while the present sample leaves the limit open,
+        marks from an earlier period that broke it still count.
+        """
+        if _state(judged) == NOT_KNOWN:
+            past = (population._replace(periods=True) for population in _widest(samples))
+            earlier = {each: samples[each] for each in past if each in samples}
+            judged = judged + [row for row in self._rows(earlier, limit) if row["state"] == BROKEN]
+        return {"limit": limit, "state": _state(judged), "samples": judged}
 
     def _with_populations(self) -> list[tuple[Drawn, Population]]:
         """Pair each drawn repair with the population that it stands for.
