@@ -1,15 +1,19 @@
 """Importing micropatch changes nothing else in the process, and loads only what is needed."""
 
+import ast
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 from support.requirements import ADAPTERS
+
+ROOT = Path(__file__).parents[1]
 
 # No other module may load a framework, so the adapters themselves are left out.
 SURVEY = f"ADAPTERS = {[f'micropatch.{name}' for name in ADAPTERS]}"
 SURVEY += """
-import atexit, contextlib, decimal, gc, importlib, json, locale, logging, os, pkgutil, signal
+import atexit, decimal, gc, importlib, json, locale, logging, os, pkgutil, signal
 import socket, sys, threading, warnings
 
 def state():
@@ -32,9 +36,8 @@ def state():
         "defaults": (socket.getdefaulttimeout(), locale.getlocale(), decimal.getcontext().prec),
     }
 
-for name in sys.argv[1:]:
-    with contextlib.suppress(ModuleNotFoundError):  # a C extension may list itself by an odd name
-        importlib.import_module(name)
+for statement in sys.argv[1:]:
+    exec(statement, {})
 assert "micropatch" not in sys.modules
 before = state()
 import micropatch
@@ -42,12 +45,7 @@ for module in pkgutil.walk_packages(micropatch.__path__, "micropatch."):
     if module.name not in ADAPTERS:
         importlib.import_module(module.name)
 changed = {key: repr((before[key], now)) for key, now in state().items() if now != before[key]}
-others = [
-    name
-    for name, module in sys.modules.items()
-    if getattr(module, "__spec__", None) and name.split(".")[0] not in ("micropatch", "__main__")
-]
-print(json.dumps({"changed": changed, "others": others}))
+print(json.dumps({"changed": changed, "loaded": list(sys.modules)}))
 """
 
 
@@ -58,12 +56,24 @@ def python(code, *words, folder=None):
     return done.stdout
 
 
+def imports_of_other_libraries():
+    """The import statements at the top level of our modules, but for the adapters."""
+    paths = [p for name in ("schemas", "router", "streams") for p in (ROOT / name).rglob("*.py")]
+    paths += [path for path in ROOT.glob("src/micropatch/**/*.py") if path.stem not in ADAPTERS]
+    return {
+        ast.unparse(node)
+        for path in paths
+        for node in ast.parse(path.read_bytes()).body
+        if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level)
+    }
+
+
 def test_importing_every_module_has_no_global_effect(tmp_path):
-    # What other libraries do on import is not ours, so the second run loads them beforehand.
-    others = json.loads(python(SURVEY, folder=tmp_path))["others"]
-    assert {"aiokafka", "click", "jinja2"} <= set(others)
-    assert not {*ADAPTERS, "langchain_core", "mcp"} & set(others)
-    assert json.loads(python(SURVEY, *others, folder=tmp_path))["changed"] == {}
+    # What other libraries do on import is not ours, so they are loaded beforehand.
+    survey = json.loads(python(SURVEY, *sorted(imports_of_other_libraries()), folder=tmp_path))
+    assert {"aiokafka", "click", "jinja2"} <= set(survey["loaded"])
+    assert not {*ADAPTERS, "langchain_core", "mcp"} & set(survey["loaded"])
+    assert survey["changed"] == {}
 
 
 def test_no_command_but_the_worker_loads_faust():
