@@ -148,3 +148,28 @@ def test_options_from_the_contract_are_listed():
     contract = {"jobs": {"test": {}, "lint": {}}, "needs": "checks"}
     _, request = repair(contract, contract, schema, choices={"/needs": "/jobs/*"})
     assert 'Options for /needs: ["test","lint"]' in request.prompt
+
+
+@pytest.mark.parametrize(("count", "kept"), [(40, slice(30)), (4, slice(1, 2))])
+def test_a_fault_in_one_item_does_not_excuse_the_loss_of_others(count, kept):
+    def no_sudo(contract):
+        for number, step in enumerate(contract["steps"]):
+            if "sudo" in step["run"]:
+                yield Issue("sudo", f"/steps/{number}/run", "no sudo", kind="semantic")
+
+    contract, steps = plan(count, run="sudo make"), plan(count)["steps"]
+    for answer in (plan() | {"steps": steps[kept]}, {"set_paths": {"/steps": steps[kept]}}):
+        outcome, _ = repair(contract, answer, rules=[no_sudo])
+        assert outcome.attempts[0].faults[0].code == "removal"
+    del steps[1]
+    assert repair(contract, plan() | {"steps": steps}, rules=[no_sudo])[0].accepted
+
+
+def test_a_wrong_name_is_not_cured_by_moving_it_in_among_the_options():
+    job = {"properties": {"needs": {"type": "object"}}}
+    schema = {"properties": {"jobs": {"additionalProperties": job}}}
+    model = replying({"jobs": {"db": {}, "web": {"needs": {}}, "database": {}}})
+    keys = {"choices": {"/jobs/*/needs": "/jobs/*"}, "repair": {"reconsider": {"allow": [""]}}}
+    gate = Gate.define(schema, primary_model=model, **keys)
+    outcome = gate.repair('{"jobs": {"db": {}, "web": {"needs": {"database": {}}}}}')
+    assert outcome.attempts[0].faults[0].code == "removal"
