@@ -195,7 +195,8 @@ def test_a_small_pilot_does_not_outweigh_the_traffic_that_came_after_it(tmp_path
 def test_drawing_again_does_not_silence_a_broken_limit(tmp_path):
     kind = write_type(tmp_path, repair={"enums": ["/status"]})
     file = repaired(tmp_path, *by_code(20, "pilot"), type=kind)
-    mark(file, wrong=drawn_ids(file, "--sample", 20)[:8])
+    drawn = drawn_ids(file, "--sample", 20)
+    mark(file, wrong=drawn[:8], right=drawn[8:])
     assert limit(file, "10%")[0] == 1
     pilot = file.read_text()
     file.write_text(pilot + repaired(tmp_path, *by_code(600, "later"), type=kind).read_text())
