@@ -157,8 +157,8 @@ def _submission(fields: Json, line: Submission) -> Submission:
     submission: Submission = build(StoredSubmission, merged, "a submission")
     submission.context = line.context | submission.context
     if submission.envelope and submission.raw is not None:
-        # An envelope from a file is not trusted. Rebuild the whole record, so that the gate
-        # finds the contract in it again.
+        # The file says how to split the record into contract and envelope (the bytes around the
+        # contract), but we do not trust that. Rejoin the two, so that the gate splits them itself.
         submission.raw, submission.envelope = submission.record(submission.raw), UNREAD
     return submission
 
@@ -208,7 +208,8 @@ class Keeper:
 def outcome_line(outcome: Outcome) -> bytes:
     """Return the outcome as a line. If the input was an event, the repaired event is added.
 
-    On Kafka that event goes to the `accepted` topic. A file has nowhere else to put it.
+    "Event" means a larger JSON document with the contract inside. On Kafka the repaired event goes
+    to the `accepted` topic, but a file has nowhere else to put it.
     """
     line = outcome.to_json()
     if event := _repaired_event(outcome):
@@ -221,9 +222,10 @@ def dismissal_line(failed: Outcome, dismissal: Dismissal) -> bytes:
 
 
 def audit_line(entry: AuditEntry) -> bytes:
-    """Return the entry as a line, inside a dismissal that matches no failure.
+    """Return an audit entry as a line, disguised as a dismissal that dismisses no real failure.
 
-    Releases that know no audits then skip the line as they skip any dismissal.
+    Older releases cannot read an audit entry. Disguised like this, it does not look damaged to
+    them.
     """
     by, what = "audit", "drawn"
     if isinstance(entry, Mark):
@@ -237,8 +239,9 @@ def audit_line(entry: AuditEntry) -> bytes:
 def _inside_outcome(dismissal: Dismissal, source: str | None) -> bytes:
     """Wrap a dismissal in an outcome that looks like a failed resubmission with no input.
 
-    A release that knows no dismissals then sees no damage, and it resubmits neither the dismissed
-    record nor this line.
+    Older releases cannot read a dismissal. Wrapped like this, they do not report the line as
+    damaged, and they treat the dismissed record as already resubmitted. With no input, the line
+    cannot be redriven.
     """
     detail = f"dismissed by {dismissal.by}: {dismissal.note}"
     wrapper = Outcome(
@@ -258,7 +261,7 @@ def _with_field(line: bytes, name: bytes, value: bytes) -> bytes:
 
 
 def skim_entries(stream: IO[bytes], name: str) -> Iterator[Entry]:
-    """Yield `skim_entry` of each line. `name` is the file's. Raises FormatError for UTF-16."""
+    """Parse each line of the file `name` with `skim_entry`. Raises FormatError for UTF-16."""
     return (skim_entry(line, f"{name}:{number}") for number, line in utf8_lines(stream, name))
 
 
@@ -274,7 +277,7 @@ def placed_outcomes(stream: IO[bytes], name: str) -> Iterator[tuple[str, Outcome
 
 
 def read_outcomes(stream: IO[bytes], name: str) -> Iterator[Outcome | Damaged]:
-    """Like `placed_outcomes`, but without the places."""
+    """Yield each outcome in a file, skipping dismissals and audit entries."""
     return (found for _, found in placed_outcomes(stream, name))
 
 
@@ -297,8 +300,9 @@ def read_entry(line: bytes | None, place: str) -> Entry:
 def skim_entry(line: bytes | None, place: str) -> Entry:
     """Like `read_entry`, but twice as fast, because an outcome may come back incomplete.
 
-    It lacks its contract unless that was repaired, and a number such as 1.50 may come back as 1.5.
-    So use the result to group or count records, and never store or resubmit it.
+    An outcome includes its contract only if the contract was repaired, and a number such as 1.50
+    may come back as 1.5. So use the result to group or count records, and never store or resubmit
+    it.
     """
     # The fast parser reads -0 as 0, which would change the input's fingerprint.
     if line and not _MINUS_ZERO.search(line):

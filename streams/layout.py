@@ -62,7 +62,7 @@ class Layout:
 
     @property
     def names_types(self) -> bool:
-        """Whether each record names its type in a field or header of the pipeline's own."""
+        """Whether --type-from names a field or header that gives each record's contract type."""
         return self.type_at is not None or self.type_header is not None
 
     def admit(self, flow: Flow, submission: Submission, headers: _Headers = ()) -> Step:
@@ -77,14 +77,14 @@ class Layout:
         return flow.admit(found)
 
     def refuse(self, flow: Flow, rejected: Rejected) -> Step:
-        """Fail a record closed. The verdict names its type if that is certain, for filtering."""
+        """Fail a record closed. If its type is certain, set it, so users can filter by type."""
         submission = rejected.submission
         if not self.names_types and (only := flow.type_of(submission.type)):
             submission = replace(submission, type=only.name)
         return flow.refuse(submission, rejected.reason, rejected.issue)
 
     def open(self, whole: Submission, headers: _Headers = ()) -> Submission | Rejected:
-        """Take the submission out of a whole record, unless that has been done already."""
+        """Extract the contract, type and context from a record, unless that was done already."""
         raw, envelope = whole.raw, whole.envelope
         if envelope is None and self is PLAIN and not (raw and raw[0] < 2):
             # The fast path for nearly all traffic: a plain layout, and no framing byte.
@@ -111,7 +111,9 @@ class Layout:
             return b"", value
         binary = not_text(value[size:])
         if not self.confluent:
-            # This is not framing. UTF-16 text, for example, may also start with a zero byte.
+            # A leading 0 or 1 byte need not be Schema Registry framing: UTF-16 text can start so
+            # too. We suggest --wire only if dropping the supposed framing turns binary data into
+            # text.
             if binary or not not_text(value):
                 return b"", value
             raise LayoutError(NEEDS_WIRE)

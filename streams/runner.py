@@ -179,7 +179,7 @@ def run_in_order(
 
 
 def in_background(work: Coroutine[Any, Any, T]) -> Future[T]:
-    """Run a coroutine on the background loop, starting the loop if this process has none.
+    """Run a coroutine on the event loop for model calls, which is started on first use.
 
     Loops are kept by process id, because a forked child does not inherit its parent's threads.
     """

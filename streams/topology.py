@@ -14,9 +14,9 @@ These short names are called roles. A topic's full name has the prefix in front,
 `resubmissions`, where `answer` and `redrive` put a failure back. Only a record on that topic can
 carry a person's answer.
 
-A contract that a model only has to read goes to `micro-patch` too: a valid one with `confirm`
-paths, or a reply with prose around it that code will not drop. That way the other stages never wait
-for a model.
+Two cases that need a model's check, and not its repair, also go to `micro-patch`: a valid contract
+with `confirm` paths, and a reply whose surrounding prose is not plainly safe to drop. That way only
+`micro-patch` and `escalation` ever wait for a model.
 
 `router/flow.py` decides where each result goes. Each agent's docstring below lists the possible
 topics, and a test checks those lists against the table in that file.
@@ -24,10 +24,10 @@ topics, and a test checks those lists against the table in that file.
 An agent may also take the later steps that need no model, skipping the topics in between. The
 applier does so after a repair by code, and with `--inline` every agent does.
 
-Faust runs the agents, but we do not use its Kafka consumer. It commits offsets separately from the
-records that were produced, so a crash can lose or repeat records. Instead, a lane
-(`kafka/worker/lane.py`) feeds an agent one partition's records as jobs, the steps run in child
-processes (`kafka/worker/child.py`), and the lane commits the results in a transaction.
+Faust runs the agents, but we do not use its Kafka consumer. That consumer commits offsets
+separately from the records that were produced, so a crash can lose or repeat records. Instead, each
+partition has a `Lane` (`kafka/worker/lane.py`), which feeds its records to the agent as jobs and
+commits the results in a transaction. The steps run in child processes (`kafka/worker/child.py`).
 """
 
 from collections.abc import AsyncIterable, Mapping

@@ -117,7 +117,8 @@ class TracedFlow(Flow):
         self._span = tracer().start_span(REPAIR, start_time=began)
         self.context = set_span_in_context(self._span)
         if isinstance(first, Step):
-            # A step has no times if it applied a caller's patch, or refused the input unread.
+            # Add the validator's span only if it ran. It is not timed for a caller's own patch, or
+            # for an input that was refused without being read.
             if seconds:
                 self._begin(Stage.VALIDATOR, began).end(now)
             self._note(first)

@@ -42,18 +42,20 @@ T = TypeVar("T")
 """The framework's own representation of a tool."""
 
 ORIGINAL_ARGUMENTS = "micropatch_arguments"
-"""The key under which an adapter saves the model's own arguments, to hide a private repair."""
+"""The key under which an adapter saves a call's arguments as the model wrote them. The model is
+later shown those, because the repaired arguments may hold a private value.
+"""
 
 # Tools usually accept more than JSON Schema's formats allow, such as an email address with accents.
-# An adapter therefore checks each of these formats as the looser one that it maps to.
+# So an adapter replaces each format on the left with the looser one on the right.
 _ANY_TOOL = {
     "uri": "iri",
     "uri-reference": "iri-reference",
     "email": "idn-email",
     "duration": "iso-duration",
 }
-# pydantic accepts still more. For example, it declares `date-time` even for a field that needs no
-# UTC offset, and checks the offset itself where one is needed.
+# Tools that pydantic validates need even looser formats. For example, pydantic declares `date-time`
+# even for a field that needs no UTC offset, and checks the offset itself where one is needed.
 _PYDANTIC_TOOL = _ANY_TOOL | {
     "uri": "lax-uri",
     "uuid": "lax-uuid",
@@ -81,7 +83,7 @@ class Adapter:
 
     @staticmethod
     def _schema_of(tool: Any) -> ToolSchema:
-        """Return the schema of an offered tool. By default, an adapter offers ToolSchemas."""
+        """Return a tool's schema. Override this if the adapter's tools are not ToolSchemas."""
         return cast(ToolSchema, tool)
 
     def _contract_types(self) -> Mapping[str, ContractType]:
@@ -126,7 +128,7 @@ class AgentGate(Generic[T]):
         self.mends_calls = tool_set._mends_calls if tool_set else self._policy.mends_calls
 
     def check(self, offered: Mapping[str, T]) -> None:
-        """Check the policy against all the offered tools, unless it has passed before."""
+        """Check the policy against the schemas of the agent's tools. Skipped once it has passed."""
         if self.checked or not (offered or self._policy.each):
             return
         schemas = {name: self._schema_of(tool).widened() for name, tool in offered.items()}
@@ -140,7 +142,7 @@ class AgentGate(Generic[T]):
     def calls_in(
         self, calls: list[ToolCall], text: str, finish_reason: str | None, offered: Mapping[str, T]
     ) -> list[ToolCall]:
-        """Return the calls to gate, with unique ids. If there are none, look for some in `text`."""
+        """Return the calls to check, with unique ids. If there are none, look in `text`."""
         calls = without_repeats(calls, offered)
         if not (self.mends_calls and offered):
             return with_unique_ids(calls)
@@ -151,7 +153,10 @@ class AgentGate(Generic[T]):
         return unpack_parallel(calls, offered)
 
     def tool_for(self, written: str, offered: Mapping[str, T]) -> str | None:
-        """Return the offered tool that a name means, correcting the name if the policy allows."""
+        """Return the tool that the model meant by `written`, or None if there is no such tool.
+
+        A slightly wrong name is corrected if the policy allows.
+        """
         if (name := tool_named(written, offered)) is None:
             return None
         if self.tool_set is None and name == written:
@@ -172,7 +177,7 @@ class AgentGate(Generic[T]):
     def repair(
         self, call: ToolCall, offered: Mapping[str, T], request: str, run: object
     ) -> Outcome:
-        """Gate one call.
+        """Validate and repair one tool call.
 
         `request` is the user's last message. `run` is the framework's context object, which is
         passed to the user's `context` function.
@@ -295,7 +300,7 @@ def _with_formats(node: Json, formats: Mapping[str, str]) -> Json:
 class _SchemaFile:
     """The schemas that an adapter has seen, saved next to its outcomes for `verify`.
 
-    The file is an ordinary list of tools, so a tool set's `tools` key can also name it.
+    The file is an ordinary list of tool definitions, so a type file can load it with `tools: FILE`.
     """
 
     def __init__(self, outcomes: Path) -> None:

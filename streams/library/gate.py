@@ -52,7 +52,7 @@ M = TypeVar("M", bound=BaseModel)
 Raw: TypeAlias = str | bytes | Mapping[str, Any] | list[Any]
 Keep: TypeAlias = str | PathLike[str] | Callable[[Outcome], object]
 Work: TypeAlias = Submission | Step
-"""An input that has yet to be validated, or the step that already refused it."""
+"""An input that has yet to be validated, or the result of a step that refused it outright."""
 
 # Size limits in bytes. Below them a step takes a few milliseconds at most, so `arepair` runs it
 # directly on the caller's event loop.
@@ -120,7 +120,7 @@ class BaseGate:
 
     @staticmethod
     def _read_types(path: str | PathLike[str]) -> Any:
-        """Load a path as the first argument of this class's constructor."""
+        """Load the types at `path`, in the form that this class's constructor takes."""
         return load_types([path])
 
     def _contract_types(self) -> Mapping[str, ContractType]:
@@ -176,7 +176,7 @@ class BaseGate:
         return self._deliver(outcome, rounds)
 
     def _deliver(self, outcome: Outcome, rounds: "_RoundRecorder") -> Outcome:
-        """Give an outcome its type, for `unwrap` and `feedback`, and pass it to `keep`."""
+        """Attach the contract type, which `unwrap` and `feedback` need, and then call `keep`."""
         bound = self._bound.get(outcome.type or "")
         if bound and outcome.reason:
             bound = _BoundType(bound.contract_type, rounds.last_by_code)
@@ -274,7 +274,8 @@ _OPTIONS = inspect.getfullargspec(BaseGate.__init__).kwonlyargs
 def split_options(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Split keyword arguments into the keys of a type file and the options of a gate.
 
-    `loop` can be either: it is a key if it is a `module:name` string, and otherwise an option.
+    `loop` exists as both. A `module:name` string is the type file's key, and an object is the
+    option.
     """
     for name in given.keys() - {*_OPTIONS, *TypeSpec.model_fields}:
         if nearest(name, [*_OPTIONS, *TypeSpec.model_fields]) in _OPTIONS:
@@ -318,7 +319,7 @@ def make_submission(
 
 
 def _copy_context(context: Context) -> dict[str, Json]:
-    """Copy the context as JSON. Copying each value separately avoids serializing long strings."""
+    """Copy the context as JSON data. Going value by value avoids serializing long strings."""
     if type(context) is dict and all(type(key) is str and key.isascii() for key in context):
         return {key: as_json(value) for key, value in context.items()}
     copy: dict[str, Json] = as_json(context)
@@ -335,8 +336,8 @@ def _serialize(data: Json, finish_reason: str | None) -> tuple[bytes, Issue | No
         except (RecursionError, ValueError):
             return b"", issue
     # SDKs and frameworks add closing brackets to a call that was cut off, so that it looks
-    # complete. We remove the last bracket again. The stored input is then refused now, and also if
-    # it is resubmitted later.
+    # complete. We remove the last bracket again, so that the stored input is refused, both now and
+    # if it is resubmitted later.
     return text[:-1] if finish_reason and is_cut_off(finish_reason) else text, None
 
 
@@ -361,9 +362,9 @@ def logging_errors(listener: Callable[[T], object]) -> Callable[[T], None]:
 
 @dataclass(slots=True)
 class _RoundRecorder:
-    """Passes each round of a repair to the user's store, and remembers one for `feedback`.
+    """Passes each round of a repair (the contract and its issues) to the user's `store`.
 
-    `last_by_code` is the last round before any model tried a repair.
+    `last_by_code` is the last round before any model tried a repair. `feedback` describes that one.
     """
 
     store: RoundStore | None
@@ -391,7 +392,8 @@ class _BoundType:
         """Describe a failure for the model that wrote the contract.
 
         The description is of the contract after tier 1. Changes by repair models are left out,
-        because the writer never saw them and would be confused by issues that they caused.
+        because the model being addressed never saw them, and would be confused by issues that they
+        caused.
         """
         issues = outcome.issues
         contract: Json = MISSING
@@ -420,9 +422,9 @@ class _BoundType:
 
 
 def _unconfirmed_elsewhere(outcome: Outcome, issues: Sequence[Issue]) -> list[Issue]:
-    """Return the outcome's issues from `confirm`, except those at the paths of `issues`.
+    """Return the issues for values that a second model did not confirm, at paths not in `issues`.
 
-    `confirm` runs only once a contract is valid, so its issues appear after any model's repairs.
+    Values are confirmed only once a contract is valid, so the earlier rounds lack these issues.
     """
     return [
         issue

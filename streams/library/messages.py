@@ -26,8 +26,8 @@ from ...schemas.outcome import Outcome, Reason
 from ...schemas.submission import hit_token_limit, is_cut_off, stopped_by_itself
 from ..loader.tool_set import field, qualified_name
 
-# The types of part that are calls. Calls that the provider runs itself, such as `server_tool_use`,
-# are not included.
+# The `type` values that mark a part of a reply as a tool call. Calls that the provider runs itself,
+# such as `server_tool_use`, are not included.
 _CALLS = ("function", "function_call", "tool_use", "custom", "custom_tool_call", "tool_call")
 _FINISH = ("finish_reason", "stop_reason", "done_reason", "finishReason", "stopReason", "status")
 _PARTS = ("tool_calls", "function_call", "output", "content")
@@ -110,14 +110,15 @@ def read_reply(message: Any, finish_reason: str | None = None) -> ProviderReply:
                 finish_reason, last=position == len(parts) - 1
             )
             calls.append(_read_call(part, ended, position))
-        # The model that wrote the earlier calls went on to refuse, and another model took over.
+        # A `fallback` block means that the model which wrote the calls so far went on to refuse,
+        # and another model took over. Mark those calls, so that the gate refuses them.
         elif field(part, "type") == "fallback":
             calls = [replace(call, finish_reason="fallback") for call in calls]
     return ProviderReply(message, parts, calls, finish_reason, wrapper)
 
 
 def _worse_reason(one: str | None, other: str | None) -> str | None:
-    """Return the worse finish reason. A token limit is less bad than any other failure."""
+    """Return the worse finish reason. From best to worst: finished, token limit, other failure."""
     if not (one and other):
         return one or other
     return max(one, other, key=lambda each: (is_cut_off(each), not hit_token_limit(each)))
@@ -232,7 +233,7 @@ def _is_plain_model(kind: type) -> bool:
     return issubclass(kind, BaseModel) and not any(hasattr(kind, key) for key in _KEYS)
 
 
-# Writing the message back
+# Writing the repaired calls back into the message, for the conversation history
 
 _RESPONSES_CALLS = ("function_call", "custom_tool_call")
 _NAMESPACE_KEYS = {"function_call": "namespace", "tool_use": "toolset_name"}
@@ -241,7 +242,7 @@ _SDK_ONLY = ("parsed", "parsed_arguments", "parsed_output")
 
 
 def history_name(outcome: Outcome) -> str:
-    """Return the tool name to put in the history.
+    """Return the tool name to put in the conversation history.
 
     An unknown tool's name is sanitized, because providers reject a request with an illegal name.
     """
@@ -252,10 +253,10 @@ def history_name(outcome: Outcome) -> str:
 
 
 def history_arguments(call: ToolCall, outcome: Outcome) -> str:
-    """Return the arguments to put in the history: the repaired ones, or else the model's own.
+    """Return the arguments for the conversation history: as repaired, or else as first written.
 
-    If the tool has private values we keep the model's own, because a repair may have added a
-    private value. Arguments that are not a JSON object become `{}`, because providers reject them.
+    If the tool has private values we keep the model's original arguments, because a repair may have
+    added a private value. Providers insist on a JSON object, so anything else becomes `{}`.
     """
     if outcome.text and not outcome.private and outcome.text.lstrip().startswith(b"{"):
         return outcome.text.decode()
@@ -324,14 +325,18 @@ def _for_request(message: dict[str, Any]) -> dict[str, Any]:
 def _with_calls(
     parts: list[Any], read: list[ToolCall], results: list[tuple[ToolCall, Outcome]]
 ) -> list[Any]:
-    """Replace each call's part with one call, several if unpacked, or none if a repeat."""
+    """Replace the calls in a message's `parts` with their repaired versions.
+
+    A call that wrapped several calls is replaced by all of them, and a duplicate call is dropped.
+    """
     replacements: dict[int, list[Any]] = {call.position: [] for call in read}
     written = {call.position: call.name for call in read}
     for call, outcome in results:
         part, siblings = _to_plain_data(parts[call.position]), replacements[call.position]
         part = part if isinstance(part, dict) else {"type": "function", "function": {}}
         if siblings and "call_id" in part:
-            # only the first call may keep the id that pairs it with a reasoning item
+            # In OpenAI's Responses, `id` pairs a call with a reasoning item. When one call becomes
+            # several, only the first may keep that id.
             part.pop("id", None)
         siblings.append(_rewritten(part, call, outcome, written[call.position]))
     return [each for at, part in enumerate(parts) for each in replacements.get(at, [part])]

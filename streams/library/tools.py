@@ -168,7 +168,8 @@ class Tools(BaseGate):
 def utf8_safe(name: object) -> str:
     """Convert a value to text that UTF-8 can encode, by escaping any lone surrogates.
 
-    None becomes "", because a submission whose type is None would go to the only tool of a set.
+    None becomes "". A type of None means "use the only type", so a call with no name would
+    otherwise be accepted by a set that has just one tool.
     """
     text = name if isinstance(name, str) else str(name or "")
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -38,7 +38,7 @@ def bundled_names() -> list[str]:
 
 
 def load_type(spec: str | PathLike[str]) -> ContractType:
-    """Load the single type that `spec` names. Raises ContractTypeError if there are several."""
+    """Load one type by its path or bundled name. Raises ContractTypeError if that gives several."""
     found = load_types([spec])
     if len(found) > 1:
         raise ContractTypeError(
@@ -49,7 +49,7 @@ def load_type(spec: str | PathLike[str]) -> ContractType:
 
 
 def load_types(specs: Iterable[str | PathLike[str]]) -> dict[str, ContractType]:
-    """Load all the types that the specs name, keyed by each type's name."""
+    """Load the types from some `--type` values, such as files or folders, keyed by type name."""
     types: dict[str, ContractType] = {}
     origins: dict[str, Path | str] = {}
     for spec in specs:
@@ -86,7 +86,7 @@ def _same(one: Path | str, other: Path | str) -> bool:
 
 
 def _sources(spec: str | PathLike[str]) -> Iterator[tuple[Path | str, Mapping[str, ContractType]]]:
-    """Yield each file or Python reference that a spec covers, with the types that it defines."""
+    """Yield each file or Python reference that a `--type` value covers, with the types in it."""
     text = fspath(spec)
     source, _, tool = text.partition("#")
     # We use os.path because Path.exists raises if a name is too long for the file system.
@@ -173,7 +173,8 @@ def _is_type(data: Json) -> bool:
     """Whether a YAML file in a folder is meant as a type, and not as a table or a schema.
 
     The test is loose on purpose, so that a type with a misspelled key gives an error and is not
-    silently skipped. In a table every value is a list, and a schema has at most one of these keys.
+    silently skipped. An alias table is told apart because all its values are lists, and a JSON
+    Schema because it has at most one of a type file's keys.
     """
     if not isinstance(data, dict):
         return False

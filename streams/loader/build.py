@@ -69,7 +69,7 @@ def shape_of(shape: Any) -> Shape:
 
 
 def spec_for_shape(shape: Any, data: Mapping[str, Json], source: str = "a JSON Schema") -> TypeSpec:
-    """Validate the keys of a type whose shape was passed directly, and not named by a key.
+    """Validate a type's keys when its model or schema was passed as an object, not named in a key.
 
     A TypeSpec must have `schema` or `model`, so we fill in the class name or the `source` label.
     """
@@ -88,9 +88,9 @@ def build_type(
     *,
     is_tool: bool = False,
 ) -> ContractType:
-    """Load everything that a spec refers to, and check the policy against the shape.
+    """Load the functions and tables that a type names, and check its policy against its schema.
 
-    `given` holds the functions that need no importing, by reference.
+    `given` maps a `module:name` reference to its function, for those passed directly in Python.
     """
 
     def function(reference: str) -> Callable[..., Json]:
@@ -171,7 +171,7 @@ def model_shape(model: object, wanted: str = "a pydantic model") -> ModelShape:
 
 
 def _load_each(key: str, references: Mapping[str, str], load: Callable[[str], T]) -> dict[str, T]:
-    """Load the reference under each name. A reference that appears twice is loaded once."""
+    """Load each value of `references`, keeping its key. A repeated reference is loaded once."""
     loaded: dict[str, T] = {}
     for name, reference in references.items():
         with error_context(f"{key}[{name}]"):

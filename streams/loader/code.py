@@ -72,7 +72,7 @@ def with_context(function: object, reference: str) -> Callable[[Json, Context], 
         if _binds(function, None, context=None):
             return lambda value, context: function(value, context=context)
     elif not context and _binds(function, None):
-        # Any other parameter has a default and is not named `context`, so we leave it alone.
+        # The function needs only the value. Any further parameters keep their defaults.
         return lambda value, context: function(value)
     elif _binds(function, None, None):
         return function
@@ -184,10 +184,10 @@ class _FolderPackage:
         self.path, self.package = str(path), package
 
     def provides(self, top: str) -> bool:
-        """Whether the top-level module `top` should be imported through this package.
+        """Whether to import the top-level module `top` from this folder, under its generated name.
 
-        If a normal `import` would find the very same file, we let it, so that the module runs only
-        once and is shared with the application.
+        If a normal `import` would find the very same file, we use the normal import, so that the
+        module runs only once and is shared with the application.
         """
         here = PathFinder.find_spec(top, [self.path])
         if here is None or top == "micropatch":
@@ -219,7 +219,7 @@ class _FolderPackage:
 
 
 class _FolderFinder:
-    """An import hook that finds the generated packages and their modules."""
+    """An import hook that makes each type file's folder importable under a generated name."""
 
     @staticmethod
     def find_spec(

@@ -131,7 +131,7 @@ def read_schema(path: Path) -> JsonSchemaShape:
     try:
         return JsonSchemaShape(schema, home.as_uri(), retrieve)
     except ContractTypeError as error:
-        # The validator library rewords any error from `retrieve`, so raise our own original.
+        # The validator library rewords any error from `retrieve`, so raise the original error.
         raise (failures[0] if failures else error) from None
 
 

@@ -177,10 +177,12 @@ def _overview(index: SchemaIndex) -> list[str]:
 
 
 def _objects(index: SchemaIndex) -> Iterator[tuple[tuple[int, ...], str, list[str]]]:
-    """Yield the position, path and keys of each distinct object in a schema, most likely first.
+    """Yield the position, path and keys of each distinct object in a schema.
 
-    An object under a required key is certain to appear in a contract. An object under an optional
-    key is taken to be less likely the more siblings the key has.
+    `position` is a sort key that gives the schema's own order.
+
+    The objects most likely to appear in a contract come first. One under a required key is certain
+    to appear. One under an optional key is taken to be less likely the more siblings the key has.
     """
     pending: list[tuple[float, tuple[int, ...], str]] = [(0.0, (), "")]
     seen = set()

@@ -29,7 +29,7 @@ from .files import error_context, read_data
 VERSION = 1
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
-# Keys of a definition that hold an object, but not the schema of the arguments.
+# Keys of a tool definition whose value is an object, but is not the schema of its arguments.
 _NO_ARGUMENTS = ("outputSchema", "output_schema", "annotations", "_meta", "cache_control")
 # An Anthropic toolset is declared in one entry that does not list its tools, so we list them here.
 _MOUSE_AND_KEYBOARD = """double_click hold_key key left_click left_click_drag left_mouse_down
@@ -44,9 +44,10 @@ _TOOLSETS = {
 
 
 def field(source: Any, *names: str) -> Any:
-    """Return the first of `names` whose value is not None, from a dict or from an SDK's object.
+    """Read the fields `names` from a dict or an SDK's object. Return the first value that is set.
 
-    `source` may itself be None, so calls can be nested: `field(field(reply, "usage"), "tokens")`.
+    A value of None counts as not set. `source` may itself be None, so calls can be nested, as in
+    `field(field(reply, "usage"), "tokens")`.
     """
     if type(source) is not dict:
         return _attribute(source, names)
@@ -87,8 +88,8 @@ def _class_attributes(kind: type) -> frozenset[str]:
 def qualified_name(namespace: object, name: str) -> str:
     """Prefix a tool's name with its namespace or toolset, as in `crm.search`.
 
-    OpenAI reports a deferred tool that has no namespace with its own name as the namespace, so that
-    case gets no prefix.
+    A namespace equal to the name is ignored. OpenAI sends that for a tool that is loaded on demand
+    and has no real namespace.
     """
     return f"{namespace}.{name}" if namespace and namespace != name else name
 
@@ -142,7 +143,7 @@ def _named_shapes(given: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def tools_in(definition: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield the name and shape of each tool in one definition.
+    """Yield the name and the schema or pydantic model of each tool in one definition.
 
     A namespace or toolset yields several tools. A tool that takes free text yields none.
     """
@@ -201,7 +202,7 @@ class _PolicyEntry(NamedTuple):
 
 
 _Built: TypeAlias = tuple[ContractType, dict[_PolicyEntry, str]]
-"""A tool's type, and the shared entries that were left out of it, each with the reason."""
+"""A tool's type, and the shared policy entries that do not fit its schema, each with the reason."""
 
 
 class ToolPolicy:
@@ -263,7 +264,8 @@ class ToolPolicy:
     def _check_all_used(self, built: Mapping[str, _Built], broken_schemas: str) -> None:
         """Raise if a shared pattern fits no tool, since it is then probably misspelled.
 
-        A pattern is excused if its keys appear in the text of the schemas that could not be read.
+        `broken_schemas` is the text of the schemas that failed to load. A pattern whose keys all
+        appear there is let through, since it may be meant for one of those tools.
         """
         # A schema with no named keys fits any pattern, so it would hide a misspelled one.
         keyed = {name for name, (each, _) in built.items() if each.schema_index.root.names} or built
@@ -331,7 +333,10 @@ def read_tool_set(data: dict[str, Json], folder: Path) -> dict[str, ContractType
 
 
 def _checked(own: Mapping[str, Any], whole: Mapping[str, Any]) -> dict[str, Json]:
-    """Validate the merged policy `whole` and return it as data. `own` is its topmost layer."""
+    """Validate the policy `whole` and return it as plain data.
+
+    `own` is the part that is being checked: the shared keys, or those of one tool.
+    """
     if "name" in own:
         raise ContractTypeError("name: each tool is a type under its own name; leave this key out")
     for key in own:
@@ -345,7 +350,8 @@ def _checked(own: Mapping[str, Any], whole: Mapping[str, Any]) -> dict[str, Json
 def _merge_policies(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """Apply a tool's own keys on top of the shared ones.
 
-    Sections are merged, the lists in `_ADDED_TO` are joined, and any other value is replaced.
+    Sections are merged. The lists `locked`, `private`, `confirm` and `rules` are joined. Any other
+    value is replaced.
     """
     merged = dict(shared)
     for key, value in own.items():
@@ -401,10 +407,10 @@ def _without(data: Mapping[str, Any], dropped: set[_PolicyEntry]) -> dict[str, A
 def _entries_that_do_not_fit(
     shared: Mapping[str, Json], faults_of: Callable[[dict[str, Json]], list[str]]
 ) -> dict[_PolicyEntry, str]:
-    """Return the shared entries that would be errors for one tool, each with its error message.
+    """Return the shared policy's entries that do not fit one tool, each with its error message.
 
-    We add the entries to an empty policy one at a time, and reject any that causes an error under
-    its own key. Locks are added first, so if a lock and a permission conflict, the permission is
+    We add the entries to an empty policy one at a time, and reject any that causes an error in its
+    own section. Locks are added first, so if a lock and a permission conflict, the permission is
     dropped.
     """
     found: dict[_PolicyEntry, str] = {}

@@ -16,7 +16,10 @@ from ...schemas.model import Model, Price
 
 @dataclass(frozen=True, slots=True)
 class OwnServer:
-    """One model's own address and key. The two settings name them in error messages."""
+    """The server address and API key given for one model, in place of the provider's defaults.
+
+    `url_setting` and `key_setting` say where the user set each, for error messages.
+    """
 
     url: str = field(repr=False)
     key: str = field(repr=False)
@@ -82,7 +85,7 @@ def open_at(spec: str, price: Price | None, source: object) -> Model:
 def own_server(
     url: str | None, key: str | None, url_setting: str, key_setting: str
 ) -> OwnServer | None:
-    """Check a model's own address and key. Returns None if it has no address of its own."""
+    """Check the server address and API key given for one model. Return None if it has neither."""
     key = checked_key(key_setting, key or "")
     if url is not None:
         return OwnServer(checked_url(url_setting, url.strip()), key, url_setting, key_setting)
@@ -94,14 +97,15 @@ def own_server(
 def custom_headers(variable: str) -> list[str]:
     """The names of the headers that an SDK adds from this environment variable.
 
-    They may hold the key for another server, so a model with its own server must not send them.
+    Those headers may hold an API key for the default server, so they must not go to any other
+    server.
     """
     lines = os.environ.get(variable, "").split("\n")
     return [line.partition(":")[0].strip() for line in lines if ":" in line]
 
 
 def checked_url(variable: str, url: str) -> str:
-    """Return `url` if it is an HTTP address. The error omits it, as it may hold a password."""
+    """Return `url` if it is an HTTP address. The error omits the URL, which may hold a password."""
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:

@@ -21,8 +21,8 @@ from .provider import (
 from .retry import TEMPERATURE, Negotiation, Preferences, RequestOption
 
 _SCHEMA = RequestOption("json_schema", ("format", "schema", "grammar"), constant=False)
-# Three ways to keep thinking short. Some models take `disabled`, some call that `between_tools`,
-# and some can only be set to a low effort.
+# Three ways to limit a model's thinking. Some models take the thinking type `disabled`, some take
+# `between_tools` instead, and some can only be set to a low effort.
 _DISABLED = RequestOption("disabled", ("thinking",))
 _BETWEEN_TOOLS = RequestOption("between_tools", ("thinking", "effort"))
 _LOW_EFFORT = RequestOption("low", ("effort",))
@@ -31,7 +31,7 @@ _LOW_EFFORT = RequestOption("low", ("effort",))
 _FINISH: dict[str | None, Finish] = {
     "end_turn": "stop",
     "refusal": "refusal",
-    "schema_enforcement_failed": "refusal",  # such a reply must be discarded
+    "schema_enforcement_failed": "refusal",  # the reply's text must not be used
 }
 
 # We do the retries and the timeout ourselves. The SDK's tracing is off because its spans would
@@ -89,8 +89,8 @@ class AnthropicModel(ProviderModel):
 
 
 def _own_client(server: OwnServer) -> anthropic.AsyncAnthropic:
-    """A client that sends the server's own key, and no credential from the environment."""
-    key = server.key or "none"  # without one, the SDK would look for the user's other credentials
+    """A client that sends only the key given for `server`, and nothing from the environment."""
+    key = server.key or "none"  # with no key, the SDK would look for other credentials
     others = ["Authorization", *custom_headers("ANTHROPIC_CUSTOM_HEADERS")]
     headers: dict[str, Any] = {**dict.fromkeys(others, anthropic.Omit()), "X-Api-Key": key}
     return anthropic.AsyncAnthropic(

@@ -31,14 +31,20 @@ def for_local(schema: Json) -> Schema | None:
 
 
 def for_anthropic(schema: Json) -> Schema | None:
-    """The simplified schema, or None unless every value has a type and every object is closed."""
+    """Simplify a schema for Anthropic's structured output, or return None if it cannot be used.
+
+    Every value must have a type, and every object must have `additionalProperties: false`.
+    """
     simple = _Simplifier(hints=True).run(schema)
     usable = simple.get("type") == "object" and all(map(_closed, subschemas(simple)))
     return simple if usable else None
 
 
 def for_openai(schema: Json) -> Schema | None:
-    """Like `for_anthropic`, but also None if a field is optional, which strict mode forbids."""
+    """Simplify a schema for OpenAI's strict mode, or return None if it cannot be used.
+
+    Every value must have a type, and every object must require all its keys and forbid any others.
+    """
     simple = for_anthropic(schema)
     if simple is None:
         return None
@@ -67,7 +73,7 @@ def _types(node: Schema) -> list[str]:
 
 
 def _closed(node: Schema) -> bool:
-    """Whether one node of a simplified schema is specific enough for a hosted provider."""
+    """Whether a hosted provider can enforce this node: it has a type and allows no extra keys."""
     if "enum" in node:
         return not any(isinstance(each, dict | list) for each in node["enum"])
     types = _types(node)
@@ -113,7 +119,8 @@ class _Simplifier:
         return simple
 
     def _shape(self, node: Schema, root: Json, above: tuple[int, ...]) -> Schema:
-        # A value must satisfy every keyword, so keeping only one of them rules out no valid value.
+        # We keep just one of `$ref`, `const`, `enum` and so on. That only loosens the schema, since
+        # a valid value satisfies them all.
         if "$ref" in node:
             return self._simplify(_resolve(node["$ref"], root), root, above)
         if "const" in node:
@@ -125,8 +132,8 @@ class _Simplifier:
                 simple = [self._simplify(each, root, above) for each in options]
                 if all("type" in each or "enum" in each or "anyOf" in each for each in simple):
                     return {"anyOf": simple}
-            # An `allOf` is followed only if it has one part. One of several may lack some fields,
-            # and a local server would then forbid those.
+            # An `allOf` is kept only if it has a single part. With several, the part that we kept
+            # might lack some fields, and a local server would then forbid the model to write those.
             elif len(node.get("allOf", ())) == 1 and "type" not in node:
                 return self._simplify(node["allOf"][0], root, above)
         shape: Schema = {"type": node["type"]} if "type" in node else {}
@@ -158,7 +165,7 @@ class _Simplifier:
 
 
 def _resolve(reference: Json, root: Json) -> Json:
-    """The target of a `$ref` within the same document. Any other reference gives no schema."""
+    """The target of a `$ref` within the same document, or None for any other reference."""
     if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None
     return get(root, unquote(reference)[1:])

@@ -33,10 +33,12 @@ _JSON_MODE = RequestOption("json_object", ("response_format",), constant=False)
 _LOGPROBS = RequestOption("true", ("logprobs",))
 _EFFORTS = RequestOption("none", ("reasoning_effort",)), RequestOption("low", ("reasoning_effort",))
 
-# A piece is a word, or several punctuation marks in a row. Each takes at least one token.
+# `_PIECE` matches a word or a run of punctuation. Each match is at least one token, so counting
+# them gives a lower bound on a prompt's tokens.
 _MARKS = r"!-/:-@\[-`{-~"
 _PIECE = re.compile(rf"[^\s{_MARKS}]+|[{_MARKS}]{{2,}}")
-# The usual context sizes, and one less: the token counts of a prompt that was cut to fit.
+# The token counts that a server reports after cutting a prompt to fit its context window: a power
+# of two from 2,048 to 32,768, or one less.
 _FULL_CONTEXT_SIZES = {2**power - spare for power in range(11, 16) for spare in (0, 1)}
 
 
@@ -87,7 +89,8 @@ class OpenAIModel(ProviderModel):
     def _body(self, request: ModelRequest, negotiation: Negotiation) -> dict[str, Any]:
         body: dict[str, Any] = {"model": self._model}
         hosted, system = _is_hosted(self._url), request.system
-        # Local servers get `max_tokens`. Some ignore the newer name, and would write without limit.
+        # Local servers get `max_tokens`. Some ignore `max_completion_tokens`, and would write
+        # without limit.
         negotiation.use_max_completion_tokens |= hosted
         limit = "max_completion_tokens" if negotiation.use_max_completion_tokens else "max_tokens"
         body[limit] = negotiation.max_tokens
@@ -126,7 +129,7 @@ class OpenAIModel(ProviderModel):
         Ollama silently drops what does not fit its context. It then reports a token count that
         exactly fills a context, or that is too low for the prompt.
         """
-        if read < 1000 or _is_hosted(self._url):  # no context is that short
+        if read < 1000 or _is_hosted(self._url):  # every context window is over 1,000 tokens
             return False
         if read in _FULL_CONTEXT_SIZES and is_local(self._url):
             return True
@@ -175,7 +178,7 @@ class _Logprob(BaseModel):
 
     @property
     def finite(self) -> float:
-        """The log-probability, with minus infinity as a large number that JSON can hold."""
+        """The log-probability, or -9999 if it is missing or lower, as JSON cannot hold infinity."""
         known = self.logprob is not None and self.logprob > _MIN_LOGPROB
         return min(self.logprob or 0.0, 0.0) if known else _MIN_LOGPROB
 
@@ -212,7 +215,7 @@ def _read_completion(body: bytes) -> RawReply:
     choice = reply.choices[0]
     message, reason = choice.message or _ChatMessage(), choice.finish_reason or ""
     finish: Finish = "stop" if reason in _STOPS else "length"
-    # Gemini appends the filter's name.
+    # Gemini adds the filter's name after `content_filter`, so match only the start.
     if message.refusal or reason.startswith("content_filter"):
         finish = "refusal"
     text = message.refusal or message.text
@@ -229,7 +232,7 @@ def _read_completion(body: bytes) -> RawReply:
 def _tokens(usage: _ChatUsage) -> TokenCounts:
     prompt, written, thinking = usage.prompt_tokens, usage.completion_tokens, usage.reasoning
     rest = usage.total_tokens - prompt if prompt else 0  # Gemini counts thinking only in the total
-    # Most providers count thinking as a part of the completion. A few count it on top.
+    # Most providers include thinking tokens in `completion_tokens`. A few report them separately.
     output = max(written + thinking if thinking > written else written, rest)
     thinking = thinking or (output - written if written else 0)
     return TokenCounts(prompt, output, usage.cached, usage.cache_writes, thinking=thinking)

@@ -52,8 +52,8 @@ def nested(*keys: str) -> Any:
 class TokenCounts:
     """The tokens of one call.
 
-    `input` includes those `read` from the prompt cache and `written` to it, and `written` includes
-    `written_for_an_hour`. `output` includes `thinking`.
+    `read` and `written` are the input tokens read from and written to the prompt cache. They are
+    part of `input`, `written_for_an_hour` is part of `written`, and `thinking` is part of `output`.
     """
 
     input: int
@@ -126,14 +126,14 @@ class ProviderModel(ABC):
 
     @abstractmethod
     def _body(self, request: ModelRequest, negotiation: Negotiation) -> dict[str, Any]:
-        """The keyword arguments for `create`, with the options that `negotiation` has left."""
+        """The arguments for the SDK's `create`, minus any options that the server has rejected."""
 
     @abstractmethod
     def _read(self, body: bytes, request: ModelRequest) -> RawReply | ModelUnavailable:
         """Parse a response body. Raises ValidationError if it is not a model's reply."""
 
     def _copy_of(self, client: Any) -> Any:
-        """A copy of the user's client without retries. It shares the connections."""
+        """Copy the user's SDK client, with its retries turned off. The two share connections."""
         try:
             self._endpoint(client)
             return client.with_options(max_retries=0)
@@ -164,7 +164,7 @@ class ProviderModel(ABC):
     def _priced(self, raw: RawReply, request: ModelRequest) -> ModelReply:
         """Add the cost. Missing token counts are estimated high, so that no call looks free."""
         counted = tokens = raw.tokens or TokenCounts(0, 0)
-        # An output of 0 is believed only for an empty reply from a server that counted the input.
+        # Trust a count of 0 output tokens only if the reply is empty and the input was counted.
         if not counted.output and (raw.text or not counted.input):
             tokens = replace(tokens, output=request.max_tokens)
         if not counted.input:
@@ -175,8 +175,8 @@ class ProviderModel(ABC):
         output, thinking = tokens.output, tokens.thinking
         size = len(raw.text.encode(errors="replace"))
         if raw.finish == "length" and raw.text and not counted.output:
-            # The high estimate is right for the cost, but reporting more tokens than the text has
-            # bytes would look like hidden thinking.
+            # The cost assumes that all `max_tokens` were used. But report no more tokens than the
+            # text has bytes, or the extra would be mistaken for hidden thinking.
             output = min(output, size)
         if raw.shows_thinking and not thinking:
             thinking = max(1, output - size // 4)  # the text itself has about four bytes a token
@@ -219,8 +219,8 @@ class ProviderModel(ABC):
                 answer = self._read(await self._send(request, negotiation), request)
             except CallFailure as failure:
                 if failure.finish:
-                    # A cut-off shows that the options were accepted. A content filter does not,
-                    # since it may run before they are checked.
+                    # A reply that hit its token limit shows that the server accepted the optional
+                    # fields. A content filter's refusal does not, since the filter may run first.
                     if failure.finish == "length":
                         negotiation.note_answer()
                     return RawReply("", failure.finish, None)
@@ -244,7 +244,7 @@ class ProviderModel(ABC):
         """Make one HTTP request and return its body. Raises CallFailure."""
         create = partial(self._api.create, **self._body(request, negotiation))
         if self._is_users_client:
-            # A blocking call cannot be cancelled, so the client itself must time out in time.
+            # A blocking call cannot be cancelled, so cap the client's own timeout at ours.
             own = getattr(self._client.timeout, "read", self._client.timeout)
             if own is None or own > request.timeout:
                 create = partial(create, timeout=request.timeout)
@@ -343,7 +343,7 @@ def _ceiling(model: ModelInfo) -> Price | None:
             if each.constraint and getattr(each.constraint, "start_date", now.date()) >= now.date()
         ]
         rates += [model.get_prices(now.replace(hour=hour)) for hour in range(24)]
-    # The one-hour cache costs more, but only on request, and we never ask for it.
+    # Leave out the higher price of the one-hour prompt cache, since we never ask for that cache.
     into = _highest(rates, "input_mtok", "cache_write_mtok")
     out = _highest(rates, "output_mtok", "output_reasoning_mtok")
     return None if into is None or out is None else Price(into, out)

@@ -1,8 +1,8 @@
 """Recording a model's replies in a JSON-lines file, and replaying them later.
 
 A replay looks a request up by a hash of its content, so a reply is only ever given to the question
-that it was recorded for. Earlier releases worded a few questions differently. Where the old wording
-follows from today's request, `Replay` looks that up as well.
+that it was recorded for. Earlier releases worded a few prompts differently. Where the old prompt
+can be rebuilt from the current one, `Replay` looks that up as well.
 """
 
 import hashlib
@@ -112,7 +112,7 @@ class Replay:
 
     def look_up(self, request: ModelRequest) -> ModelReply | None:
         """The reply that was recorded for exactly this wording, if there is one."""
-        # The confidence guard asks for log-probabilities, but can do without them.
+        # Also accept a reply recorded without log-probabilities, since they are optional.
         unscored = replace(request, logprobs=False)
         return self._replies.get(_key(request)) or self._replies.get(_key(unscored))
 
@@ -138,7 +138,7 @@ def _content(request: ModelRequest) -> dict[str, Json]:
         "system": request.system,
         "prompt": request.prompt,
         "schema": request.schema,
-        # Tokens added for thinking depend on earlier calls and the money left, not on the question.
+        # Leave out the allowance for thinking, which varies with earlier calls and the budget left.
         "max_tokens": request.max_tokens - request.thinking_tokens,
         "logprobs": request.logprobs,
     }
@@ -146,7 +146,7 @@ def _content(request: ModelRequest) -> dict[str, Json]:
 
 def _key(request: ModelRequest) -> str:
     # The hash keeps key order, since a schema in another order can get another answer from a model.
-    # Parsing the JSON once more makes 0.50 and 0.5 alike, in case a tool has rewritten the file.
+    # Parsing the JSON once more makes 0.50 and 0.5 alike, in case a tool has reformatted the file.
     return hashlib.sha256(dumps(parse(dumps(_content(request))))).hexdigest()
 
 
@@ -203,12 +203,14 @@ def _older_wordings(request: ModelRequest, schemas: Sequence[str]) -> Iterator[M
     if request.system.startswith(_TIER_3):
         yield from _unabridged(request, schemas)
     elif request.system.startswith("Correct the JSON so that it is valid."):
-        # `eval`'s regeneration used to have the schema in its system text alone.
+        # This is `eval` asking a model to rewrite a whole contract. Earlier releases put the
+        # contract's schema only in the system text, not in the request's `schema`.
         yield replace(request, schema={"type": "object"})
         yield replace(request, schema=None)
     elif request.system == TIER_2 and not request.for_second:
-        # Tier 2 used to leave out a rejected value of `false`, and before that the user's request.
-        # A second model's reading is about nothing but the request, so it must match exactly.
+        # Earlier tier 2 prompts left out a rejected value of `false`, and still earlier ones left
+        # out the user's request. A second model's prompt is never matched this loosely, because its
+        # answer depends entirely on the request.
         prompt = _REJECTED_FALSE.sub("", request.prompt)
         yield replace(request, prompt=prompt)
         yield replace(request, prompt=_USER_REQUEST.sub("", prompt))

@@ -56,17 +56,17 @@ class CallFailure(Exception):
         self._headers = headers or {}
 
     def mentions(self, *words: str) -> bool:
-        """Whether the request was rejected with any of these words in the message."""
+        """Whether the server rejected the request with any of these words in its error message."""
         return self.status in (400, 403, 422) and any(word in self._body for word in words)
 
     def names(self, *fields: str) -> bool:
-        """Like `mentions`, but a field's name must stand as a whole word."""
+        """Whether the server's rejection names any of these fields, as a whole word."""
         pattern = rf"(?<![a-z])({'|'.join(fields)})(?![a-z])"
         return self.mentions(*fields) and re.search(pattern, self._body) is not None
 
     @property
     def is_about_token_limit(self) -> bool:
-        """Whether a lower token limit may help. Some servers add it to the prompt's size."""
+        """Whether a lower `max_tokens` may help. Some servers count it as used context."""
         return self.names(*_LIMIT_FIELDS) or (self.too_long and self.names("completion"))
 
     @property
@@ -81,7 +81,7 @@ class CallFailure(Exception):
 
     @property
     def finish(self) -> Literal["length", "refusal"] | None:
-        """Set if the error really reports a content filter or a reply that hit its limit."""
+        """The finish reason, if this error really reports a content filter or a cut-off reply."""
         if self.mentions(*_CONTENT_FILTERS):
             return "refusal"
         return "length" if self.mentions("output limit was reached") else None
@@ -175,7 +175,9 @@ _MIN_TOKEN_LIMIT = 1024
 
 @dataclass(frozen=True, slots=True)
 class RequestOption:
-    """An optional field with its value. `names` are the words that an error would use for it.
+    """An optional field of a request, such as `temperature`, with its `value`.
+
+    `names` are the words by which a server's error message would refer to the field.
 
     `constant` is False for a field that differs between requests, such as the schema. If the server
     rejects such a field by name, later requests still try it.
@@ -188,7 +190,9 @@ class RequestOption:
 
 OptionSet: TypeAlias = frozenset[RequestOption]
 Preferences: TypeAlias = Sequence[Sequence[RequestOption]]
-"""The features that a request wants, most important first, each with its options, best first."""
+"""The optional features of a request, most important first. Each lists its alternatives, best
+first. For example, the reply format may list a JSON Schema and then plain JSON mode.
+"""
 
 TEMPERATURE = RequestOption("0", ("temperature",))
 
@@ -209,7 +213,7 @@ class ServerLimits:
 
 
 class Negotiation:
-    """The options and the token limit of one call, which shrink as the server rejects them."""
+    """One call's optional fields and token limit, which are cut back as the server rejects them."""
 
     def __init__(self, limits: ServerLimits, preferences: Preferences, max_tokens: int) -> None:
         self._limits, self._preferences = limits, preferences
@@ -238,12 +242,14 @@ class Negotiation:
         elif failure.names("max_completion_tokens") and not self.use_max_completion_tokens:
             self.use_max_completion_tokens = True
         elif failure.is_about_token_limit and self.max_tokens > _MIN_TOKEN_LIMIT:
-            # Try the next lower power of two, as most models' limits are one. A 400 is not billed.
+            # Try the next lower power of two, the usual size of a model's limit. A 400 is not
+            # billed.
             self.max_tokens = 2 ** ((self.max_tokens - 1).bit_length() - 1)
             # If the prompt was too long, forget this limit, since the next prompt may be shorter.
             self._lowered_max_tokens = None if failure.too_long else self.max_tokens
         elif failure.unexplained and sent:
-            # If these options have worked before, the fault lay in this request's content.
+            # Avoid these options from now on, unless they have worked before. In that case the
+            # fault lay in this request's content.
             if not any(self.options <= each for each in self._limits.answered):
                 self._refused.add(self.options)
             self.options = frozenset()
@@ -252,7 +258,9 @@ class Negotiation:
         return True
 
     def note_answer(self) -> None:
-        """Remember the changes for later calls, now that an answer has proved them right."""
+        """Call this when the server has answered, so that later calls reuse the settings that
+        worked.
+        """
         limits = self._limits
         limits.answered.add(self.options)
         limits.refused |= self._refused

@@ -24,7 +24,7 @@ from ...runner import on_own_thread
 from ...topology import READERS, RESUBMISSIONS, TOPICS
 
 LEDGER = "resubmitted"
-"""The role of the topic that lists resubmitted and dismissed failures. Workers do not use it."""
+"""The short name of the topic of resubmitted and dismissed failures. Workers do not use it."""
 ROLES = (*TOPICS, LEDGER)
 """Every topic that a command may use. A role is a topic's name without the prefix."""
 
@@ -94,7 +94,7 @@ class Cluster:
 
     @property
     def in_existing_pipeline(self) -> bool:
-        """Whether the user has fitted the gate to a pipeline's own topic names or record format."""
+        """Whether the user set their own topic names or record layout, or passed --keep-time."""
         return bool(self.names) or self.layout is not PLAIN or self.keep_time
 
     @property
@@ -177,7 +177,7 @@ JUST_ACCEPTED_SECONDS = 10
 logins.
 """
 _MAX_EPOCH_SECONDS = 1e11
-"""An expiry above this must be in milliseconds. In seconds it would be after the year 5138."""
+"""We read a larger expiry time as milliseconds. As seconds it would be after the year 5138."""
 
 
 class TokenError(Exception):

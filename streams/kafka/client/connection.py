@@ -172,7 +172,8 @@ def run_quietly(
     def handle(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         error = context.get("exception")
         if isinstance(error, KafkaError):
-            # A fenced or closed client fails all its futures. Its owner reports the cause once.
+            # A fenced or closed client fails all its futures. Skip these errors, since the code
+            # that uses the client reports the cause once.
             return
         if on_stray:
             on_stray(error)

@@ -1,9 +1,9 @@
 """A submission as a Kafka record: the model's text is the value, and the rest is in headers.
 
 The producer's own headers are passed through to the accepted record. Some of them describe the
-value, such as a schema id or a CloudEvent's attributes. They would be wrong on our own records (on
-`failed`, say), whose value is not the producer's. So there they are renamed with a prefix, and they
-get their names back on the accepted record.
+value, such as a schema id or a CloudEvent's attributes. Those would be wrong on a topic such as
+`failed`, where the value is micropatch's own JSON. So there they are renamed with a prefix, and
+they get their names back on the accepted record.
 """
 
 from collections.abc import Iterable
@@ -39,7 +39,7 @@ UNREADABLE = "micropatch-unreadable-header"
 TRACE = "micropatch-trace"
 """Carries the ids and start time of a repair's span from one stage to the next."""
 HELD = "micropatch-held-"
-"""The prefix that `hide_value_headers` adds."""
+"""Prefixed to a header such as `content-type` while the record's value is micropatch's own JSON."""
 
 MAX_NAME_BYTES = 1024
 _SUBMISSION_HEADERS = frozenset({TYPE, ID, CONTEXT, FINISH_REASON, PARSED})
@@ -109,7 +109,7 @@ def to_submission(record: Record, resubmitted: bool = False) -> tuple[Submission
                 submission.parsed = _boolean(value)
             elif name == RESUBMISSION:
                 submission.resubmission = link = Resubmission.from_json(value)
-                # The source decides which partition the verdict goes to.
+                # Keep the original input's location, since it decides the verdict's partition.
                 submission.source = link.source or source
             else:
                 fault = "the name of a header is not UTF-8"
@@ -127,17 +127,17 @@ def submission_in(record: Record, layout: Layout, resubmitted: bool = False) -> 
 
 
 def private_header(accepted: Outcome) -> Header:
-    """The PRIVATE header for an accepted record.
+    """Build the header that lists the paths of an accepted record's private values.
 
-    The type's patterns are relative to the contract. If the contract is inside a larger event they
-    would not match, so the whole event is marked as private.
+    Those paths are relative to the contract. If the contract is inside a larger event they would
+    not match, so the whole event is marked as private.
     """
     envelope = accepted.input.envelope
     return PRIVATE, dumps([""] if envelope and envelope.before else accepted.private)
 
 
 def private_paths_of(record: Record) -> list[str]:
-    """The patterns in a record's PRIVATE header. If it is damaged, the whole value is private."""
+    """The paths of a record's private values. If their header is damaged, everything is private."""
     try:
         paths = parse(dict(record.headers).get(PRIVATE) or b"[]")
         return [path if is_pointer(path) else "" for path in paths]
@@ -168,14 +168,14 @@ def _context(value: bytes) -> dict[str, Json]:
     if not isinstance(context, dict):
         raise ValueError("is not a JSON object")
     for fact in context.values():
-        # Only the slower parser keeps numbers exact, so use it if there may be any.
+        # Any value but a string may hold numbers, which only the slower parser keeps exact.
         if type(fact) is not str:
             return dict(parse_trusted(value))
     return context
 
 
 def submission_headers(submission: Submission, others: Iterable[Header] = ()) -> list[Header]:
-    """The headers with which to publish a submission, after any `others` that do not clash."""
+    """The headers for publishing a submission: `others`, minus our reserved names, then our own."""
     ours = {
         TYPE: (submission.type or "").encode(),
         ID: submission.id.encode(),
@@ -208,7 +208,7 @@ def _describes_value(name: str) -> bool:
 
 
 def hide_value_headers(headers: Iterable[Header]) -> list[Header]:
-    """Rename the headers that describe the producer's value, for a record with a value of ours."""
+    """Rename headers such as `content-type`, which would be wrong on a record of our own JSON."""
     return [(HELD + name if _describes_value(name) else name, value) for name, value in headers]
 
 

@@ -47,7 +47,7 @@ async def read(
     start: Position | Mapping[int, int] = "beginning",
     follow: bool = False,
 ) -> AsyncGenerator[Record, None]:
-    """Yield the records of the topic with this role, such as `failed`.
+    """Yield the records of a topic. `role` is its name without the prefix, such as `failed`.
 
     Records are in order within each partition. `start` may map partition numbers to offsets, in
     which case unlisted partitions are read from the beginning. Without `follow`, reading stops at
@@ -154,7 +154,7 @@ async def _unfinished(consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int
     return False
 
 
-# Publishing
+# Publishing submissions to the input topic
 
 T = TypeVar("T")
 

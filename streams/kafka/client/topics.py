@@ -32,7 +32,9 @@ _CLOCK_MARGIN_MS = 60_000
 _DAY_MS = 86_400_000
 _UNLIMITED = "-1"
 _SKEW = "message.timestamp.{}.max.ms"
-"""With `before` or `after`, limits a record's timestamp. Before Kafka 3.6, with `difference`."""
+"""The topic settings that limit how far a record's timestamp may be from the broker's clock. Fill
+in `before` or `after`, or `difference` for brokers older than Kafka 3.6.
+"""
 _RETENTION = ("retention.ms", "retention.bytes")
 _REFUSALS = (
     errors.InvalidConfigurationError,
@@ -40,7 +42,7 @@ _REFUSALS = (
     errors.InvalidRequestError,
 )
 _ASSUMED = {"max.message.bytes": "1000000", "cleanup.policy": "delete"}
-"""What we assume for a setting that a service hides. Both are safe under Kafka's defaults."""
+"""The values to assume if a hosted service hides these settings. Both suit Kafka's defaults."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,8 +155,8 @@ def _configs(
     for ranks in sorted(product(*(range(len(each)) for each in options.values())), key=sum):
         picked = dict(zip(options, ranks, strict=True))
         config = {key: value for key, rank in picked.items() if (value := options[key][rank])}
-        # The ledger must never lose an entry. If unlimited retention is refused, compaction does
-        # the same job, because every entry has a different key.
+        # The `resubmitted` topic must never lose an entry. If unlimited retention is refused,
+        # compaction does the same job, because every entry has a different key.
         if role == LEDGER and "retention.ms" not in config:
             config["cleanup.policy"] = "compact"
         yield config, tuple(key for key, rank in picked.items() if rank)
@@ -184,14 +186,14 @@ def _setting_choices(role: str, replicas: int, plan: TopicPlan) -> dict[str, lis
 async def read_limits(
     admin: AIOKafkaAdminClient, cluster: Cluster, roles: Collection[str]
 ) -> dict[str, TopicLimits]:
-    """Return each topic's limits, by role. Raises ClusterError if one is unusable."""
+    """Return each topic's limits, by its short name. Raises ClusterError if a topic is unusable."""
     role_of = {cluster.topic(role): role for role in roles}
     skews = map(_SKEW.format, ("before", "after", "difference"))
     keys = ["max.message.bytes", "cleanup.policy", "compression.type", *_RETENTION, *skews]
     limits = {}
     for topic, error, config in await topic_configs(admin, role_of, keys):
         forbidden = error is errors.TopicAuthorizationFailedError
-        # A topic named with --topic may be another team's, and we may not be allowed to see this.
+        # A topic named with --topic may be another team's, so tolerate being denied its settings.
         if forbidden and role_of[topic] not in cluster.names:
             raise permission_denied(f"read the configuration of the topic {topic}")
         if not forbidden and error not in (errors.NoError, *_REFUSALS):

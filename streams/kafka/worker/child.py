@@ -3,10 +3,10 @@
 Each record must get exactly one result, whatever a user's rule raises and whenever it does so (a
 signal handler can raise between any two lines). So a result is computed without side effects, and
 can be thrown away and computed again. It is then appended to a list, outside any `try`. An
-exception there ends this process before it has replied, and the worker has the whole task redone.
+exception there ends this process before it has replied, and the worker sends the records again.
 
-Records are processed in waves. All records of a wave take one step before any takes the next, which
-costs a fifth less CPU than finishing one record at a time, because the CPU's caches stay warm.
+Records are processed in small chunks. All records of a chunk take one step before any takes the
+next. That costs a fifth less CPU than finishing one record at a time, as the CPU caches stay warm.
 """
 
 import gc
@@ -58,9 +58,9 @@ from .traces import RepairSpan, SpanData, carrier_of
 
 TIME_SLICE_SECONDS = 0.25
 """After this long, a child replies with the results so far, so that other partitions get a turn."""
-WAVE_RECORDS = 64
+CHUNK_RECORDS = 64
 NICENESS = 10
-"""Children run at a lower priority than the worker, as every partition waits for its commits."""
+"""Child processes run at a lower priority, so that the worker's commits get the CPU first."""
 _VALIDATOR = Stage.VALIDATOR
 _ERRORS = (Reason.RULE_ERROR, Reason.INTERNAL_ERROR)
 
@@ -81,7 +81,7 @@ def _serve(socket: int, memory: int) -> None:
     reader, writer = (os.fdopen(socket, mode, closefd=False) for mode in ("rb", "wb"))
 
     def disconnect() -> None:
-        """Runs in any process that a rule forks, so that it cannot reply in our place."""
+        """Runs in any process that a user's rule forks, so that it cannot write to the worker."""
         os.dup2(os.open(os.devnull, os.O_RDWR), socket)
         progress.release()
 
@@ -112,7 +112,10 @@ def _serve(socket: int, memory: int) -> None:
 
 @dataclass(slots=True)
 class _TaskRecord:
-    """A record and its `index` in its task. For tracing, `stages` has each stage's times."""
+    """A Kafka record, with its `index` among the records that the worker sent together.
+
+    `stages` has the name, start and end of each stage that the record has passed, for tracing.
+    """
 
     index: int
     topic: str
@@ -126,7 +129,7 @@ class _TaskRecord:
 
 
 class StepRunner:
-    """Takes the flow's steps for Kafka records, so that one's failure affects no other."""
+    """Runs the repair steps on Kafka records. A failure in one record never affects another."""
 
     def __init__(self, setup: ChildSetup, progress: memoryview) -> None:
         self._setup, self._progress = setup, progress
@@ -146,7 +149,10 @@ class StepRunner:
         self.loaded = LoadedTypes([str(name) for name in types], versions, self._functions)
 
     def run(self, task: ChildTask) -> Outbox | ModelCall:
-        """Return the results of the task's first records, or a model call that the first needs."""
+        """Process as many of the task's records as time allows, and return their results.
+
+        If the first record needs a model, return that call for the worker to make instead.
+        """
         setup = self._setup
         self._task, self._stage = task, READERS[task.role]
         self._encoder = ResultEncoder(
@@ -155,7 +161,7 @@ class StepRunner:
         self._paused = {n: step for n, step in self._paused.items() if n in task.paused}
         self._deadline = time.perf_counter() + TIME_SLICE_SECONDS
         results: list[RecordResult] = []
-        for result in self._in_waves(task):
+        for result in self._in_chunks(task):
             if isinstance(result, RecordResult):
                 results.append(result)
             elif results:
@@ -166,8 +172,8 @@ class StepRunner:
                 return result
         return self._encoder.collect(results, task.values)
 
-    def _in_waves(self, task: ChildTask) -> Iterator[RecordResult | ModelCall]:
-        """Yield each record's result until the deadline. After a fast wave, the next is larger."""
+    def _in_chunks(self, task: ChildTask) -> Iterator[RecordResult | ModelCall]:
+        """Yield each record's result until the deadline. Chunks grow while they finish quickly."""
         records = (
             _TaskRecord(n, task.topic, task.partition, *row) for n, row in enumerate(task.rows)
         )
@@ -175,9 +181,9 @@ class StepRunner:
             yield self._encode(record := next(records), self._give_up(record, *task.failure))
             return
         size, began = 1, time.perf_counter()
-        while wave := list(islice(records, size)):
-            results = self._results(wave, [*task.answers])
-            for record, result in zip(wave, results, strict=False):
+        while chunk := list(islice(records, size)):
+            results = self._results(chunk, [*task.answers])
+            for record, result in zip(chunk, results, strict=False):
                 if (
                     isinstance(result, RecordResult)
                     and result.verdict
@@ -185,10 +191,10 @@ class StepRunner:
                 ):
                     result = self._retry_error(record, result)
                 yield result
-            if len(results) < len(wave) or (now := time.perf_counter()) > self._deadline:
+            if len(results) < len(chunk) or (now := time.perf_counter()) > self._deadline:
                 return
             was_fast = now - began < TIME_SLICE_SECONDS / 8
-            size, began = min(4 * size, WAVE_RECORDS) if was_fast else 1, now
+            size, began = min(4 * size, CHUNK_RECORDS) if was_fast else 1, now
 
     def _retry_error(self, record: _TaskRecord, error: RecordResult) -> RecordResult | ModelCall:
         """Run a record again after a rule error or an internal error, and return the second result.
@@ -199,27 +205,27 @@ class StepRunner:
         for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF):
             signal.setitimer(timer, 0)
         (result,) = self._results([record], unused := [*self._task.answers])
-        # If the step did not reuse the saved replies, its requests differ on each run, and it would
-        # call the model for ever. Keep the first error in that case.
+        # If the retry left saved model replies unused and asks for a new one, its requests differ
+        # on each run, and it would call the model for ever. Keep the first error in that case.
         return error if unused and isinstance(result, ModelCall) else result
 
     def _results(
-        self, wave: list[_TaskRecord], answers: list[ModelCallResult]
+        self, chunk: list[_TaskRecord], answers: list[ModelCallResult]
     ) -> list[RecordResult | ModelCall]:
-        """Process a wave of records, stopping early at a model call or the deadline."""
+        """Process a few records. Stop early if one needs a model, or when the time slice is up."""
         steps: list[Step | ModelCall] = []
         take_step = self._take_timed if self._setup.traces else self._take_safely
-        for record in wave:
+        for record in chunk:
             steps.append(step := take_step(self._first_step, record, answers))
             if isinstance(step, ModelCall) or time.perf_counter() > self._deadline:
                 break
         unfinished: Sequence[int] = range(len(steps))
         while unfinished := [at for at in unfinished if self._continues_inline(steps[at])]:
             for at in unfinished:
-                steps[at] = take_step(self._next_step, wave[at], steps[at])
+                steps[at] = take_step(self._next_step, chunk[at], steps[at])
         return [
             self._encode(record, step) if isinstance(step, Step) else step
-            for record, step in zip(wave, steps, strict=False)
+            for record, step in zip(chunk, steps, strict=False)
         ]
 
     def _take_timed(
@@ -227,7 +233,7 @@ class StepRunner:
     ) -> Step | ModelCall:
         """Like `_take_safely`, and also record the stage's start and end for tracing.
 
-        A stage that waited for a model is taken to have started when it first asked.
+        If the stage waited for a model, its start is the time of its first model request.
         """
         stage, began = self._stage, time.time_ns()
         if isinstance(before, Step) and isinstance(before.result, Case):
@@ -242,7 +248,11 @@ class StepRunner:
     def _take_safely(
         self, take: Callable[[_TaskRecord, Any], Step | Ask], record: _TaskRecord, argument: object
     ) -> Step | ModelCall:
-        """Note the record in shared memory and take a step. An exception fails this record only."""
+        """Take one repair step. An exception fails this record only.
+
+        The record's index goes into shared memory first, so the worker knows which one caused a
+        crash.
+        """
         progress = self._progress
         progress[RECORD], progress[FUNCTION] = record.index, -1
         progress[CALLS] += 1
@@ -259,7 +269,7 @@ class StepRunner:
         return model_call
 
     def _first_step(self, record: _TaskRecord, answers: list[ModelCallResult]) -> Step | Ask:
-        """Resume the record's paused step if this child holds it, or else start from the record."""
+        """Resume the step that was waiting here for a model's reply, or else start afresh."""
         if answers and (paused := self._paused.pop(self._task.number, None)):
             return self._resume(*paused, answers[-1])
         step = self._read_and_step(record)
@@ -296,13 +306,14 @@ class StepRunner:
         case = step.result if isinstance(step, Step) else None
         if not isinstance(case, Case) or case.stage in MODEL_STAGES:
             return False
-        # Even without --inline, the applier continues after a repair by code. For example, it fixes
-        # an enum's case right after a code fence was removed.
+        # Even without --inline, the applier takes the next steps itself after a tier 1 repair. For
+        # example, once a code fence is removed, it goes straight on to correct `"HIGH"` to
+        # `"high"`.
         last = case.attempts[-1].tier if case.attempts else None
         return self._setup.inline or (self._stage is Stage.APPLIER and last is Tier.DETERMINISTIC)
 
     def _replay(self, step: Step | Ask, answers: list[ModelCallResult]) -> Step | Ask:
-        """Fast-forward a redone step with the saved model replies, removing each from `answers`."""
+        """Give a rerun step the model replies saved earlier, removing each from `answers`."""
         while isinstance(step, Ask):
             keys, key = [each.key for each in answers], _model_call(step).key
             if key not in keys:
@@ -311,7 +322,11 @@ class StepRunner:
         return step
 
     def _resume(self, ask: Ask, paused_at: float, answer: ModelCallResult) -> Step | Ask:
-        """Give a paused step its reply. Its time budget pays for the call, but not for queueing."""
+        """Give a waiting step the model's reply.
+
+        The step's clock is adjusted so that its time budget pays for the call, but not for
+        queueing.
+        """
         self._clock_offset = paused_at + answer.seconds - time.perf_counter()
         return ask.resume(answer.reply)
 
@@ -347,7 +362,7 @@ class StepRunner:
 
     def _encode_traced(self, record: _TaskRecord, step: Step) -> RecordResult:
         now = time.time_ns()
-        # There are no times if an earlier child died in this record's step.
+        # The record has no stage times if it is being failed for crashing an earlier child process.
         stages = record.stages or ((self._stage.value, now, now),)
         # Ignore a trace header on an input record, since we cannot have written it.
         ours = () if self._stage is _VALIDATOR else record.headers
@@ -391,7 +406,7 @@ class StepRunner:
 
 
 class _TrackedTable(Table):
-    """A tracked resolver that is still a `Table`, because prompts and guards read its entries."""
+    """A lookup table with its calls tracked. Prompts and guards need it to remain a `Table`."""
 
     def __init__(self, table: Table, call: Callable[[str, Context], Matches]) -> None:
         vars(self).update(vars(table))

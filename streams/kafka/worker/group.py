@@ -1,4 +1,4 @@
-"""Membership of the consumer groups, which decides which partitions this worker runs lanes for."""
+"""Membership of the consumer groups, which decides which partitions this worker processes."""
 
 import asyncio
 import contextlib
@@ -21,15 +21,17 @@ from .monitor import log, safe_description
 SESSION_SECONDS = 10
 """How long a worker that has stopped sending heartbeats keeps its partitions."""
 FINISH_SECONDS = 3
-"""How long a lane that is being stopped gets to finish its open transaction."""
+"""When we give up a partition, how long its open transaction gets to finish."""
 
 CONFLICT_CHECK_SECONDS = 3
 CONFLICT_WAIT_SECONDS = SESSION_SECONDS + 2
-"""How long to wait for a conflicting worker to go. A killed one lingers for SESSION_SECONDS."""
+"""How long to wait for a worker with our prefix but other topics to leave the consumer group. It
+may already be dead, since a killed worker stays listed for SESSION_SECONDS.
+"""
 
 
 class GroupMember:
-    """Joins one topic's consumer group, and runs a lane for each partition that it is assigned.
+    """Joins one topic's consumer group, and runs a `Lane` to process each assigned partition.
 
     The group's consumer reads no records. The lanes have their own consumers and keep running
     during a rebalance, so a partition that stays with this worker loses no time and no model calls.
@@ -46,7 +48,7 @@ class GroupMember:
 
     @property
     def ready(self) -> bool:
-        """Whether the group is stable and every assigned partition has an open lane."""
+        """Whether the consumer group is stable and every assigned partition is being read."""
         lanes = [lane for lane, _ in self._lanes.values()]
         return (
             self._context.settled.is_set()
@@ -55,7 +57,7 @@ class GroupMember:
         )
 
     async def lag(self) -> dict[TopicPartition, int]:
-        """For each open lane, how many offsets it is behind the end of its partition."""
+        """For each partition that is being read, how many offsets remain to be committed."""
         if self._consumer is None:
             return {}
         ends = await self._consumer.end_offsets(list(self._lanes))
@@ -66,7 +68,7 @@ class GroupMember:
         }
 
     async def run(self) -> None:
-        """Run until cancelled, and then stop the lanes and leave the group. Raises ClusterError."""
+        """Run until cancelled, then stop reading and leave the group. Raises ClusterError."""
         membership = asyncio.create_task(self._stay_in_group())
         try:
             while True:
@@ -132,7 +134,7 @@ class GroupMember:
             await consumer.start()
             self._consumer = consumer
             while True:
-                # All partitions are paused, so this returns nothing. It raises the group's errors.
+                # All partitions are paused, so this returns nothing. We poll to get any errors.
                 await consumer.getmany(timeout_ms=1000)
         finally:
             self._consumer = None
@@ -183,7 +185,9 @@ async def refuse_prefix_conflicts(admin: AIOKafkaAdminClient, cluster: Cluster) 
 
 
 async def _conflict(admin: AIOKafkaAdminClient, cluster: Cluster) -> tuple[str, str] | None:
-    """Find a role whose group reads a different topic than we would, and return the role and topic.
+    """Find a consumer group of ours whose members read another topic than we would.
+
+    Return our topic's short name, such as `generated`, and the full name of theirs.
 
     Kafka errors are ignored, because a partial outage should not keep a worker from starting.
     """

@@ -1,9 +1,9 @@
 """A job takes some records through one stage: to a child process, to a model if needed, and back.
 
-When a child dies, the record that it was working on is only a suspect. The real cause may have been
-an earlier contract's rule, or something outside the worker. So the suspect is run again, alone in a
-fresh child, and it fails closed only if that child dies too. The task's other records are simply
-processed again.
+When a child process dies, the record that it was working on is only a suspect. The real cause may
+have been an earlier contract's rule, or something outside the worker. So the suspect is run again,
+alone in a fresh child, and it fails closed only if that child dies too. The other records that the
+dead child held are simply processed again.
 """
 
 import asyncio
@@ -34,11 +34,11 @@ if TYPE_CHECKING:
     from opentelemetry.context import Context
 
 MAX_CRASHES = 4
-"""A record fails closed once this many children died on it, even if killed from outside."""
+"""A record fails closed after this many child processes die on it, even if killed from outside."""
 FIRST_BACKOFF_SECONDS = 1.0
 LONGEST_BACKOFF_SECONDS = 30.0
 MAX_REFUSALS = 20
-"""One refused request is that request's fault. After this many in a row, we back off."""
+"""A provider may refuse a bad request. After this many refusals in a row, we assume an outage."""
 
 RECORD_BYTES = 400
 """The approximate memory overhead of one record and its verdict, beyond their own bytes."""
@@ -90,7 +90,7 @@ class ModelCaller:
     async def _call(
         self, request: ModelRequest, parent: "Context | None"
     ) -> ModelReply | ModelUnavailable:
-        """Call the model. If its client raises a CancelledError of its own, the call has failed."""
+        """Call the model. A CancelledError that we did not cause counts as a failed call."""
         try:
             return await call(self._model, request, parent)
         except asyncio.CancelledError:
@@ -101,7 +101,7 @@ class ModelCaller:
 
 @dataclass(frozen=True, slots=True)
 class JobContext:
-    """What all the jobs of one topic share. `models` is keyed by the keyword of a `RemoteModel`."""
+    """What all the jobs of one topic share. `models` has keys such as `patch_model`."""
 
     role: str
     pool: ProcessPool
@@ -192,7 +192,10 @@ class Job:
             context.pool.forget(task)
 
     async def _process_up_to(self, suspect: Row, before: Sequence[Row]) -> list[Outbox]:
-        """Retry the record that a child died on, then redo the lost ones `before` it."""
+        """Retry the record that a child process died on, then redo the records `before` it.
+
+        Their results were lost with the process.
+        """
         last, outboxes = await self._process([suspect], suspected=True), list[Outbox]()
         while left := before[_count(outboxes) :]:
             outboxes += await self._process(left)
@@ -210,7 +213,7 @@ class Job:
         return parent_of(span, carrier_of(headers))
 
     def _failure(self, row: Row, ended: ProcessExit) -> tuple[Reason, Issue, float]:
-        """Log that a record killed its child. Return the reason, issue and time for its verdict."""
+        """Log that a record ended a child process. Return its verdict's reason, issue and time."""
         record = self._location(row)
         after = f", in or after {ended.function}" if ended.function else ""
         detail = f"a step for {record} {ended.what}{after}"

@@ -1,4 +1,4 @@
-"""A lane reads one partition's records, hands them to the agent, and commits the results.
+"""A lane reads one partition's records, hands them to a Faust agent, and commits the results.
 
 A lane runs two tasks that share a queue of jobs, called its window. One task reads records and adds
 jobs at the back. The other commits the finished jobs at the front, so results are committed in
@@ -35,7 +35,7 @@ from .outbox import Outbox
 from .transaction import PartitionClaim, assign_partitions
 
 WORKER_BYTES = 32 * 1024 * 1024
-"""How many bytes of uncommitted records all of a worker's lanes may hold together."""
+"""How many bytes of uncommitted records a worker may hold, over all of its partitions."""
 MAX_LANE_BYTES = 2 * 1024 * 1024
 MIN_LANE_BYTES = 64 * 1024
 
@@ -43,23 +43,23 @@ FETCH_BYTES = 1024 * 1024
 
 OPEN_SECONDS = 30
 RETRY_SECONDS = (1.0, 5.0)
-"""The first and the longest pause before a lane restarts. The first is at least one heartbeat, so
-that a fenced worker learns that it has lost the partition before it claims it again.
+"""The first and the longest pause before retrying a partition after an error. The first is at least
+one heartbeat, so that a worker whose partition was reassigned finds out before claiming it again.
 """
 
 
 class BufferLimits:
-    """Divides WORKER_BYTES among the `busy` lanes, so more partitions need no more memory."""
+    """Divides a fixed memory budget among the `busy` partitions, however many there are."""
 
     def __init__(self) -> None:
         self.busy: set[object] = set()
 
     def window(self) -> int:
-        """How many bytes of uncommitted records one lane may hold before it stops reading."""
+        """How many bytes of uncommitted records one partition may have before reading pauses."""
         return min(max(WORKER_BYTES // (len(self.busy) or 1), MIN_LANE_BYTES), MAX_LANE_BYTES)
 
     def read_size(self) -> int:
-        """Bytes to read at once: half a window, so that one job can run while another commits."""
+        """Bytes to read at once: half the limit, so that one half runs while the other commits."""
         return self.window() // 2
 
 
@@ -80,7 +80,7 @@ class PartitionReader:
         self._resumed = False
         self._consumer = new_consumer(
             cluster,
-            # A silent reset would skip records or repeat them.
+            # Raise if our offset is out of range. A silent reset would skip or repeat records.
             auto_offset_reset="none",
             max_partition_fetch_bytes=FETCH_BYTES,
             fetch_max_wait_ms=FETCH_WAIT_SECONDS * 1000,  # the broker answers sooner if it can
@@ -97,7 +97,7 @@ class PartitionReader:
         await close(self._consumer.stop())
 
     async def take(self) -> tuple[list[Record], int]:
-        """Return the next records and their total `weight`, or none after waiting a second."""
+        """Return the next records and their size in memory. Wait at most a second for any."""
         try:
             return await self._take()
         except errors.OffsetOutOfRangeError:
@@ -148,7 +148,7 @@ class PartitionReader:
 
 @dataclass(frozen=True, slots=True)
 class LaneContext:
-    """What all the lanes of one topic share. `settled` is cleared while their group rebalances."""
+    """What one topic's partitions share. `settled` is cleared while the group rebalances."""
 
     watcher: TopicWatcher
     cluster: Cluster
@@ -183,13 +183,13 @@ class Lane:
 
     @property
     def position(self) -> int | None:
-        """The first offset that is not yet committed, or None while the lane is not open."""
+        """The first offset that is not yet committed, or None until the partition is claimed."""
         if self._reader is None:
             return None
         return self._window[0].first if self._window else self._reader.position
 
     async def run(self) -> None:
-        """Run until cancelled, restarting after errors. Raises ClusterError if that is futile."""
+        """Run until cancelled, retrying after errors. Raises ClusterError if no retry can help."""
         wait, longest = RETRY_SECONDS
         while True:
             await self._context.settled.wait()
@@ -246,7 +246,7 @@ class Lane:
             await self._submit_next(reader, limits)
 
     async def _submit_next(self, reader: PartitionReader, limits: dict[str, TopicLimits]) -> None:
-        """Read the next records, add them to the window as jobs, and send those to the agent."""
+        """Read the next records, queue them as jobs, and send each job to the stage's agent."""
         context = self._context
         records: Sequence[Record]
         records, size = await reader.take()
@@ -287,7 +287,7 @@ class Lane:
             self._window_shrank.set()
 
     async def _commit_finished(self, claim: PartitionClaim) -> None:
-        """Commit the finished jobs at the front of the window, in one transaction.
+        """Commit the finished jobs at the front of the queue, in one transaction.
 
         A committed offset covers every record before it, so we stop at the first unfinished job.
         """

@@ -68,7 +68,7 @@ def _on_warning(message: object, category: type[Warning], *_: object, **__: obje
 
 def log_stray(error: BaseException | None) -> None:
     """Log an exception that no task awaited."""
-    # A broken connection fails all its futures at once, and its lane has already logged the cause.
+    # A broken connection fails all its futures at once, and the cause is already in the log.
     if error is not None and not isinstance(error, OSError):
         log("warning", "stray_error", error=safe_description(error))
 
@@ -97,7 +97,7 @@ _LATENCY_BUCKETS = (0.0001, 0.0005, 0.002, 0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 
 class BrokerHealth:
     """Tracks which brokers are running. The cluster is `reachable` while any of them answers.
 
-    We have to ask, because to an idle lane an outage looks the same as a quiet topic.
+    We have to poll, because to an idle consumer an outage looks the same as a quiet topic.
     """
 
     def __init__(self) -> None:
@@ -163,7 +163,8 @@ class Metrics:
 
     def count(self, outbox: Outbox) -> None:
         for (name, status, tier, reason), times in outbox.seconds.items():
-            # Producers can send any type name, so leave unknown ones out to bound the label values.
+            # Producers can send any type name. Label unknown ones "", to limit the number of
+            # series.
             name = name if name in self.types else ""
             self._verdicts.labels(name, status, tier, reason).inc(len(times))
             observe = self._seconds.labels(tier).observe

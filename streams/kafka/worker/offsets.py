@@ -35,8 +35,8 @@ Start: TypeAlias = Literal["oldest", "newest"] | datetime
 COORDINATOR_SECONDS = 120
 """How long to retry while a group's coordinator is loading, or moving off a broker that died."""
 _COMMIT_ORDER = (*INNER, RESUBMISSIONS, GENERATED)
-"""The order in which groups get their offsets. The input is last, so that if a worker dies halfway,
-the next one still finds a new gate and makes the whole choice again.
+"""The order in which the consumer groups get their first offsets. The input topic is last, so that
+if a worker dies halfway, the next worker still sees a new gate and chooses all the offsets again.
 """
 _LAST_RECORDS = 50
 """How many offsets to read from the end of a partition to find its latest timestamp."""
@@ -47,15 +47,15 @@ _POSITIONS: Mapping[Start | None, Position] = {
 }
 
 MISSING_CHECKS = 3
-"""A topic counts as deleted after this many checks, since one broker's view may be stale."""
+"""A topic counts as deleted once this many checks miss it, as a broker's view may be stale."""
 
 
 @dataclass(frozen=True, slots=True)
 class StartOffsets:
-    """What `choose_start` did.
+    """The result of giving new consumer groups their first offsets.
 
     `skipped` maps each topic where `--start` decided the offsets to the number of offsets passed
-    over. `with_offsets` has the roles of the topics whose groups now have offsets.
+    over. `with_offsets` has the short names of the topics whose groups now have offsets.
     """
 
     skipped: dict[str, int]
@@ -75,7 +75,7 @@ async def choose_start(
 
 
 class _StartChooser:
-    """One attempt at `choose_start`."""
+    """One attempt at giving new consumer groups their first offsets."""
 
     def __init__(self, admin: AIOKafkaAdminClient, cluster: Cluster) -> None:
         self._admin, self._cluster = admin, cluster
@@ -97,16 +97,18 @@ class _StartChooser:
         if role := await self._output_with_records(not_empty, last):
             earlier_verdicts = f"{self._cluster.topic(role)} already has records"
         elif not_empty.intersection(new) and expired:
-            # The verdicts may have expired along with the offsets, while the input was kept.
+            # The output topics are empty now but once had records. Those verdicts and the group's
+            # offsets may have expired, while the inputs that they were for are still there.
             earlier_verdicts = f"{self._cluster.topic(expired[0])} has had records"
-        # Check again, because those records may come from a worker that started at the same time.
+        # Check the groups again, because a worker that started just now may have written that
+        # output.
         new = await self._without_offsets(new)
         # Before 0.2.0, a group got no offsets until it had read something. If the input has offsets
         # and the newer `resubmissions` topic has none, this gate is being upgraded and is not new.
         upgraded = RESUBMISSIONS in new and GENERATED not in new
-        # These topics can be read from the beginning without repeating a verdict. We include those
-        # of other workers' stages, or a stage that starts later would see our output and demand
-        # --start.
+        # These topics can be read from the beginning without repeating a verdict. We also set
+        # offsets for stages that other workers run. Otherwise a worker that starts later would find
+        # our output but no offsets of its own, and would refuse to run without --start.
         harmless = [
             role
             for role in new
@@ -129,7 +131,7 @@ class _StartChooser:
             else:
                 offsets = (await self._offsets([role], position))[role]
             topic = self._cluster.topic(role)
-            with contextlib.suppress(errors.UnknownMemberIdError):  # another worker came first
+            with contextlib.suppress(errors.UnknownMemberIdError):  # another worker has joined
                 await set_offsets(self._admin, self._cluster.group_of(role), topic, offsets)
                 self._with_offsets.add(role)
                 if role in chosen:
@@ -137,12 +139,12 @@ class _StartChooser:
         return StartOffsets(skipped, self._with_offsets)
 
     async def _positions(self, roles: list[str], start: Start | None) -> dict[str, Position]:
-        """Turn `--start` into a position for each of the topics `roles`."""
+        """Turn `--start` into a position for each topic that `roles` names."""
         chosen = start if isinstance(start, datetime) else _POSITIONS[start]
         if GENERATED not in roles:
             return dict.fromkeys(roles, chosen)
-        # The input gets a new position, so each repair that was in progress will either be redone
-        # or is not wanted. Skip those.
+        # The input topic gets a new position, so each unfinished repair will either be redone from
+        # its input or is not wanted. So skip to the end of the topics between the stages.
         positions: dict[str, Position] = dict.fromkeys(roles, "end")
         positions[GENERATED] = chosen
         if RESUBMISSIONS in roles:
@@ -161,7 +163,7 @@ class _StartChooser:
             self._partitions[roles[topic]] = [TopicPartition(topic, n) for n in numbers]
 
     async def _without_offsets(self, roles: Collection[str]) -> list[str]:
-        """The roles whose consumer group has neither offsets nor members."""
+        """The topics, by short name, whose consumer group has neither offsets nor members."""
         new = []
         for role in roles:
             group, topic = self._cluster.group_of(role), self._cluster.topic(role)
@@ -182,7 +184,7 @@ class _StartChooser:
     async def _output_with_records(
         self, not_empty: set[str], last: Mapping[str, Mapping[int, int]]
     ) -> str | None:
-        """Return the role of an output topic that holds a verdict, or None.
+        """Return `accepted` or `failed` if that topic holds a verdict, or else None.
 
         Offsets alone cannot tell, because aborted records and transaction markers have them too.
         """
@@ -223,7 +225,7 @@ class _StartChooser:
 class TopicWatcher:
     """Notices that a topic was deleted or recreated, or that a group has lost its offsets.
 
-    `with_offsets` has the roles of the topics whose groups had offsets when the worker started.
+    `with_offsets` has the short names of the topics whose groups had offsets at startup.
     """
 
     def __init__(
@@ -267,7 +269,7 @@ class TopicWatcher:
         )
 
     async def check_new_partition(self, role: str) -> None:
-        """Given a partition with no offset, raise ClusterError if its group lost all offsets."""
+        """Call this if a partition has no offset. Raises ClusterError if none has one any more."""
         await self.check_topic(role)
         if role not in self._with_offsets:
             return
@@ -282,6 +284,6 @@ class TopicWatcher:
             )
 
     async def _id_of(self, topic: str) -> bytes | None:
-        """Get a topic's id. This waits out a short outage, so that a lane need not redo work."""
+        """Get a topic's id. Retry through a short outage, as an error discards uncommitted work."""
         async with asyncio.timeout(COMMIT_SECONDS):
             return await retrying(lambda: topic_id(self._admin, topic), COMMIT_SECONDS)

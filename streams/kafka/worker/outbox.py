@@ -1,4 +1,4 @@
-"""Turning a task's results into the records to publish, each small enough for its topic."""
+"""Turning the results of repair steps into Kafka records, each small enough for its topic."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,7 +33,7 @@ from ..client.topics import TopicLimits
 from .traces import SpanData
 
 Destination: TypeAlias = tuple[str, int]
-"""Where a message goes: the topic's role, and the partition of the original input."""
+"""Where a message goes: the topic's short name, and the partition of the original input."""
 
 Labels: TypeAlias = tuple[str, str, str, str]
 """The metric labels of a verdict: its type, status, tier and reason."""
@@ -45,9 +45,9 @@ _UNTOUCHED = Tier.NONE
 class RecordResult:
     """The messages to publish for one record.
 
-    `verdict` is None if its repair continues in another stage. `unchanged` marks a contract that
-    was accepted as it came. Its events are not among the messages, because `ResultEncoder.collect`
-    sums them over the whole task.
+    `verdict` is None if the repair continues in another stage. `unchanged` marks a contract that
+    was accepted as it came. Such a contract's events for the `metrics` topic are not in `messages`,
+    because `ResultEncoder.collect` merges them with those of the other unchanged contracts.
     """
 
     messages: list[tuple[Destination, Message]]
@@ -58,7 +58,7 @@ class RecordResult:
 
 @dataclass(slots=True)
 class Outbox:
-    """A child's reply: the messages to publish for `count` records, with metrics and traces.
+    """A child process's reply: the messages to publish for `count` records, and their metrics.
 
     To save copying, a child leaves out the value of a record that was accepted unchanged.
     `omitted_values` maps the index of each such message to the index of its record, for `fill_in`.
@@ -74,7 +74,7 @@ class Outbox:
     traces: list[SpanData] = field(default_factory=list)
 
     def fill_in(self, partition: int, values: Sequence[bytes | None]) -> None:
-        """In the worker, restore the values that the child left out from the task's `values`."""
+        """Put back the unchanged values, which the child process left out to save copying."""
         accepted = self.messages.get((ACCEPTED, partition), [])
         for message, record in self.omitted_values.items():
             key, _, headers, time = accepted[message]
@@ -97,7 +97,7 @@ class ResultEncoder:
         self._keeps_time = keeps_time
 
     def encode(self, record: Record, step: Step, inner: Sequence[Header] = ()) -> RecordResult:
-        """Encode a step's result. The `inner` headers are added if it goes to another stage."""
+        """Encode a step's result. The `inner` headers are added only if the repair continues."""
         result = step.result
         time = input_timestamp(record) if self._keeps_time else None
         if (
@@ -123,7 +123,7 @@ class ResultEncoder:
         return RecordResult([*self._event_messages(events, record.key), *placed], verdict)
 
     def collect(self, results: Sequence[RecordResult], values: Sequence[bytes | None]) -> Outbox:
-        """Combine the `results` of a task's first records, whose input values are `values`."""
+        """Combine several records' `results` into one reply. `values` are their input values."""
         outbox = Outbox(len(results))
         unchanged: dict[str | None, list[Outcome]] = defaultdict(list)
         for index, result in enumerate(results):
@@ -175,7 +175,7 @@ class ResultEncoder:
         time: int | None,
         inner: Sequence[Header] = (),
     ) -> tuple[list[tuple[str, Message]], str | None]:
-        """Return a result's messages. If a topic is too small for them, return that topic too."""
+        """Return a result's messages and None, or no messages and the topic that is too small."""
         stamped = stamp_headers(
             headers, result.id, result.tier if isinstance(result, Outcome) else None
         )
@@ -219,7 +219,7 @@ class ResultEncoder:
         if size > limit.room:
             return pack(message, limit.room) if limit.keeps_codec else None
         if size > BATCH_BYTES and topic != ACCEPTED:
-            # Compress a large message here in the child, where it cannot delay any commit.
+            # Compress a large message here in the child process, where it cannot delay any commit.
             return pack(message, limit.room) or message
         return message
 
@@ -287,7 +287,8 @@ def _shortened_versions(
     source = (failed.input.source or location(record))[:300]
     detail = f"{(failed.detail or '')[:250]} (this record was cut to fit; see {source})"
     cut = replace(failed, detail=detail, escalated=None, issues=(), repairs=(), attempts=())
-    # Without the repairs, the private paths may not match the input, so mask all of it.
+    # The list of repairs is gone, and it is needed to find private values in the input (a repair
+    # may have renamed a key). So treat the whole input as private.
     if cut.private:
         cut = replace(cut, private=EVERYTHING, known_keys=None)
     yield cut, record.key, record.headers

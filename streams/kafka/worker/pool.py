@@ -21,10 +21,10 @@ from .process import CHECK_SECONDS, ChildProcess, ProcessExit, ProcessLimits
 from .protocol import ChildSetup, ChildTask, LoadedTypes, ModelCall
 
 SLOW_SECONDS = 0.5
-"""A task that takes longer than this counts as slow, and so will its partition's next task."""
+"""A task that runs longer than this is slow, and we expect its partition's next to be slow too."""
 LOAD_SECONDS = 600
 _SECONDS_PER_BYTE = 1e-6
-"""A rough guess at how long a record takes, so that a very large one counts as slow in advance."""
+"""A rough guess at processing speed, so that a very large record is known to be slow in advance."""
 _GROWN = attrgetter("grown")
 _NO_CONTRACT_FAILED = "no contract was failed for this"
 
@@ -43,7 +43,7 @@ writes to the reaper lists the ids of all current children.
 
 @dataclass(eq=False, slots=True)
 class _QueuedTask:
-    """A task and its place in the queue. `due` is when it would finish if it started on arrival."""
+    """A queued task. The queue is ordered by `due`: its arrival time plus its expected duration."""
 
     task: ChildTask
     due: float
@@ -56,8 +56,8 @@ class _QueuedTask:
 class ProcessPool:
     """Runs tasks on `size` child processes. The task that is expected to finish first goes first.
 
-    Slow tasks may occupy all the children but one, so that a partition with heavy contracts cannot
-    hold up the others.
+    With several children, one is kept free of slow tasks, so that a partition with heavy contracts
+    cannot hold up the others.
     """
 
     def __init__(self, setup: ChildSetup, size: int, limits: ProcessLimits) -> None:
@@ -83,7 +83,7 @@ class ProcessPool:
         await self._has_all.wait()
 
     async def run(self) -> None:
-        """Run until cancelled. If a child cannot start, raises MicropatchError in a group."""
+        """Run until cancelled. If a child cannot start, raises an ExceptionGroup with the cause."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watch())
@@ -97,7 +97,7 @@ class ProcessPool:
                 self._reaper.communicate()
 
     async def do(self, task: ChildTask, *, fresh: bool = False) -> Outbox | ModelCall | ProcessExit:
-        """Run a task on a child. If the caller is cancelled, a child that has begun still finishes.
+        """Run a task in a child process. Cancelling the caller does not stop a task that has begun.
 
         With `fresh`, wait for a child that has done no task yet. Pass it only just after receiving
         a ProcessExit, since the dead child's replacement may be the only fresh child there will be.
@@ -135,8 +135,9 @@ class ProcessPool:
         slow = [each for each, has in self._running.items() if has.is_slow or has.began < long_ago]
         if queued.is_slow and len(slow) >= max(1, self.size - 1):
             return None
-        # Prefer the child that holds the task's paused step. If that child is busy with a slow
-        # task, another one redoes the step from the replies saved in the task.
+        # If the task is back with a model's reply, prefer the child process where its step is
+        # waiting. If that child is busy with a slow task, another one redoes the step from the
+        # saved replies.
         holder = self._paused_in.get(queued.task.number)
         if holder in self._loaded and holder not in slow:
             return holder if holder in free else None
@@ -163,7 +164,7 @@ class ProcessPool:
             self._dispatch()
 
     def _limit_total_memory(self) -> None:
-        """Evict a child if all together use too much memory, before the container is killed for it.
+        """Kill a child if together they use too much memory, before the whole container is killed.
 
         The largest busy child is spared, so that it either finishes or reaches its own limit.
         """
@@ -229,7 +230,7 @@ class ProcessPool:
         return True
 
     def _tell_reaper(self) -> None:
-        """Send the reaper the current list of children, after starting it if it is not running."""
+        """Send the children's ids to the process that kills them if we die. Start it if need be."""
         if self._reaper is None or self._reaper.poll() is not None:
             command = [sys.executable, "-I", "-S", "-c", _REAPER]
             self._reaper = subprocess.Popen(
@@ -241,7 +242,7 @@ class ProcessPool:
 
 
 def _changed(first: LoadedTypes, now: LoadedTypes) -> str | None:
-    """Name something that differs between two children's types, or return None."""
+    """Name a type or source file that two child processes loaded differently, or return None."""
     if sorted(now.types) != sorted(first.types):
         return "the list of types"
     differ = (name for name, was in first.versions.items() if now.versions.get(name, was) != was)

@@ -34,10 +34,10 @@ from .protocol import (
 
 CHECK_SECONDS = 0.05
 TIMEOUTS_PER_RECORD = 20
-"""All the steps for one record together may take this many times the timeout for one call."""
+"""The time limit for a whole record, as a multiple of the limit for one user function call."""
 EXIT_SECONDS = 1
 MAX_MEGABYTES = 2048
-"""The default for how much memory one child may add, on a machine that has plenty."""
+"""The default limit on how much one child process may grow, on a machine with plenty of memory."""
 CGROUP = Path("/sys/fs/cgroup")
 _MAIN = f"import sys; sys.path[:] = sys.argv[3:]; from {__package__}.child import main; main()"
 _HASH_SEED = str(secrets.randbits(32))
@@ -117,9 +117,10 @@ class ChildProcess:
                 stdin=subprocess.DEVNULL,
                 # Discard stderr, because a traceback or a native library may quote a contract.
                 stderr=subprocess.DEVNULL,
-                # In its own process group, it does not get the worker's Ctrl-C, and we can kill it
-                # along with any processes that it starts. We avoid a new session, because Linux
-                # would give each session as much CPU as the worker's.
+                # In its own process group, the child does not get the worker's Ctrl-C, and we can
+                # kill it along with any processes that it starts. We avoid a new session, because
+                # Linux shares CPU equally between sessions, which would undo the child's lower
+                # priority.
                 process_group=0,
             )
         self.pid = self._popen.pid
@@ -224,7 +225,7 @@ class ChildProcess:
         return min(used, now.time - last.time)
 
     def _waits_for_a_core(self) -> bool:
-        """Whether the child is runnable. Only Linux tells: macOS calls a blocked one running."""
+        """Whether the child is ready to run. Linux only: macOS reports blocked ones as running."""
         with contextlib.suppress(psutil.Error):
             return bool(psutil.LINUX and self._stats.status() == psutil.STATUS_RUNNING)
         return False
@@ -233,7 +234,7 @@ class ChildProcess:
         """The child's CPU time in seconds, and its resident memory in bytes."""
         try:
             return sum(self._stats.cpu_times()[:2]), self._stats.memory_info().rss
-        except psutil.Error:  # it has just died
+        except psutil.Error:  # the child has just died
             return 0, 0
 
     def _end(self, code: str, what: str) -> None:
@@ -250,7 +251,7 @@ class ChildProcess:
 
 
 def memory_limits(each: int | None) -> tuple[int, int]:
-    """How many megabytes one child may grow by (`each`, if given), and how many all together.
+    """Return the memory growth limits in MB: for one child (`each`, if given), and for them all.
 
     The defaults stay well under a container's limit, where the kernel may kill the whole worker.
     """

@@ -31,7 +31,7 @@ LENGTH = struct.Struct("!Q")
 
 def encode(message: object) -> bytes:
     """Pickle a message, with its length in front."""
-    # Collecting the parts costs a third as much as letting pickle grow one large buffer.
+    # Collecting pickle's writes in a list takes a third of the time of growing one large buffer.
     parts: list[bytes] = []
     pickle.dump(message, SimpleNamespace(write=parts.append), pickle.HIGHEST_PROTOCOL)
     return b"".join([LENGTH.pack(sum(map(len, parts))), *parts])
@@ -39,7 +39,7 @@ def encode(message: object) -> bytes:
 
 @dataclass(frozen=True, slots=True)
 class RemoteModel:
-    """Stands in, inside a child, for a model that only the worker calls.
+    """A placeholder for a model inside a child process. The worker makes the real calls.
 
     `keyword` is the parameter of `Flow` that takes this model, such as `patch_model`.
     """
@@ -85,7 +85,7 @@ class LoadedTypes:
 
 @dataclass(frozen=True, slots=True)
 class ModelCall:
-    """A request that the step of a task's first record is waiting on.
+    """A model request that a child process asks the worker to send, for its task's first record.
 
     `model` is the keyword of a `RemoteModel`. `key` is a hash of the request, by which a saved
     reply is matched to it if the step has to be redone.
@@ -97,7 +97,7 @@ class ModelCall:
 
 
 class ModelCallResult(NamedTuple):
-    """The reply to a `ModelCall`. `asked_at` is when the worker got it, in epoch nanoseconds."""
+    """The model's reply. `asked_at` is when the worker got the request, in epoch nanoseconds."""
 
     key: bytes
     reply: ModelReply | ModelUnavailable

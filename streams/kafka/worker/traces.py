@@ -4,8 +4,8 @@ A child process only records when each stage ran. The worker turns those times i
 has committed the results, so a step that was redone appears once.
 
 The span for the whole repair is sent by whichever worker gives the verdict, long after the stages'
-spans have named it as their parent. So its ids are chosen at the start, and travel with its start
-time in a header on the inner topics. The producer's `traceparent` header travels beside it,
+spans have named it as their parent. So its ids are chosen at the start, and are passed from stage
+to stage in a header, with its start time. The producer's `traceparent` header travels beside it,
 unchanged.
 """
 
@@ -72,7 +72,7 @@ class SpanData:
 
 
 def carrier_of(headers: Iterable[Header]) -> dict[str, str]:
-    """The headers for a trace propagator. Ours are left out, as one holds the user's request."""
+    """The headers for a trace propagator, minus `micropatch-*`, which may hold a user's request."""
     return {
         name.lower(): value.decode(errors="replace")
         for name, value in headers

@@ -86,7 +86,8 @@ class PartitionClaim:
     async def _release(self) -> None:
         try:
             if self._unfinished:
-                # The next claim would abort it anyway, but consumers are blocked until then.
+                # Abort the open transaction now. The partition's next producer would abort it
+                # anyway, but consumers of the output are blocked until then.
                 with contextlib.suppress(Exception):
                     await asyncio.wait_for(self._producer.abort_transaction(), CLOSE_SECONDS / 2)
         finally:
@@ -120,8 +121,8 @@ async def assign_partitions(
             topic = cluster.topic(role)
             count = await claim.count_partitions(topic)
             if role in _MODEL_TOPICS:
-                # Spread these evenly, so that one busy input partition can use the model calls of
-                # every worker.
+                # Spread work for the model stages evenly over their partitions, so that every
+                # worker can help with the model calls of one busy input partition.
                 for message in messages:
                     placed[TopicPartition(topic, next(_round_robin[role]) % count)].append(message)
             elif count == inputs or role in INNER or role == METRICS:

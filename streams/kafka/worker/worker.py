@@ -56,7 +56,7 @@ CHECK_CLUSTER_SECONDS = 3
 """How often the worker checks the brokers, its topics and its lag."""
 
 SPARE_FILES = 100
-"""Open files to allow for the groups, the HTTP server, and connections that are closing."""
+"""Extra file descriptors for the group consumers, the HTTP server and closing connections."""
 PREFERRED_FILES = 65_536
 """The open-file limit that we ask for if we may, in case partitions are added while we run."""
 
@@ -94,7 +94,7 @@ class WorkerSettings:
 
     @property
     def reads(self) -> list[str]:
-        """The roles of the topics that the chosen stages read."""
+        """The short names, such as `generated`, of the topics that the chosen stages read."""
         return [role for role, stage in READERS.items() if stage in self.stages]
 
 
@@ -237,7 +237,7 @@ async def _check_topic_settings(
 ) -> None:
     """Refuse topics that we cannot use, and warn of risky settings, before joining any group."""
     # A broker may not yet know of a topic that was just created. That is safe to ignore, because
-    # each lane repeats this check when it opens.
+    # the topics are checked again whenever a partition is claimed.
     with contextlib.suppress(errors.UnknownTopicOrPartitionError):
         limits = await read_limits(admin, cluster, (RESUBMISSIONS, *WRITTEN))
         if hidden := {cluster.topic(role): at.hidden for role, at in limits.items() if at.hidden}:
@@ -307,7 +307,7 @@ async def _reserve_files(
     partitions = sum(counts.get(topic, settings.topics.partitions) for topic in read)
     brokers = len(await live_brokers(admin))
     calls = settings.concurrency * sum(stage in MODEL_STAGES for stage in settings.stages)
-    # A lane reads from one broker, writes to as many as five, and talks to two coordinators.
+    # Each partition reads from one broker, writes to up to five, and talks to two coordinators.
     connections = partitions * (1 + min(brokers, 5) + min(brokers, 2))
     needed = connections + calls + 2 * settings.processes + SPARE_FILES
     limit, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -43,7 +43,7 @@ _DECOMPRESSORS = (
 record_size: Callable[[bytes | None, bytes, list[Header]], int] = (
     DefaultRecordBatchBuilder.estimate_size_in_bytes
 )
-"""An upper bound on the size of a batch that holds one record with this key, value and headers."""
+"""An upper bound on the size of a batch that holds one record, given its key, value and headers."""
 
 BATCH_BYTES = 512 * 1024
 LARGEST_BYTES = 64 * 1024 * 1024
@@ -103,7 +103,7 @@ class RecordBatch(BatchBuilder):  # type: ignore[misc]
 class PackedMessage(Message):
     """A large message that is already compressed into a `batch` of its own.
 
-    The tuple keeps only the key, which is still needed to choose the partition.
+    Of the tuple's fields, only the key is filled in. It is still needed to choose the partition.
     """
 
     batch: RecordBatch
@@ -125,7 +125,7 @@ def to_batches(
 ) -> Iterator[RecordBatch]:
     """Group messages, in order, into batches of at most `max_bytes`.
 
-    A message that is larger than that must already have been through `pack`.
+    A single message over `max_bytes` must already have been compressed by `pack`.
     """
     for batch in _fill_batches(messages, min(max_bytes, BATCH_BYTES)):
         if compressed and batch.size() > _MIN_COMPRESSED_BYTES and not batch.is_built:

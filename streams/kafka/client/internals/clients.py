@@ -67,7 +67,7 @@ class _PooledClient(AIOKafkaClient):  # type: ignore[misc]
         client.__class__ = cls
         client._pools, client._borrowed = SharedPools.join(cluster, client), set()
         client._transactional, client._closed = transactional, False
-        # A client uses these as its list of brokers until the first metadata arrives.
+        # A client uses the bootstrap servers as its brokers until the first metadata arrives.
         client.cluster.config["bootstrap_servers"] = cluster.brokers
         client.cluster._bootstrap_brokers = client.cluster._generate_bootstrap_brokers()
 
@@ -145,10 +145,11 @@ class _PooledClient(AIOKafkaClient):  # type: ignore[misc]
             if isinstance(error, errors.RequestTimedOutError):
                 pool.close_idle()
             self.force_metadata_update()
-            # These two requests identify only the producer's epoch, not a transaction. If we resent
-            # one and carried on, the first copy could arrive late and commit half of the next
-            # transaction, or move its offset back. A new producer has a new epoch, which makes the
-            # late copy harmless. Records are safe to resend, because they have sequence numbers.
+            # An offset commit or an end-of-transaction request names only the producer's epoch, not
+            # a transaction. If we resent one and carried on, the first copy could arrive late and
+            # commit half of the next transaction, or move its offset back. A new producer has a new
+            # epoch, which makes the late copy harmless. Records are safe to resend, because they
+            # have sequence numbers.
             if isinstance(request, TxnOffsetCommitRequest | EndTxnRequest):
                 raise UnansweredError from error
             raise

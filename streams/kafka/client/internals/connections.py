@@ -28,7 +28,7 @@ HEDGE_SECONDS = 1.0
 """How long a broker has to answer before the same request is also sent to another broker."""
 
 LOGIN_GAP = 0.05
-"""Seconds between logins to one broker. Five workers that start together make 100 a second."""
+"""Seconds between logins to one broker. Five workers starting together then make 100 a second."""
 THROTTLED_GAP = 0.3
 """Seconds between logins once a broker has rate-limited us. This is under 4 a second."""
 ANONYMOUS_GAP = 0.005
@@ -120,8 +120,8 @@ class BrokerConnection(AIOKafkaConnection):  # type: ignore[misc]
         try:
             await super()._do_sasl_handshake()
         except errors.SaslAuthenticationFailed as error:
-            # A renewal is also refused if the user name changes, which it may in each of MSK's
-            # tokens. So only a refusal on a new connection says anything about the token.
+            # A broker also refuses to renew a session if the user name has changed, and each Amazon
+            # MSK token may have a new name. So we blame the token only on a new connection.
             if self._renew_at < math.inf:
                 raise
             # MSK reports its rate limit on new connections as a failed login with this message.
@@ -160,7 +160,7 @@ class _BearerExchange:
 
 
 class LoginRateLimiter:
-    """Spaces out the logins to one broker. `on_throttled` is called when it rate-limits us."""
+    """Spaces out the logins to one broker. Calls `on_throttled` when the broker rate-limits us."""
 
     def __init__(self, gap: float, on_throttled: Callable[[], None]) -> None:
         self._gap = gap
@@ -182,7 +182,7 @@ class LoginRateLimiter:
         self._throttled_since = math.inf
 
     def failed(self, error: Exception) -> bool:
-        """Delay the next login. Return True if we were only rate-limited, and should wait."""
+        """Delay the next login. Return True if the error is a rate limit worth waiting out."""
         now = time.monotonic()
         if not isinstance(error, ThrottledError):
             self._next = max(self._next, now + THROTTLED_GAP)
@@ -198,8 +198,8 @@ class ConnectionPool:
     """The connections to one broker. Each is lent for one request at a time, so that a slow request
     never delays another.
 
-    `silent_since` is the time of the first request since the broker's last response, or infinity if
-    there was no such request.
+    `silent_since` is the time since which we have been waiting to hear from the broker, or infinity
+    if we are not waiting. Clients use it to ask responsive brokers first.
     """
 
     def __init__(
@@ -235,7 +235,8 @@ class ConnectionPool:
     async def borrow(self) -> BrokerConnection:
         """Lend a connection, waiting for a new one or a returned one, whichever comes first.
 
-        If connecting fails and no connection is out on loan, this raises the error from connecting.
+        If connecting fails, the error is raised, unless another connection is in use and may come
+        back.
         """
         if connection := self.borrow_now():
             return connection
@@ -345,7 +346,7 @@ class SharedPools:
             await asyncio.gather(*(pool.close() for pair in self._pools.values() for pool in pair))
 
     def to(self, host: str, port: int, *, fetching: bool = False) -> ConnectionPool:
-        """The pool for one broker. Fetches have their own, as a broker holds them for seconds."""
+        """Get a broker's pool. Fetches use a separate pool, because each can take seconds."""
         if (host, port) not in self._pools:
             gap = LOGIN_GAP if self.cluster.login else ANONYMOUS_GAP
             limiter = LoginRateLimiter(gap, lambda: self.on_throttled(f"{host}:{port}"))

@@ -100,7 +100,7 @@ class _TopicIdStruct(RequestStruct):  # type: ignore[misc]
 
 
 class _TopicIdRequest(Request[MetadataRequest_v4 | _TopicIdStruct]):  # type: ignore[misc]
-    """A Metadata request in version 10, the first with topic ids, or else in version 4."""
+    """A Metadata request in version 10, the first with topic ids. Older brokers get version 4."""
 
     API_KEY = 3
 
