@@ -18,7 +18,7 @@ from .schemas.patch import Repair, Usage
 from .schemas.private.mask import Mask
 from .schemas.submission import is_answer
 
-# Control characters, line separators, the marks that reorder text, and lone surrogates.
+# Control characters, line separators, text-direction marks, and lone surrogates.
 _CONTROL = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )

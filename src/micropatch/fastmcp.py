@@ -29,7 +29,7 @@ __all__ = ["ToolGate"]
 
 _DOWN = "the server that has the tools cannot be reached; try again later"
 # Set while we dispatch an accepted call again under its corrected name, so that the gate recognizes
-# the call and does not check it twice. It holds the gate, the name and the arguments.
+# the call and does not check it twice. The value is the gate, the name and the arguments.
 _renamed: ContextVar[object] = ContextVar("micropatch_renamed", default=None)
 
 
@@ -68,7 +68,7 @@ class ToolGate(Adapter, Middleware):
             offered = await _schemas([t for t in await server.list_tools() if t.name != call.name])
             if corrected := self._gate.tool_for(call.name, offered):
                 tool = await _tool(server, corrected, version)
-                # The list has the newest version of the tool, which may not be the requested one.
+                # `offered` has the tool's newest version, but the call may ask for an older one.
                 del offered[corrected]
         if tool is not None:
             offered |= await _schemas([tool])
@@ -90,8 +90,8 @@ class ToolGate(Adapter, Middleware):
     ) -> ToolResult:
         """Dispatch a call under its corrected name.
 
-        It goes through all the middleware again, because some middleware allows or denies tools by
-        name.
+        The call goes through all the middleware again, because some middleware allows or denies
+        tools by name.
         """
         token = _renamed.set((self, name, deepcopy(arguments)))
         try:

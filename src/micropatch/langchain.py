@@ -53,7 +53,7 @@ from .streams.loader.tool_set import field, qualified_name, tools_in
 
 __all__ = ["ToolGate"]
 
-# The key in `additional_kwargs` under which a reply carries its calls' text until it is gated.
+# The key in `additional_kwargs` that holds the raw text of a reply's calls until they are gated.
 _TEXTS = "micropatch_call_texts"
 _CALL_BLOCKS = ("function_call", "tool_use", "tool_call", "invalid_tool_call")
 
@@ -83,7 +83,7 @@ class ToolGate(Adapter, AgentMiddleware[Any, Any]):
     ) -> ModelResponse:
         if self._gate.checked:
             turn = _Turn(request, self._gate)
-        else:  # the first turn reads every tool's schema, which can be slow
+        else:  # the first model call reads every tool's schema, which can be slow
             turn = await asyncio.to_thread(_Turn, request, self._gate)
         with turn.listening():
             response = await handler(turn.track(_for_the_model(request)))
@@ -122,7 +122,7 @@ class _Turn(BaseCallbackHandler):
         return _tools(self._request)
 
     def track(self, request: ModelRequest) -> ModelRequest:
-        """Return a copy of the request that reports any later `override` back to this turn.
+        """Return a copy of the request whose `override` method also updates `self._request`.
 
         Later middleware may change the tools or the model, and we need to know the final ones.
         """
@@ -140,7 +140,7 @@ class _Turn(BaseCallbackHandler):
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Register this turn as a callback for every model call that is made inside the block."""
+        """Register this object as a callback for every model call that is made inside the block."""
         token = _listener().set(self)
         try:
             yield
@@ -158,7 +158,7 @@ class _Turn(BaseCallbackHandler):
 
     def calls(self, response: ModelResponse) -> list[ToolCall]:
         """Return the calls in the model's response that need to be gated."""
-        self.check_policy()  # check again, as retry middleware may have swallowed the error
+        self.check_policy()  # again, as retry middleware may have swallowed a policy error
         reply, wanted = _reply(response), self._request.response_format
         shape: Any = getattr(wanted, "schema", wanted)
         outputs = {spec.name for spec in ToolStrategy(shape).schema_specs} if shape else set()
@@ -241,7 +241,8 @@ class _Turn(BaseCallbackHandler):
     def _repaired_blocks(self, reply: AIMessage) -> Iterator[Any]:
         """Yield the reply's content blocks, with any calls in them repaired.
 
-        For some providers, LangChain builds the next request from these, not from `tool_calls`.
+        For some providers, LangChain builds the next request from the blocks, not from
+        `tool_calls`.
         """
         left = dict(enumerate(self._parsed))
         for block in _blocks(reply):
@@ -256,7 +257,8 @@ class _Turn(BaseCallbackHandler):
                 continue
             for call in calls:
                 yield _block_for(block, call)
-                block = {"type": block["type"]}  # only the first call may keep the item's id
+                # If one call was split, only the first keeps the block's id.
+                block = {"type": block["type"]}
 
     def _call_texts(self, reply: AIMessage) -> Iterator[tuple[Any, str | None]]:
         """Yield (parsed call, original text) for each call whose text we could recover."""
@@ -296,7 +298,8 @@ class _KeepsText:
             _keep_texts(made.message, field(field(choice, "message"), "tool_calls") or ())
         return result
 
-    # With the Responses API, the text is in the message's content until LangChain converts it.
+    # With OpenAI's Responses API, a call's raw text is in the message's content until LangChain
+    # converts the message. These two overrides save the text before that.
     def _generate(
         self, messages: Any, stop: Any = None, run_manager: Any = None, **named: Any
     ) -> Any:
@@ -310,7 +313,7 @@ class _KeepsText:
         return self._with_texts(await model._agenerate(messages, stop, run_manager, **named))
 
     def _unconverted(self: Any) -> Any:
-        """Turn off the `v0` conversion, which drops the text. `_with_texts` converts later."""
+        """Return the model with `v0` output turned off, since that drops the calls' raw text."""
         is_v0 = self.output_version == "v0"
         return self.model_copy(update={"output_version": None}) if is_v0 else self
 
@@ -384,7 +387,7 @@ def _listener() -> ContextVar[Any]:
 
 
 def _for_the_model(request: ModelRequest) -> ModelRequest:
-    """Prepare the history for the model: restore its own arguments, and drop duplicate answers.
+    """Restore the model's original arguments in the history, and drop duplicate tool results.
 
     Repaired arguments may contain private values. A duplicate arises when a person rejects a call
     that we had already refused, and providers reject a history that answers a call twice.

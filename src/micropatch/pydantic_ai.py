@@ -74,7 +74,7 @@ class ToolGate(Adapter, AbstractCapability[Any]):
     def __init__(self, tools: Tools | None = None, /, **keys: Any) -> None:
         super().__init__(tools, **keys)
         self._streams = WeakValueDictionary[str | None, AgentStream[Any, Any]]()  # by run id
-        # Outcomes that `_without_repeats` already has, by run id and call id.
+        # Calls gated early to find duplicates, with their outcomes, by run id and call id.
         self._gated_early: dict[tuple[str | None, str | None], tuple[ToolCall, Outcome]] = {}
 
     @classmethod
@@ -90,7 +90,7 @@ class ToolGate(Adapter, AbstractCapability[Any]):
             output = request_context.model_request_parameters.output_object
             schemas = {_OUTPUT: ToolSchema(output.json_schema, True)} if output else {}
             await asyncio.to_thread(self._gate.check, schemas | _schemas(ctx))
-        # Hide private repairs from the model, in this request and in the run's stored history.
+        # Hide any private values that repairs added, in this request and in the run's history.
         ctx.messages[:] = map(_for_the_model, ctx.messages)
         return replace(request_context, messages=[*map(_for_the_model, request_context.messages)])
 
@@ -148,7 +148,7 @@ class ToolGate(Adapter, AbstractCapability[Any]):
     async def _name_to_keep(
         self, ctx: RunContext[Any], call: ToolCall, offered: dict[str, ToolSchema]
     ) -> str:
-        """Return the name to put in the reply. A call to an unknown tool is recorded here."""
+        """Return the tool name for the reply. A call to an unknown tool is recorded as failed."""
         if call.name in offered or not self._gate.mends_calls:
             return call.name
         if name := self._gate.tool_for(call.name, offered):
@@ -202,7 +202,7 @@ class ToolGate(Adapter, AbstractCapability[Any]):
             if not isinstance(output, DeferredToolRequests):
                 return output
             if allow_partial:
-                raise ModelRetry("The calls are not complete.")  # the stream skips this draft
+                raise ModelRetry("The calls are not complete.")  # the stream skips partial output
             ctx = stream._run_ctx
             for call in (*output.calls, *output.approvals):
                 tool = stream._tool_manager.get_tool_def(call.tool_name)
@@ -227,8 +227,8 @@ class ToolGate(Adapter, AbstractCapability[Any]):
         if not ctx.partial_output:
             schema = _schema(ctx, tool) if tool else ToolSchema(shape.json_schema, True)
             return await self._gate_arguments(ctx, name, schema, output_context.tool_call, output)
-        # Partial output is not gated. So keep it from an output function, which would run on it,
-        # and hold back a draft that is complete JSON, which would look final.
+        # Partial output is not gated. So refuse it if an output function would run on it, or if it
+        # is complete JSON and would look like the final output.
         if output_context.has_function or _is_whole(output):
             raise ModelRetry("The output is not complete.")
         return output
@@ -347,7 +347,7 @@ def _finish_reason_for_call(reply: ModelResponse, call: ToolCallPart) -> str | N
     """Return the finish reason that applies to one call.
 
     A normal finish proves only that the last part of the reply is complete, so an earlier call gets
-    no reason. Framing then adds no closing brackets to it.
+    no reason. The gate then adds no missing closing brackets to that call.
     """
     if call.tool_call_id in (field(reply.provider_details, _WITHDRAWN) or ()):
         return "fallback"
@@ -367,7 +367,7 @@ def _with_calls(reply: ModelResponse, calls: list[tuple[ToolCall, str]]) -> Mode
             for call, name in (each for each in calls if each[0].position == at):
                 args = call.arguments_text if call.found_in else base.args
                 parts.append(replace(base, tool_name=name, args=args, tool_call_id=call.id or ""))
-                base = ToolCallPart("")  # only the first call may keep the provider's item id
+                base = ToolCallPart("")  # if a call was split, only the first keeps its item id
         elif reply.tool_calls or not isinstance(part, TextPart):
             parts.append(part)
     if not reply.tool_calls:

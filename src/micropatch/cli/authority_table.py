@@ -24,7 +24,8 @@ _SCOPES = {
 
 
 def describe(contract_type: ContractType) -> str:
-    # Any field may be the one that fails, so `failing_only` narrows nothing here.
+    # `failing_only` limits a tier to the fields that have an issue. Any field might have one, so
+    # the table ignores that setting.
     code, *models = (
         authority_of(contract_type, tier)._replace(failing_only=False)
         for tier in Tier
@@ -72,8 +73,9 @@ def _private_places(contract_type: ContractType) -> Iterable[str]:
 
 
 def _places(contract_type: ContractType, patterns: Sequence[str], place: str) -> Iterator[str]:
-    """The table's rows. An object is split into its fields only if the policy treats them
-    differently.
+    """Yield the path of each row of the table.
+
+    An object gets a row for each of its fields only if a pattern points inside the object.
     """
     depth = place.count("/")
     deeper = [

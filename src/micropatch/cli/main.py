@@ -1,4 +1,4 @@
-"""The `micropatch` command. Exit status: 0 all accepted, 1 some failed closed, 2 a wrong call."""
+"""The `micropatch` command. Exit status: 0 all accepted, 1 some failed closed, 2 a usage error."""
 
 import gc
 import importlib
@@ -58,7 +58,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # click ends quietly when the reader, such as `head`, has had enough
+            raise  # click exits quietly when a reader such as `head` closes the pipe
         except (MicropatchError, OSError) as error:
             raise WrongCall("\n".join(map(plain, str(error).split("\n")))) from error
 

@@ -42,7 +42,7 @@ class Option(click.Option):
 
 
 class Command(click.Command):
-    """A command whose `--help` lists its options by heading. See `under_heading`."""
+    """A command whose `--help` groups its options under headings."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         rows: dict[str, list[tuple[str, str]]] = {Option.heading: []}
@@ -55,7 +55,7 @@ class Command(click.Command):
 
 
 def option(*names: str, **settings: Any) -> Callable[[F], F]:
-    """`click.option`, with a variable named after the flag, such as MICROPATCH_PATCH_MODEL."""
+    """`click.option`, plus an environment variable: --patch-model gets MICROPATCH_PATCH_MODEL."""
     flag = next(name for name in names if name.startswith("--")).split("/")[0]
     variable = "MICROPATCH_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(*names, cls=Option, **{"envvar": variable, "show_envvar": True, **settings})
@@ -73,13 +73,13 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def under_heading(heading: str, *options: Callable[[Any], Any]) -> Callable[[F], F]:
-    """Like `together`, and `--help` lists these options under a heading of their own."""
+    """Combine several option decorators into one, and list them under `heading` in `--help`."""
 
     def decorate(function: F) -> F:
         earlier = len(getattr(function, "__click_params__", ()))
         function = together(*options)(function)
         for added in vars(function)["__click_params__"][earlier:]:
-            vars(added).setdefault("heading", heading)  # an inner heading wins
+            vars(added).setdefault("heading", heading)  # keep a nested `under_heading`'s heading
         return function
 
     return decorate
@@ -110,7 +110,7 @@ def _context(context: click.Context, parameter: click.Parameter, text: str | Non
 
 
 class TypeSource(click.Path):
-    """A `--type` value. Its variable holds a list like PATH, in which `module:name` stays whole."""
+    """A `--type` value. MICROPATCH_TYPE is split at colons like PATH, except in `module:name`."""
 
     def split_envvar_value(self, rv: str) -> list[str]:
         sources: list[str] = []
@@ -167,7 +167,7 @@ def _options_of(role: str) -> Callable[[F], F]:
 
 
 def _key_variable(role: str) -> str:
-    """The variable for a model's API key. A flag would show the key in the process list."""
+    """The environment variable for a model's API key. A flag would expose the key to `ps`."""
     return f"MICROPATCH_{role.upper()}_KEY"
 
 
@@ -219,7 +219,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 def optional_types(help: str) -> Callable[[F], F]:
-    """`--type` for a command that can do without one."""
+    """Make an optional `--type` flag with this help text."""
     return option("--type", "types", multiple=True, type=TypeSource(), metavar="TYPE", help=help)
 
 

@@ -35,7 +35,7 @@ def _person(context: click.Context, parameter: click.Parameter, name: str | None
         name = getpass.getuser() if name is None else name.strip()
     except (KeyError, OSError):  # a container's user often has no name
         name = ""
-    # `inbox` decides nothing without --web, so it needs no name then.
+    # Without --web, `inbox` only reads, so it needs no person's name to record.
     if (not name or not name.isprintable()) and context.params.get("web", True):
         raise click.BadParameter("expected the name to record")
     return name
@@ -86,7 +86,7 @@ def check_text(*arguments: str) -> None:
 
 
 def local_flow(file: Path | None, types: Sequence[str], **models: Any) -> Flow | None:
-    """The flow that repairs resubmissions on a file. On Kafka a worker does that."""
+    """Build the flow that repairs resubmissions with --file. On Kafka a worker repairs them."""
     if file is None:
         return None
     if not types:
@@ -95,7 +95,7 @@ def local_flow(file: Path | None, types: Sequence[str], **models: Any) -> Flow |
 
 
 def loadable_types(given: Sequence[str]) -> dict[str, ContractType]:
-    """Load what we can of --type. On Kafka it may be just a name, with no file behind it."""
+    """Load the types that --type gives. Skip any that cannot be loaded, such as a bare name."""
     types = {}
     for each in given:
         with contextlib.suppress(ContractTypeError):
@@ -114,8 +114,8 @@ def open_store(
 ) -> Store:
     """Open the file if one is given, and otherwise Kafka.
 
-    `answer ID` and `redrive` give a `subset`. They go on past a damaged line in a file, so that
-    they can finish the work of a run that crashed.
+    `subset` limits which failures are loaded, for `answer ID` and `redrive`. With a subset, a
+    damaged line in the file is skipped, so that the command can finish the work of a crashed run.
     """
     if file is None:
         from ..inbox.kafka_store import KafkaStore
@@ -138,11 +138,11 @@ def open_store(
 
 @contextlib.contextmanager
 def reporting_damage(store: Store) -> Iterator[None]:
-    """Name the store's damaged records after the block, or before its NotOpen error is shown."""
+    """Print the store's damaged records when the block ends, even if it raises NotOpen."""
     try:
         yield
     except NotOpen as error:
-        _note_each(store.damaged)  # the missing record may be one of these
+        _note_each(store.damaged)  # the record that was not found may be a damaged one
         advice = "Nothing was done; `micropatch inbox` lists what is open"
         raise MicropatchError(f"{error}. {advice}") from None
     _note_each(store.damaged)
@@ -157,7 +157,7 @@ def chosen_listing(
     store: Store, name: str, only: Sequence[str], skip: Sequence[str], which: str | None
 ) -> Listing:
     """The members that --group, --only and --except choose."""
-    if which is not None:  # if we ignored it, what was meant for one record would go to them all
+    if which is not None:  # ignoring --fingerprint would apply the decision to the whole group
         raise click.UsageError("--fingerprint goes with a record's id; in a group, use --only ID")
     return choose_members(store.queue().listing(name), only, skip)
 

@@ -60,12 +60,12 @@ def print_json(line: bytes, stream: IO[bytes] | None = None) -> None:
 
 
 def restrict_stdout() -> None:
-    """Call this before printing contracts: if stdout is a new file, only its owner may read it."""
+    """If stdout is an empty file, let only its owner read it, as contracts may be private."""
     restrict_if_empty(sys.stdout.buffer)
 
 
 def print_outcomes(outcomes: Iterable[Outcome], *, as_json: bool) -> NoReturn:
-    """Print each as it comes, then exit: 0 if all were accepted, 1 if some failed closed."""
+    """Print each outcome as it comes, then exit: 0 if all were accepted, 1 if some failed."""
     for_people = sys.stdout.isatty() and not as_json
     total = failed = 0
     restrict_stdout()

@@ -1,8 +1,8 @@
 """What `micropatch demo` runs: sample contracts, each with one fault that models really make.
 
-Beside this file are recordings of two real models' replies, which match on the exact prompt. After
-a change to a prompt, record them again with `micropatch demo --patch-model ... --record FILE`.
-Never edit them by hand.
+Beside this file are recordings of two real models' replies, which replay only for the exact same
+prompt. After a change to a prompt, record them again with `micropatch demo --patch-model ...
+--record FILE`. Never edit them by hand.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The inbox: where people deal with contracts that failed closed, and audit those that did not.
+"""The inbox: where people deal with contracts that failed closed, and audit accepted repairs.
 
 Start with `decisions.py`, which has the three things that a person can do to a failure: answer it,
 dismiss it or redrive it. The commands and the page in `web/` both call those functions.

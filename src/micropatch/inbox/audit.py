@@ -1,8 +1,9 @@
-"""Audits: drawing a sample of accepted repairs, and storing people's marks on them.
+"""Audits: drawing a random sample of accepted repairs, which people mark as right or wrong.
 
 To draw N repairs, we hash each repair's key together with a seed and keep the N lowest hashes. That
 is a uniform sample which does not depend on the order of the records. The same seed always gives
-the same sample, and a larger N extends a smaller one, so no mark is wasted.
+the same sample, and a larger N extends a smaller one, so repairs that are already marked stay in
+the sample.
 
 Every drawn repair is stored before it is shown. That lets `report` count those that nobody marked.
 `outcomes/report/audits.py` explains which draws may be added together.
@@ -46,7 +47,7 @@ def is_auditable(outcome: Outcome) -> bool:
 
 
 def repair_key(accepted: Outcome) -> str:
-    """Return the hash under which draws and marks of this repair are stored. Never change it."""
+    """Return the hash that identifies a repair. Audits store it, so never change how it is made."""
     return digest_checked([fingerprint(accepted.input), accepted.contract])
 
 
@@ -57,7 +58,7 @@ def short_key(key: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Draw:
-    """The keys of the repairs that were drawn, and how many earlier ones this draw replaced."""
+    """A new sample. `replaced` counts the repairs of an earlier sample that this one leaves out."""
 
     keys: list[str]
     replaced: int
@@ -76,7 +77,8 @@ class Draw:
 class _Sampler:
     """Keeps the `size` repairs with the lowest hashes, of those that pass the filters.
 
-    It also notes the time of the latest such repair, and which of the `earlier` keys it has met.
+    `latest` is the time of the newest repair that passed the filters. `met_again` has the keys of
+    those that passed and are also in `earlier`, the repairs that were drawn before.
     """
 
     def __init__(self, filters: Filters, size: int, seed: int, earlier: Container[str]) -> None:
@@ -112,7 +114,7 @@ class _Sampler:
 
 
 class Audit:
-    """The draws and marks in a store, by repair key. Call `refresh` to read them."""
+    """A store's sampled repairs and their right/wrong marks. Call `refresh` to load them."""
 
     def __init__(self, store: Store) -> None:
         self.drawn: dict[str, Drawn] = {}
@@ -133,13 +135,14 @@ class Audit:
         sampler = _Sampler(filters, size, seed, self.drawn)
         self._store.accepted(sampler.consider)
         self._outcomes.update(sampler.chosen)
-        # People also give --type just to load the type. It is a filter only if it left some out.
+        # People also give --type just to load the type. So record it as a filter only if it
+        # excluded a repair of another type.
         if not sampler.met_other_types:
             filters = replace(filters, types=())
         alike = [each for each in current(self._entries) if _same_filters(each.filters, filters)]
 
-        # An earlier draw had no chance to pick the repairs that came after it. Added to this draw,
-        # it would give the older repairs too much weight. So this draw replaces it.
+        # An earlier sample could not include repairs that were made after it. Combining the two
+        # samples would give the older repairs too much weight, so the new sample replaces the old.
         replaced = []
         if alike and not filters.by_time and sampler.latest > max(each.time for each in alike):
             passed_over = sampler.met_again - sampler.chosen.keys()
@@ -161,9 +164,10 @@ class Audit:
         return {key: outcome for key in keys if (outcome := self._outcomes[key])}
 
     def find(self, ids: Sequence[str], which: str | None) -> list[Outcome]:
-        """Return the accepted repair for each id. `which` is the start of a key.
+        """Return the accepted repair for each id. `which` is the value of `--fingerprint`.
 
-        Where an id was used for several inputs, one that was drawn is preferred.
+        Where an id was used for several inputs, the repair that is in the audit's sample is
+        preferred.
         """
         self._load(set(ids))
         by_id: dict[str, dict[str, Outcome]] = {id: {} for id in ids}
@@ -222,7 +226,7 @@ def _drawn(key: str, outcome: Outcome, filters: Filters, seed: int) -> Drawn:
 
 
 def _same_filters(one: Filters, other: Filters) -> bool:
-    """The times are not compared, because `--since 1d` means another time at each run."""
+    """Compare filters without their exact times, as `--since 1d` is a new time on each run."""
     return (one.types, one.tiers, one.by_time) == (other.types, other.tiers, other.by_time)
 
 
@@ -251,9 +255,9 @@ class RepairView:
     """All that an auditor is shown of one repair, with private values masked.
 
     `readings` describes the repairs that changed no value, such as removing a code fence. For
-    those, `text` is what the model wrote. `paths` are those that the highest tier changed, where
-    an auditor will most likely want to give the right value. `public_paths` are those of them for
-    which a mark may hold one.
+    those, `text` is what the model wrote. `paths` are those that the highest tier changed, where an
+    auditor will most likely want to give the right value. `public_paths` are the `paths` that hold
+    a scalar and are not private.
     """
 
     request: Json
@@ -280,7 +284,8 @@ def view_of(accepted: Outcome) -> RepairView:
         if not repair.patch
     ]
     top = max((tier for tier, _ in changes), key=list(Tier).index, default=None)
-    # Private values cannot be found reliably in a text that needed framing.
+    # Show the raw text only if the type has no private values. They cannot be masked reliably in
+    # text that was not plain JSON.
     text = (accepted.input.raw or b"").decode(errors="replace") if readings and not mask else None
     paths = list(dict.fromkeys(change.path for tier, change in changes if tier is top))
     return RepairView(
@@ -295,7 +300,7 @@ def view_of(accepted: Outcome) -> RepairView:
 
 
 def _is_public(path: str, mask: Mask) -> bool:
-    """Whether the contract has a string, number, boolean or null at `path` that nobody masks."""
+    """Whether the value at `path` is a string, number, boolean or null, and is not private."""
     value = get(mask.document, path)
     is_scalar = value is not MISSING and not isinstance(value, dict | list)
     return is_scalar and not mask.covers(path) and same(mask.at(path), value)
@@ -305,8 +310,9 @@ def _change(operation: Operation, by: str, document: Json, mask: Mask) -> Repair
     op, path = operation["op"], operation["path"]
     before = get(document, path) if op in ("replace", "remove") else MISSING
     if mask and before is not MISSING:
-        # The mask knows where private values are in the accepted contract. One may have stood
-        # elsewhere before, such as under a misspelt key, so show only a scalar replaced in place.
+        # The mask knows only where private values are in the accepted contract. Before the repair,
+        # a private value may have been elsewhere, such as under a misspelt key. So the old value is
+        # hidden unless a scalar was replaced at the same path.
         now = get(mask.document, path)
         in_place = op == "replace" and not any(isinstance(v, dict | list) for v in (before, now))
         before = mask.value(before, path) if in_place and now is not MISSING else REDACTED
@@ -340,7 +346,7 @@ def read_right_values(accepted: Outcome, typed: Iterable[str]) -> dict[str, Json
 
 
 def corrected(accepted: Outcome, values: Mapping[str, Json]) -> Json:
-    """Return the accepted contract with an auditor's right values in it."""
+    """Return the accepted contract with an auditor's corrections, given by path, applied to it."""
     contract = accepted.contract
     for shown, value in values.items():
         if not is_pointer(shown):
@@ -359,9 +365,9 @@ def new_mark(
     note: str = "",
     contract_type: ContractType | None = None,
 ) -> Mark:
-    """Check what a person gave, and return the mark without storing it.
+    """Check an auditor's right/wrong decision, and return it as a Mark without storing it.
 
-    The right values are validated only if `contract_type` is given.
+    `values` are the auditor's corrections. They are validated only if `contract_type` is given.
     """
     check_note(note)
     if values and right:
@@ -390,7 +396,7 @@ def new_mark(
 
 
 def _refuse_private(values: Mapping[str, Json], mask: Mask) -> None:
-    """On Kafka a mark is kept for ever, long after its contract, so it holds no private value."""
+    """Refuse a correction that may be private, because Kafka keeps audit marks for ever."""
     for path, value in values.items():
         if isinstance(value, dict | list) or not _is_public(path, mask):
             raise MicropatchError(

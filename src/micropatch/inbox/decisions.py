@@ -1,7 +1,7 @@
 """What a person can do to failures: answer them, dismiss them or redrive them.
 
-The commands and the page all come through here, on a file and on Kafka alike. An answer is checked
-against every chosen failure before anything is written.
+The commands and the review page all call these functions, on a file and on Kafka alike. An answer
+is checked against every chosen failure before anything is written.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ from .resubmit import answered, fingerprint, obstacle, redriven
 from .store import Listing, Member, NotOpen, Settled, Store, Take, Warn, load_in_order
 
 Values = Callable[[Mapping[str, Question]], Mapping[str, Json]]
-"""Takes one failure's questions by name, and returns the person's value for some of the names."""
+"""A callback from a failure's questions to a person's answers, both keyed by path or pattern."""
 
 MAX_NOTE = 1000
 _ALREADY_CLOSED = "has already been answered or redriven, or was dismissed"
@@ -35,10 +35,11 @@ def answer(
     *,
     picked: bool = False,
 ) -> Settled:
-    """Resubmit each member with the person's values. Several members need their `group_key`.
+    """Resubmit each failure in `members` with the person's answer.
 
-    `picked` says that the person chose these members knowing that their requests differ; see
-    `Sharing`. Raises NotOpen if other people have closed every member.
+    To answer several failures at once, give their `group_key`. If they have the same wrong name but
+    different requests, also set `picked`, to say that the person chose them knowingly. Raises
+    NotOpen if other people have closed them all.
     """
     if check_answer(store, members, values, group_key) is Sharing.SAME_WORD and not picked:
         raise MicropatchError(
@@ -59,7 +60,7 @@ def answer(
 def check_answer(
     store: Store, members: Sequence[Member], values: Values, group_key: bytes | None
 ) -> Sharing:
-    """Raise MicropatchError unless every member asks for these values and may share them."""
+    """Raise MicropatchError unless `values` answers each failure, and one answer may serve all."""
     ids: dict[Likeness, str] = {}
 
     def check(failed: Outcome) -> None:
@@ -92,7 +93,7 @@ def check_answer(
 
 
 def dismiss(store: Store, members: Sequence[Member], person: str, note: str) -> Settled:
-    """Close the members for good. Raises NotOpen if other people have closed every one."""
+    """Dismiss these failures for good. Raises NotOpen if other people have closed them all."""
     check_note(note)
     return _unless_all_late(store.dismiss(members, person, note))
 
@@ -103,7 +104,7 @@ def check_note(note: str) -> None:
 
 
 def redrive(store: Store, on_verdict: Take, on_sent: Take) -> Settled:
-    """Resubmit every open failure in the store's queue. Closed failures are counted as `late`."""
+    """Resubmit every open failure. Those that were already closed are counted in `Settled.late`."""
     members, closed = _open_and_closed(store)
     settled = store.resubmit(members, redriven, on_verdict, on_sent) if members else Settled()
     settled.late += closed
@@ -140,7 +141,10 @@ def _unless_all_late(settled: Settled) -> Settled:
 
 
 def choose_members(listing: Listing, only: Sequence[str], skip: Sequence[str]) -> Listing:
-    """Narrow a listing by ids. Its `count` still includes members that others have closed."""
+    """Apply --only and --except to a listed group.
+
+    Without --only, the result's `count` still includes failures that others have closed since.
+    """
     ids = {member.id for member in listing.members}
     for id in (*only, *skip):
         if id not in ids:  # if we ignored a typo in --except, that record would get the answer
@@ -182,14 +186,15 @@ def find_record(
         raise MicropatchError(f"{show(id)} failed as {reason} and asks nothing; see `redrive`")
     if not open_keys:
         raise NotOpen(f"{show(id)} {_ALREADY_CLOSED}")
-    # Closed inputs count too. Otherwise, running a command twice would act on a second record.
+    # The id is ambiguous even if its other inputs are already closed. Otherwise, running the same
+    # command twice would act on a second record.
     if len(open_keys) > 1 or len({_original_input(key, known) for key in meant}) > 1:
         raise _which(f"the id {show(id)} was used for more than one input", waiting)
     return queue.failures[open_keys[0]], known[open_keys[0]]
 
 
 def _answerable(known: Mapping[str, Outcome], waiting: Mapping[str, Outcome]) -> list[str]:
-    """The failures that an answer may be meant for. An open question goes before a correction."""
+    """The keys of the failures that an answer may be meant for. Open questions take priority."""
     asking = [key for key, failed in known.items() if failed.reason is Reason.NEEDS_CLARIFICATION]
     if waiting.keys() & asking:
         return asking
@@ -197,7 +202,7 @@ def _answerable(known: Mapping[str, Outcome], waiting: Mapping[str, Outcome]) ->
 
 
 def _original_input(key: str, known: Mapping[str, Outcome]) -> str:
-    """Hash the first input of a failure's chain, ignoring the file line or offset it came from.
+    """Hash the original input behind a failure, ignoring the file line or offset it came from.
 
     An input that arrived twice then counts as one. That happens after an upgrade: an older release
     put answers on the input topic, where they are now read as plain copies of the input.

@@ -33,7 +33,10 @@ def export_cases(
 
 
 def _label_from_answer(outcome: Outcome) -> dict[str, Json]:
-    """The person checked only what they were asked, so paths that a model chose are left `free`."""
+    """Expect the contract that a person's answer led to.
+
+    The person did not check the values that a model repaired, so any value is right at those paths.
+    """
     answered = {"", *_paths(filter(is_answer, outcome.repairs))}
     chosen = _paths(repair for repair in outcome.repairs if repair.tier is not Tier.DETERMINISTIC)
     free = list(dict.fromkeys(path for path in chosen if path not in answered))

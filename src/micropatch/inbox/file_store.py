@@ -1,8 +1,8 @@
 """The inbox on a file of outcomes. Resubmissions are repaired in this process.
 
-The file itself records which failures are closed. The outcome of a resubmission is appended to
-it, and names the failure that it follows. So storing the verdict and closing the failure are one
-write, and a crash leaves both or neither. A lock on the file makes several runs take turns.
+The file itself records which failures are closed. The outcome of a resubmission is appended to the
+file, and names the failure that was resubmitted. So storing the verdict and closing the failure are
+one write, and a crash leaves both or neither. A lock on the file makes several runs take turns.
 """
 
 import os
@@ -71,13 +71,13 @@ class _LockedFile:
 
 
 class FileStore:
-    """A `Store` in which a member's place is the offset of its line.
+    """The `Store` for a file of outcomes. `Member.place` is the byte offset of a failure's line.
 
     `flow` and `layout` repair resubmissions, so a command that only reads needs neither.
 
     A damaged line might be the one that closed a failure, so by default nothing is written while
-    the file has one. With `skip_damaged`, only the failures that such a line still names are held
-    back.
+    the file has one. With `skip_damaged`, writing is allowed, and any failure whose fingerprint the
+    damaged line links to is treated as closed.
 
     By default verdicts are written in batches, and passed on after the lock is released, so that
     output piped to a pager does not block other people. With `stream_verdicts` each is written
@@ -106,7 +106,7 @@ class FileStore:
         self.damaged: list[Damaged] = []
         self._queue = Queue(self._subset)
         self._dismissals: dict[str, Dismissal] = {}
-        self._resubmissions: dict[str, int] = {}  # a failure's key -> offset of the next outcome
+        self._resubmissions: dict[str, int] = {}  # fingerprint -> offset of the retry's outcome
         self._audit: list[AuditEntry] = []
         self._last_line: tuple[int, bytes | None] | None = None
 
@@ -206,7 +206,7 @@ class FileStore:
 
     @contextmanager
     def _locked(self, *, write: bool = False) -> Iterator[_LockedFile]:
-        """Wait until no other run is changing the file. A crash releases the lock too."""
+        """Open and lock the file, waiting for any other writer. A crash releases the lock too."""
         try:
             import fcntl
         except ImportError:
@@ -230,7 +230,7 @@ class FileStore:
         If the last line that we read has changed, someone has edited the file, and we read all of
         it again. We also do so while it has a damaged line, which someone may have just fixed.
         """
-        last, self._last_line = self._last_line, None  # after an error, the next call starts anew
+        last, self._last_line = self._last_line, None  # after an error, reread the whole file
         resumed = last is not None and not self.damaged and file.line_at(last[0]) == last[1]
         if not resumed:
             self._forget()
@@ -275,7 +275,7 @@ class FileStore:
 
 
 def _unless_newer(damaged: Damaged) -> Damaged:
-    """A line from a newer release may be sound and may close a failure, so we must not go on."""
+    """Raise VersionError if a newer release wrote the line, which may have closed a failure."""
     if damaged.newer:
         raise VersionError(str(damaged))
     return damaged

@@ -32,8 +32,8 @@ _WRONG_NAME = (*UNRESOLVED, "enum")
 def group_keys(failed: Outcome, document: Json) -> dict[bytes, list[Issue]]:
     """Map the key of each group that a failure belongs to, to the issues that put it there.
 
-    `document` comes from `questioned_document`. A failure is in several groups only if it asks
-    several different questions.
+    `document` is the parsed contract, needed only if the failure asks a question. A failure is in
+    several groups only if it asks several different questions.
     """
     asked = questions(failed.issues) if failed.reason is Reason.NEEDS_CLARIFICATION else ()
     if not asked:
@@ -43,7 +43,7 @@ def group_keys(failed: Outcome, document: Json) -> dict[bytes, list[Issue]]:
     keys: dict[bytes, list[Issue]] = {}
     for issue in asked:
         values = _faulty_values(failed, issue, document)
-        # If we may not look at the values, the question gets a group of its own.
+        # If the faulty values are private or unreadable, the question gets a group of its own.
         found = (failed.id, failed.input.raw) if values is None else tuple(map(_spelling, values))
         key = _hash(failed.type, path_names(issue), found, sorted(map(_spelling, issue.candidates)))
         keys.setdefault(key, []).append(issue)
@@ -56,7 +56,7 @@ def issues_in_group(group_key: bytes, failed: Outcome) -> list[Issue]:
 
 
 def questioned_document(failed: Outcome) -> Json:
-    """The contract of a `needs_clarification` failure. Other failures are grouped without theirs.
+    """Parse the contract of a `needs_clarification` failure. For other failures, return MISSING.
 
     This runs for every stored failure, so it uses the fast parser where there are no repairs.
     """
@@ -88,17 +88,20 @@ class Sharing(Enum):
     """Whether some failures of one group may be given a single answer."""
 
     IDENTICAL = auto()
-    """Yes. They have the same request, context and contract, so the right value cannot differ."""
+    """One answer fits all. The failures have the same request, context and contract."""
     SAME_WORD = auto()
-    """Only those that a person picks after reading their requests. They all use one wrong name,
-    such as "margin" or "kilo", but a name can mean different things in different requests."""
+    """A person must read the requests and pick the failures to answer. All have the same wrong
+    name, such as "margin" or "kilo", but a name can mean different things in different requests.
+    """
     NEVER = auto()
-    """No. Their faulty values differ, or say nothing about the right ones, as with `nights: 0`."""
+    """Each failure needs its own answer. Their faulty values differ or, like `nights: 0`, say
+    nothing about the right value.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class Likeness:
-    """What `sharing` needs to know about one failure.
+    """The facts about a failure that decide whether it may share an answer with others.
 
     `content` is a hash of the contract and its context. `word` is the faulty value, if that is a
     wrong name for an identity or for an enum's option. `repeats` says that the contract has the
@@ -119,7 +122,8 @@ class Likeness:
             match _faulty_values(failed, issues[0], document):
                 case [str(text)] if any(map(str.isalnum, text)):  # "" and "?" name nothing
                     word = text
-        # Equal contracts can come from different requests, so with no request each stands alone.
+        # Equal contracts can come from different requests. So if the request is unknown, use the
+        # input's fingerprint, which matches no other failure.
         context = failed.input.context
         origin = canonical(context) if context.get("request") else fingerprint(failed.input)
         return cls(_hash(contract, origin), word, len(issues) > 1)

@@ -1,7 +1,7 @@
-"""The inbox on Kafka. The open failures are those on `failed` that the ledger does not list.
+"""The inbox on Kafka.
 
-Resubmissions go to a topic, and a worker repairs them. See `ledger.py` for how each failure is
-resubmitted only once.
+A failure on the `failed` topic is open until it is listed in the ledger, a topic that records each
+answer, redrive and dismissal. Resubmissions go to a third topic, and a worker repairs them.
 """
 
 import asyncio
@@ -26,12 +26,12 @@ from .store import Member, Queue, Settled, Subset, Take, Warn
 T = TypeVar("T")
 
 _Write = Callable[[Ledger, Record, Outcome], str | None]
-"""Adds what closes one failure to the ledger's transaction, or returns why it cannot."""
+"""Queues the resubmission or dismissal of one failure. If it cannot, it returns the reason."""
 _CACHE_BYTES = 2**24
 
 
 class KafkaStore:
-    """A `Store` in which a member's place packs its record's timestamp, partition and offset.
+    """The `Store` for Kafka. `Member.place` packs a record's timestamp, partition and offset.
 
     `wait` is how many seconds `resubmit` waits for each next verdict; with 0 it does not wait.
     With `skip_newer`, a record from a newer release counts as damaged and does not stop the run.
@@ -59,7 +59,8 @@ class KafkaStore:
 
     def queue(self) -> Queue:
         async def catch_up() -> None:
-            # The ledger is read last, so it is at least as new as the failures.
+            # Read the ledger (the list of closed failures) last, so that it is up to date for every
+            # failure that we have read.
             await self._read_failures()
             await self._read_ledger()
 
@@ -131,7 +132,7 @@ class KafkaStore:
 
     def add_audit_entries(self, entries: Sequence[AuditEntry]) -> None:
         async def write(ledger: Ledger) -> None:
-            # After an interruption, the entries that this run has committed must not be repeated.
+            # When this is retried after an interruption, skip the entries already committed.
             for entry in entries[len(ledger.own) :]:
                 ledger.add_audit_entry(entry)
                 if ledger.full:
@@ -163,7 +164,7 @@ class KafkaStore:
 
     def _each_entry(self, parse: Callable[[Record], T | None], take: Callable[[T], None]) -> None:
         async def catch_up() -> None:
-            # This raises for a wrong prefix, which would otherwise look like an empty ledger.
+            # Fail here on a mistyped --prefix, which would otherwise look like having no entries.
             await end_offsets(self._cluster, FAILED)
             await self._read_ledger()
 
@@ -225,11 +226,11 @@ class KafkaStore:
     async def _close_each(
         self, members: Sequence[Member], write: _Write, on_committed: Take | None
     ) -> tuple[Settled, set[str]]:
-        """Call `write` for each member that is still open, and commit in batches.
+        """Call `write` for each failure in `members` that is still open, and commit in batches.
 
-        Returns the counts of the other members, and the fingerprints of those that we closed.
+        Returns counts of the failures that were skipped, and the fingerprints of those we closed.
         """
-        warned: set[str] = set()  # an interrupted turn starts again, and meets records twice
+        warned: set[str] = set()  # so that a retry does not warn about a record twice
 
         async def turn(ledger: Ledger) -> tuple[Settled, set[str]]:
             still_open = [member for member in members if member.key not in ledger.taken]
@@ -257,7 +258,7 @@ class KafkaStore:
         return await in_turn(self._cluster, turn)
 
     async def _verdict_offsets(self) -> dict[str, Mapping[int, int]]:
-        """For each topic that verdicts come on, the offsets to follow it from. Empty if none."""
+        """The offsets from which to watch each topic for verdicts. Empty if we will not wait."""
         if not self._wait:
             return {}
         try:

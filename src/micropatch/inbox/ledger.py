@@ -5,10 +5,10 @@ keyed by its fingerprint. The record that a worker is to repair goes to a second
 `resubmissions`. The entry and that record are committed in one transaction, so a crash leaves both
 or neither.
 
-Two runs must not both see a failure as open and both resubmit it. So all runs share one
-transactional id. When a run starts its producer, Kafka fences the previous run, which can then
-commit nothing more. A run's turn lasts until it is fenced, and during its turn its copy of the
-ledger is complete.
+Two runs of a command must not both see a failure as open and both resubmit it. So all runs share
+one transactional id. When a run starts its producer, Kafka fences the previous run, which can then
+commit nothing more. We call the time until a run is fenced its turn. Nobody else can write during
+the turn, so the run's copy of the ledger stays complete.
 
 Audit entries are stored in the ledger too, under random keys that match no failure.
 """
@@ -61,14 +61,14 @@ _OPENED = b"opened"
 
 
 class _Interrupted(Exception):
-    """Our turn ended, most likely because another run began. Our last commit may have succeeded."""
+    """A Kafka call failed, most likely as another run fenced us. Our last commit may stand."""
 
 
 class Ledger:
-    """The ledger during one run's turn. Entries are queued here and then committed together.
+    """The writer of the topic that lists closed failures. It queues entries, then commits them.
 
     `taken` has the keys of all entries, whether committed or queued. `own` has those that this run
-    added, including any from an earlier turn that was interrupted. `room` is the size in bytes of
+    added, including any from before it was interrupted and retried. `room` is the size in bytes of
     the largest record that `resubmissions` accepts.
     """
 
@@ -91,7 +91,7 @@ class Ledger:
         # 1. Fence the previous run. Kafka also ends any transaction that it left open.
         with _interruptible():
             await self._producer.start()
-        # 2. Commit a marker. Once we have read as far as that, we have seen every earlier entry.
+        # 2. Commit a marker. Once we have read up to the marker, we have seen every earlier entry.
         self._queued.append(
             (LEDGER, 0, (_OPENED, dumps({"version": RESUBMISSION_VERSION}), [], None))
         )
@@ -125,7 +125,7 @@ class Ledger:
             headers.append((TYPE, submission.type.encode()))
         headers.append((RESUBMISSION, link.to_json()))
         value = submission.record(submission.raw or b"")
-        # It gets a new timestamp. With its old one, it might expire before a worker has read it.
+        # Use a new timestamp. With the old one, the record might expire before a worker reads it.
         message, size = (record.key, value, headers, None), record_size(record.key, value, headers)
         if size > self._room:
             topic = self._cluster.topic(RESUBMISSIONS)
@@ -175,7 +175,7 @@ class Ledger:
 
 
 async def in_turn(cluster: Cluster, work: Callable[[Ledger], Awaitable[T]]) -> T:
-    """Call `work` with the sole right to write. If another run takes that away, call it again."""
+    """Call `work` as the ledger's only writer. If another run fences this one, start again."""
     async with connect(cluster) as admin:
         room = await _ensure_topics(admin, cluster)
     run = uuid.uuid4().hex
@@ -198,7 +198,7 @@ async def in_turn(cluster: Cluster, work: Callable[[Ledger], Awaitable[T]]) -> T
 async def entries(
     cluster: Cluster, start: Mapping[int, int] | None = None
 ) -> AsyncGenerator[Record, None]:
-    """Read the ledger without taking a turn, so another run may be adding to it meanwhile.
+    """Read the ledger without fencing its writer, so entries may be added meanwhile.
 
     Before the first run has created the topic, this yields nothing.
     """
@@ -249,7 +249,7 @@ def _interruptible() -> Iterator[None]:
 
 
 async def _ensure_topics(admin: AIOKafkaAdminClient, cluster: Cluster) -> int:
-    """Create and check both topics. Return the size in bytes of the largest resubmission."""
+    """Create and check `resubmitted` and `resubmissions`. Return the latter's size limit."""
     ledger, existing = cluster.topic(LEDGER), await admin.list_topics()
     if cluster.topic(FAILED) not in existing:  # a mistyped prefix must not create topics
         raise ClusterError(

@@ -61,7 +61,7 @@ class Question:
 
 
 def questions_of(failed: Outcome, group_key: bytes | None = None) -> dict[str, Question]:
-    """All that a failure asks, by name. With `group_key`, only what it asks in that group."""
+    """A failure's questions, keyed by path. With `group_key`, only that group's, by pattern."""
     if obstacle(failed) or not (issues := open_to_answer(failed)):
         return {}
     if group_key is None:
@@ -76,7 +76,8 @@ def questions_of(failed: Outcome, group_key: bytes | None = None) -> dict[str, Q
 def why_unanswerable(failed: Outcome, contract_type: ContractType | None) -> str | None:
     """Explain in full sentences why no answer could get this contract accepted, or return None.
 
-    Without the type, we learn that a value is locked only once an answer to it has been refused.
+    If `contract_type` is None, a value is known to be locked only after the gate has refused a
+    change to it.
     """
     if why := obstacle(failed):
         return f"It cannot be sent again, because {why}."
@@ -155,7 +156,7 @@ def answer_fields(
 
 
 def _field(issue: Issue, path: str, mask: Mask, contract_type: ContractType | None) -> AnswerField:
-    """The options and the format come from the type. Without it, we use the issue's message."""
+    """Build a form field from the contract type or, if that is None, from the issue's message."""
     options, form, identities = _listed_options(issue), _named_form(issue), []
     is_text = may_be_null = False
     if contract_type:
@@ -226,7 +227,7 @@ def _named_form(issue: Issue) -> str:
 def read_arguments(
     typed: Sequence[str], questions: Mapping[str, Question], *, needs_path: bool = False
 ) -> dict[str, Json]:
-    """Read command-line arguments of the form PATH=VALUE or VALUE, as a value for each name.
+    """Read command-line arguments of the form PATH=VALUE or VALUE, as a value for each question.
 
     A bare VALUE is accepted only where it cannot be meant for another question. Set `needs_path`
     if the record has had an answer before. Otherwise, running one command twice would give the

@@ -1,4 +1,4 @@
-"""Builds what closes a failure: a new submission (an answer or a redrive), or a dismissal.
+"""Builds the record that closes a failure: a new submission (answer or redrive) or a dismissal.
 
 A failure can be closed only once, and each submission gets one verdict. So the submissions that
 stem from one input form a chain, in which only the last can be accepted. This module only builds
@@ -73,7 +73,7 @@ class Decision:
 
 
 def fingerprint(submission: Submission) -> str:
-    """A hash that identifies a submission. The id cannot, since a producer may use one twice.
+    """A hash that identifies a submission. Ids are not enough, as a producer may reuse them.
 
     Fingerprints are stored, so this function must never change. If it did, failures that were
     already closed would look open, and could be accepted a second time.
@@ -96,12 +96,12 @@ def fingerprint(submission: Submission) -> str:
 def obstacle(failed: Outcome) -> str | None:
     """Say why a failure cannot be resubmitted, or return None if it can.
 
-    It cannot if the record does not hold everything that the producer sent.
+    Resubmitting needs a record that holds everything that the producer sent.
     """
     if failed.input.raw is None:
         return "the record does not hold its input"
     if failed.input.envelope == UNREAD:
-        return None  # the whole event is there; we may only have looked in the wrong field
+        return None  # the whole event is stored, so other layout flags may find the contract
     if failed.schema_hash is None and failed.reason is not Reason.UNKNOWN_TYPE:
         return "it was never read as a whole submission; correct the original and submit that"
     if failed.schema_hash and not failed.seconds:  # only outcomes of `apply` have no timings
@@ -118,7 +118,7 @@ def redriven(failed: Outcome) -> Submission:
 def answered(failed: Outcome, values: Mapping[str, Json], person: str) -> Submission:
     """Build a submission of the same input, with its repairs so far and then the person's values.
 
-    `values` is keyed by path as the record's issues spell it, where a private key is masked.
+    `values` is keyed by the paths in the record's issues, in which private keys are masked.
     """
     document = last_document(failed)
     to_confirm = {issue.path for issue in failed.issues if issue.code == UNCONFIRMED}
@@ -131,11 +131,12 @@ def answered(failed: Outcome, values: Mapping[str, Json], person: str) -> Submis
         else:
             patch.append(set_value(document, path, value))
     if to_confirm and to_confirm <= values.keys():
-        # The second model agreed with every other `confirm` path, so confirm the whole contract
-        # and save a call to that model.
+        # The person has answered for every path that the second model doubted. So mark the whole
+        # contract (the path "") as confirmed, which saves calling that model again.
         confirmed = [""]
     for operation in patch:
-        # With no document, `set_value` chooses `add`. At a list index that would insert an item.
+        # If the contract could not be rebuilt, `set_value` chooses `add`. At a list index, `add`
+        # would insert an item instead of replacing one.
         if document is MISSING and "".join(split(operation["path"])[-1:]).isdecimal():
             operation["op"] = "replace"
     return _linked(failed, (*failed.repairs, answer_by(person, patch, confirmed)))

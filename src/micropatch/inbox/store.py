@@ -47,7 +47,8 @@ class Member:
     """One stored failure. `key` is the fingerprint of its input.
 
     `place` tells the store where the record is, and sorts in the order of arrival. `quote` is a
-    JSON object with the record's message and question, by which a listing describes its group.
+    JSON object with the record's error message and question, which are shown when its group is
+    listed.
     """
 
     key: str
@@ -60,9 +61,9 @@ class Member:
 class Group:
     """Failures that look alike. `members` has all that ever joined, including the closed ones.
 
-    `facts` is a JSON object with what they have in common: `type`, `reason`, `code` and `path`.
-    It stays serialized because there can be as many groups as failures. The last two fields cache
-    the latest member's quote, with a hash of the words that it was made from.
+    `facts` is a JSON object with what they have in common: `type`, `reason`, `code` and `path`. It
+    stays serialized because there can be as many groups as failures. `last_quote` caches the newest
+    member's `quote`, and `last_wording` is a hash of the message and question in it.
     """
 
     key: bytes
@@ -76,7 +77,10 @@ class Group:
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """A group as it was listed: `count` members were open then, and `members` still are."""
+    """A group of failures as it was shown to a person.
+
+    `count` is how many were open then, and `members` are those that are still open now.
+    """
 
     name: str
     group: Group
@@ -85,7 +89,7 @@ class Listing:
 
     @property
     def description(self) -> bytes:
-        """One JSON object with the group's facts and a quote from its first open member."""
+        """One JSON object with the group's shared fields and its first open failure's message."""
         return b"%s,%s" % (self.group.facts[:-1], self.members[0].quote[1:])
 
     @property
@@ -111,7 +115,7 @@ class Scope:
 class Subset:
     """The only failures that a command needs in its queue: those for which `wants` is true.
 
-    `ids` and `since` repeat two of the conditions, so that a store can skip records unparsed.
+    `ids` and `since` are extra filters that let a store skip records without parsing them.
     """
 
     wants: Callable[[Outcome], bool]
@@ -120,10 +124,10 @@ class Subset:
 
 
 class Chains:
-    """Tracks how resubmissions follow on from failures, to tell which failures are closed.
+    """Links each failure to its resubmission, to tell which failures are closed.
 
-    Everything is named by fingerprint, and outcomes may be added in any order. `taken` holds the
-    failures that have a resubmission or a dismissal.
+    A chain is an input followed by all its resubmissions. Every key is a fingerprint, and outcomes
+    may be added in any order. `taken` holds the failures that were resubmitted or dismissed.
     """
 
     def __init__(self) -> None:
@@ -142,10 +146,10 @@ class Chains:
             self._accepted += bytes.fromhex(key.removeprefix(_HASH_PREFIX))
 
     def closed(self, failures: Container[str]) -> set[str]:
-        """A set that contains each of `failures` that must not be resubmitted."""
+        """A set of closed fingerprints, which includes every one of `failures` that is closed."""
         parents = self._parents
-        # The same input may have been run through `repair` again and accepted. That closes every
-        # failure of its chain.
+        # The same input may have been run through `repair` again and accepted. That closes the
+        # input's failure, and those of all its resubmissions.
         accepted = {
             self.first(key)
             for key in self._accepted_keys()
@@ -154,13 +158,13 @@ class Chains:
         return self.taken | accepted | {key for key in parents if self.first(key) in accepted}
 
     def first(self, key: str) -> str:
-        """The earliest known submission of the chain that `key` is in."""
-        while key in self._parents:  # a fingerprint hashes its parent's, so there is no cycle
+        """Follow resubmissions back from `key`, and return the earliest known fingerprint."""
+        while key in self._parents:  # no cycles: each fingerprint hashes its parent's
             key = self._parents[key]
         return key
 
     def whole(self, key: str) -> list[str]:
-        """Every known submission of the chain that `key` is in, from the first to the last."""
+        """The fingerprints of an input and all its resubmissions, in order, given any of them."""
         chain = [self.first(key)]
         while chain[-1] in self._children:
             chain.append(self._children[chain[-1]])
@@ -172,9 +176,10 @@ class Chains:
 
 
 class Queue:
-    """A store fills this by calling `add` for each outcome and `close` for each dismissal.
+    """An in-memory index of the stored failures, their groups, and which are still open.
 
-    `failures` maps fingerprints to members. If one input was stored twice, the later record counts.
+    A store calls `add` for each outcome and `close` for each dismissal. `failures` is keyed by
+    fingerprint. If one input was stored twice, the later record counts.
     """
 
     def __init__(self, subset: Subset | None = None) -> None:
@@ -201,7 +206,7 @@ class Queue:
                 facts = self._facts.setdefault(facts, facts)
                 group = Group(group_key, outcome.type, outcome.reason, [], facts)
                 self.groups[group_key] = group
-            # The members of a group usually have the same quote, so reuse the last one if we can.
+            # Failures in one group usually have the same message, so reuse its JSON if we can.
             wording = hash((issue.message, issue.question) if issue else outcome.detail)
             if wording != group.last_wording or outcome.private:
                 group.last_wording, group.last_quote = wording, _quote(outcome, issue, document)
@@ -240,7 +245,7 @@ class Queue:
             yield Listing(name, group, len(members), members)
 
     def listing(self, name: str) -> Listing:
-        """Find the group that was listed under this name. Raises NotOpen unless part is open."""
+        """Find the group that was listed under this name. Raises NotOpen if all of it is closed."""
         parts = _GROUP_NAME.fullmatch(name)
         start = bytes.fromhex(parts[1]) if parts else None
         possible = [group for key, group in self.groups.items() if key[:3] == start]
@@ -329,13 +334,13 @@ class Settled:
 
 
 class Store(Protocol):
-    """A file of outcomes, or the Kafka topics. It takes one call at a time.
+    """A file of outcomes, or the Kafka topics. It is not safe for concurrent calls.
 
     `name` is the file or topic, for messages. `damaged` lists the records that could not be read.
     Any method raises VersionError if it meets a record that a newer release wrote.
 
-    `resubmit` and `dismiss` must first get the sole right to write, and then check again which
-    members are open. That is what keeps two people from closing the same failure.
+    `resubmit` and `dismiss` must first lock out other writers, and then check again which failures
+    are open. That is what keeps two people from closing the same failure.
     """
 
     name: str
@@ -357,10 +362,10 @@ class Store(Protocol):
         on_verdict: Take,
         on_sent: Take | None = None,
     ) -> Settled:
-        """Close each member with the submission that `build` makes of its record.
+        """Resubmit each failure in `members`. `build` makes the new submission from its outcome.
 
-        `on_verdict` gets each new outcome once it is stored. A store that leaves the verdict to a
-        worker also calls `on_sent` with each failure whose resubmission it has committed.
+        `on_verdict` gets each new outcome once it is stored. The Kafka store also calls `on_sent`
+        with each failure whose resubmission it has committed.
         """
 
     def dismiss(self, members: Sequence[Member], by: str, note: str) -> Settled: ...
@@ -377,7 +382,7 @@ class Store(Protocol):
 
 
 def load_in_order(store: Store, members: Sequence[Member]) -> list[tuple[Member, Outcome]]:
-    """Each member with its record, leaving out any that has expired."""
+    """Load each failure's outcome, in the order of `members`. Expired records are left out."""
     found: dict[str, Outcome] = {}
     store.load(members, lambda failed: found.update({fingerprint(failed.input): failed}))
     return [(member, found[member.key]) for member in members if member.key in found]

@@ -1,1 +1,1 @@
-"""What stored outcomes show: `report`, `eval`, `diff`, `suggest` and `verify`."""
+"""The commands that analyse outcomes: `report`, `eval`, `diff`, `suggest` and `verify`."""

@@ -26,8 +26,8 @@ ACCEPTED = "accepted"
 class DryRunResult:
     """Where a dry run ended. `state` is ACCEPTED, NEEDS_MODEL, or the reason for failing closed.
 
-    `text` is the accepted contract. It is also set for a valid contract that only waits for
-    `confirm`.
+    `text` is the accepted contract. It is also set for a valid contract that only needs the second
+    model's `confirm` check.
     """
 
     state: str

@@ -72,7 +72,7 @@ def in_file(stream: IO[bytes], name: str, layout: Layout, *, lines: bool) -> Ite
 
 
 def _line(whole: Submission, line: bytes, place: str) -> Past | None:
-    """Parse one line. Return None for a dismissal or an audit entry, which is no input."""
+    """Parse one line. Return None for a dismissal or an audit entry, which holds no input."""
     entry = read_entry(line, place) if b'"status"' in line and b'"input"' in line else None
     if entry and not isinstance(entry, Damaged):
         return entry if isinstance(entry, Outcome) else None

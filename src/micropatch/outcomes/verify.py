@@ -16,12 +16,12 @@ from ..streams.layout import PLAIN, Layout
 def problem_with(
     outcome: Outcome, types: dict[str, ContractType], layout: Layout, *, ignore_hashes: bool
 ) -> str | None:
-    """Why an accepted outcome does not hold, or None if it does."""
+    """Say why an accepted outcome fails verification, or return None if it passes."""
     return _misread(outcome, layout) or _replay_problem(types, outcome, ignore_hashes)
 
 
 def _misread(outcome: Outcome, layout: Layout) -> str | None:
-    """Check that the stored input is what the layout finds in the original record."""
+    """Check that the stored input is what flags like --contract-at find in the original record."""
     kept = outcome.input
     if layout is PLAIN or kept.raw is None:
         return None

@@ -158,7 +158,7 @@ def command(
         elif not web:
             _go_through(audit, keys, as_json, by, comment, loaded)
     finally:
-        for damaged in store.damaged:  # also on an error, which a damaged record may explain
+        for damaged in store.damaged:  # a damaged record may be the cause of an error
             note(damaged)
     if web:
         from ...inbox.web.audit import ROUTES_ALONE
@@ -173,7 +173,10 @@ def command(
 def _file_and_values(
     file: Path | None, words: Sequence[str], takes_values: bool
 ) -> tuple[Path | None, Sequence[str]]:
-    """Split the arguments. The first one is the file, unless `--file` or a broker is given."""
+    """Split the positional arguments into the file of outcomes and the auditor's corrections.
+
+    The first argument is the file, unless `--file` or a broker is given.
+    """
     source = click.get_current_context().get_parameter_source("broker")
     has_broker = source is not click.core.ParameterSource.DEFAULT
     if file is None and words and not (has_broker and takes_values and not _is_file(words[0])):
@@ -187,7 +190,7 @@ def _file_and_values(
 def _is_file(word: str) -> bool:
     try:
         return Path(word).is_file()
-    except OSError:  # a right value may be too long to be a file's name
+    except OSError:  # the word may be a corrected value, too long for a file name
         return False
 
 
@@ -236,7 +239,7 @@ def _ask_verdict() -> str:
 def _ask_values(
     outcome: Outcome, right: bool, by: str, comment: str, kind: ContractType | None
 ) -> Mark:
-    """Return the mark. For a wrong repair, first ask for right values until they are usable."""
+    """Return the mark. For a wrong repair, ask for corrections until they are valid or blank."""
     paths = [] if right else view_of(outcome).public_paths
     while True:
         typed = []

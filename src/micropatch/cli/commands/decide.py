@@ -159,7 +159,10 @@ def answer_command(
 
 
 def _on_command_line(name: str) -> bool:
-    """Whether an option was typed. An environment variable may be meant for another command."""
+    """Whether an option was typed on the command line, and not set by an environment variable.
+
+    The variable may have been meant for another command.
+    """
     source = click.get_current_context().get_parameter_source(name)
     return source is click.core.ParameterSource.COMMANDLINE
 
@@ -176,7 +179,7 @@ def _preview_group(
 
 
 def _print_verdict(verdict: Outcome, as_json: bool, said: set[str | None]) -> None:
-    """A pipe gets every verdict. A terminal gets one example of each reason for failing."""
+    """Print every verdict to a pipe. On a terminal, print only one example of each failure."""
     if not for_people(as_json):
         print_json(outcome_line(verdict))
     elif not verdict.accepted and verdict.detail not in said:
@@ -308,6 +311,6 @@ def redrive_command(
 
 
 def _can_repair(flow: Flow, failed: Outcome) -> bool:
-    """Whether the record's type is loaded. An event that was never opened may be of any type."""
+    """Whether the record's type is loaded, or could not be read from the event around it."""
     is_unopened_event = failed.type is None and failed.input.envelope == UNREAD
     return is_unopened_event or flow.type_of(failed.type) is not None

@@ -163,7 +163,7 @@ def _injected(
 
 
 def _warn_of_outages(scores: Sequence[Score]) -> bool:
-    """Warn if a model gave no reply, since it then looks as if it made no mistakes."""
+    """Warn if a model was unavailable. A model that never replies seems to make no mistakes."""
     notes = [
         f"{count} case(s) of {score.model or score.method} ended as {reason}"
         for score in scores

@@ -1,4 +1,4 @@
-"""The commands that run the gate on Kafka and feed it: `worker` and `publish`."""
+"""The Kafka commands: `worker` runs the gate, and `publish` sends it inputs."""
 
 import gc
 import re
@@ -260,6 +260,6 @@ def publish_command(
 
 
 def _name(given: str | None) -> str | None:
-    """The type name to send. `--type` may be the same file that the worker was given."""
+    """The type name to publish. `--type` may be a name, or the file that defines the type."""
     names = type_names([given] if given else [])
     return names[0] if len(names) == 1 else None

@@ -98,10 +98,9 @@ def _event_view(record: Record) -> RecordView:
 
 
 def _escalation_view(record: Record) -> RecordView:
-    """View a record on `escalation`.
+    """Summarize a record of the `escalation` topic.
 
-    The message is internal to the workers and may change, so we print a stable summary in its
-    place.
+    The record's format is internal to the workers and may change, so we do not print it as it is.
     """
     case = Case.from_json(record.value or b"")
     _parsed(case.text)

@@ -121,5 +121,5 @@ ROUTES = [
     Route("GET", "/audit/repair", repair_page),
     Route("POST", "/audit/repair", mark),
 ]
-# `audit --web` serves only these pages. Error pages link to "/", so that shows the list too.
+# The routes for `audit --web`. Error pages link to "/", so "/" shows the audit's list too.
 ROUTES_ALONE = [*ROUTES, Route("GET", "/", list_page)]

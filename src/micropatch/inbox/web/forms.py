@@ -1,4 +1,4 @@
-"""Takes the form of a group's page or a record's page, and answers or dismisses its records.
+"""Handles the forms on the group page and the record page, which answer or dismiss records.
 
 The form names each record by its fingerprint. So a decision covers only records that were on the
 page, exactly as they were. If one has been answered since, it is left alone, and the visitor is
@@ -31,7 +31,7 @@ from .review import (
 from .site import Notice, Reply, Request, Route, runs
 
 _MOST_LINES = 5
-"""How many refusals, and how many decisions by other people, a notice spells out."""
+"""The most refused answers, and the most decisions by other people, that one banner lists."""
 _STALE_FORM = "this is not the form that the page had; reload it"
 
 
@@ -69,7 +69,7 @@ def _decide(
     show_form: Callable[[Request, int], Reply],
     afterwards: Callable[[Settled], Reply],
 ) -> Reply:
-    """Do what the form's button says to those of the `offered` members that are ticked."""
+    """Answer or dismiss the ticked failures among `offered`, depending on the button pressed."""
     store, ticked, button = request.store, set(request.fields("member")), request.field("do")
     chosen = list({each.key: each for each in offered if each.key in ticked}.values())
     members, verdicts = store.queue().still_open(chosen), _Verdicts()
@@ -97,7 +97,7 @@ def _decide(
         request.notice = Notice("bad", title, _decided_by_others(store, chosen))
         return show_form(request, 409)
     except MicropatchError as error:
-        if type(error) is not MicropatchError:  # a subclass is the store's fault, not the form's
+        if type(error) is not MicropatchError:  # subclasses come from the store, not the form
             raise
         request.notice = Notice("bad", f"Nothing was done: {error}")
         return show_form(request, 400)
@@ -123,7 +123,7 @@ def _values(request: Request, questions: Mapping[str, Question]) -> dict[str, Js
     """Read the form's value for each question that it answers.
 
     The form lists its questions in `name`. Question number N has the field `pickN` for a choice,
-    and `typedN` for a typed value. Where only a string is valid, it has `textN` for that instead.
+    and `typedN` for a typed value. If only a string is valid, `textN` takes the place of `typedN`.
     """
     values: dict[str, Json] = {}
     for number, name in enumerate(map(_from_json, request.fields("name"))):
@@ -157,7 +157,7 @@ def _from_json(field: str) -> Json:
 
 
 class _Verdicts:
-    """Collects, from the verdicts on an answer, the few examples that a notice shows."""
+    """Collects a few of the verdicts that follow an answer, as examples for the page's banner."""
 
     def __init__(self) -> None:
         self._accepted: Outcome | None = None
@@ -174,7 +174,11 @@ class _Verdicts:
             self._refused.setdefault(refusal.message if refusal else str(verdict.detail), verdict)
 
     def notice(self, settled: Settled, only_id: str | None) -> Notice:
-        """`only_id` is given if the form was one record's, whose page shows any refusal itself."""
+        """Build the banner that says what the form did.
+
+        `only_id` is the record's id if the form was for one record. That record's page already
+        shows why an answer was refused, so the banner leaves it out.
+        """
         if settled.dismissed:
             return Notice("good", f"{only_id or f'{settled.dismissed:,}'} dismissed")
         if settled.accepted:

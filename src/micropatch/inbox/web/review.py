@@ -1,8 +1,8 @@
 """The pages that show failures: the open groups, one group, one record, search and dismissals.
 
-An address stays good after a decision. A record's page always shows the latest failure of the same
-input, and a group with nothing open leads on to wherever its records went. So the browser's Back
-button leads to the form as it is now, or says who settled the record.
+A URL still works after its record is answered or dismissed. A record's page always shows the latest
+failure of the same input, and a group with nothing open redirects to wherever its records are now.
+So the browser's Back button leads to the form as it is now, or says who settled the record.
 """
 
 from collections import Counter
@@ -24,11 +24,11 @@ from .site import Reply, Request, Route, as_words, runs
 
 ROWS_ON_A_PAGE = 50
 MEMBERS_ON_A_PAGE = 200
-"""This is also the most that one decision can cover."""
+"""The page size for a group, and so the most failures that one form can answer or dismiss."""
 
 
 def is_visible(scope: Scope, group: Group) -> bool:
-    """A failure with no known type is shown whatever `--type` says: it may be meant as any type."""
+    """Apply --type and --reason. A failure of unknown type passes --type, as it may be of any."""
     has_no_type = group.type is None or group.reason is Reason.UNKNOWN_TYPE
     return (has_no_type or scope.has_type(group.type)) and scope.has_reason(group.reason)
 
@@ -47,7 +47,7 @@ def find_group(request: Request, queue: Queue, key_in_hex: str) -> Group:
 
 
 def find_history(request: Request, queue: Queue) -> list[Member]:
-    """Every failure of the input that the address names, the oldest first."""
+    """Every failure of the input that the URL's `key` names, the oldest first."""
     history = queue.history(request.query.get("key", ""))
     if visible_keys(request.scope, queue).isdisjoint(member.key for member in history):
         raise NotOpen("there is no such record; it may have expired")
@@ -88,10 +88,10 @@ def _heading(listing: Listing) -> str:
 
 @dataclass(frozen=True, slots=True)
 class _Row:
-    """One member on a group's page. The browser remembers its tick under `tick_key`.
+    """One failure on a group's page. The browser saves its checkbox's state under `tick_key`.
 
-    That is the key of the input's first failure, with the number of answers that it has taken. So
-    a tick outlasts a refused answer, but does not carry over to the record's next question.
+    `tick_key` is the original input's fingerprint plus the number of answers applied to it. So the
+    box stays ticked after a refused answer, but is cleared for the record's next question.
     """
 
     member: Member
@@ -176,7 +176,7 @@ def _latest(queue: Queue, group: Group) -> list[Member]:
 
 
 def _leave_closed_group(request: Request, queue: Queue, group: Group) -> Reply:
-    """Redirect to the group that the records are open in now, or else to what became of them."""
+    """Redirect from a group with nothing open: to its records' new group, or to their history."""
     if reopened := {member.key for member in queue.still_open(_latest(queue, group))}:
         for listing in queue.listings():
             has_one = any(member.key in reopened for member in listing.members)
@@ -213,7 +213,7 @@ def record_page(request: Request, status: int = 200) -> Reply:
         refusal=refusal_of(failed),
         decisions=[decision for decision in decisions if decision],
         contract=None if document is MISSING else runs(document, paths),
-        # Text that cannot be parsed cannot be masked, so it is hidden if the type has secrets.
+        # Unparsed text cannot be masked, so it is hidden if the type has private values.
         raw="" if failed.private else (failed.input.raw or b"").decode(errors="replace"),
         private=bool(failed.private),
         others=others_in_group(request, queue, [member for member, _ in history]),
@@ -234,12 +234,12 @@ class Others:
 
 
 def others_in_group(request: Request, queue: Queue, history: Sequence[Member]) -> Others:
-    """Split the group that the address names around one input, given as its failures."""
+    """Find the open failures before and after one input, in the group that the URL names."""
     if "group" not in request.query:
         return Others((), ())
     group = find_group(request, queue, request.query["group"])
     members = [each for each in queue.open_members(group) if each not in history]
-    # After a refusal, the input keeps the position at which it first stood in the group.
+    # A refused answer makes a new failure. Use the input's first position, so it does not move.
     place = next((each.place for each in history if each in group.members), 0)
     return Others([m for m in members if m.place < place], [m for m in members if m.place > place])
 
@@ -272,7 +272,7 @@ def search_page(request: Request) -> Reply:
 
 
 def _matching(request: Request, members: Sequence[Member], query: str) -> list[Member]:
-    """The members that have every word of the query. One whose id is the query comes first."""
+    """The failures that contain every word of the query. An exact match on the id comes first."""
     texts, words = request.site.search_texts, caseless(query).split()
 
     def remember(failed: Outcome) -> None:

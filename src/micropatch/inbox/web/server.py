@@ -1,7 +1,7 @@
 """The HTTP server. It lets in only a browser on this machine that has the link's token.
 
-The token is part of every address. It is not kept in a cookie, because a browser would send that
-cookie to every other port of this machine too.
+The token is part of every URL. It is not kept in a cookie, because a browser would send that cookie
+to every other port of this machine too.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ _HEADERS = {
 def serve(
     site: Site, port: int, say: Callable[[str], None], routes: Sequence[Route] = ROUTES
 ) -> None:
-    """Pass the link of the first route to `say`, and serve until SIGINT or SIGTERM.
+    """Serve the pages until SIGINT or SIGTERM. `say` is called with the start page's URL.
 
     A decision that is being written when the signal comes is finished first.
     """
@@ -49,8 +49,8 @@ def serve(
         ) from None
     site.routes, port = routes, listener.getsockname()[1]
     link = f"http://{HOST}:{port}{routes[0].path}?token={site.token}"
-    # Pages run on one other thread: a store takes one call at a time, and the Kafka store starts
-    # an event loop of its own.
+    # Page handlers run on a single worker thread, because a store is not thread-safe and the Kafka
+    # store starts an event loop of its own.
     with listener, ThreadPoolExecutor(1) as executor, contextlib.suppress(KeyboardInterrupt):
         asyncio.run(_run(_Handler(site, executor, port), listener, lambda: say(link)))
 

@@ -31,11 +31,11 @@ from ..store import NotOpen, Scope, Store
 T = TypeVar("T")
 
 _MOST_REMEMBERED = 200
-"""How many notices, and how many replies to forms, the site keeps."""
+"""The most banners, and the most responses to submitted forms, that the server keeps in memory."""
 _LINES_AROUND_A_MARK = 7
 _SHORTEST_FOLD = 4
 _MOST_MARKED_LINES = 200
-"""Marked lines past this many are folded too, so that a huge marked value stays quick to draw."""
+"""The most highlighted lines to show. The rest are collapsed, so that a huge value renders fast."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ class Line:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """Consecutive lines that are either all shown or all folded away."""
+    """Consecutive lines that are either all shown or all collapsed."""
 
     folded: bool
     lines: list[Line]
@@ -105,7 +105,7 @@ class Site:
     """The state of one running server. It handles one request at a time.
 
     `person` is the default name for decisions. `types` are the contract types that we have loaded,
-    which tell a form its options; on Kafka there may be none.
+    from which a form gets the allowed values. On Kafka there may be none.
     """
 
     def __init__(
@@ -125,7 +125,7 @@ class Site:
         self._form_replies: dict[str, Reply] = {}
 
     def type_of(self, failed: Outcome) -> ContractType | None:
-        """The loaded type of a failure, unless the failure was checked against another schema."""
+        """The failure's contract type, or None if it is not loaded or its schema has changed."""
         found = self._types.get(failed.type or "")
         return found if found and found.schema_hash == failed.schema_hash else None
 
@@ -139,7 +139,7 @@ class Site:
         if route is None:
             return request.problem(404, "There is no such page", "It may be from an earlier visit")
         # A double click sends the same form twice, and the second must get the first one's reply.
-        # The hidden field `once` is new on every page, so a form that is filled in anew differs.
+        # The hidden field `once` is random on each page load, so a fresh form never matches.
         key = digest_checked([path, dict(query), dict(request.form)])
         if key in self._form_replies:
             return self._form_replies[key]
@@ -176,19 +176,19 @@ class Request:
         return self.form.get(name, ())
 
     def paged(self, items: Sequence[T], size: int) -> Page[T]:
-        """The part of `items` that the address asks for with `page`."""
+        """The slice of `items` that the URL's `page` parameter asks for."""
         asked, last = self.query.get("page", ""), max(1, -(-len(items) // size))
         number = min(last, max(1, int(asked))) if asked.isdecimal() and len(asked) < 9 else 1
         return Page(items[(number - 1) * size : number * size], number, last, len(items))
 
     def link(self, path: str, /, **query: object) -> str:
-        """An address with the token. Parameters whose value is None are left out."""
+        """Build a URL with the access token. Parameters whose value is None are left out."""
         by = None if self.person == self.site.person else self.person
         parameters = {"token": self.site.token, "by": by, **query}
         return f"{path}?{urlencode({k: v for k, v in parameters.items() if v is not None})}"
 
     def same_page(self, /, **changes: object) -> str:
-        """This request's own address, without its notice and with some parameters changed."""
+        """This request's own URL, without its `notice` and with some parameters changed."""
         kept = {k: v for k, v in self.query.items() if k not in ("token", "by", "notice")}
         return self.link(self.path, **(kept | changes))
 
@@ -213,10 +213,10 @@ def _remember(recent: dict[str, T], key: str, value: T) -> None:
 
 
 def runs(document: Json, paths: Collection[str]) -> list[Run]:
-    """Split the document into runs of lines, with the values at `paths` marked.
+    """Lay a contract out as blocks of shown or collapsed lines, highlighting the `paths`.
 
-    A key that is missing from its object gets a marked line of its own. For any other missing
-    value, the nearest value that would contain it is marked.
+    A key that is missing from its object gets a highlighted line of its own. For any other missing
+    value, its nearest existing ancestor is highlighted.
     """
     marks, absent = set(), dict[str, list[str]]()
     for path in paths:

@@ -1,6 +1,6 @@
 """Where the user's code (rules, converters, pydantic validators) differs between two versions.
 
-We cannot tell what changed code permits, so every such change counts as wider.
+We cannot tell what changed code permits, so every such change is reported as widening permissions.
 """
 
 from collections.abc import Iterator, Mapping
@@ -85,19 +85,19 @@ class _Code:
                     continue
                 change = _changed(name.rstrip("'"), parts)
             elif after and name.startswith("after validator") and not old.runs_code:
-                continue  # a first validator can only refuse more, as its result is not used
+                continue  # the model's first validator can only reject more: its result is unused
             else:
                 change = f"{'added' if after else 'removed'} {name}".rstrip("'")
             places.setdefault(place, []).append(change)
         for place, changes in places.items():
-            # For a field that came or went, "added" or "removed" says it all.
+            # If the whole field was added or removed, say just that, and do not list its checks.
             if len({any(at == place for at, _ in side.checks) for side in (old, self)}) == 2:
                 changes = [changes[0].partition(" ")[0]]
             yield place, _listed(changes, "; ")
 
 
 def _functions(contract_type: ContractType) -> Iterator[tuple[str, str, object]]:
-    """Each function that the type names, with its key and its `module:name`."""
+    """Yield (policy key, `module:name`, function) for each function that the type names."""
     spec, policy = contract_type.spec, contract_type.policy
     for name in spec.rules:
         yield "rules", name, contract_type.rules[name]

@@ -34,14 +34,14 @@ _Namespace = dict[str, Any]
 
 
 class Fingerprint:
-    """Digests of a function or value, and of everything that it uses.
+    """Hashes of a function or value, and of everything that it uses.
 
     `parts` is keyed by the chain of names that leads to each part, such as ("helper", "LIMIT").
     `files` are the user's source files that were read.
 
     `models` are pydantic models whose fields the caller compares itself, so only their methods and
-    constants are read here. Pass `method` if the function receives an instance of one of them, as a
-    validator does.
+    constants are read here. Pass `method` if the function receives an instance of such a model, as
+    a validator does.
     """
 
     def __init__(self, value: object, models: tuple[type, ...] = (), *, method: bool = False):
@@ -64,10 +64,10 @@ class Fingerprint:
             self._pending.extend(self._model_members())
 
     def changed(self, other: "Fingerprint") -> list[str]:
-        """The names of the parts that differ; "" is the value itself."""
+        """The names of the helpers and constants that differ. "" means the function itself."""
         names = self.parts.keys() | other.parts.keys()
         differing = {name for name in names if self.parts.get(name) != other.parts.get(name)}
-        # If a part was added or removed, name the part that uses it, which changed too.
+        # If a helper or constant was added or removed, name only its user, which changed too.
         shared = {name for name in differing if name in self.parts and name in other.parts}
         return sorted({name[-1] if name else "" for name in shared or differing})
 
@@ -153,7 +153,8 @@ class Fingerprint:
     def _model_members(self) -> Iterator[tuple[tuple[str, ...], object, _Namespace]]:
         """Yield the methods and constants of pydantic models whose names the code mentions.
 
-        The others belong to the user's application, and cannot affect validation.
+        Members that are never mentioned belong to the user's application, and cannot affect
+        validation.
         """
         is_dynamic = not self._words.isdisjoint(("getattr", "attrgetter", "methodcaller", "dir"))
         for model, used_by in self._models.items():
@@ -195,7 +196,7 @@ class Fingerprint:
         return text
 
     def _code(self, tree: ast.AST, home: _Namespace, cells: _Namespace) -> str:
-        """The text of a syntax tree. Each global or closure that it uses is queued as a part."""
+        """Dump a syntax tree as text, and queue each global or closure it uses to be hashed."""
         self.files.add(Path(home["__file__"]).resolve())
         tree, scope = deepcopy(tree), home | cells
         nodes = list(ast.walk(tree))
@@ -219,7 +220,7 @@ class Fingerprint:
                     used["its module"] = sys.modules.get(home["__name__"]), home
                 elif node.id in scope and not (node.id.startswith("__") and node.id in home):
                     name, value, owner = node.id, scope[node.id], home
-                    # Of a module, only the names that are used count.
+                    # For `helpers.LIMIT`, hash only LIMIT and not the whole of `helpers`.
                     while isinstance(value, ModuleType) and _is_users(vars(value)):
                         above = attribute_of.get(id(node))
                         if above is None or above.attr not in vars(value):
@@ -250,7 +251,7 @@ class Fingerprint:
         try:
             reducer = copyreg.dispatch_table.get(type(value))
             stored = reducer(value) if reducer else value.__reduce_ex__(4)
-        except Exception:  # such as a lock or a connection
+        except Exception:  # it cannot be pickled, like a lock or a connection
             return self._text(type(value)) + self._whole_folder()
         if isinstance(stored, str):
             return f"{getattr(value, '__module__', '')}.{stored}"
@@ -258,7 +259,7 @@ class Fingerprint:
         return self._text(tuple(parts))
 
     def _whole_folder(self) -> str:
-        """Digest every Python file in the folder. This is the fallback for an unreadable value."""
+        """Hash every Python file beside the module, for a value that cannot be inspected."""
         file = self._home.get("__file__")
         beside = Path(file).parent.glob("*.py") if file else ()
         return "".join(sorted(module_digest(str(each)) for each in beside))

@@ -22,7 +22,7 @@ _IN_THE_JSON_SCHEMA = {
     "default": {"default", "type"},
     "nullable": {"type"},
 }
-"""For each kind of core schema, the keys that `schema_diff.py` already compares."""
+"""For each kind of pydantic core schema, the keys that the JSON Schema diff already covers."""
 _OVERRIDES = ("pydantic_js_annotation_functions", "pydantic_js_extra")
 
 

@@ -1,11 +1,12 @@
 """Where a new version of the types permits more, or less, than the old one.
 
-Each version is first flattened into terms, such as "`repair.aliases` at /status: wip as OPEN". The
-terms are found by walking the pydantic model of the type file, so no key can be forgotten.
+Each version is first flattened into terms. A term is one entry of the policy, such as
+"`repair.aliases` at /status: wip as OPEN". The terms are found by walking the pydantic model of the
+type file, so no key can be forgotten.
 
-A term that the other version does not cover is a change. `EFFECTS` says whether its key grants or
-withholds permission, and so whether the change is wider or narrower. When in doubt, as for a key
-that `EFFECTS` lacks, a change counts as wider.
+A term that the other version does not cover is a change. The change is "wider" if it permits more,
+and "narrower" if it permits less. `EFFECTS` decides which, by whether the term's key grants or
+withholds permission. When in doubt, as for a key that `EFFECTS` lacks, a change counts as wider.
 """
 
 import math
@@ -28,7 +29,7 @@ from .schema_diff import repairable_patterns, schema_changes
 
 
 class Effect(Enum):
-    """What it means to add an entry under a key, raise its number or set it to `true`."""
+    """How permissions change when a policy key gains an entry, a higher number or `true`."""
 
     GRANTS = auto()
     WITHHOLDS = auto()
@@ -42,22 +43,27 @@ _KEYS = {
         tool_calls max_attempts max_operations failing_only usd calls seconds""",
     Effect.WITHHOLDS: """locked private confirm closed rules references choices
         guards min_confidence""",
-    # Removing a key alias is not safe either: the misspelt key is then accepted and ignored.
+    # Both adding and removing a key alias can permit more. Without the alias, the misspelt key may
+    # be accepted and ignored.
     Effect.UNORDERED: "key_aliases",
     Effect.NOTHING: "version name description schema_file model loop",
 }
 EFFECTS = {key: effect for effect, keys in _KEYS.items() for key in keys.split()}
-"""`schema_file`, `model` and `loop` are only names. What they refer to is compared elsewhere."""
+"""The effect of each policy key. `schema_file`, `model` and `loop` have none, since they only name
+a schema or code, whose content is compared separately.
+"""
 
 _CHECKS = ("resolvers", "derived", "time_windows")
-"""These keys also validate, even with repair off, and forbid models to change their values."""
+"""Policy keys that add a check as well as a repair. The check runs even with repair off, and models
+may not change the values that these keys cover.
+"""
 _EXACT_PATTERNS = (
     *("defaults", "derived", "time_windows", "key_aliases", "restore", "drop"),
     *("references", "choices"),
 )
-"""Under these keys a pattern means only that value, not the values inside it."""
+"""Policy keys whose patterns match only the value itself, and not the values nested in it."""
 _IN_ORDER = ("defaults", "convert", "derived")
-"""Under these keys, entries are applied in order."""
+"""Policy keys whose entries are applied in order, so that reordering them is a change."""
 _ANY_SPELLING = "in any letter case and spacing"
 _INSIDE = "changes to the valid values in a list or object that has an issue"
 _SEMANTIC = "changes to valid values for a semantic issue"
@@ -70,11 +76,11 @@ _SETTLES = "as the answer to a resolver's question"
 
 @dataclass(frozen=True, slots=True)
 class Term:
-    """One entry under a key such as `repair.aliases`. `what` describes it, and `path` is its
-    pattern.
+    """One entry of a policy, such as one alias under `repair.aliases`.
 
-    `extras` are further things that it permits, such as matching in any letter case. Terms with the
-    same `order_group` can apply to the same value, so their order matters.
+    `what` describes the entry, and `path` is its pattern. `extras` are further things that it
+    permits, such as matching in any letter case. Terms with the same `order_group` can apply to the
+    same value, so their order matters.
     """
 
     key: str
@@ -91,7 +97,7 @@ class Term:
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    """All the terms of a type. `settings` are the keys with one value, such as `max_attempts`.
+    """A type's policy, flattened. `settings` are the keys with one value, such as `max_attempts`.
 
     `sections` names the parts of the policy that are turned on.
     """
@@ -106,7 +112,7 @@ def effect_of(key: str) -> Effect:
 
 
 def terms_of(contract_type: ContractType, old_names: Mapping[str, str] = {}) -> Terms:
-    """Flatten a type. `old_names` lists renamed functions, so that a rename is no change."""
+    """Flatten a type's policy. `old_names` maps renamed functions back, to hide the rename."""
     contract_type = _with_names(contract_type, old_names)
     found = Terms([], {}, set())
     _walk(contract_type, contract_type.spec, "", found)
@@ -184,7 +190,7 @@ def _table(contract_type: ContractType, pattern: str) -> Table | None:
 
 
 def _table_terms(here: Term, table: Table) -> Iterator[Term]:
-    """One term for each name that a resolver's table maps to exactly one identity."""
+    """Yield a `Term` for each name that a resolver's table maps to exactly one identity."""
     for identity in table.identities:
         alone = len(table._by_name[fold_name(identity)]) == 1
         yield _term(here, _pair(identity, identity), *[_ANY_SPELLING] * alone)
@@ -201,7 +207,7 @@ def _as_matched(name: str) -> str:
 
 
 def _aliases(here: Term, aliases: Mapping[str, Json], extras: list[str]) -> Iterator[Term]:
-    """One term for each alias.
+    """Yield a `Term` for each alias.
 
     An alias matches in any case and spacing, unless that would confuse it with another alias.
     """
@@ -235,7 +241,7 @@ _INCLUDED_IN = {
     "repair.reconsider.locked": "locked",
 }
 _NEW_ISSUES = ("rules", "references", "choices", "model")
-"""Adding a check under these keys can widen too, because a repair may act on the new issues."""
+"""A new check under these keys can also permit more, because a repair may act on the new issues."""
 _NO_TERMS = Terms([], {}, set())
 
 
@@ -341,7 +347,7 @@ def _widens(key: str, before: Json, after: Json) -> bool:
 
 
 def _not_covered(these: Terms, those: Terms) -> Iterator[tuple[Term, str]]:
-    """Yield each of `these` terms that none of `those` covers, with a description of it."""
+    """Yield each policy entry in `these` that no entry in `those` includes, with a description."""
     alike = defaultdict(list)
     for term in those.entries:
         alike[term.key, term.what].append(term)
@@ -360,9 +366,9 @@ def _includes(other: Term, term: Term) -> bool:
 
 
 def _moved_ahead(old: Terms, new: Terms) -> Iterator[tuple[Term, str]]:
-    """Yield each term that an earlier entry used to override, with that entry's pattern.
+    """Yield each entry that an earlier one no longer overrides, with the earlier one's pattern.
 
-    Removing or reordering an alias can let another one apply. That counts as wider too.
+    Removing or reordering an alias can let another alias apply, which permits a new repair.
     """
     was = _order_groups(old)
     for order_group, terms in _order_groups(new).items():
@@ -397,9 +403,9 @@ def _competes(earlier: Term, term: Term) -> bool:
 
 
 def _would_restrain(term: Term, those: Terms) -> bool:
-    """Whether this lock or guard would matter in the other version.
+    """Whether a lock or guard would restrict anything if it were added to the policy `those`.
 
-    It would not if that version lets the tier change nothing at that place.
+    A tier's lock restricts nothing unless that tier's `allow` overlaps the locked path.
     """
     section = term.key.rpartition(".")[0]
     if section.count(".") == 0:

@@ -1,4 +1,4 @@
-"""The result of `diff` as lines of text. They may quote contracts, so pass each to `plain`."""
+"""The result of `diff` as lines of text. They may quote contracts, so escape them with `plain`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -62,7 +62,7 @@ def _permission_rows(title: str, permissions: Sequence[PermissionChange]) -> Ite
 
 
 def _merged(permissions: Sequence[PermissionChange]) -> Iterator[PermissionChange]:
-    """One row for a change that many types share, as the tools of a set do."""
+    """Merge a change that several types share, such as all the tools of a set, into one row."""
     types = defaultdict(list)
     for change in permissions:
         types[replace(change, type="")].append(change.type)

@@ -33,13 +33,13 @@ _ASSERTIONS = {"enum", "format", "multipleOf", "pattern", "type", *_LOWER_BOUNDS
 _KEEP_DIRECTION = {"$ref", "additionalProperties", "allOf", "anyOf", "items", "properties"}
 """A stricter subschema under these makes the whole stricter. Not so under `not` or `oneOf`."""
 _READ_BY_FRAMING = {"additionalProperties", "maxItems", "maxProperties", "required", "type"}
-"""Framing uses these to decide whether a missing bracket has only one place to go."""
+"""The keywords that the repair of broken JSON reads, to decide where a missing bracket belongs."""
 
 _Patterns = frozenset[tuple[str, ...]]
 
 
 class SchemaChange(NamedTuple):
-    """`path` points into the schema, as if each `$ref` were written out."""
+    """One difference between two schemas. `path` points into the schema, with `$ref`s inlined."""
 
     is_wider: bool
     path: str
@@ -47,7 +47,7 @@ class SchemaChange(NamedTuple):
 
 
 class _RepairScope(NamedTuple):
-    """The allowed and the locked patterns, relative to the place that the walk has reached."""
+    """The policy's allowed and locked patterns, relative to the subschema being compared."""
 
     allowed: _Patterns
     locked: _Patterns
@@ -57,14 +57,14 @@ class _RepairScope(NamedTuple):
         return bool(self.allowed) and () not in spread(self.locked)
 
     def below(self, key: str) -> "_RepairScope":
-        """The scope of one child. `*` means any child, so only a lock on all of them applies."""
+        """The patterns for one child. The key `*` is any child, and is locked only if all are."""
         keys = {tail[0] for tail in spread(self.allowed) if tail} if key == "*" else {key}
         allowed = spread(self.allowed) & {()}
         allowed = allowed.union(*(advance(self.allowed, each) for each in keys))
         return _RepairScope(allowed, (spread(self.locked) & {()}) | advance(self.locked, key))
 
     def in_a_union(self) -> "_RepairScope":
-        """The scope inside `anyOf`, where all counts as repairable if anything is.
+        """The patterns inside `anyOf`. If any part is repairable, every part is treated so.
 
         A stricter branch can make a value match another branch, with issues at any of its keys.
         """
@@ -86,7 +86,7 @@ def schema_changes(old: ContractType, new: ContractType) -> Iterator[SchemaChang
     scope = _RepairScope(
         *(frozenset(map(split, p)) for p in (repairable_patterns(new), new.spec.locked))
     )
-    # The scope is None below keywords like `not`, where every change counts as wider.
+    # The scope is None below keywords like `not`, where we assume that any change permits more.
     pending: deque[tuple[Schema, Schema, str, _RepairScope | None]] = deque([(*roots, "", scope)])
     seen = set()
     while pending:
@@ -172,7 +172,7 @@ def _classify(
     scope: _RepairScope | None,
     framing: bool,
 ) -> SchemaChange:
-    """Decide whether one keyword's change is wider. `beside` is the new schema that holds it."""
+    """Decide whether a keyword's change may permit more. `beside` is the keyword's new schema."""
     if old is MISSING or new is MISSING:
         change = f"added {show(new)}" if old is MISSING else f"removed {show(old)}"
     else:

@@ -64,7 +64,8 @@ class Comparison:
         before, after = self._old.run(submission), self._new.run(submission)
         privacy = self._new.privacy(submission.type) or self._old.privacy(submission.type)
         if after.state == NEEDS_MODEL and after.text and before.state != ACCEPTED:
-            # Assume that `confirm` passes. Otherwise it would hide every other change.
+            # A dry run stops before the second model's `confirm` check. Assume that the check
+            # passes, or every such input would show as "needs a model" and hide the real changes.
             before, after = (replace(e, state=ACCEPTED) if e.text else e for e in (before, after))
         if before.state != NEEDS_MODEL or after.state == NEEDS_MODEL:
             return _difference(before, after, privacy)
@@ -184,7 +185,7 @@ class DiffSummary:
         """The reasons why a person should review the new version. Any of them means exit 1."""
         found = {
             "authority widens": self.permissions.wider,
-            # Traffic can show a widening that no comparison of the types could see.
+            # Past inputs can reveal new permissions that comparing the two types missed.
             "inputs are newly accepted": (
                 self.counts[Change.NEWLY_ACCEPTED] and not self.permissions.wider
             ),

@@ -15,7 +15,7 @@ from ...schemas.errors import MicropatchError
 from ...schemas.json.values import Json, show
 
 RISK = 0.05
-"""The chance that a bound which we state does not hold."""
+"""The significance level: the chance that a confidence bound which we report is wrong."""
 
 _GRID = (0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
 _LOWEST_LIMIT = 0.0001
@@ -31,19 +31,19 @@ class Wrong:
     of: int
 
     def shows(self, limit: float, risk: float = RISK) -> bool:
-        """Whether this result shows that the true share is below `limit`."""
-        # A count at or above the mean shows nothing, and `_at_most` does not handle it.
+        """Whether the true error rate is below `limit`, with a confidence of 1 - `risk`."""
+        # `_at_most` needs a count below the mean. A higher count could not pass the test anyway.
         return self.count < self.of * limit and _at_most(self.count, self.of, limit) <= risk
 
     def exceeds(self, limit: float, risk: float = RISK) -> bool:
-        """Whether this result shows that the true share is above `limit`."""
+        """Whether the true error rate is above `limit`, with a confidence of 1 - `risk`."""
         return Wrong(self.of - self.count, self.of).shows(1 - limit, risk)
 
     def lower_bound(self, risk: float = RISK) -> float:
         return round(1 - Wrong(self.of - self.count, self.of).upper_bound(risk), 6)
 
     def upper_bound(self, risk: float = RISK) -> float:
-        """Return the lowest limit that this result shows, rounded up to six decimal places."""
+        """Return the upper confidence bound on the error rate, rounded up to six decimals."""
         return bisect_left(range(_STEPS), True, key=lambda i: self.shows(i / _STEPS, risk)) / _STEPS
 
     def to_dict(self) -> dict[str, Json]:
@@ -80,13 +80,13 @@ def percent_down(bound: float) -> str:
 def floors_from(own: float) -> list[float]:
     """Return the values of `min_confidence` to try: the type's own, then fixed higher ones.
 
-    They must not depend on the cases, or the bounds would no longer hold.
+    The values must be fixed before the cases are seen, or the confidence bounds would be invalid.
     """
     return [own, *(floor for floor in _GRID if floor > own)]
 
 
 def risks(results: Sequence[Wrong], limit: float) -> list[float]:
-    """Divide RISK among the confidence floors, given their results from the lowest floor up.
+    """Divide RISK among the values of `min_confidence` (floors). `results` has the lowest first.
 
     Testing nine floors at 5% each would let one pass by luck far too often. So we use the fallback
     procedure for multiple tests. The type's own floor gets half of RISK and the others share the
@@ -101,7 +101,7 @@ def risks(results: Sequence[Wrong], limit: float) -> list[float]:
 
 
 def fewest_more(result: Wrong, limit: float, risk: float, unchecked: int = 0) -> int | None:
-    """Return how many more repairs must be checked to show the limit, if none of them is wrong.
+    """Return how many more correct repairs would bring the upper bound down to `limit`.
 
     `unchecked` repairs are already in the sample, and count as wrong until they are checked.
     """
@@ -114,7 +114,10 @@ def fewest_more(result: Wrong, limit: float, risk: float, unchecked: int = 0) ->
 
 
 def likely_more(result: Wrong, limit: float, risk: float) -> int | None:
-    """Like `fewest_more`, if the same share stays wrong. None if that share is over the limit."""
+    """Estimate how many more repairs would bring the upper bound down to `limit`.
+
+    This assumes that the error rate stays the same. Returns None if that rate is not below `limit`.
+    """
     if result.count >= result.of * limit:
         return None
 

@@ -39,8 +39,8 @@ from ...schemas.text.spelling import listing, suggestion
 from ...streams.files import MAX_LINE, numbered_lines
 
 VERSION = 1
-# A loose schema lets most faults through, and each try validates the whole contract. So we give up
-# after this many tries for each case that was asked for.
+# Under a loose schema most injected faults leave the contract valid, and each try costs a full
+# validation. So we give up after this many tries for each case that was asked for.
 _TRIES_PER_CASE = 50
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -49,8 +49,8 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 class Labelled:
     """One case. If `expected` is None, the input should fail closed, unless `wrong` is given.
 
-    `wrong` is a repair that an audit marked wrong. With no `expected`, that is all we know, and a
-    different repair cannot be judged. Any value counts as right at the paths in `free`.
+    `wrong` is a repair that an audit marked wrong. If `expected` is None too, a different repair
+    cannot be judged right or wrong. Any value counts as right at the paths in `free`.
     """
 
     submission: Submission

@@ -88,7 +88,7 @@ class CachingFlow(Flow):
         return self._caches[id(case.input)].play(super().step(case))
 
     def scored(self, submission: Submission) -> bool:
-        """Whether a model gave log-probabilities for this case. A floor needs them to act."""
+        """Whether a model gave log-probabilities for this case, as `min_confidence` needs."""
         return self._caches[id(submission)].scored
 
     @property
@@ -98,7 +98,7 @@ class CachingFlow(Flow):
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """The result at one floor. `floor` is None if the type could only be tested as it is."""
+    """The result at one value of `min_confidence`. `floor` is that value, or None if unused."""
 
     floor: float | None
     wrong: Wrong
@@ -111,7 +111,7 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class Search:
-    """The results at all floors, from the type's own floor up.
+    """The results at each value of `min_confidence` (each floor), from the type's own value up.
 
     `no_floor` says why no floor could be tried, if none could. `unanswered` counts the cases that
     needed a model and got no reply.
@@ -126,13 +126,16 @@ class Search:
 
     @property
     def chosen(self) -> Trial | None:
-        """The lowest floor that keeps the limit. None after an outage, which hides errors."""
+        """The trial with the lowest `min_confidence` whose error rate is within the limit.
+
+        None if a model was unavailable, because a missing reply may hide a wrong repair.
+        """
         passed = (each for each in self.trials if each.wrong.shows(self.limit, each.risk))
         return None if self.unanswered else next(passed, None)
 
     @property
     def more_cases(self) -> int | None:
-        """How many more cases would show the limit, if none of them is repaired wrongly."""
+        """How many more cases would bring the upper bound down to the limit, if none is wrong."""
         if not any(trial.wrong.of for trial in self.trials) and not self.unanswered:
             return fewest_more(Wrong(0, 0), self.limit, self.trials[0].risk)
         return self._cases(fewest_more)
@@ -142,7 +145,7 @@ class Search:
         return self._cases(likely_more)
 
     def _cases(self, repairs: Callable[[Wrong, float, float], int | None]) -> int | None:
-        """Turn a number of repairs into a number of cases, at the floor that needs the fewest."""
+        """Convert repairs needed to cases needed, at the `min_confidence` that needs fewest."""
         if self.chosen or self.unanswered:
             return None
         needs = (
@@ -169,7 +172,7 @@ class Search:
 def search_floors(
     flow: CachingFlow, cases: Sequence[Labelled], first: Score, limit: float, concurrency: int
 ) -> Search:
-    """Run the cases at each higher floor. `first` is their score with the types as they are."""
+    """Rerun the cases at each higher `min_confidence`. `first` is their original score."""
     kinds = {case.contract_type.name: case.contract_type for case in cases}.values()
     own = [tier.min_confidence for kind in kinds for _, tier in _guarded(kind)]
     again = [case for case in cases if flow.scored(case.submission)]
@@ -182,7 +185,7 @@ def search_floors(
         (score,) = evaluate(raised, again, concurrency=concurrency)
         scores.append(replace(score, cases=rest + score.cases))
 
-    # A repair that could not be judged counts as wrong here, so that it cannot help to pass.
+    # A repair that could not be judged counts as wrong here, to keep the bound conservative.
     repairs = [[case.verdict for case in score.cases if case.by_model] for score in scores]
     results = [Wrong(len(verdicts) - verdicts.count(RIGHT), len(verdicts)) for verdicts in repairs]
     labels: Sequence[float | None] = floors or [None]

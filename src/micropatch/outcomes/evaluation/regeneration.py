@@ -55,7 +55,8 @@ def _attempt(
     if contract_type.privacy:
         if not findings.readable:  # without parsing it, we cannot find its private values
             return Step(replace(so_far, reason=Reason.UNREADABLE, issues=findings.issues))
-        # The model's reply may have dropped a private value that the request still mentions.
+        # Also mask the original input's private values. The model's last reply may have dropped
+        # one, while the user's request still mentions it.
         first = mask_for(contract_type, case.but(input=so_far.input))
         masking = Masking(contract_type, case, first.values())
         case = masking.shown

@@ -34,7 +34,7 @@ class Share:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval. Unlike the normal one, it is still sound at a count of 0."""
+        """Wilson's 95% interval. Unlike the normal approximation, it works at a count of 0."""
         if not self.of:
             return 0.0, 1.0
         centre = self.count + _Z**2 / 2
@@ -48,10 +48,11 @@ class Share:
 
 @dataclass(frozen=True, slots=True)
 class CaseResult:
-    """`differs` has the paths at which an accepted contract is not the expected one.
+    """How one case ended.
 
-    `answerable` means that the case has an expected contract. `by_model` means that the case was
-    accepted, and that a model had a part in its repair.
+    `differs` has the paths at which an accepted contract is not the expected one. `answerable`
+    means that the case has an expected contract. `by_model` means that the case was accepted, and
+    that a model had a part in its repair.
     """
 
     id: str
@@ -119,7 +120,7 @@ class Score:
         self.confirm[result] += 1
 
     def share(self, verdict: str) -> Share:
-        """Count a verdict among all cases, or `right` among those with an expected contract."""
+        """The share of cases with this verdict. `right` counts only cases with an `expected`."""
         pool = [case for case in self.cases if case.answerable or verdict != RIGHT]
         return Share(sum(case.verdict == verdict for case in pool), len(pool))
 

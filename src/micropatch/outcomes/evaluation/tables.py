@@ -119,7 +119,7 @@ def _with_bound(wrong: Wrong) -> str:
 
 
 def conclusion(search: Search) -> Iterator[str]:
-    """Say whether the limit of `--max-wrong` was shown, and what to do next."""
+    """Say whether the error rate is proven to be within `--max-wrong`, and what to do next."""
     goal = f"at most {search.limit * 100:g}% of accepted model repairs are wrong"
     chosen, own = search.chosen, search.trials[0]
     if search.unanswered:

@@ -9,9 +9,9 @@ overall figure uses only the first draw, while the figure for that type uses bot
 A draw says nothing about the repairs that came after it, so each figure states its period. When
 someone later draws from everything again, the new draw replaces the old one; see `set_aside`.
 
-People may skip the records that are hard to judge, so the marked ones need not be typical. A limit
-therefore counts as shown only if it holds with every unmarked record taken as wrong, and as broken
-only if it fails with every unmarked record taken as right.
+People may skip the records that are hard to judge, so the marked ones need not be typical. The
+limit of `--max-wrong` therefore counts as proven ("shown") only if it holds with every unmarked
+record taken as wrong, and as broken only if it fails with every unmarked record taken as right.
 """
 
 from collections import defaultdict
@@ -28,7 +28,7 @@ SHOWN, BROKEN, NOT_KNOWN = "shown", "broken", "not_known"
 
 
 class Population(NamedTuple):
-    """The repairs that a sample stands for. `periods` means only some chosen spans of time."""
+    """The repairs that a sample represents. `periods` is true if it covers only some time spans."""
 
     types: tuple[str, ...] = ()
     tiers: tuple[str, ...] = ()
@@ -46,22 +46,22 @@ Samples = Mapping[Population, list[Drawn]]
 
 
 def set_aside(drawn: Drawn) -> Drawn:
-    """Return the entry that takes a drawn repair out of the sample of all time.
+    """Return the audit entry that retires a sampled repair when a newer sample replaces its own.
 
-    It is a copy whose period ends when the repair was drawn. So the repair, with its mark, now
-    stands only for that earlier period.
+    The entry is a copy whose `until` is the time of the old draw. So the repair and its mark now
+    count only for the period before that time.
     """
     return replace(drawn, filters=replace(drawn.filters, until=drawn.time))
 
 
 def current(entries: Collection[Drawn]) -> list[Drawn]:
-    """Return the entries that have not been set aside."""
+    """Return the sampled repairs, without the entries that a newer sample has replaced."""
     stored = set(entries)
     return [each for each in entries if each.filters.by_time or set_aside(each) not in stored]
 
 
 class Audits:
-    """Takes draws and marks in any order, and gives the audit's part of the report."""
+    """Collects sampled repairs and auditors' marks in any order, and computes their figures."""
 
     def __init__(self) -> None:
         self._drawn: set[Drawn] = set()
@@ -108,10 +108,10 @@ class Audits:
         }
 
     def _limit_result(self, limit: float, judged: list[Json], samples: Samples) -> Json:
-        """The verdict on the limit.
+        """Decide whether the error rate is within `--max-wrong`, over it, or not yet known.
 
-        Drawing again must not silence an alarm. So while the present sample leaves the limit open,
-        marks from an earlier period that broke it still count.
+        Drawing a new sample must not silence an alarm. So while the present sample is inconclusive,
+        an earlier period that was over the limit still counts.
         """
         if _state(judged) == NOT_KNOWN:
             past = (population._replace(periods=True) for population in _widest(samples))
@@ -120,11 +120,11 @@ class Audits:
         return {"limit": limit, "state": _state(judged), "samples": judged}
 
     def _with_populations(self) -> list[tuple[Drawn, Population]]:
-        """Pair each drawn repair with the population that it stands for.
+        """Pair each drawn repair with the population that its sample represents.
 
         A daily audit with `--since 1d` covers new traffic each time, so those draws add up to one
-        sample. But a second look at a period which a draw with no time filter already covers would
-        give that period too much weight, so it is kept apart.
+        sample. But if a draw with no time filter already covers that day, adding the daily draw
+        would give the day too much weight. The daily draw is then reported separately.
         """
         members = [
             (each, Population(each.filters.types, each.filters.tiers))
@@ -174,7 +174,7 @@ def _samples(members: Iterable[tuple[Drawn, Population]]) -> Samples:
 
 
 def _period(sample: Collection[Drawn]) -> dict[str, Json]:
-    """When the repairs that could have been drawn were accepted. `since` is None for all time."""
+    """The time span that a sample was drawn from. `since` is None if it had no start."""
     starts = {each.filters.since for each in sample}
     ends = [min(each.filters.until or each.time, each.time) for each in sample]
     since = None if None in starts else min(filter(None, starts), default=None)
@@ -195,7 +195,7 @@ def _worst(result: Wrong, unmarked: int) -> Wrong:
 
 
 def _against(limit: float, result: Wrong, unmarked: int, risk: float) -> dict[str, Json]:
-    """Test one sample against the limit, and work out how many more marks would show it."""
+    """Test one sample against `--max-wrong`. If unclear, say how many more marks are needed."""
     best = Wrong(result.count, result.of + unmarked)
     state, fewest, likely = NOT_KNOWN, None, None
     if _worst(result, unmarked).shows(limit, risk):

@@ -68,7 +68,7 @@ class Summary(NamedTuple):
 
 
 class Input(NamedTuple):
-    """One input, with the gate's first verdict on it and the time of that since the year 1.
+    """One input and the gate's first verdict on it. `time` is measured from the start of year 1.
 
     `accepted` is the first of its outcomes that was accepted, if any was. `ending` is None unless
     the first verdict was a failure.
@@ -121,7 +121,7 @@ def _path(issue: Issue, known_keys: Collection[str] | None) -> str:
 
 
 class Inputs:
-    """Takes outcomes in any order, and yields one `Input` for each chain of them."""
+    """Takes outcomes in any order, and yields one `Input` for an input and its resubmissions."""
 
     def __init__(self) -> None:
         self.dismissed: set[str] = set()
@@ -138,7 +138,7 @@ class Inputs:
         )
 
     def add(self, outcome: Outcome, summary: Summary) -> bool:
-        """Return False if this very outcome was added before, as when two files overlap."""
+        """Add an outcome. Return False if it is a duplicate, as when two files overlap."""
         submission = outcome.input
         if submission.id or submission.source or submission.resubmission:
             key = fingerprint(submission)
@@ -151,7 +151,11 @@ class Inputs:
     def add_summary(
         self, key: str, resubmits: str | None, time: datetime | None, summary: Summary
     ) -> bool:
-        """Like `add`, given the input's fingerprint and that of the failure which it follows."""
+        """Add an outcome's summary, and return False if it is a duplicate.
+
+        `key` is the input's fingerprint. For a resubmission, `resubmits` is the fingerprint of the
+        failure that it follows.
+        """
         if resubmits:
             self._parents[key] = resubmits
             self.resubmitted.add(resubmits)
@@ -176,7 +180,7 @@ class Inputs:
             yield self._input(root, sorted(chain, key=itemgetter(1)), pending)
 
     def _input(self, root: str, chain: list[_Stored], pending: set[str]) -> Input:
-        """Sum up one chain, whose rows are in order of time."""
+        """Combine the outcomes of one input and its resubmissions, given in order of time."""
         first = accepted = time = None
         for key, moment, data in chain:
             summary = _parse_summary(data)
@@ -184,7 +188,7 @@ class Inputs:
                 first, time = summary, None if moment == _NO_TIME else moment * _MICROSECOND
             if accepted is None and summary.reason is None:
                 accepted = summary
-        # If the chain's first outcome has expired, all we know is that it was a failure.
+        # If the input's first outcome has expired, all we know is that it was a failure.
         first = first or Summary(summary.agent, summary.prompt_version, reason=EXPIRED)
         ending = self._ending(chain, accepted, pending) if first.reason else None
         return Input(first, time, accepted, ending)
@@ -199,7 +203,7 @@ class Inputs:
 
     def _root_of(self, key: str) -> str:
         """Follow the links back to the fingerprint of the first submission that we know of."""
-        while key in self._parents:  # a fingerprint hashes its parent's, so there is no cycle
+        while key in self._parents:  # no cycles: each fingerprint hashes its parent's
             key = self._parents[key]
         return key
 

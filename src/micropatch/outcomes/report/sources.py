@@ -1,7 +1,8 @@
 """Reading the records for a report from Kafka, where they are spread over four topics.
 
-`receipts` and `failed` hold outcomes. The ledger lists what was resubmitted, dismissed or audited.
-A contract that was valid as it came has no outcome at all, so it is counted from `accepted`.
+`receipts` and `failed` hold outcomes. The ledger (`resubmitted`) lists what was resubmitted,
+dismissed or audited. A contract that was valid as it came has no outcome at all, so it is counted
+from `accepted`.
 """
 
 import hashlib
@@ -29,7 +30,7 @@ async def read_outcome_topics(cluster: Cluster, take: Callable[[Outcome | Damage
 
 
 async def tally_topics(cluster: Cluster, tally: Tally, take: Callable[[Entry], None]) -> None:
-    """Count all that the topics hold. Stored records go to `take`, which must add them."""
+    """Count every record on the topics. `take` must add the entries that it gets to `tally`."""
     async for record in entries(cluster):
         if entry := _ledger_entry(record):
             take(entry)
@@ -42,7 +43,7 @@ async def tally_topics(cluster: Cluster, tally: Tally, take: Callable[[Entry], N
 
     def take_outcome(found: Outcome | Damaged) -> None:
         if isinstance(found, Outcome) and found.accepted and found.tier is Tier.NONE:
-            tally.add_readings(found)  # it was only confirmed, and is counted from `accepted`
+            tally.add_readings(found)  # unrepaired, so it is counted from `accepted` below
             return
         take(found)
         if isinstance(found, Outcome) and not found.accepted:

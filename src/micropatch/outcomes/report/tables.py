@@ -56,7 +56,7 @@ class Figure(str):
 
 @dataclass(frozen=True, slots=True)
 class Bar:
-    """A cell that only the page draws. `failed` is the part of `length` that failed closed."""
+    """A bar chart's cell, in HTML only. `failed` is the part of `length` that failed closed."""
 
     length: float
     failed: float = 0
@@ -107,11 +107,11 @@ def page(figures: Json) -> str:
 
 
 def limit_in_words(figures: Json) -> str:
-    """Say whether the marks show the limit of `--max-wrong`. Empty if no limit was given."""
+    """Say whether audits prove the error rate to be within `--max-wrong`. Empty if not given."""
     result = figures["audit"]["max_wrong"]
     if not result:
         return ""
-    # Where one sample breaks the limit, the samples that keep it would only distract.
+    # Describe only the samples that decided the result, such as those that are over the limit.
     rows = [row for row in result["samples"] if row["state"] == result["state"]]
     sentences: list[str] = []
     for row in rows:
@@ -124,7 +124,7 @@ def limit_in_words(figures: Json) -> str:
 
 
 def _period_in_words(sample: Json) -> str:
-    """Say which repairs had a chance to be drawn. Empty if nothing was drawn."""
+    """Say which time span the audit's sample covers. Empty if nothing was sampled."""
     if not sample["until"]:
         return ""
     since, until = ((sample[key] or "")[:16].replace("T", " ") for key in ("since", "until"))

@@ -38,7 +38,8 @@ _PERIOD_LENGTHS = [
     *(timedelta(days=days) for days in (1, 7, 28, 364, 3640, 364_000)),
 ]
 
-# The report cannot quote an issue's own message, because that may hold a value from the contract.
+# Fixed descriptions of the failures. The report cannot quote an issue's own message, because that
+# may hold a value from the contract.
 REASONS: dict[str, str] = {
     Reason.BAD_INPUT: "the input is empty or malformed",
     Reason.UNKNOWN_TYPE: "its type is not loaded",
@@ -174,7 +175,7 @@ class InputCounts:
         agent.update(invalid=1, requested=first.asked_model, recovered=recovered)
         for path in {path for _, path in first.problems}:
             self._paths.of(first.type, path).update(contracts=1, failed=first.reason is not None)
-        # A repair after a redrive is the gate's own work too. A person's answer never is.
+        # Count a repair made after a redrive as the gate's work, but never a person's answer.
         if (repair := input.accepted) and repair.tier != Tier.NONE and not repair.by_person:
             self.totals.update(
                 repairs=1,
@@ -268,12 +269,12 @@ class Tally:
         prompt_tokens: int | None = None,
         max_wrong: float | None = None,
     ) -> Json:
-        """Return the report as JSON. It has a saving only if `prompt_tokens` is given."""
+        """Return the report as JSON. It estimates a saving only if `prompt_tokens` is given."""
         counts, uses = self._counts, self._models.by_name
         for input in self.inputs:
             counts.add(input)
         totals = counts.totals
-        # `confirm` is not a cost of repair: it would be paid after a regeneration too.
+        # Leave out the second model's `confirm` check. It would be paid after a regeneration too.
         repairing = (use.usage for (part, _), use in uses.items() if part != Check.CONFIRM)
         spent = sum(repairing, Usage())
         results = sum((use.results for use in uses.values()), Counter[Result]())
@@ -349,7 +350,7 @@ def _cause_of(reason: str, code: str) -> str:
 
 
 def problem_in_words(code: str) -> str:
-    """A code that comes from a user's own rule is shown with spaces for its underscores."""
+    """Describe an issue code. An unknown code, as from a user's rule, gets spaces for its `_`."""
     return _PROBLEMS.get(code, code.replace("_", " "))
 
 
@@ -381,7 +382,7 @@ def _percentile(times: Counter[float], percent: int) -> float:
 
 
 def _rate(count: int, of: int) -> dict[str, Json]:
-    """Return a share together with its two counts. A share of nothing is None, not 0."""
+    """Return a share together with its two counts. The rate is None if `of` is 0."""
     return {"count": int(count), "of": of, "rate": count / of if of else None}
 
 

@@ -19,9 +19,9 @@ from .draft import MAX_DECLARATIONS, PolicyDraft, PolicyDrafter, proposed_aliase
 
 
 class SuggestRun:
-    """Call `take` with every outcome, and then `drafts`.
+    """One run of `suggest`. Call `take` with every outcome, and then call `drafts`.
 
-    The inputs are needed twice more, so they are spooled to a temporary file.
+    `drafts` reads the inputs twice, so `take` saves them in the temporary file `spool`.
     """
 
     def __init__(self, types: Mapping[str, ContractType], spool: IO[bytes]) -> None:

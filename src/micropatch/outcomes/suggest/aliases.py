@@ -1,6 +1,4 @@
-"""Finding candidates for aliases: values and keys that models and people always replace the same
-way.
-"""
+"""Finding possible aliases: values and keys that models and people always replace the same way."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,7 +17,7 @@ from ...schemas.text.words import fold_name
 
 MAX_LENGTH = 200  # longer texts are not considered
 MAX_VALUES = 100_000
-# A placeholder has no meaning of its own, so it must never become an alias.
+# A placeholder such as "n/a" stands for no particular value, so it must never become an alias.
 _PLACEHOLDERS = {"-", "?", "n/a", "na", "none", "null", "tbd", "todo", "unknown", "unspecified"}
 _MODEL_TIERS = (Tier.MICRO_PATCH, Tier.RECONSIDERATION)
 
@@ -49,9 +47,10 @@ class Replacements:
     examples: dict[str | None, str] = field(default_factory=dict)
 
     def meaning(self, min_count: int) -> str | None:
-        """The only replacement, or None if there are several or it is in doubt.
+        """What an alias should map this value to, or None if the replacements disagree.
 
-        If a model ever abstained, then `min_count` people must have given that replacement.
+        Also None if a rule sends the value to a person, or if a model ever abstained and people
+        gave fewer than `min_count` answers.
         """
         results = self.became.keys() - {None}
         contested = not self.counter_examples <= results
@@ -112,12 +111,13 @@ class ReplacementLog:
 def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, str | None, bool]]:
     """Yield (document, path, new value as JSON, author, is a key) for each replacement.
 
-    The author is None for a counter-example.
+    The author is None if the replacement can only rule out an alias, as when a value was removed.
     """
     tiers = (each.tier for made in (outcome.attempts, outcome.repairs) for each in made)
     if not any(tier in _MODEL_TIERS for tier in tiers):
         return
-    # Only local issues count. The repair of any other depended on the rest of the contract.
+    # Learn only from issues that concern a single value. Where an issue is semantic or has its
+    # cause at another path, the repair depended on the rest of the contract.
     doubted = {issue.target for issue in outcome.issues if issue.kind == "semantic"}
     local = {issue.path for issue in outcome.issues if issue.cause is None} - doubted
     unknown = {issue.path for issue in outcome.issues if issue.unknown_key}
@@ -136,7 +136,7 @@ def _replacements(outcome: Outcome) -> Iterator[tuple[Json, str, str | None, str
                 result = "nothing" if value is MISSING else dumps(value).decode()
                 if counts and isinstance(value, str | int | float):
                     yield before, path, result, by, False
-                elif counts or by == "person":  # a person's answer counts even in a failure
+                elif counts or by == "person":  # even a failed answer can rule out an alias
                     yield before, path, result, None, False
     if not outcome.accepted and any(each.result is Result.ABSTAINED for each in outcome.attempts):
         document = last_document(outcome)
@@ -171,7 +171,7 @@ def _renamed(
 def _is_reserved(outcome: Outcome, path: str) -> bool:
     """Whether a rule sent this value to a person.
 
-    An ordinary wrong value also becomes a question once an answer is refused. That does not count.
+    An ordinary wrong value also goes to a person after a refused answer, but returns False here.
     """
     there = [issue for issue in outcome.issues if issue.target == path]
     local = {issue.code for issue in there if issue.kind == "local"}
@@ -179,7 +179,7 @@ def _is_reserved(outcome: Outcome, path: str) -> bool:
 
 
 def _pattern(document: Json, path: str) -> str | None:
-    """The path with `*` for each index. None if a key is `*` or `**`, which no pattern can say."""
+    """The path with `*` for each index. None if a key is `*` or `**`, which would be wildcards."""
     pattern = here = ""
     for key in split(path):
         if key in ("*", "**"):

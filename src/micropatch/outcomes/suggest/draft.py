@@ -1,8 +1,8 @@
 """Drafting the narrowest tier 1 policy that would have repaired past failures.
 
-Each failed input is first repaired with every safe fix turned on. The fixes that acted are then
-narrowed to the places where they acted. They go into the draft only if they alone give the same
-contract.
+Each failed input is first repaired with every safe fix turned on. Each fix that changed something
+is then limited to the paths that it changed. These limited fixes go into the draft only if they
+give the same contract without the others.
 """
 
 from collections import Counter
@@ -30,7 +30,8 @@ from .aliases import Replacements
 class Declaration:
     """One entry under a key of `repair`. `value` is JSON text.
 
-    Keys use different fields: `framing` needs none, `casts` a pattern, and `aliases` all three.
+    For example, `framing` needs only `key`, `casts` also needs `pattern`, and `aliases` needs every
+    field.
     """
 
     key: str
@@ -40,7 +41,7 @@ class Declaration:
 
 
 SETTLE_NAMES = Declaration("settle_names")
-"""Without this, an alias may not replace a name that a resolver could not resolve."""
+"""The policy entry that lets an alias replace a name which a resolver could not resolve."""
 
 
 def with_declarations(base: ContractType, declarations: Iterable[Declaration]) -> ContractType:
@@ -111,7 +112,10 @@ class PolicyDrafter:
         self._always = {Declaration("enabled")} if switched_off else set()
 
     def learn(self, submission: Submission, *, failed: bool) -> None:
-        """Note which declarations an input needs. One that did not fail only tests the aliases."""
+        """Count the policy entries that would repair an input.
+
+        An input that did not fail is used only to see which of the proposed aliases apply.
+        """
         draft = self.draft
         if failed and self._as_it_is.run(submission).state == ACCEPTED:
             draft.accepted_already += 1
@@ -127,7 +131,7 @@ class PolicyDrafter:
                     draft.full = True
 
     def choose(self, min_count: int) -> None:
-        """Keep the declarations that helped `min_count` times and that no other one covers."""
+        """Keep the entries that repaired `min_count` inputs, unless a wider entry includes them."""
         needed = self.draft.needed
         wide = [each for each in needed if each.key == "lossless" and needed[each] >= min_count]
         for each in list(needed):
@@ -155,10 +159,10 @@ class PolicyDrafter:
     def _narrowest(
         self, submission: Submission, widest: DryRunResult, used: set[Declaration]
     ) -> frozenset[Declaration]:
-        """The narrowest declarations that give the same contract as all the fixes together.
+        """The narrowest policy entries that give the same contract as turning on every fix.
 
-        A `lossless` fix may need permission for the enclosing object, so each round widens by a
-        level.
+        A `lossless` fix may need permission for the enclosing object, so each failed try moves its
+        pattern up one level.
         """
         while True:
             new = frozenset(filter(self._is_new, used)) | self._always
