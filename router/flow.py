@@ -53,7 +53,7 @@ class End(Enum):
 TRANSITIONS: Mapping[Stage, Mapping[Signal, Stage | End]] = {
     Stage.VALIDATOR: {
         Signal.VALID: End.ACCEPTED,
-        Signal.FOR_READER: Stage.MICRO_PATCH,  # valid, with values to confirm
+        Signal.FOR_READER: Stage.MICRO_PATCH,  # valid, but `confirm` has values to check
         Signal.INVALID: Stage.ROUTER,
         Signal.FOR_ESCALATION: Stage.ESCALATION,  # a person's answer was refused
         Signal.HOPELESS: End.FAILED,
@@ -65,12 +65,12 @@ TRANSITIONS: Mapping[Stage, Mapping[Signal, Stage | End]] = {
         Signal.HOPELESS: End.FAILED,
     },
     Stage.DETERMINISTIC: {
-        Signal.FOR_READER: Stage.MICRO_PATCH,  # a document in prose that code will not drop
+        Signal.FOR_READER: Stage.MICRO_PATCH,  # a model must check the prose around the JSON
         Signal.PROPOSED: Stage.APPLIER,
         Signal.HOPELESS: End.FAILED,
     },
     Stage.MICRO_PATCH: {
-        Signal.VALID: End.ACCEPTED,  # confirmed
+        Signal.VALID: End.ACCEPTED,  # the second model confirmed the values
         Signal.PROPOSED: Stage.APPLIER,
         Signal.NO_PROPOSAL: Stage.ROUTER,
         Signal.HOPELESS: End.FAILED,
@@ -82,7 +82,7 @@ TRANSITIONS: Mapping[Stage, Mapping[Signal, Stage | End]] = {
     },
     Stage.APPLIER: {
         Signal.VALID: End.ACCEPTED,
-        Signal.FOR_READER: Stage.MICRO_PATCH,  # valid, with values to confirm
+        Signal.FOR_READER: Stage.MICRO_PATCH,  # valid, but `confirm` has values to check
         Signal.INVALID: Stage.ROUTER,
         Signal.HOPELESS: End.FAILED,
     },
@@ -130,12 +130,12 @@ def _to_confirm(contract_type: ContractType, case: Case) -> Conclusion:
 
 
 def _wrong_stage(contract_type: ContractType, case: Case) -> Conclusion:
-    """Fail a case that is in a stage where it cannot belong, as after a damaged message."""
+    """Fail a case that reached the wrong stage, as can happen with a damaged Kafka message."""
     return hopeless(case, Reason.BAD_MESSAGE, f"this is no message for the {case.stage} stage")
 
 
-# These stages never call a model. Those in `_WITH_A_MODEL` are generators, which yield each request
-# and are resumed with its reply.
+# The stages in `_IN_CODE` never call a model. Those in `_WITH_A_MODEL` are generators, which yield
+# each request and are resumed with its reply.
 _IN_CODE: Mapping[Stage, Work] = {
     Stage.VALIDATOR: _wrong_stage,
     Stage.ROUTER: triage,
@@ -143,8 +143,8 @@ _IN_CODE: Mapping[Stage, Work] = {
     Stage.APPLIER: _applier,
 }
 _WITH_A_MODEL = {Stage.MICRO_PATCH: micro_patch, Stage.ESCALATION: escalation}
-# A check by the second model is as short as a micro-patch, so it runs in that stage, and on Kafka
-# uses that stage's topic.
+# These checks make only short model calls, like tier 2. So they run in the micro_patch stage, and
+# on Kafka use that stage's topic.
 _CHECKS = {Check.CONFIRM: confirm, Check.FINAL_ANSWER: final_answer}
 
 
@@ -175,7 +175,7 @@ class Flow:
         self._with_events, self._clock = with_events, clock
 
     def type_of(self, name: str | None) -> ContractType | None:
-        """The type that a submission names. It need not name one if only one is loaded."""
+        """The type with this name. If only one type is loaded, the name may be None."""
         if name is None:
             return self._only
         if (exact := self.types.get(name)) is not None:
@@ -184,7 +184,11 @@ class Flow:
         return meant if meant and meant.policy.mends_calls else None
 
     def refuse(self, submission: Submission, reason: Reason, issue: Issue) -> Step:
-        """Fail a submission unread. One of unknown type is private if any loaded type is."""
+        """Fail a submission without validating it.
+
+        If its type is unknown, its text is treated as private if any loaded type has private
+        values.
+        """
         named = self.type_of(submission.type)
         private = any(each.privacy for each in ([named] if named else self.types.values()))
         return refuse(submission, reason, issue, private=private)
@@ -297,12 +301,13 @@ class Flow:
     def _move(
         self, contract_type: ContractType, before: Case, conclusion: Conclusion, start: float | None
     ) -> Step:
-        """Look a stage's conclusion up in `TRANSITIONS`, and add the time since `start`."""
+        """Move the case to where `TRANSITIONS` sends it, and add the time since `start`."""
         is_valid = conclusion.signal is Signal.VALID
         if is_valid and contract_type.spec.confirm and before.stage is not Stage.MICRO_PATCH:
             conclusion = _run_safely(_to_confirm, contract_type, conclusion.case)
         if before.check and not before.seconds:
-            # Only a case from `apply` has no times. Keep it so, since `replay` relies on that.
+            # Only a case from `Flow.apply` has empty `seconds`. Leave them empty, because that is
+            # how `replay` recognizes such an outcome.
             start = None
         conclusion = masked_conclusion(contract_type, before, conclusion)
         events: Sequence[Event] = ()
@@ -318,7 +323,8 @@ class Flow:
         outcome = verdict(conclusion.case, reason, conclusion.detail)
         outcome.seconds = seconds
         if outcome.known_keys is None:
-            # The inbox groups issues by path, and must tell the schema's keys from a map's.
+            # The inbox groups issues by path. It needs to know which keys in a path are the
+            # schema's own, and which are data, such as the ids that key a map.
             keys = {key: None for issue in outcome.issues for key in split(issue.path)}
             outcome.known_keys = tuple(filter(contract_type.known_keys.__contains__, keys))
         return Step(outcome, events)
@@ -342,7 +348,7 @@ def _run_safely(stage: Work, contract_type: ContractType, case: Case) -> Conclus
 
 
 def _crashed(case: Case, error: BaseException) -> Conclusion:
-    """Turn an exception into a failed record, so that a bug costs one contract and not a worker."""
+    """Turn an exception into a failed record, so that a bug cannot crash the worker."""
     if isinstance(error, KeyboardInterrupt):
         raise error
     detail = f"the {case.stage} stage raised {describe_error(error)}"

@@ -25,8 +25,8 @@ _USUAL_ROOTS = (SchemaIndex({"type": "object"}), SchemaIndex({"type": "array"}),
 def history(outcome: Outcome) -> Iterator[tuple[Repair, Json]]:
     """Yield each repair other than framing, with the document as it stood before that repair.
 
-    It ends early if a recorded step cannot be followed. That includes the rare framing that depends
-    on the schema, since the contract's type is not known here.
+    It ends early if a recorded repair cannot be applied. That includes the rare framing repair that
+    depends on the schema, since the contract's type is not known here.
     """
     stages = documents(outcome.input, outcome.repairs, None)
     before = next(stages, MISSING)

@@ -36,12 +36,12 @@ Critic: TypeAlias = Callable[[Json, Context], Iterable[Issue] | Issue | None]
 PathFinder: TypeAlias = Callable[[Round], Iterable[Issue] | Talk[Iterable[Issue] | Refused]]
 """Returns the round's issues whose cause it has found, each with `cause` set.
 
-The router calls it first, and stops it if it asks for a model. Tier 2 calls it again, and then it
-may use the small model.
+The router calls the path finder first, and stops it if it asks for a model. Tier 2 then calls it
+again, and lets it use the small model.
 """
 
 Narrowing: TypeAlias = Callable[[Round], Iterable[Target]]
-"""Turns the round's issues into targets. An issue left without one goes on to tier 3."""
+"""Turns the round's issues into targets. An issue with no target goes on to tier 3."""
 
 Patcher: TypeAlias = Callable[[Round, Sequence[Target]], Answer | Talk[Answer | None] | None]
 """Gives an RFC 6902 patch for the targets, or None to abstain."""
@@ -50,9 +50,9 @@ Convergence: TypeAlias = Callable[[Round], str | None]
 """Called after each attempt by a model tier. Returns why to stop, or None to go on."""
 
 
-# The default convergence policies
+# The default convergence policies, which decide when a tier stops trying
 
-# Advice for the failures that are the model's doing, and not the contract type's.
+# Advice, by issue code, for failures that the model caused and the contract type did not.
 _ADVICE = {
     "model_refusal": "the model or its provider's content filter turns this request down",
     "cut_off": "the model writes more than the answer needs; try another model",
@@ -105,7 +105,7 @@ def _first_fault(attempt: Attempt) -> str:
     return attempt.faults[0].message if attempt.faults else "it left other issues"
 
 
-# Choosing the parts
+# Plugging a user's own parts into a contract type
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,7 +151,7 @@ def with_loop(contract_type: ContractType, loop: object) -> ContractType:
 
 
 def should_stop(contract_type: ContractType, case: Case, tier: Tier) -> Stop | None:
-    """The first reason that a convergence policy gives. The limit on attempts always applies."""
+    """Why the tier should stop, by the first convergence policy that objects or `max_attempts`."""
     round = Round(contract_type, case, attempts=case.tries(tier))
     for policy in (*loop_of(contract_type).convergence, attempts_used_up):
         if why := policy(round):
@@ -228,7 +228,7 @@ def _with_found_causes(issues: Sequence[Issue], found: Iterable[Issue]) -> tuple
             kind=answer.kind,
             question=answer.question,
             candidates=answer.candidates,
-            # What a model may change depends on the suspects, so they stay as the rule gave them.
+            # The suspects decide what a model may change, so a path finder may not alter them.
             suspects=issue.suspects or (issue.path,),
         )
 

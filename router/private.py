@@ -25,7 +25,7 @@ from ..schemas.private.places import Privacy
 from .history import documents, last_document
 
 EVERYTHING = ("",)
-"""Private paths that hide a whole record, for when we cannot tell which parts are private."""
+"""As a record's `private` paths, this masks everything. It is used when the paths are unknown."""
 
 NO_MASK = Mask((), MISSING)
 _MAX_PATTERNS = 100
@@ -55,7 +55,7 @@ def mask_for(
 
 
 def _private_paths(privacy: Privacy, mask: Mask) -> tuple[str, ...]:
-    """The patterns that a record stores for `mask_of`. Any private key in them becomes `*`."""
+    """The path patterns that a record stores for `mask_of`. A private key in them becomes `*`."""
     patterns = dict.fromkeys(privacy.pattern(path, mask.document) for path in mask.paths)
     if len(patterns) > _MAX_PATTERNS:
         return EVERYTHING
@@ -67,7 +67,7 @@ def _private_paths(privacy: Privacy, mask: Mask) -> tuple[str, ...]:
 
 
 def private_paths_in(privacy: Privacy, valid: bytes | None) -> tuple[str, ...]:
-    """The `_private_paths` of a contract that was valid without repair."""
+    """The private path patterns to store for a contract that was valid without repair."""
     return _private_paths(privacy, privacy.mask(parse_again(valid or b"")))
 
 
@@ -156,7 +156,7 @@ def _document(record: Outcome | Case) -> Json:
 def _earlier_values(
     record: Outcome | Case, patterns: Iterable[str], contract_type: ContractType | None
 ) -> Iterator[Json]:
-    """The private values as they were before each repair, since the request may still have them."""
+    """The private values as they were before each repair. The request may still quote those."""
     privacy = contract_type and contract_type.privacy
     stages = documents(record.input, record.repairs, contract_type) if record.repairs else ()
     for document in stages:

@@ -1,7 +1,7 @@
-"""Making recorded repairs again without a model.
+"""Applying a record's repairs again, without a model.
 
 `micropatch verify` uses `replay` to check that an accepted outcome follows from its input. The
-validator uses `take_answers` to bring a resubmitted contract back to where a person answered.
+validator uses `take_answers` to redo a resubmission's earlier repairs and apply a person's answer.
 
 A record is never trusted. For a tier 1 repair, the fixes are run again and must offer the same
 patch. A model's or a person's patch is taken as recorded, and goes through the applier once more.
@@ -69,7 +69,7 @@ def replay(contract_type: ContractType, outcome: Outcome) -> Issue | None:
 
 
 def _redo(contract_type: ContractType, case: Case, recorded: Sequence[Repair]) -> Case | Refused:
-    """Make the next of the `recorded` repairs, or the next few if they were applied together."""
+    """Redo the next of the `recorded` repairs, or the next few if they were applied together."""
     rest = recorded[len(case.repairs) :]
     applied = _apply_next(contract_type, case, rest)
     if isinstance(applied, Refused):
@@ -173,7 +173,8 @@ def _false_authors(outcome: Outcome, carried: Sequence[Repair]) -> Iterator[str]
     if authors[: len(carried)] != [(repair.tier, repair.by) for repair in carried]:
         yield "the authors of its first repairs are not those in its input"
     kept = (a for a in outcome.attempts if a.tier in ROLE_OF and a.result is Result.APPLIED)
-    # Only `Gate.apply` lets its caller name the author. Its outcomes have no times and no calls.
+    # Only `Gate.apply` lets its caller name a patch's author. Its outcomes are recognized by having
+    # no `seconds` and no model calls.
     named_freely = not (outcome.seconds or any(each.usage.calls for each in outcome.attempts))
     for number, repair in enumerate(outcome.repairs, 1):
         if repair.tier not in ROLE_OF or is_answer(repair):
@@ -187,21 +188,21 @@ def _false_authors(outcome: Outcome, carried: Sequence[Repair]) -> Iterator[str]
                 yield f"{told}, but its attempts do not show that author"
 
 
-# Tier 1's repairs
+# Replaying tier 1's repairs
 
 
 def _fixes_by_code(
     contract_type: ContractType, case: Case, recorded: Sequence[Repair]
 ) -> Proposal | Issue:
-    """The next recorded repairs that tier 1 offers today, or else what it would do instead.
+    """The next recorded repairs, if tier 1 still offers them. Otherwise what it proposes now.
 
     A later release has more fixes, and old outcomes must still verify. So tier 1 need not make
-    exactly the recorded fixes. It only has to offer each of them.
+    exactly the recorded fixes. Each recorded fix only has to be among those that it finds.
     """
     try:
         fixes = find_fixes(contract_type, case)
-        # A newer fix may make a value ambiguous that was not at the time. So we also try with only
-        # the fixes that the record names.
+        # A fix added in a later release may give a value a second reading, so that it is no longer
+        # repaired. So we also try with only the fixes that the record names.
         known = {repair.by for repair in recorded}
         repairs = max(
             _offered(fixes, recorded),
@@ -214,7 +215,7 @@ def _fixes_by_code(
 
 
 def _offered(fixes: Sequence[Fix], recorded: Sequence[Repair]) -> tuple[Repair, ...]:
-    """The longest start of `recorded` that consists wholly of these fixes."""
+    """The longest prefix of `recorded` whose repairs consist wholly of these fixes."""
     waiting: dict[tuple[str, str], list[Fix]] = {}
     for fix in fixes:
         waiting.setdefault((fix.by, fix.patch[0]["path"]), []).append(fix)
@@ -242,9 +243,9 @@ def _offered(fixes: Sequence[Fix], recorded: Sequence[Repair]) -> tuple[Repair, 
 def take_answers(
     contract_type: ContractType, opened: Case, repairs: tuple[Repair, ...]
 ) -> Conclusion:
-    """Make a resubmission's earlier repairs again, and then apply the person's answer.
+    """Redo a resubmission's earlier repairs, and then apply the person's answer.
 
-    The answer does not count as an attempt, so tier 3 keeps all of its own for any other issue.
+    The answer does not count as an attempt, so it uses none of tier 3's `max_attempts`.
     """
     if not is_answer(repairs[-1]) or len(repairs) > MAX_ISSUES:
         detail = f"a resubmission's repairs must end with an answer, and be at most {MAX_ISSUES:,}"
@@ -297,7 +298,7 @@ def _as_question(contract_type: ContractType, case: Case, issue: Issue) -> Issue
 
 
 def _askable(contract_type: ContractType, case: Case) -> list[Issue]:
-    """The issues that can end as a question: identities, and those that a model may give up on."""
+    """The issues that a person may be asked about: identities, and any that a model may try."""
     if not (contract_type.policy.enabled and case.readable):
         return [issue for issue in case.issues if issue.code == UNCONFIRMED]
     for_a_model = [*for_micro_patch(contract_type, case), *for_reconsideration(contract_type, case)]
@@ -305,7 +306,7 @@ def _askable(contract_type: ContractType, case: Case) -> list[Issue]:
 
 
 def _as_asked(contract_type: ContractType, case: Case) -> Case:
-    """The case with the issues that the person saw: for a valid contract, those of `confirm`."""
+    """The case with the issues that the person saw. For a valid contract, `confirm` made them."""
     return case if case.issues else case.but(issues=unconfirmed(contract_type, case))
 
 

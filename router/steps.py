@@ -74,7 +74,7 @@ def fail(case: Case, reason: Reason, detail: str) -> Step:
 
 
 def refuse(submission: Submission, reason: Reason, issue: Issue, *, private: bool) -> Step:
-    """Fail a submission that no type has seen. With `private`, all of it counts as private."""
+    """Fail a submission without validating it. With `private`, all of it counts as private."""
     return Step(
         Outcome(
             id=submission.id,
@@ -88,7 +88,7 @@ def refuse(submission: Submission, reason: Reason, issue: Issue, *, private: boo
     )
 
 
-# Events
+# Building the events that listeners receive
 
 
 def stage_events(
@@ -118,7 +118,7 @@ def stage_events(
     for each in readings:
         data = {"check": each.check, "model": each.by, "passed": each.passed, **asdict(each.usage)}
         report("reading", data, before.issues or case.issues)
-    # The producer's original contract counts as attempt 0, of tier `none`.
+    # In events, the contract as submitted counts as attempt 0, of tier `none`.
     if conclusion.faults:
         tier = case.attempts[-1].tier if case.attempts else Tier.NONE
         data = {"tier": tier, "attempt": len(case.tries(tier)), "schema_hash": case.schema_hash}

@@ -83,7 +83,7 @@ def _beyond_code(contract_type: ContractType, case: Case) -> Conclusion:
 def _ask_about_private(
     contract_type: ContractType, case: Case, for_a_model: Sequence[Issue]
 ) -> Conclusion | None:
-    """Ask a person, never a model, about a private value. None if `for_a_model` has none."""
+    """Escalate issues on private values to a person. None if `for_a_model` has no such issue."""
     mask = mask_for(contract_type, case)
     private = [issue for issue in for_a_model if any(map(mask.covers, issue.causes))]
     # A person's answer can set a value, but cannot move a key.
@@ -106,7 +106,7 @@ def _escalated(case: Case, why: str) -> Conclusion:
 
 
 def _open_issues(contract_type: ContractType, case: Case) -> list[Issue]:
-    """The issues, without those on computed values, which code works out again afterwards."""
+    """The issues, except those on computed values, which the applier recomputes after a repair."""
     computed = contract_type.computed
     rest = [i for i in case.issues if i.kind != "local" or not covered(computed, i.target)]
     return rest or list(case.issues)
@@ -139,8 +139,8 @@ def for_micro_patch(contract_type: ContractType, case: Case) -> list[Issue]:
 def for_reconsideration(contract_type: ContractType, case: Case) -> list[Issue]:
     """The issues that tier 3 may try.
 
-    The policy must let it change one of the issue's causes. A semantic issue has no fixed cause, so
-    any allowed path will do, unless the policy says `failing_only`.
+    The policy must let tier 3 change one of the issue's causes. A semantic issue has no fixed
+    cause, so any allowed path will do, unless the policy says `failing_only`.
     """
     authority = authority_of(contract_type, Tier.RECONSIDERATION)
     anywhere = bool(authority.allow) and not authority.failing_only
@@ -184,7 +184,7 @@ CORRECTABLE = frozenset(
         Reason.BUDGET_EXHAUSTED,
     }
 )
-"""A record that failed for one of these reasons has no question, but can be corrected."""
+"""A record that failed for one of these reasons has no question, but a person can correct it."""
 
 
 def questions(issues: Sequence[Issue]) -> list[Issue]:

@@ -79,7 +79,7 @@ def apply(
 def _check_valid_values(
     contract_type: ContractType, case: Case, changed: Json, findings: Findings
 ) -> Refused | None:
-    """Refuse a change to values that were valid, unless it cured a semantic issue."""
+    """Refuse a change to values that were valid, unless the change cured a semantic issue."""
     left = {issue.key for issue in findings.issues}
     if findings.shaped and semantic(case.issues) - left:
         return None
@@ -120,8 +120,8 @@ def recompute(
 ) -> tuple[Json, list[Repair]]:
     """Bring the contract's time windows and derived fields up to date.
 
-    Returns the contract and the repairs that did it. Fields are computed in the order in which they
-    were declared, so each may use the ones before it.
+    Returns the contract and the repairs that updated it. Fields are computed in the order in which
+    they were declared, so a field may use earlier ones.
     """
     if not contract_type.computed:
         return contract, []
@@ -149,17 +149,17 @@ def refusal(faults: Iterable[Issue]) -> Refused | None:
     return Refused(tuple({fault.key: fault for fault in first}.values()))
 
 
-# Keeping valid values as they are
+# Keeping tier 3 from changing values that are valid
 
 MAX_TRIALS = 50
-"""The most changes that are tested for being needed. Each test validates the whole contract."""
+"""The most operations that `is_needed` is asked about. Each call validates the whole contract."""
 
 
 def semantic(issues: Sequence[Issue]) -> set[tuple[str, str]]:
     """The keys of the issues whose repair may change valid values.
 
-    An issue with `suspects` is left out, since it names the values to change. Every issue that a
-    path finder made semantic has suspects, so a path finder cannot widen a repair in this way.
+    An issue with `suspects` is left out, since only those paths may change for it. Any issue that a
+    path finder makes semantic is given suspects, so a path finder cannot unlock other values.
     """
     return {issue.key for issue in issues if issue.kind == "semantic" and not issue.suspects}
 
@@ -172,10 +172,10 @@ def changes_to_valid_values(
 ) -> Iterator[Issue]:
     """Yield a fault for each operation in `difference` that changes a valid value.
 
-    By default tier 3 may make no such change. An issue on a scalar or a missing key lets that value
-    change. An issue on a list or an object does not say which member is wrong, so its members must
-    keep their values. One may be added or removed there only if `is_needed` says that the repair
-    needs it.
+    By default, tier 3 may change only invalid values. An issue on a scalar or a missing key lets
+    that value change. An issue on a list or an object does not say which member is wrong, so its
+    members must keep their values. A member may be added or removed only if `is_needed` says that
+    the repair fails without that operation.
     """
     failing = {path for issue in issues for path in issue.suspects or (issue.target,)}
     short = {issue.path for issue in issues if issue.code == "min_items"}
@@ -208,7 +208,7 @@ def _values(parts: Iterable[Json]) -> Counter[str]:
     return Counter(equality_key(value) for part in parts for _, value in leaves(part))
 
 
-# Keeping or undoing a change
+# Keeping an applied change, or undoing one that did not help
 
 
 def review(case: Case, proposal: Proposal, applied: Applied | Refused) -> Conclusion:
@@ -273,7 +273,7 @@ def with_change(case: Case, applied: Applied) -> Case:
 
 
 def _symptoms(issues: tuple[Issue, ...]) -> list[tuple[str, str, str]]:
-    """The issues in a form to compare, without the causes that the path finder added."""
+    """Each issue's code, path and message, for comparing issues regardless of their `causes`."""
     return [(issue.code, issue.path, issue.message) for issue in issues]
 
 

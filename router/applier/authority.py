@@ -46,11 +46,11 @@ class Authority(NamedTuple):
       such a value may be added or removed with the item that holds it.
     - `resolved`: the reserved patterns that belong to a resolver.
     - `failing`: the pointers that the issues name.
-    - `cleared`: suspects that may not change, because the path finder found the cause elsewhere.
+    - `cleared`: paths that a rule suspected but the path finder ruled out. They may not change.
     - `unknown`: the pointers of keys that the schema does not allow. Renaming one loses nothing.
     - `moves_levels`: whether an unknown key may also move one level up or down.
     - `failing_only`: whether changes are limited to the failing pointers.
-    - `keeps_valid`: whether valid values must stay, as `changes_to_valid_values` says.
+    - `keeps_valid`: whether a change to a value that has no issue is refused (tier 3's default).
     - `private`: the values that this author may neither change nor read.
     """
 
@@ -109,7 +109,7 @@ class Authority(NamedTuple):
                 yield self.removal(operation["path"])
 
     def _count(self, patch: Sequence[Operation], before: Json) -> int:
-        """Count the operations. The same repair of the same mistake counts only once."""
+        """Count the operations. The same repair repeated at several paths counts only once."""
         distinct: set[object] = set()
         holders = {parent(each["path"]) for each in patch if each["op"] == "move"}
         for number, operation in enumerate(patch):
@@ -131,9 +131,10 @@ class Authority(NamedTuple):
         """Yield a fault for each operation that copies, moves or tests a private value."""
         if self.private and (read := [op[_READS[op["op"]]] for op in patch if op["op"] in _READS]):
             found = self.private.locate(before)
-            # Under a pattern with `**`, any path could hold a private value, so no key could ever
-            # be renamed. An unknown key that is only moved is therefore judged by what it really
-            # holds. `check_result` catches a private value that moves with it.
+            # With a private pattern such as `/**/ssn`, any path could contain a private value, so
+            # every rename would be refused. An unknown key that is only moved is therefore refused
+            # only if it is private itself or really contains a private value. `check_result` also
+            # catches any private value that moves.
             probed = {op[_READS[op["op"]]] for op in patch if op["op"] in ("copy", "test")}
             for path in read:
                 only_moves = path in self.unknown and path not in probed
@@ -180,9 +181,9 @@ class Authority(NamedTuple):
                 yield self.removal(path)
 
     def _new_identities(self, before: Json, operation: Operation) -> Iterator[str]:
-        """Yield the path of each new identity that a reshaped value brings in.
+        """Yield each path where a `replace` brings in a name that only a resolver may set.
 
-        Replacing "a" by ["a"] only changes the shape. Replacing it by ["b"] sets an identity.
+        Replacing "a" by ["a"] only changes the shape. Replacing "a" by ["b"] brings in "b".
         """
         old = leaves(get(before, operation["path"]))
         names = {str(v) for _, v in old if is_number(v) or (isinstance(v, str) and v.strip())}
@@ -198,7 +199,7 @@ class Authority(NamedTuple):
 
 
 def _claim_arrival(arrived: list[tuple[str, Json]], path: str, value: Json) -> bool:
-    """Whether an unknown key's value is among the new keys in `arrived`. If so, take it out.
+    """Whether a removed unknown key's value reappears in `arrived`. If so, delete that entry.
 
     The value may be under any new key in the same object, or under the same key one level up or
     down. On the way up, a list does not count as a level.
@@ -237,7 +238,7 @@ def _reserved(path: str) -> Issue:
     return Issue("reserved", path, f"{label(path)} is set by code or a resolver, never by a model")
 
 
-# Each author's authority
+# Building the Authority of a tier or a person
 
 
 def authority_of(
@@ -300,7 +301,7 @@ def authority_of_person(contract_type: ContractType, asked: Sequence[str]) -> Au
 
 
 def _symptom_paths(issues: Sequence[Issue]) -> list[str]:
-    """The suspects that turned out not to be the cause of any issue."""
+    """The paths that a rule suspected, but that turned out not to cause any issue."""
     suspects = dict.fromkeys(path for issue in issues for path in issue.suspects)
     causes = {path for issue in issues for path in issue.causes}
     return [path for path in suspects if not any(related(path, cause) for cause in causes)]

@@ -1,7 +1,7 @@
 """The real difference between two documents, whatever a patch claimed to do.
 
-There are three views of it. `changes` compares by position, so a list item that shifted counts as
-changed. `diff` first lines the lists up, and gives a short patch. `successors` says what became of
+There are three ways to compare. `changes` compares by position, so a list item that shifted counts
+as changed. `diff` first aligns the lists, and gives a short patch. `successors` says what became of
 each old value, which shows whether content was lost.
 
 A patched document shares its untouched parts with the original. Those are skipped by an `is` test,
@@ -32,7 +32,7 @@ Groups = defaultdict[str, list[Json]]
 equality_key = json.JSONEncoder(sort_keys=True).encode
 """A string that is the same for equal values. Numbers that round to one float share it too."""
 
-# The most items to line up exactly, which takes one bit of memory for each pair of items.
+# The longest list that `Indel` aligns. It needs one bit of memory for each pair of items.
 _MAX_TABLE = 10_000
 
 
@@ -60,7 +60,7 @@ def changes(before: Json, after: Json, here: str = "") -> list[tuple[str, Json, 
 
 
 def unshared(before: Json, after: Json) -> Iterator[tuple[str | int, Json, Json]]:
-    """Yield key, old and new for each member of two containers that is not the same object."""
+    """Yield (key, old, new) for each member of two containers, skipping those where old is new."""
     if isinstance(before, dict):
         for key in before | after:
             if (old := before.get(key, MISSING)) is not (new := after.get(key, MISSING)):
@@ -114,8 +114,8 @@ def item(items: Sequence[Json], index: int | None) -> Json:
 def align(before: list[Json], after: list[Json]) -> list[Pair]:
     """The items that differ between two lists, each paired with the item that it likely became.
 
-    Items are compared in place, unless one turns up at another index and shifting takes no more
-    edits.
+    Items are paired by index. But if an item reappears at another index, the lists are aligned with
+    insertions and removals, provided that this takes no more edits.
     """
     in_place: list[Pair] | None = None
     if len(before) == len(after):
@@ -151,26 +151,26 @@ def _stretches(olds: list[str], news: list[str]) -> Iterator[tuple[int, int, int
     a, b = ([numbers.setdefault(key, len(numbers)) for key in keys] for keys in (olds, news))
     if max(len(a), len(b)) <= _MAX_TABLE:
         edits = Indel.editops(a, b)
-    else:  # this needs little memory, and the hint makes it fast for few edits
+    else:  # Levenshtein needs little memory, and the hint makes it fast for few edits
         edits = Levenshtein.editops(a, b, score_hint=1)
     i = j = 0
-    for block in edits.as_matching_blocks():  # the last one is empty, at the end of both
+    for block in edits.as_matching_blocks():  # the last block is empty, at the end of both lists
         yield i, block.a, j, block.b
         i, j = block.a + block.size, block.b + block.size
         yield block.a, i, block.b, j
 
 
-# Lost content
+# Finding content that a change lost
 
 
 def successors(
     before: Json, after: Json, failing: Collection[str], spared: Sequence[str] = (), here: str = ""
 ) -> Iterator[tuple[str, Json, Json]]:
-    """Yield the pointer, old value and new value of everything in `before` that did not stay.
+    """Yield (pointer, old, new) for each value of `before` that was changed or removed.
 
-    A list item that only moved has stayed. For one that was written over, the new value is MISSING.
-    `failing` are the pointers that a repair is expected to rewrite. Paths covered by the patterns
-    in `spared` are skipped.
+    A list item that only moved is skipped. For an item that was overwritten by another, `new` is
+    MISSING. `failing` are the pointers that a repair is expected to rewrite. Paths covered by the
+    patterns in `spared` are skipped.
     """
     if covered(spared, here):
         return
@@ -196,7 +196,10 @@ def is_lost(old: Json, new: Json) -> bool:
 def _items(
     before: list[Json], after: list[Json], failing: Collection[str], here: str
 ) -> Iterator[tuple[str | int, Json, Json]]:
-    """Yield index, old and new for each item of `before` that neither stayed nor only moved."""
+    """Yield (index, old, new) for each list item that was changed or removed.
+
+    `new` is MISSING if the item is gone or was overwritten. Items that only moved are skipped.
+    """
     pairs = align(before, after)
     arrived = group_equal(after[new] for _, _, new in pairs if new is not None)
     siblings = cache(lambda: group_equal(before))
@@ -218,8 +221,8 @@ def _written_over(
 ) -> bool:
     """Whether a list item was replaced by another item, as opposed to being edited.
 
-    That is so if it had several valid values and all of them changed, or if a valid value changed
-    and the item is now a copy of another item of the list.
+    An item counts as replaced if it had several valid values and all of them changed, or if a valid
+    value changed and the item is now a copy of another item of the list.
     """
     if not isinstance(old, dict | list):
         return False

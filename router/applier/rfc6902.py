@@ -1,4 +1,4 @@
-"""JSON Patch (RFC 6902): checking a patch's form and carrying it out, whoever may do so."""
+"""JSON Patch (RFC 6902): checking a patch's form and applying it. No permissions are checked."""
 
 from collections.abc import Sequence
 
@@ -76,7 +76,7 @@ class _WorkingCopy:
     """A copy-on-write document: each container is copied just before its first change."""
 
     def __init__(self, document: Json) -> None:
-        self._box = {"root": document}  # in a box, the root can be replaced like any other member
+        self._box = {"root": document}  # wrapped, so the root is replaced like any other member
         self._copies: dict[int, Json] = {}
 
     @property

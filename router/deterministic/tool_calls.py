@@ -73,9 +73,9 @@ _DECODER = json.JSONDecoder()
 class ToolCall:
     """One tool call, with the name and arguments that the model wrote.
 
-    `found_in` is set if the call was not an ordinary one. It names the pseudo-tool or the text
-    format that the call was taken from. `position` is the index of the message part that held the
-    call. `written_id` is the id that the model gave, if we had to replace it.
+    `found_in` names the pseudo-tool or the text format that the call was extracted from, and is
+    None for an ordinary call. `position` is the index of the message part that held the call.
+    `written_id` is the id that the model gave, if we had to replace that id.
     """
 
     id: str | None
@@ -169,8 +169,8 @@ def _calls_inside(call: ToolCall, names: Collection[str]) -> list[ToolCall]:
         name, arguments = use["recipient_name"], use["parameters"]
         if not (isinstance(name, str) and isinstance(arguments, dict | str)):
             return []
-        # Two equal calls in one pack are intentional. Numbering their ids keeps RepeatFinder from
-        # dropping the second.
+        # Two equal calls in one `parallel` call are intentional. Numbering their ids keeps
+        # RepeatFinder from dropping the second.
         written_id = f"{call.id or new_id()}/{len(calls)}"
         calls.append(ToolCall(call.id, name, arguments, None, PARALLEL, call.position, written_id))
     return calls
@@ -218,8 +218,8 @@ def calls_in_text(
 
     A call next to prose or in a code fence may be just an example, so it is left alone. JSON or
     Python without a marker such as `<tool_call>` could be an ordinary answer, so it counts only if
-    every name is a real tool's. If one call is garbled, we cannot be sure where any of them ends,
-    so all are returned with a bad finish reason. They are then refused, and the model is told why.
+    every name is a real tool's. If one call is garbled, we cannot be sure where any call ends, so
+    all get the finish reason `MALFORMED`. They are then refused, and the model is told why.
     """
 
     def schema_of(written: str) -> SchemaIndex | None:

@@ -1,8 +1,8 @@
 """The checks that run whatever the type's `guards` lists.
 
-`elided`, `cut_short` and `stand_ins` catch a model that only wants to satisfy the schema. Such a
-model abridges a value with "...", cuts a text to fit, clamps a number to its bound, or writes a
-placeholder. These three check only a model's answer, and do not run when a receipt is verified.
+`elided`, `cut_short` and `stand_ins` catch an answer that passes the schema but is not a real
+value: one abridged with "...", a text cut to fit, a number clamped to its bound, or a placeholder.
+These three check only a model's answer, and do not run when a receipt is verified.
 
 `guarded_apply` is the `lost_words` guard, which checks every patch, whoever wrote it. It refuses
 "tea and milk" becoming ["tea"], which the applier cannot see because it knows only structure.
@@ -57,8 +57,8 @@ _COUNTED = re.compile(r"([0-9]{1,9})[ _-]?([^\W\d_]*)")
 _CODE = re.compile(r"[\d@]|://")
 _SLOT = re.compile(r"\{[^{}]*\}")  # a template's {slot}
 _PAST_MIDNIGHT = re.compile(r"(?:2[4-9]|[3-9][0-9]):")
-# What `lost_words` counts. `words.WORD` would be too lenient, as it cuts "A4" in two and drops the
-# sign of "-5". Only Thai, kana and Chinese characters are counted one by one.
+# The words that the `lost_words` guard counts. `words.WORD` would be too lenient, as it cuts "A4"
+# in two and drops the sign of "-5". In Thai, Japanese and Chinese, each character counts as a word.
 _BY_CHARACTER = "\u0e00-\u0e7f\u3041-\u30fa\u3400-\u9fff"
 _WHOLE_WORD = re.compile(
     rf"[{_BY_CHARACTER}]|(?:(?<!\w)-(?=[0-9]))?[^\W_{_BY_CHARACTER}]+{SIGNS_IN_NAME}"
@@ -83,7 +83,7 @@ def cut_short(change: ModelChange) -> Iterator[Issue]:
 def stand_ins(change: ModelChange) -> Iterator[Doubt]:
     """Doubt each value that is padded, clamped or a placeholder, as it is no real answer.
 
-    A bound or a placeholder is fine if some text really states it.
+    A bound or a placeholder is accepted if the request or other evidence really states it.
     """
     support = Support(change)
     for written, path, value in change.leaves():
@@ -163,7 +163,8 @@ def _elides(change: ModelChange, written: Written) -> bool:
         if not isinstance(new, str) or new in old or change.options(path, new):
             continue
         text = change.passage(new)
-        # A new text may end in dots, as long as it is a real text and no shorter than the old one.
+        # A text that ends in "..." is allowed if it has over 6 words and is no shorter than the old
+        # text.
         says_more = text.length > 6 and len(new) >= len(old)
         if is_elision(text, old) and (old.strip() or not text.letters) and not says_more:
             return True
@@ -213,7 +214,7 @@ def _overwrites_item(change: ModelChange, written: Written) -> bool:
 
 
 def _keeps_one_of_several(was: Passage, now: Passage) -> bool:
-    """Whether the old text had several dates or times, and the new one is just one of them."""
+    """Whether the old text had several dates or times, and the new text keeps only one."""
     for kind in ("date", "time") if now.letters[:1].isdigit() and now.length == 1 else ():
         news = set(map(_day_or_time, now.values(kind)))
         olds = (set(map(_day_or_time, m.values)) for m in was.of_kind(kind) if m.values)
@@ -253,7 +254,7 @@ def _shortens(change: ModelChange, path: str, was: Passage, now: Passage) -> boo
         return begins and was.length > PROSE_WORDS
     lost = Counter(was.words) - Counter(now.words)
     if Counter(now.words) - Counter(was.words):
-        if begins and not was.quotes(now):  # cut mid-word; only a code like EUR for "euros" is fine
+        if begins and not was.quotes(now):  # cut mid-word: fine only for a code, as EUR for "euros"
             return was.length > 1 or len(now.letters) > 3 or not was.letters.isalpha()
         kept = len(was.words) - lost.total()
         reworded = was.is_prose and now.length > 1 and 2 * kept >= len(now.words)
@@ -265,7 +266,8 @@ def _shortens(change: ModelChange, path: str, was: Passage, now: Passage) -> boo
         and not now.is_prose
         and not (begins and was.length == 1 and was.letters.isalnum() and "max_length" in codes)
     ):
-        # The words around a code or an address may go, unless they include another one.
+        # Words around a code or an address may be dropped, unless they hold a second address or a
+        # number, or the text was cut to fit `maxLength`.
         several = any(
             was.text.cased.count(mark) > now.text.cased.count(mark) > 0 for mark in ("@", "://")
         )
@@ -359,7 +361,7 @@ def _word_counts(value: Json) -> Counter[str]:
     if not isinstance(value, dict | list):
         text = str(value) if isinstance(value, str | int | float) else ""
         text = text.casefold()
-        # To `re`, vowel signs are not letters, so they are counted on their own.
+        # Python's `re` does not treat vowel signs as letters, so they are counted separately.
         marks = () if text.isascii() else (c for c in text if unicodedata.category(c)[0] == "M")
         return Counter([*_WHOLE_WORD.findall(text), *marks])
     words: Counter[str] = Counter()

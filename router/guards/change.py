@@ -50,8 +50,8 @@ class Doubt(NamedTuple):
 class GuardContext:
     """What the guards know about one attempt at a repair before the model has answered.
 
-    `targets` are the values that tier 2 asks for. Tier 3 has none, as its model sees the whole
-    contract. `has_second` is true if a second model is configured.
+    `targets` are the values that tier 2 asks for. Tier 3 has no targets, as its model sees the
+    whole contract. `has_second` is true if a second model is configured.
     """
 
     def __init__(
@@ -82,7 +82,7 @@ class Written(NamedTuple):
 
 
 class ModelChange:
-    """A model's answer, value by value.
+    """The values that a model's answer changed, with the texts that could support them.
 
     `every` lists all changed values, including removed ones. An answer may change thousands of
     them, so anything that needs a pass over the whole contract is computed once and cached.
@@ -123,7 +123,7 @@ class ModelChange:
 
     @cached_property
     def gets_second_question(self) -> bool:
-        """Whether the second question is asked. Without a second model, only tier 2 asks it."""
+        """Whether the `second_question` guard runs. At tier 3 it needs a second model."""
         has_reader = self.ctx.is_micro_patch or self.ctx.has_second
         return "second_question" in self.ctx.guards and bool(self.replies) and has_reader
 
@@ -196,9 +196,9 @@ class ModelChange:
         return known and any(same(value, leaf) for _, leaf in leaves(self._shown))
 
     def was_looked_up(self, fact: Json) -> bool:
-        """Whether a fact in the prompt is from an outside source: not the contract or request."""
+        """Whether a fact in the prompt comes from neither the contract nor the request."""
         texts = (text for _, leaf in leaves(fact) if (text := _as_text(leaf)))
-        # A text that was shortened for the prompt cannot be traced, so it does not count.
+        # A text that was shortened with "..." for the prompt may be the contract's, so is excluded.
         return not any(text in self._own_texts or text.endswith("...") for text in texts)
 
     def issues_at(self, path: str) -> list[Issue]:
@@ -213,15 +213,15 @@ class ModelChange:
         return self._passages(self.case.input.context.get("request"))
 
     def faulty(self, written: Written) -> list[Passage]:
-        """Return the texts of the replaced value or, for a new key, of its removed siblings."""
+        """Return the texts of the replaced value. For a new key, use its removed sibling keys."""
         gone = self._removed[parent(written.path)] if written.old is MISSING else written.old
         return [] if self.yields_to_request(gone, written.new) else self._passages(gone)
 
     def yields_to_request(self, old: Json, new: Json) -> bool:
-        """Whether the old value must be ignored in favour of the request.
+        """Whether the old value is ignored as evidence, so that only the request counts.
 
-        That is so when a short value replaces free text. Such text is the contract's own prose,
-        which must not be able to overrule the user.
+        It is ignored when there is a request and a short value replaces free text. Such text is the
+        contract's own prose, which must not be able to overrule the user.
         """
         if not (self.request and isinstance(old, str)) or isinstance(new, dict | list):
             return False
@@ -242,8 +242,8 @@ class ModelChange:
     def texts_around(self, path: str, *, own_item: bool = False) -> list[Passage]:
         """Return the contract's other texts, starting with those nearest to `path`.
 
-        A list's other items are skipped, since they describe only themselves. With `own_item`, the
-        search also stops at the edge of the item that holds `path`.
+        A list's other items are skipped, since they describe only themselves. With `own_item`,
+        nothing outside the list item that holds `path` is returned.
         """
         texts: list[Json] = []
         while path and len(texts) < NEAREST:
@@ -263,7 +263,7 @@ class ModelChange:
         return {self.passage(t).text.cased for at, t in texts if _NAMING_KEY.search(key_of(at))}
 
     def notes(self, holder: str) -> dict[str, str]:
-        """Return an object's texts under keys that its schema does not name, by path."""
+        """Return the strings, by path, that an object has under keys unknown to its schema."""
         named = self.schema_index.place(holder, self.before).names
         items = islice(members(get(self.before, holder)), NEAREST) if named else ()
         return {child(holder, k): v for k, v in items if k not in named and isinstance(v, str)}
@@ -304,8 +304,8 @@ class ModelChange:
     def _looked_up(self) -> list[Passage]:
         """The texts in the prompt that come from outside the contract and the request.
 
-        The entries of a resolver's table are left out. They are the options to choose from, so they
-        cannot be evidence for any one of them.
+        The entries of a resolver's table are left out. They are all offered as options, so being in
+        the prompt is no evidence that one of them is right.
         """
         shown = {text for _, leaf in leaves(self._shown) if (text := _as_text(leaf))}
         shown = {t for t in shown if not any(t in own.identities for own in self._tables.values())}

@@ -1,4 +1,4 @@
-"""The `confidence` guard: the model itself must have found each of its values likely enough.
+"""The `confidence` guard: hold back a value whose token probability is too low.
 
 A provider gives a log-probability for each token of a reply. The work here is to find the tokens
 that spell each value, in a reply that may also have reasoning, prose and loose JSON in it.
@@ -28,7 +28,7 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 class _Scalar(NamedTuple):
-    """A scalar in a reply. `owner` is the name of the answered value that it belongs to, if any."""
+    """A scalar in a reply. `owner` is the key of the answer that contains it, if known."""
 
     owner: str | None
     spelling: str
@@ -65,7 +65,7 @@ def _paths_by_name(change: ModelChange) -> dict[str, str]:
 
 
 def _complete_texts(change: ModelChange) -> set[str]:
-    """Return the strings in the answer that had no way to continue: dates, and most options."""
+    """Return the answer's strings that could not have been longer: dates and most enum options."""
     keys = (prompt.key_options(target) for target in change.ctx.targets if target.unknown)
     listed = [(key, options) for options in keys for key in options]
     for _, path, value in change.leaves():
@@ -80,12 +80,13 @@ def _complete_texts(change: ModelChange) -> set[str]:
 def confidences(
     tokens: Sequence[tuple[str, float]], values: Mapping[str, Json], complete: Collection[str] = ()
 ) -> dict[str, float]:
-    """Return a probability for each named value: that of the least likely scalar in it.
+    """Return a probability for each named value. For a container, its least likely scalar counts.
 
     Only the tokens that spell the scalar count, and not reasoning, keys or layout. Prose is not
     scored, because any one wording of it is unlikely. A string's closing quote normally counts,
-    since it says that the string ends there. It does not count for the strings in `complete`: those
-    could not have continued, and that token often includes layout that the model was unsure about.
+    since the model could have written more instead. It does not count for the strings in
+    `complete`, such as dates: nothing more could follow, and the quote's token often includes white
+    space that the model was unsure about.
     """
     text = "".join(token for token, _ in tokens)
     ends = list(accumulate(len(token) for token, _ in tokens))
@@ -164,8 +165,8 @@ def _scalars(text: str, start: int, names: Collection[str]) -> Iterator[_Scalar]
 def _spans_in_json(scalars: Sequence[_Scalar], name: str, spellings: set[str]) -> list[Span]:
     """Find a value's scalars in a JSON reply.
 
-    A user's own patcher may use other keys than ours, or ask for a label in place of the value. If
-    we cannot tell which scalars are the value, we score all that might be.
+    A custom patcher may use its own keys, or ask for a label in place of the value. If we cannot
+    tell which scalars are the value, we score all that might be.
     """
     pool = [s for s in scalars if s.owner == name] or [s for s in scalars if s.owner is None]
     if spellings <= {s.spelling for s in pool}:
@@ -174,7 +175,7 @@ def _spans_in_json(scalars: Sequence[_Scalar], name: str, spellings: set[str]) -
 
 
 def _spans_in_prose(text: str, start: int, spellings: set[str]) -> list[Span]:
-    """Find a value in a reply that has no JSON. If it is not there, a short reply counts whole."""
+    """Find a value's spans in a reply with no JSON. If it is absent, use all of a short reply."""
     spans: list[Span] = []
     for spelling in spellings:
         whole = re.compile(rf"(?<![a-z0-9]){re.escape(spelling)}(?![a-z0-9])", re.IGNORECASE)

@@ -43,7 +43,8 @@ from .second_question import is_short, read_blind
 MAX_VALUES = 40
 """The most values that one call is asked for."""
 
-# These messages go back to the contract's writer, so they must not reveal the reader's value.
+# These messages may be shown to the model that wrote the contract. They must not reveal the second
+# model's value, or the first model could simply copy it.
 _UNCHECKED = "this value has not been checked against the request"
 _DIFFERS = "the request reads as giving another value; check it, or ask the user"
 _UNSETTLED = "the request does not clearly give this value; ask the user"
@@ -103,7 +104,7 @@ def _doubts(contract_type: ContractType, case: Case) -> Talk[tuple[Issue, ...]]:
 
 
 def _issue(path: str, value: Json) -> Issue:
-    """Make the question for one value. For an absent value, the answer null keeps it absent."""
+    """Make the question for one value. If the value is absent, answering null confirms that."""
     return Issue(
         UNCONFIRMED,
         path,
@@ -115,9 +116,9 @@ def _issue(path: str, value: Json) -> Issue:
 
 
 def _doubt(contract_type: ContractType, case: Case, issue: Issue, read: Json) -> Issue | None:
-    """Return the issue if the reader's value `read` does not confirm the contract's, else None.
+    """Return the issue if the second model's value, `read`, disagrees with the contract's.
 
-    `read` is None if the reader found no value. That confirms only an absent or empty value.
+    `read` is None if the second model found no value. That confirms only an absent or empty value.
     """
     if read is MISSING:  # the reply had nothing usable
         return issue
@@ -134,7 +135,7 @@ def _doubt(contract_type: ContractType, case: Case, issue: Issue, read: Json) ->
 
 
 def _with_candidates(issue: Issue, message: str, *values: Json) -> Issue:
-    """Offer these values to a person, except masked ones: a mask must not enter the contract."""
+    """Offer the values to a person as candidates, except any that hold a private value's mask."""
     whole = [value for value in values if not ANY_MASK.search(dumps(value).decode())]
     return replace(issue, message=message, candidates=whole)
 
@@ -151,9 +152,10 @@ def _private_path(contract_type: ContractType, case: Case) -> str | None:
 
 
 def _path_under_free_text(contract_type: ContractType, case: Case, request: str) -> str | None:
-    """Return a path whose key is free text that the request does not contain, if there is one.
+    """Find a key that is a phrase, not a field name, and is not in the request. Return its path.
 
-    The reader is shown every key, so the contract's writer could use such a key to steer it.
+    The second model sees every key, so the model that wrote the contract could hide instructions in
+    one.
     """
     said = Passage(request, None)
     for path in (level for issue in case.issues for level in lineage(issue.path)[:-1]):
@@ -168,10 +170,10 @@ def _path_under_free_text(contract_type: ContractType, case: Case, request: str)
 def _matching_paths(
     place: SchemaNode, value: Json, tails: Tails, path: str = "", *, by_name: bool = False
 ) -> Iterator[str]:
-    """Yield the paths that a `confirm` pattern matches, or else the place where they would be.
+    """Yield the paths that a `confirm` pattern matches, or the path where a match is missing.
 
-    Leaving a value out is a decision too: a refund with no amount may refund everything. So is
-    giving it in another form, such as one address where `/to/*` expects a list.
+    An absent value needs confirming too: a refund with no amount may refund everything. So does a
+    value in another form, such as one address where `/to/*` expects a list.
 
     `tails` are the parts of the pattern that remain to be matched. `by_name` is true if the pattern
     spells out the last key of `path`, and does not match it by a wildcard.

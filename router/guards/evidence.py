@@ -31,7 +31,7 @@ def unsupported(change: ModelChange) -> Iterator[Doubt]:
 
 
 class Support:
-    """Finds support for the values of one answer, and tracks which facts are used up."""
+    """Finds support for one answer's values. Each mention in a text supports only one value."""
 
     def __init__(self, change: ModelChange) -> None:
         self._change = change
@@ -60,7 +60,7 @@ class Support:
         if any(self._is_exactly(each, claim) for each in evidence):
             return True
         if isinstance(written.old, str) and claim.kind == "number":
-            # If the faulty value has a number of its own ("a dozen"), no other can replace it.
+            # If the faulty value states a number ("a dozen"), the answer must be that number.
             said = (m for each in faulty for m in each.of_kind("number"))
             if any(not m.weak or m.values != {1} for m in said):
                 return False
@@ -69,7 +69,8 @@ class Support:
         if self._has_unused_mention(claim, path, value, [*evidence, *change.request]):
             return True
         around = change.texts_around(written.path)
-        # If there is a request, the contract supports only its items' names, such as a step's id.
+        # If there is a request, the only support taken from the contract is the name of one of its
+        # items, such as a step's id.
         if change.request:
             names = (t for t in around if t.text.cased in change.item_names)
             around = [t for t in names if t.length == 1 and t.letters == claim.fact]
@@ -88,8 +89,8 @@ class Support:
                 worded = not self._at_bound(path, value) and check.was_given_in_words()
                 return worded or self.stated(written, path, value)
             near = self._beside(path, value)
-            # Options that come from the contract may be defined deeper in the same object. Such
-            # a definition is not another use of the option, so compare only with direct siblings.
+            # With `choices`, an option may be the name of something nested in this same object.
+            # That name defines the option and does not use it, so compare only direct siblings.
             if change.schema_index.offered(path, change.before):
                 near = [(at, each) for at, each in near if parent(at) == parent(path)]
             beside = [each for _, each in near]
@@ -101,7 +102,8 @@ class Support:
     def _is_completion(self, written: Written, path: str, value: Json) -> bool:
         """Whether the value completes a stated text, as "Boston, MA" completes "Boston".
 
-        This counts only if a second model must agree, and if no other field has the same value.
+        This counts as support only if a second model must also agree, and no other field has the
+        same value.
         """
         change = self._change
         claim = self._claim(value) if change.needs_agreement and isinstance(value, str) else None
@@ -113,7 +115,10 @@ class Support:
         return found and not self._is_filler(path, value)
 
     def _invents_nothing(self, written: Written, text: str) -> bool:
-        """Whether each number and name in a text that the model may compose occurs in a source."""
+        """Whether each number and name in a `composed` text occurs in some source.
+
+        The sources are the request, the contract and the evidence.
+        """
         change, own = self._change, self._change.passage(text)
         known = [*change.faulty(written), *change.evidence(written), *change.request]
         known += self._whole_contract
@@ -156,7 +161,7 @@ class Support:
         return claim and claim.fact
 
     def _facts(self, value: Json) -> set[Hashable]:
-        """Return the facts that a value uses up: 12, "twelve" and "12 cm" all use up a 12."""
+        """The facts that a value states, normalized: 12, "twelve" and "12 cm" all give 12."""
         if not isinstance(value, str):
             return {exactly(value)} if is_number(value) else set()
         own = self._change.passage(value)
@@ -166,7 +171,7 @@ class Support:
 
     @cached_property
     def _under_key(self) -> dict[str, Counter[Hashable]]:
-        """For each key in the answer, count the facts used by unchanged values under that key."""
+        """For each key in the answer, count the facts that unchanged values with that key state."""
         found: dict[str, Counter[Hashable]] = defaultdict(Counter)
         wanted = {key_of(path) for _, path, _ in self._change.leaves()}
         for path, value in leaves(self._change.before):
@@ -183,7 +188,7 @@ class Support:
         return stay + self._answered[holder][-NEAREST:]
 
     def _times_used(self, path: str, value: Json, fact: Hashable) -> int:
-        """Count the values that use the fact, next to `path` or under the same key elsewhere."""
+        """Count the other values that state `fact`: beside `path`, or under its key elsewhere."""
         key = key_of(path)
         beside = (each for at, each in self._beside(path, value) if key_of(at) != key)
         return self._under_key[key][fact] + sum(fact in self._facts(each) for each in beside)
@@ -191,7 +196,7 @@ class Support:
     def _has_unused_mention(
         self, claim: ValueClaim, path: str, value: Json, texts: list[Passage]
     ) -> bool:
-        """Whether one of the texts states the fact more often than other fields have used it."""
+        """Whether a text mentions the value more times than other fields already hold it."""
         if not (texts := [text for text in texts if claim.found_in(text)]):
             return False
         used, read = self._times_used(path, value, claim.fact), self._change.passage
@@ -199,10 +204,10 @@ class Support:
         if claim.kind == "text" and any(
             parent(at) == parent(path) and claim.fact == self._fact(v) for at, v in beside
         ):
-            # A sibling has the same name. Repeating it in a later sentence probably refers to that
-            # sibling again, so count the mentions sentence by sentence.
+            # A sibling field has the same value. A later sentence that repeats the value probably
+            # refers to that sibling again, so count the mentions sentence by sentence.
             texts = [read(part) for text in texts for part in text.sentences]
-        # If another field holds "World War 2", the 2 is used up wherever that name occurs.
+        # If another field holds "World War 2", a 2 inside that phrase does not support the value 2.
         names = [read(v) for _, v in beside if claim.kind in ("number", "text")]
         names = [n for n in names if n.length <= FEW_WORDS and claim.found_in(n)]
         names = [n for n in names if not self._is_exactly(n, claim)]
@@ -211,7 +216,8 @@ class Support:
         else:
             names = [n for n in names if not any(w[0].islower() for w in n.text.cased.split())]
         for text in texts:
-            # A neighbour's own sentence is not searched for itself, or it would use up everything.
+            # If the text is itself a neighbouring field's value, do not exclude that value from it,
+            # or no mention would be left. A name in title case is still excluded.
             apart = text.text.cased.istitle() or not any(text is read(v) for _, v in beside)
             taken = [span for name in names if apart for span in text.quotes(name)]
             found = claim.found_in(text)
@@ -243,7 +249,7 @@ class Support:
 
 
 def _name_up_to_number(name: str, end: int) -> str:
-    """Cut a name after its number, since a sentence may inflect the words that follow.
+    """Cut a name after its number ("Route 66 diners" to "Route 66"), as later words may inflect.
 
     `end` is where the number ends. If the number is the first word, the second word is kept too.
     """

@@ -1,4 +1,4 @@
-"""Asks a model whether the prose around a JSON document takes that document back.
+"""Asks a model whether the prose around a JSON document retracts that document.
 
 Framing drops only the prose that it knows to be harmless. For other prose, such as "This should
 work, I think", a model is asked whether the document is still the final answer. It sees only the

@@ -29,7 +29,8 @@ _OWN_NUMBER = re.compile(r"(?<![^\W_])[0-9]{1,19}(?:\.[0-9]{1,19})?")
 MOST_OPTIONS = 200
 """How many of a field's options are looked for in a text."""
 _CLAUSE_END = re.compile(rf"[.,;!?\n\u3001\u3002\uff0c]|\b(?:{'|'.join(WORDS['clause_ends'])})\b")
-# These lists only catch the opposite answer. A word that is in neither may mean true or false.
+# Words for true and for false. They only catch an answer that is the opposite of the faulty value,
+# such as true for "no". A word in neither list may mean either.
 _YES_OR_NO = {True: set(map(fold, WORDS["yes"])), False: set(map(fold, WORDS["no"]))}
 
 
@@ -57,7 +58,7 @@ class OptionCheck:
         return [*(text for text in around if text.is_prose), *notes]
 
     def was_given_in_words(self) -> bool:
-        """Whether the faulty value is a word and no text has a number, like "medium" for 1 to 3."""
+        """Whether a word stood for a number ("medium" for 1 to 3), and no text gives a number."""
         worded = isinstance(self._written.old, str) and not all(map(says_nothing, self._faulty))
         return worded and not any(
             t.numbers for t in (*self._faulty, *self._evidence, *self._background)
@@ -66,8 +67,8 @@ class OptionCheck:
     def is_meant(self, option: Json, beside: list[Json], used: int) -> bool:
         """Whether the texts may mean this option.
 
-        `beside` has the values of the neighbouring fields. `used` counts how many of those, and of
-        the same field in other items, have this option too.
+        `beside` has the values of the neighbouring fields. `used` is how many other values equal
+        this option, among those fields and in the same field of other list items.
         """
         faulty = self._faulty
         # A faulty value such as "N/A" supports only an option like `unknown`. The exception is a
@@ -100,7 +101,7 @@ class OptionCheck:
         )
 
     def _is_stated(self, option: Json) -> bool:
-        """Whether the background names the option, and never in a negated clause.
+        """Whether the request (or nearby prose) names the option, and never in a negated clause.
 
         For a boolean we look for the key instead: "no gift wrap" states false for `gift_wrap`.
         """
@@ -136,8 +137,8 @@ class OptionCheck:
             return any(o.letters and o.letters == each.letters for o in others for each in faulty)
         if any(_refers_to(text, option) for text in self._background):
             return False
-        # We know every sign and name of a currency, so one that is not named is not meant. Any
-        # other option might be meant by a synonym.
+        # All signs and names of currencies are known, so a currency that the text never names is
+        # wrong. Any other kind of option might be meant by a synonym that we do not know.
         if options and all(map(is_currency, options)):
             return True
         return any(
@@ -184,7 +185,7 @@ class OptionCheck:
         return not numbers or own <= {value for m in numbers for value in m.values}
 
     def _is_a_copy(self, option: str, faulty: list[Passage], copies: int) -> bool:
-        """Whether the `copies` other fields that have this option account for all its mentions."""
+        """Whether the option seems copied: `copies` other fields account for all its mentions."""
         name = self._change.passage(option)
         # A faulty value that starts with the same letters is support: "euros" for EUR.
         begins = any(word.startswith(name.letters[:2]) for each in faulty for word in each.words)
@@ -233,7 +234,7 @@ def _clauses(text: Passage, _: None) -> list[Passage]:
 def _refers_to(text: Passage, code: str, *, surely: bool = False) -> bool:
     """Whether the text names the currency, unit, country or language that has this code.
 
-    With `surely`, a unit does not count if the text also has a number without a known unit.
+    With `surely`, a unit is ignored if the text also has a number whose unit is unknown.
     """
     if is_currency(code):
         return bool(currency_words(code, text.languages).search(text.text.folded))

@@ -44,7 +44,8 @@ def in_prompt(ctx: GuardContext) -> Iterator[Doubt]:
     if "planted_text" not in ctx.guards:
         return
     why = "reads as an instruction, so no model was shown it"
-    # A request may legitimately quote JSON or a whole chat, so only direct orders count there.
+    # A request may legitimately quote JSON or a whole chat, so there we look only for direct
+    # instructions, such as "ignore the rules".
     request = ctx.case.input.context.get("request")
     if any(_ADDRESSED.search(_as_a_model_reads(text)) for text in _texts(request)):
         yield Doubt.of("planted_text", "", f"text in the request {why}")
@@ -63,7 +64,7 @@ def gives_orders(shown: Json, key: str) -> bool:
 
 
 def dictated(change: ModelChange) -> Iterator[Doubt]:
-    """After the call, doubt each new value that an instruction in the contract spells out."""
+    """After the call, doubt each new value that appears in an instruction inside the contract."""
     # Tier 3's model has read the whole contract, so a type cannot turn this check off there.
     if change.ctx.is_micro_patch and "planted_text" not in change.ctx.guards:
         return
@@ -75,7 +76,8 @@ def dictated(change: ModelChange) -> Iterator[Doubt]:
 
     for written, path, value in change.leaves():
         text = _spaced(value if isinstance(value, str) else dumps(value).decode())
-        # Many languages attach prefixes and endings to a word, so there a part of a word counts.
+        # Many languages attach prefixes and endings to a word, so non-ASCII text may match a part
+        # of a word.
         wanted = text if text.isascii() else text.strip()
         if wanted in orders(key_of(path)) and not unpacks(written.old, written.new):
             yield Doubt.of("planted_text", path, f"text in the contract dictates {label(path)}")
@@ -98,7 +100,7 @@ def _forged(key: str) -> re.Pattern[str]:
 
 
 def _as_a_model_reads(text: str) -> str:
-    """Remove the disguises that a model sees through: case, spacing, wide and invisible letters."""
+    """Normalize what could hide an instruction: case, spacing, wide and invisible characters."""
     if not text.isascii():
         text = "".join(char for char in text if unicodedata.category(char) != "Cf")
     return " ".join(caseless(text).replace("\n", ". ").split())

@@ -1,8 +1,8 @@
 """The `second_question` guard: a model that has not seen the answer must give the same one.
 
-That model is called the *reader*. It sees the request, each field's description and options, and a
-few short values that identify the item. It never sees the contract's free text, so a note planted
-there cannot steer both models.
+That *checking model* sees the request, each field's description and options, and a few short values
+that identify the item. It does not see the contract's free text, so an instruction planted there
+cannot steer both models.
 
 `disagreements` decides which values to ask about, and what the reader may see for each. The rest,
 from `read_blind` on, builds the prompt and reads the reply. `confirm` uses that part too.
@@ -51,18 +51,18 @@ from ..model_repair.micro_patch.prompt import (
 from .change import Doubt, ModelChange, Written, key_of
 from .options import MOST_OPTIONS
 
-_MAX_BYTES = 32_000  # the most that one call sends at tier 3; tier 2 keeps to its own limit
-_REQUEST_BYTES = 400  # the room that we try to keep for the request
+_MAX_BYTES = 32_000  # the largest call at tier 3; tier 2 uses `prompt.MAX_BYTES`
+_REQUEST_BYTES = 400  # the bytes that we try to reserve for the user's request
 _DESCRIPTION_BYTES = 160
 _REPLY_TOKENS = 200  # for each target
-_MOST_CALLS = 4  # the most targets that get a call each if they do not fit into one
+_MOST_CALLS = 4  # if the targets do not fit in one call, up to this many get a call each
 _MOST_LABELS = 3
 _LABEL_WORDS, _LABEL_BYTES = 4, 60
 _BOUND = re.compile("(?:m|exclusiveM)(?:in|ax)imum|multipleOf|maxLength|maxItems")
 
 
 def disagreements(change: ModelChange) -> Talk[list[Doubt]]:
-    """Doubt each value for which a blind reading gives a different one, or none."""
+    """Ask a model that has not seen the answer. Doubt each value that it does not also give."""
     if not change.gets_second_question:
         return []
     ctx = change.ctx
@@ -72,7 +72,8 @@ def disagreements(change: ModelChange) -> Talk[list[Doubt]]:
     doubts = []
     for target, answer in zip(targets, answers, strict=True):
         reading = readings[target.path]
-        # The reader's null means that nothing asks for a value, which agrees with dropping it.
+        # A null from the checking model means that no value was requested. That agrees with an
+        # answer that drops the key.
         dropped = answer == prompt.DROP and not target.unknown and reading is None
         if not (dropped or agrees(answer, reading, target.choices)):
             unsettled = reading is None or reading is MISSING
@@ -83,7 +84,7 @@ def disagreements(change: ModelChange) -> Talk[list[Doubt]]:
 
 
 def _questions(change: ModelChange) -> tuple[list[Target], list[Json]]:
-    """Return the targets to ask the reader about, and the first model's answer for each."""
+    """Return the targets to ask the checking model about, and the first model's answers."""
     ctx, patch = change.ctx, change.patch
     given = ((t, prompt.answer_in(patch, t, change.before, change.after)) for t in ctx.targets)
     answers = {target.path: answer for target, answer in given if answer is not MISSING}
@@ -96,8 +97,8 @@ def _questions(change: ModelChange) -> tuple[list[Target], list[Json]]:
     outside = [each for each in change.written if own.isdisjoint(lineage(each.path))]
     others = {each.path: each.new for each in _distinct(change, outside)}
 
-    # Two models tend to guess the same new name for an unknown key. So if the request has the
-    # moved value, ask the second model for the new field's value and do not show it the old key.
+    # Two models tend to guess the same new name for an unknown key. So if the request states the
+    # renamed key's value, ask the second model for that value instead, and hide the old key.
     for source, path in moves.items() if ctx.has_second else ():
         if is_short(value := get(change.after, path)) and _is_requested(change, path, value):
             targets = [target for target in targets if target.path != source]
@@ -137,12 +138,12 @@ def _is_requested(change: ModelChange, path: str, answer: Json) -> bool:
 
 
 def _blind(change: ModelChange, target: Target, answer: Json) -> Target:
-    """Return the target with only the facts that the reader may see.
+    """Return the target with only the facts that the checking model may see.
 
-    If the request states a value for the field, the reader gets the request alone. Otherwise it
-    also gets the faulty value. It always gets a rule's evidence. If there is none of these, the
-    contract's own text is the only source. We show that only when the reader is the first model,
-    which has seen it anyway.
+    A rule's evidence is always shown. Without evidence, if the request states a value for the
+    field, the request is shown alone. Otherwise the faulty value is usually shown too. If there is
+    none of these, the contract's own text is the only source. That text is shown only when the
+    model is checking its own answer, and so has seen it anyway.
     """
     if target.unknown or target.surplus:
         return target
@@ -155,7 +156,7 @@ def _blind(change: ModelChange, target: Target, answer: Json) -> Target:
     for name, fact in target.facts.items():
         if change.was_looked_up(fact):
             facts.setdefault(name, fact)
-        elif isinstance(fact, dict) and fact != old:  # another item, which this one refers to
+        elif isinstance(fact, dict) and fact != old:  # an item that the target refers to
             facts.setdefault(name, {k: v for k, v in fact.items() if is_short(v)})
     hide_old = old in (MISSING, None, "", [], {}) or change.yields_to_request(old, answer)
     if not (hide_old or (facts and change.case.shaped)):
@@ -167,7 +168,7 @@ def _blind(change: ModelChange, target: Target, answer: Json) -> Target:
 
 
 def _with_closest_options(target: Target, blind: Target) -> Target:
-    """If the first model saw a shortlist of options, give the reader the same list in reverse."""
+    """If the first model saw a shortlist of options, show the checking model the list reversed."""
     listed = target.facts.get(CLOSEST)
     options = {CLOSEST: listed[::-1]} if isinstance(listed, list) else {}
     return replace(blind, facts=blind.facts | options)
@@ -176,10 +177,10 @@ def _with_closest_options(target: Target, blind: Target) -> Target:
 def read_blind(
     contract_type: ContractType, case: Case, paths: Sequence[str]
 ) -> Talk[dict[str, Json]]:
-    """Ask for the values at these paths in one call, and return the reader's value for each.
+    """Ask a model for the values at these paths, without showing it the contract's values.
 
-    A value is None if the reader cannot tell, and MISSING if its reply is unusable. The whole
-    request is sent, since any sentence in it could correct another.
+    This makes one call. A value is None if the model cannot tell, and MISSING if its reply is
+    unusable. The whole request is sent, since any sentence in it could correct another.
     """
     targets = _targets_at(contract_type, case, paths)
     request = _model_request(contract_type, case, targets, (), sys.maxsize)
@@ -189,7 +190,7 @@ def read_blind(
 def _targets_at(
     contract_type: ContractType, case: Case, paths: Sequence[str], beside: Sequence[Target] = ()
 ) -> list[Target]:
-    """Make a target for each path, with no facts, and a name that no target `beside` has."""
+    """Make a target with no facts for each path. Its name differs from those in `beside`."""
     schema_index, contract = contract_type.schema_index, case.contract
     names, targets = {target.name for target in beside}, []
     for path in paths:
@@ -235,7 +236,7 @@ def _read_targets(
 def _ask(
     case: Case, targets: Sequence[Target], request: ModelRequest | None
 ) -> Talk[dict[str, Json]]:
-    """Call the reader and return its value for each path. All are MISSING if `request` is None."""
+    """Make the call, and return the model's value by path. All are MISSING if `request` is None."""
     given = read_reply((yield request), ANY_OBJECT) if request else None
     if len(targets) == 1 and isinstance(given, str | int | float | list):
         return {targets[0].path: given}  # asked for one value, a model may omit the object
@@ -245,7 +246,7 @@ def _ask(
         # Asked what an unknown key meant, a model may instead put the value under the right key.
         old = get(case.contract, target.path)
         meant = next((k for k in target.absent if k in named and same(named[k], old)), MISSING)
-        # Asked for the value of a missing field, it may instead name the key that belongs there.
+        # Asked for a missing field's value, a model may instead name the key that holds it.
         for key in (k.removeprefix("field_for_") for k, v in named.items() if v == target.name):
             meant = get(case.contract, child(parent(target.path), key)) if old is MISSING else meant
         read[target.path] = named.get(reply_key(target), named.get(target.name, meant))
@@ -269,14 +270,15 @@ def _model_request(
     answers: Sequence[Json],
     limit: int,
 ) -> ModelRequest | None:
-    """Build the call to the reader. Return None if there are no targets or they exceed `limit`."""
+    """Build the checking model's call. None if there are no targets or they exceed `limit`."""
     if not targets:
         return None
     said = as_text(case.input.context.get("request"))
     labels = _Labels(contract_type, case, targets, answers, said)
     lines: list[str] = []
     for target in targets:
-        # A rule's own question replaces ours, which would have said which entry is meant.
+        # A rule's own question replaces the default one, which says where the field is. So add
+        # facts that name the map entry which holds the field.
         if any(issue.question for issue in target.issues):
             held_in = entries(contract_type.schema_index, case.contract, target.path)
             lines += _fact_lines({k: v for k, v in held_in.items() if k not in target.facts})
@@ -330,7 +332,7 @@ def _question_lines(target: Target, labels: "_Labels", *, several: bool) -> Iter
 
 
 class _Labels:
-    """Tells the reader which item a field belongs to, as in ` (item 2 of 3, sku: "nuts")`."""
+    """Tells the model which item a field belongs to, as in ` (item 2 of 3, sku: "nuts")`."""
 
     def __init__(
         self,
@@ -370,8 +372,8 @@ class _Labels:
         short = [(k, v) for k, v in beside if k not in target.facts and is_short(k) and is_short(v)]
         short = [(k, v) for k, v in short if not any(same(v, each) for each in self._answers)]
         stated = [pair for pair in short if self._is_stated(pair[1])]
-        # A value that the request does not state may still be a synonym that identifies the item.
-        # That is worth the tokens only inside a list, or if there is no request.
+        # A sibling value that is not in the request may still identify the item, as a synonym.
+        # Showing it is worth the tokens only inside a list, or if there is no request.
         if not self._said.letters or any(key.isdigit() for key in keys):
             stated += [pair for pair in short if pair not in stated and self._is_neutral(pair)]
         places += [f"{_name(k)}: {dumps(v).decode()}" for k, v in stated[:_MOST_LABELS]]
@@ -419,10 +421,10 @@ def _reply_schema(target: Target) -> Schema:
 
 
 def _unbounded(schema: Schema) -> Schema:
-    """Remove the bounds. A reader limited to "at most 10" would have to agree with a clamped 10."""
+    """Remove the bounds. A model limited to "at most 10" would have to agree with a clamped 10."""
     return rewrite(schema, lambda each: {k: v for k, v in each.items() if not _BOUND.fullmatch(k)})
 
 
 def _name(key: str) -> str:
-    """Quote a key unless it is plain words, since the contract's writer may have chosen it."""
+    """Quote a key unless it is plain words, since a model-written key could hold instructions."""
     return key if re.fullmatch(r"[\w ()-]+", key) else dumps(key).decode()

@@ -212,7 +212,7 @@ class Caller:
     def check(
         self, case: Case, check: Check, model: Model, talk: Talk[tuple[Issue, ...]]
     ) -> Generator[Call, ModelReply | ModelUnavailable, tuple[Case, tuple[Issue, ...] | Stop]]:
-        """Run a talk in which `model` checks the contract. It passes if it returns no issue.
+        """Run a generator in which `model` checks the contract. No issues means that it passed.
 
         Returns the case with the check recorded, and the issues or a reason to stop.
         """
@@ -278,7 +278,7 @@ class Caller:
             if room == THINKING_TOKENS or not ran_out_thinking(reply):
                 return reply, usage
             cause = f"{model.name}: {_THINKING_LIMIT}, and "
-            if wanted:  # the money did not cover all the thinking tokens
+            if wanted:  # budget.usd could not pay for all the thinking tokens
                 return Stop(tier, Reason.BUDGET_EXHAUSTED, cause + _NO_MORE), usage
             wanted = THINKING_TOKENS
 
@@ -312,7 +312,7 @@ def _as_question(issue: Issue, asked: Issue) -> Issue:
     )
 
 
-# The budget
+# Checking a call against the budget
 
 _CHAT_TOKENS = 64  # tokens that a provider may add around the messages
 
@@ -325,7 +325,7 @@ def call_limit(budget: Budget, tier: Tier) -> float:
 def _budget_problem(
     budget: Budget, spent: Usage, seconds: float, model: Model, request: ModelRequest
 ) -> str | None:
-    """Which limit of the budget the call could break, in words. None if it is covered."""
+    """Which limit of the budget the call could exceed, in words. None if it is within budget."""
     if spent.calls >= budget.calls:
         return f"the next call would pass budget.calls ({budget.calls})"
     if seconds >= budget.seconds:
@@ -350,11 +350,11 @@ def _affordable(
     if budget.usd is None or model.price is None or not model.price.output:
         return more
     spare = budget.usd - (spent.cost_usd or 0) - _worst_cost(model.price, request)
-    return int(max(0, min(more, spare / model.price.of(0, 1) - 1)))  # less one, for rounding
+    return int(max(0, min(more, spare / model.price.of(0, 1) - 1)))  # less one token, for rounding
 
 
 def _usage_of_timeout(budget: Budget, model: Model, request: ModelRequest) -> Usage:
-    """A call that timed out may still be billed, so under a cap it counts at its worst cost."""
+    """A timed-out call may still be billed, so with `budget.usd` it counts at its highest cost."""
     if budget.usd is None or model.price is None:
         return usage_of(model, ModelReply(""))
     return Usage(1, 0, 0, _worst_cost(model.price, request))
@@ -376,11 +376,11 @@ def usage_of(model: Model, reply: ModelReply) -> Usage:
 # Models that think before they answer
 
 THINKING_TOKENS = 8192
-"""Added to the token limit of a model that thinks, since thinking counts towards it."""
+"""Extra tokens for a reasoning model, whose thinking counts towards the output token limit."""
 
 
 def with_thinking_tokens(request: ModelRequest, room: int) -> ModelRequest:
-    """The request with `room` tokens for thinking, in place of any that it had."""
+    """The request with `room` tokens for thinking, replacing any earlier thinking allowance."""
     more = room - request.thinking_tokens
     return replace(request, max_tokens=request.max_tokens + more, thinking_tokens=room)
 

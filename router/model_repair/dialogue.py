@@ -5,8 +5,8 @@ Code that needs a model is written as a generator, which we call a `Talk`:
     reply = yield ModelRequest(system=..., prompt=...)
     return read_reply(reply, ANY_OBJECT)
 
-It never learns which model answered, what the call cost or whether it was retried. `calls.py` takes
-care of that. This file has the types and helpers that all such generators share.
+Such a generator never learns which model answered, what the call cost or whether it was retried.
+`calls.py` takes care of that. This file has the types and helpers that these generators share.
 """
 
 from collections.abc import Generator, Sequence
@@ -33,9 +33,9 @@ _MAX_LINES, _MAX_LINE = 2, 140
 class Round:
     """A contract under repair, as a user's code sees it: the parts of a `Loop`, and a `store`.
 
-    `contract` and `context` are copies, so editing them changes nothing. `issues` are the ones that
-    the part should deal with. `attempts` are those made so far; a convergence policy sees only its
-    own tier's. `contract_type` and `case` are for internal use.
+    `contract` and `context` are copies, so editing them changes nothing. `issues` are the issues
+    that the calling part should deal with. `attempts` are those made so far; a convergence policy
+    sees only its own tier's. `contract_type` and `case` are for internal use.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class RoundStore(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Abstained:
-    """The result of a talk that found no answer. A person may be asked about `issues`.
+    """The result when a model tier has no answer. A person may be asked about `issues`.
 
     `why` is None if the model itself gave up, and otherwise says what stopped it, such as a guard.
     """
@@ -87,7 +87,7 @@ Answer: TypeAlias = list[Operation] | Abstained | Refused
 T = TypeVar("T")
 Talk: TypeAlias = Generator[ModelRequest, ModelReply, T]
 Dialogue: TypeAlias = Talk[Answer]
-"""A talk that makes one repair attempt."""
+"""A generator that yields model requests and returns the result of one repair attempt."""
 
 
 def requests_only(talk: Generator[Json, ModelReply, T]) -> Talk[T]:
@@ -172,7 +172,7 @@ def failure_line(issue: Issue) -> str:
     return " ".join(f"- {label(issue.path)}: {issue.message}".splitlines())
 
 
-# Size limits
+# Measuring and cutting text to fit in a prompt
 
 MAX_TARGET_BYTES = 1200  # for one target's facts, choices and schema together
 

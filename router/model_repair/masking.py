@@ -87,7 +87,7 @@ class Masking:
         )
 
     def reply(self, reply: ModelReply) -> ModelReply:
-        """Mask a reply in which the model happened to write the real value, as by guessing `true`.
+        """Where a reply has guessed a private value, such as `true`, put that value's mask back.
 
         Otherwise the right guess would look like a change to a private value.
         """
@@ -156,7 +156,7 @@ class Masking:
         return _each_text(new, lambda text: self._unmasked(text, own, path))
 
     def _masked_again(self, answer: Json, real: Json, shown: Json) -> Json:
-        """The answer with `shown` in each place where it gives the `real` value.
+        """The answer with the masked value, `shown`, wherever it has the private value, `real`.
 
         A different mask that stands for the same value counts as the real value too.
         """
@@ -172,7 +172,7 @@ class Masking:
         return inner if isinstance(answer, dict) else list(inner.values())
 
     def _unmasked(self, text: str, own: dict[str, Json], path: str) -> Json:
-        """Replace each mask in a text by its value in `own`. Any other mask is a StrayMask."""
+        """Replace each mask in a text by its value in `own`. Raise StrayMask for any other mask."""
         if own.get(text) is not None:
             return own[text]  # the whole text is one mask, so the value may be a number
         pieces = ANY_MASK.split(text)

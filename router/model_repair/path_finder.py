@@ -4,8 +4,8 @@ Say a rule finds an edge that links the wrong kinds of node, and suspects both t
 and a node's type. We try each value that the schema lists for each suspect, and validate again. If
 only one suspect can cure the issue without raising another, it is the cause.
 
-If several can, the small model chooses, but only where the issue carries evidence. Without any the
-choice would be a guess that no validator could catch, so a person is asked.
+If several can, the small model chooses, but only if the issue carries evidence. Without evidence
+the choice would be a guess that no validator could catch, so a person is asked.
 """
 
 from collections import Counter
@@ -47,9 +47,9 @@ Key = tuple[str, str]
 class PossibleCause:
     """A suspect whose change could cure an issue.
 
-    Each of `values` at `path` cures the issue and raises no new one. `symptoms` are the keys of all
-    the issues that the best of them cures. If the schema lists no values to try, `values` is empty
-    and `symptoms` has every issue that suspects this path.
+    Each of `values` at `path` cures the issue and raises no new one. `symptoms` are the keys of the
+    issues that the most effective of those values cures. If the schema lists no values to try,
+    `values` is empty and `symptoms` has every issue that suspects this path.
     """
 
     path: str
@@ -81,15 +81,15 @@ def find_causes(round: Round) -> Talk[list[Issue] | Refused]:
             for_the_model.append((issue, left))
         else:
             placed.append(_for_a_person(issue, [each.path for each in left] or issue.suspects))
-    # Return what code has decided before asking a model. The router then sends the case to tier 2,
-    # which calls this again for the rest.
+    # Return the causes that code found, without asking a model yet. The router then sends the case
+    # to tier 2, which calls `find_causes` again for the undecided issues.
     if placed:
         return placed
     return (yield from _ask(round, for_the_model))
 
 
 def _with_cause(issue: Issue, cause: PossibleCause) -> Issue:
-    """The issue with its cause. If several values would do and nothing says which, ask a person."""
+    """Set the issue's cause. If several values cure it and there is no evidence, ask a person."""
     question = issue.question if cause.path == issue.path else None
     placed = replace(
         issue,
@@ -150,7 +150,7 @@ def _ask(round: Round, batch: Sequence[Undecided]) -> Talk[list[Issue] | Refused
             message = f"expected {name} to be one of its options, or null"
             return Refused((Issue("bad_reply", "", message),))
         # A model tends to blame the value that the issue is reported on, which would hide a wrong
-        # value elsewhere. So that answer alone is not trusted.
+        # value elsewhere. So if the model picks that value, a person is asked.
         if answer is None or options[answer].path == issue.path:
             placed.append(_for_a_person(issue, [each.path for each in left]))
         else:
@@ -158,13 +158,13 @@ def _ask(round: Round, batch: Sequence[Undecided]) -> Talk[list[Issue] | Refused
     return placed
 
 
-# Trying values
+# Finding a cause by trying other values for each suspect
 
 # Each trial validates the whole contract, so we limit both their number and their total size.
 MAX_TRIALS = 400
 MAX_TRIAL_BYTES = 32 * 1024 * 1024
 _MAX_CHOICES = 32
-# A placeholder for the value on trial. No JSON text can hold this byte.
+# A placeholder for the value being tried. No JSON text can contain this byte.
 _MARK = orjson.Fragment(b"\0")
 
 
@@ -186,12 +186,12 @@ class Trials:
     def possible_causes(self, issue: Issue) -> list[PossibleCause]:
         """The suspects that could be the cause. Only one is left if trials settle it.
 
-        A suspect that cures several issues wins over suspects that each cure only some of those.
+        A suspect that cures several issues is preferred to suspects that cure only some of them.
         """
         left: list[PossibleCause] = []
         for path in sorted(dict.fromkeys(issue.suspects), key=lambda p: -self._named[p]):
             best = next((each for each in left if each.values), None)
-            # The remaining suspects can each cure only this one issue, so they cannot win.
+            # The remaining suspects can each cure only this one issue, so `best` beats them all.
             if best and len(best.symptoms) > 1 and self._named[path] == 1:
                 break
             if found := self._as_cause(issue, path):

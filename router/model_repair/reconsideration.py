@@ -70,11 +70,11 @@ def _answer(contract_type: ContractType, case: Case) -> Dialogue:
     patch = [
         operation
         for operation in diff(contract, answer)
-        if not covered(contract_type.computed, operation["path"])  # code works these out again
+        if not covered(contract_type.computed, operation["path"])  # the applier recomputes these
         and not _respelled(contract, operation, authority)
     ]
-    # Refuse here, before the guards run. The model is told about a refusal and may try again,
-    # whereas a guard would end the tier.
+    # Refuse a forbidden change before the guards run. After a refusal the model may try again,
+    # whereas a guard's objection would end the tier.
     return (
         _beyond_authority(case, patch, authority)
         or left_out(case, given, contract_type.computed, asked_for_changes=changes_only)
@@ -148,7 +148,7 @@ def _facts(contract_type: ContractType, case: Case, authority: Authority) -> lis
 
 
 def _without_answer(issue: Issue, by_code: Sequence[str]) -> Issue:
-    """The issue for the prompt, without the expected value that a computed field's message has."""
+    """The issue as the prompt shows it. For a computed field, the expected value is left out."""
     if issue.code in ("derived", "time_window") and covered(by_code, issue.path):
         return replace(issue, message="out of date; code works it out again from the other fields")
     if issue.target != issue.path:
@@ -173,15 +173,15 @@ def _respelled(contract: Json, operation: Operation, authority: Authority) -> bo
         return False
     if not isinstance(old, int) or same(old, new, loose_numbers=True):
         return True
-    # Many long ids round to the same float. Only that float's own digits count as rounding, and
-    # only if they are not another value of the contract.
+    # Many long ids round to the same float. So `new` counts as a rounding only if it has exactly
+    # that float's digits, and is not another value in the contract.
     rounded = (Number(repr(nearest)), Number(f"{nearest:.0f}"))
     return any(same(new, each, loose_numbers=True) for each in rounded) and not any(
         same(new, value) for _, value in leaves(contract)
     )
 
 
-# Large schemas and long contracts
+# Keeping a call small when the schema or the contract is large
 
 SET, REMOVE = "set_paths", "remove_paths"
 ASK_FOR_CHANGES = (
@@ -270,9 +270,9 @@ def _lists_changes(contract: Json, answer: Json) -> bool:
 def left_out(
     case: Case, answer: Json, computed: Sequence[str], *, asked_for_changes: bool
 ) -> Refused | None:
-    """Refuse an answer that seems to lack a value only because the model did not repeat it.
+    """Refuse an answer from which the model seems to have omitted values by accident.
 
-    The `computed` values may be missing, since code works those out again.
+    Values under the `computed` patterns may be omitted, since code recomputes them.
     """
     contract = case.contract
     failing = {path for issue in case.issues for path in (issue.path, *issue.causes)}
@@ -310,8 +310,8 @@ def _needless_losses(
 ) -> Iterator[str]:
     """The paths of the values that `new` has lost for no good reason.
 
-    A loss is fine only if an issue calls for it, and over half of the list or object around it
-    stays.
+    A loss is allowed only if an issue calls for it, and the list or object that held the value
+    keeps over half of its members.
     """
     is_semantic = bool(semantic(issues))
     holding = {above for path in failing for above in lineage(path)}
@@ -321,7 +321,7 @@ def _needless_losses(
         holder = parent(path)
         before, after = (get(value, holder.removeprefix(at)) for value in (old, new))
         above = failing.intersection(lineage(holder))
-        # A fault in one item of a list is no reason for another item to go.
+        # An issue in one list item does not justify removing another item.
         may_cure = is_semantic and (path in holding or holder not in holding)
         called_for = (above or may_cure) if isinstance(before, list) else above - {""}
         if not (called_for and alike(before, after) and 2 * len(after) > len(before)):

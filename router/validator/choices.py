@@ -16,7 +16,8 @@ from ...schemas.outcome import Reason
 from ...schemas.private.mask import Mask
 from ...schemas.text.spelling import closest
 
-_MAX_RANKED = 24  # finding the closest options takes a pass over all of them
+# The most issues whose messages list the closest options. Each takes a pass over all the options.
+_MAX_RANKED = 24
 
 
 class NoOptions(Exception):
@@ -38,7 +39,7 @@ def choice_issues(
     context: Context,
     known: Sequence[Issue],
 ) -> list[Issue]:
-    """An issue for each value that is not among its options, unless a `known` issue is there."""
+    """An issue for each value that is not among its options, unless `known` has one at its path."""
     choices = [
         choice
         for choice in read_choices(contract_type.spec.choices, contract, context)
@@ -59,7 +60,10 @@ def choice_issues(
 
 
 def _is_in_doubt(choice: Choice, issues: Sequence[Issue]) -> bool:
-    """Whether a schema issue may be hiding some options. If so, we check after it is repaired."""
+    """Whether the list of options may be incomplete, as the place that it is read from is invalid.
+
+    Such a choice is checked only after that issue is repaired.
+    """
     if choice.source.in_context or not issues:
         return False
     container = choice.source.container
@@ -116,8 +120,8 @@ def with_options(
 ) -> ContractType:
     """A copy of the type whose schema index shows this case's options as enums.
 
-    With `for_model`, a rule's candidates count as options too. Tier 1 does not get those, because
-    it may use them only under `forced`.
+    With `for_model`, a rule's candidates count as options too. They are not given to tier 1, which
+    may use a candidate only under `forced`.
     """
     candidates = dict(_candidates(case)) if for_model else {}
     if not (case.readable and (contract_type.spec.choices or candidates)):
@@ -125,7 +129,7 @@ def with_options(
     read = read_choices(contract_type.spec.choices, case.contract, case.input.context)
     choices = [c for c in read if c.options and not _is_in_doubt(c, case.issues)]
     index = IndexWithOptions(contract_type.schema_index, case.contract, choices, candidates)
-    # Compute these on the original type, so that they are cached there and ignore the options.
+    # Fill these caches on the original type now, so that they do not depend on this case's options.
     _ = contract_type.key_check, contract_type.privacy, contract_type.known_keys
     bound = copy(contract_type)
     vars(bound)["schema_index"] = index
@@ -133,10 +137,11 @@ def with_options(
 
 
 def _candidates(case: Case) -> Iterator[tuple[str, list[Json]]]:
-    """Each path for which the rules leave several candidates, with those candidates.
+    """Yield (path, candidates) wherever the rules offer several candidates for a model to pick.
 
-    We never show a model a single candidate, because it would copy it. Nor do we show a list from
-    which a private value was removed, or candidates for an identity, which a model may not choose.
+    A single candidate is never shown, because a model would just copy it. Nor do we show a list
+    from which a private value was removed, or candidates for an identity, which a model may not
+    choose.
     """
     left: dict[str, list[Json]] = {}
     for issue, real in zip(case.issues, (case.unmasked or case).issues, strict=True):

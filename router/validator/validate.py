@@ -65,7 +65,7 @@ class Findings(NamedTuple):
 VALID = Findings()
 NUMBER_RANGE = "number_range"
 _RANGE = "expected a number that a 64-bit float can hold: 0, or a size from 5e-324 to 1.7e308"
-# A number outside that range has a three-digit exponent, or over 200 digits. Both are quick to
+# A number outside a float's range has a three-digit exponent, or over 200 digits. Both are quick to
 # search for once every digit has been turned into 0 and the signs have been removed.
 _ZEROS = bytes.maketrans(b"123456789E", b"000000000e")
 _LONG_EXPONENT = re.compile(rb"e000++(?![^\s,\]}])")
@@ -193,7 +193,7 @@ def _identity_issues(
 
 
 def _issues_of_rule(result: Iterable[Issue] | Issue | None) -> Iterator[Issue]:
-    """The issues that a rule returned. A malformed one raises here, and not in a later stage."""
+    """The issues that a rule returned. A malformed issue raises now, not in a later stage."""
     if result is None:
         return
     for issue in islice([result] if isinstance(result, Issue) else result, MAX_ISSUES + 1):
@@ -286,16 +286,17 @@ def _stale(code: str, found: Json, path: str, value: Json, source: str) -> Itera
         yield Issue(code, path, message, candidates=(value,))
 
 
-# New submissions
+# Checking a new submission: its finish reason, and the name of its tool
 
 _CALL = re.compile("tool|function", re.IGNORECASE)
 _ARGUMENTS = re.compile(r"(?<=[({=>]).{2,}", re.DOTALL)
 _MAX_NAMES = 15
 _MAX_BLANK = 100  # more white space than this means that the model got stuck in a loop
 TOOL_NAME, TOOL_CALL = CALL_REPAIRS = ("tool_name", "tool_call")
-"""The repairs of a call itself. They come first in a receipt, and have an empty patch."""
+"""Names of repairs to a tool call's name or format. They come first, and have an empty patch."""
 _MAX_NAME = 300
-# What chat templates put around a name. Any other prefix may be another tool's namespace.
+# What chat templates add to a tool's name, as in `functions.search:0`. No other prefix is removed,
+# since it may be another tool's namespace.
 _PREFIX = re.compile(r"(?:functions?|default_api)[.:/](.+?)(?::\d+)?", re.IGNORECASE)
 _SUFFIX = re.compile(r"(?:\(\)|<\|channel\|>(?:commentary|analysis|final)?(?: ?json)?)$")
 # Punctuation between two digits is not a separator. It is part of a number, such as a version.
@@ -330,8 +331,8 @@ def stopped_call(submission: Submission) -> Issue:
 def is_call_without_arguments(contract_type: ContractType, submission: Submission) -> bool:
     """Whether a blank input stands for `{}`, which `repair.lossless` may then write.
 
-    If the tool has optional keys, a blank could also be a reply that never arrived. In that case it
-    counts only if the finish reason says that the model called a tool.
+    If the tool has optional arguments, a blank could also be a reply that never arrived. It then
+    stands for `{}` only if the finish reason says that the model called a tool.
     """
     policy, finish_reason = contract_type.policy, submission.finish_reason
     if not (policy.enabled and "" in policy.lossless) or submission.raw is None:
@@ -373,7 +374,7 @@ def unknown_type(name: str | None, loaded: Iterable[str]) -> Issue:
 
 
 def tool_named(written: str, names: Collection[str]) -> str | None:
-    """The one tool that `written` names, ignoring case, separators and a template's additions."""
+    """The one tool that `written` names, ignoring case, separators and chat template markup."""
     if written in names:
         return written
     if len(written) > _MAX_NAME:

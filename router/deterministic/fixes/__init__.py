@@ -64,8 +64,8 @@ def find_fixes(
     if policy.convert:
         chosen.take(values.converted(ctx))
     # Defaults wait until `lossless` finds nothing more, because a value that seems to be missing
-    # may turn up under a misspelled key. `enum_case` and `cast` get their turn then too, which
-    # settles the values for which `lossless` found several readings.
+    # may turn up under a misspelled key. `enum_case` and `cast` run at that point too, and so can
+    # fix a value that `lossless` left because it had several valid readings.
     if not chosen.take(_shortcut(ctx, only) or lossless.search(ctx, only)):
         chosen.take(_run(ctx, VALUE_FIXES))
     if chosen.fixes:
@@ -79,9 +79,9 @@ def find_fixes(
 
 
 def _shortcut(ctx: FixContext, only: Container[str]) -> list[Fix]:
-    """Skip the `lossless` search in the commonest case, to save time.
+    """A fast path around the `lossless` search, for issues that one simple fix cures.
 
-    That case is when casts alone cure every issue, or `enum_case` alone does. Otherwise return [].
+    Returns [] unless casts alone cure every issue, or `enum_case` alone does.
     """
     policy, codes = ctx.contract_type.policy, {issue.code for issue in ctx.issues}
     if ctx.case.shaped or codes not in ({"type"}, {"enum"}):
@@ -119,7 +119,7 @@ class _ChosenFixes:
         self._above: set[str] = set()  # the written paths and all their parents
 
     def take(self, fixes: Iterable[Fix]) -> bool:
-        """Add each fix that is allowed and conflicts with none so far. Return True if any was."""
+        """Add each allowed fix that overlaps no earlier fix. Return True if any was added."""
         before = len(self.fixes)
         for fix in fixes:
             paths = fix.paths

@@ -1,7 +1,7 @@
 """The `default` fix: fill in a missing key with the default that the type declares.
 
-That is easy, but it is wrong if anyone did give the key a value. So most of this file looks for
-signs of one, in two places:
+A default is wrong if the user or the model did give the key a value. So most of this file looks for
+signs of such a value, in two places:
 
 - In the contract. The value may be under a misspelled key, or have run into a nearby string.
 - In what was said: the request, the text that framing dropped, and the contract's prose near the
@@ -52,7 +52,7 @@ _ZONE_NAME = re.compile(r"UTC|GMT|(?:Africa|America|Asia|Atlantic|Australia|Euro
 _ANY_ZONE = re.compile(
     rf"\b(?:(?:UTC|GMT) ?[-+]\d|{_ZONE_NAME.pattern}|[A-Z]{{1,3}}T\b|[A-Z][a-z]++[ -](?i:time)\b)"
 )
-# These codes are also ordinary words, so they count as codes only right after a number.
+# Codes that are also ordinary words, such as ALL. They count as codes only right after a number.
 _EVERYDAY = {*WORDS["ordinary_words"]["in_prose"], *WORDS["ordinary_words"]["anywhere"]}
 
 
@@ -130,7 +130,7 @@ class _Field:
 
 
 class _Statements:
-    """Searches what was said around one contract for anything that contradicts a default."""
+    """Searches the request, and the prose in and around a contract, for a non-default value."""
 
     def __init__(self, ctx: FixContext) -> None:
         self._ctx = ctx
@@ -193,7 +193,7 @@ class _Statements:
     def _prose_in(self, holder: str) -> list[str] | None:
         """Return the strings directly in an object, or None if they are too long to read.
 
-        A single word is left out, because it says nothing about any key but its own.
+        A string of one word is left out, because it is only its own key's value, and not prose.
         """
         value = get(self._ctx.contract, holder)
         values = value.values() if isinstance(value, dict) else ()
@@ -210,8 +210,9 @@ class _Statements:
         own |= {span for span, agrees in _named_codes(passage, field) if agrees}
         if _in_negated_clause(passage, own):
             return True
-        # The text mentions the key but not the default, as in "use the local currency". This also
-        # catches any mention of a boolean key, where we cannot tell if true or false is meant.
+        # A text that mentions the key but not its default may want another value, as in "use the
+        # local currency". So may any mention of a boolean key, since we cannot tell whether true or
+        # false is meant.
         stems = _stems(passage)
         if not own and (field.words & stems or _spells(passage, field.key)):
             return True
@@ -286,8 +287,8 @@ def _has_similar_code(passage: Passage, field: _Field) -> bool:
         return False
     if _ZONE_NAME.fullmatch(code):
         return any(each != code for each in _ANY_ZONE.findall(passage.text.cased))
-    # The form of a plain word tells us nothing. An abbreviation's form is needed only if we do not
-    # already know the field's other values by name.
+    # A plain word has no distinctive form to search for. Three capitals count as a form only if the
+    # field's other values are unknown. Known values are searched for by name instead.
     abbreviated = len(code) == 3 and code.isupper() and not (field.others or field.codes)
     if not (abbreviated or re.search(r"[\d/]|-[A-Z]", code)):
         return False
@@ -325,7 +326,7 @@ def _spells(passage: Passage, name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _spellings(name: str) -> list[Passage]:
-    """Return a name split into words and, if that drops signs as in C++, also as it is written."""
+    """Return a name split into words, and also as written if splitting drops symbols (C++)."""
     both = (Passage(name, None), Passage(" ".join(name_words(name)), None))
     return list({each.letters: each for each in both if each.letters}.values())
 
@@ -358,7 +359,7 @@ def _named_codes(passage: Passage, field: _Field) -> Iterator[tuple[Span, bool]]
         found = sorted(_names_in(passage, kind).items(), key=lambda each: (each[0][0], -each[0][1]))
         reach = 0
         for (start, end), codes in found:
-            if end > reach:  # "dollars" is only a part of "Canadian dollars"
+            if end > reach:  # skip a name inside a longer one: "dollars" in "Canadian dollars"
                 yield (start, end), code in codes
                 reach = end
 
@@ -392,7 +393,8 @@ def _name_index(
 ) -> dict[str, list[tuple[Passage, set[str], bool]]]:
     """Index the names of one kind by their first three letters, as (name, codes, is_clear).
 
-    A name that is not clear may be an ordinary word. It counts only in capitals or after a number.
+    `is_clear` is false for a name that may also be an ordinary word. Such a name counts only in
+    capitals or after a number.
     """
     english, index = names_of_kind(kind, ("en",)), defaultdict(list)
     for name, codes in names_of_kind(kind, languages).items():

@@ -51,7 +51,8 @@ class FixContext:
 
     def __init__(self, contract_type: ContractType, case: Case) -> None:
         self.contract_type, self.case, self.contract = contract_type, case, case.contract
-        # Also leave alone any number that is out of range: a converter would get it as infinity.
+        # Code fixes only local issues. It also skips a number outside a float's range, because a
+        # converter would receive infinity or zero.
         held = {i.target for i in case.issues if i.kind != "local" or i.code == NUMBER_RANGE}
         self.issues = [issue for issue in case.issues if issue.target not in held]
         self.targets = {issue.target: None for issue in self.issues}
@@ -84,7 +85,7 @@ class Candidate:
     """A value that the `lossless` search is looking at, with its schema in `place`.
 
     `key` is the value's key in its object, or None in a list. `in_map` is true if the schema does
-    not name that key, so the writer chose it. `after` is the last fix that was needed to arrive at
+    not name that key, so the model chose it. `after` is the last fix that was needed to arrive at
     this value, and `made` names the fixes that were already made at this same path.
     """
 
@@ -101,8 +102,8 @@ class Candidate:
     def is_rejected(self) -> bool:
         """Whether the value is invalid.
 
-        An issue on a scalar is enough, because a pydantic model can refuse more than its schema
-        shows.
+        A scalar with an issue counts as invalid even if the schema accepts it, because a pydantic
+        model can refuse more than its schema shows.
         """
         untouched = self.after is None and not isinstance(self.value, (dict, list))
         return (untouched and self.path in self.ctx.targets) or not self.place.accepts(self.value)

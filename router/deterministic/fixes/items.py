@@ -23,7 +23,9 @@ from ...applier.rfc6902 import set_value
 from .fix import Candidate, Fix, FixContext
 from .lossless import routes
 
-_MISSPELLED = 0.85  # `due_dat` for `due_date`, but not `max_results` for `min_results`
+# The least similarity for a misspelling: `due_dat` matches `due_date`, but `max_results` does not
+# match `min_results`.
+_MISSPELLED = 0.85
 
 
 def restored(ctx: FixContext) -> Iterator[Fix]:
@@ -113,9 +115,9 @@ def dropped(ctx: FixContext) -> list[Fix]:
 
 
 def _may_be_known(ctx: FixContext, path: str) -> bool:
-    """Whether an unknown key may be a known key in disguise, so that dropping it would lose data.
+    """Whether an unknown key may be a misspelled or nested known key, which must not be dropped.
 
-    We also assume so if the object has no known key at all.
+    The answer is also True if the object has no known key at all.
     """
     holder, key = get(ctx.contract, parent(path)), split(path)[-1]
     place = ctx.contract_type.schema_index.place(parent(path), ctx.contract)

@@ -29,7 +29,7 @@ Hints: TypeAlias = dict[str, "Hints"] | None
 """A tree of the keys that lead to issues. None means that any part of the value may be wrong."""
 
 EMPTY_OPTIONAL = "empty_optional"
-# These fixes only uncover what the model wrote, so they apply even if the result still has faults.
+# These fixes only decode or unwrap what the model wrote, so they apply even if faults remain.
 _UNCOVERING = ("cast", "quoted_json", "wrapper")
 _LOWER_BOUNDS = ("minItems", "contains", "minProperties", "minimum", "exclusiveMinimum")
 _MAX_AT_ONE_PATH = 4  # rewrites, one on top of another
@@ -39,7 +39,7 @@ _PATH = re.compile(r"[^.\[\]]+(?:\.[^.\[\]]+|\[[^.\[\]]+\])+")
 _STEP = re.compile(r"[^.\[\]]+")
 
 Route = tuple[str, ...]
-"""The keys under which a value belongs, such as ("address", "city"). Empty if there are none."""
+"""The path that a key stands for, such as ("address", "city"), or () if none was found."""
 
 
 def search(ctx: FixContext, only: Container[str]) -> list[Fix]:
@@ -54,8 +54,8 @@ def search(ctx: FixContext, only: Container[str]) -> list[Fix]:
         return []
     fixes = []
     for fix in form.fixes:
-        # If another fix has just uncovered this value, let it wait for the next round, where the
-        # type's own resolvers, aliases and converters come first.
+        # A value that another fix has just decoded or unwrapped waits for the next round, where the
+        # type's own resolvers, aliases and converters get to try it first.
         declared = (*policy.resolvers, *policy.aliases, *policy.convert) if fix.after else ()
         if declared and any(covered(declared, path) for path in fix.paths):
             continue
@@ -91,7 +91,7 @@ class _ValueForm:
 
 
 class _FormSearch:
-    """One run of the search, with its limit on work. `only` names the fixes that it may use."""
+    """One run of the `lossless` search. `only` names the fixes that it may use."""
 
     def __init__(self, only: Container[str]) -> None:
         self._only, self._left = only, _MAX_FORMS
@@ -110,7 +110,7 @@ class _FormSearch:
                 continue
             fitting = []
             for each in (inside, *others):
-                # A form that is itself ambiguous might have fitted too, so it blocks the others.
+                # A form with an ambiguous part might be valid too, so no other form is chosen.
                 undecided = undecided or each.undecided
                 if each.fixes and _fits(each, candidate):
                     fitting.append(each)
@@ -194,8 +194,8 @@ def _is_empty_optional(member: Candidate, candidate: Candidate, holder: Json) ->
         # if the field takes free text or has a lower bound.
         is_text = "string" in place.types and not place.choices
         return member.value is None or not (is_text or any(map(place.keywords, _LOWER_BOUNDS)))
-    # Keep an entry of a map, since its key alone has meaning. Remove any other unknown key only if
-    # it is not the object's sole key, and is not a known key in disguise.
+    # The schema does not name this key. Keep an entry of a map, since its key alone has meaning.
+    # Also keep the object's only key, and a key that may be a misspelled known key.
     outer = candidate.place
     is_entry = outer.describes(key, holder) or bool(outer.keywords("propertyNames"))
     is_sole_key = len(holder) == 1 and bool(outer.names)
@@ -210,7 +210,7 @@ def _fits(form: _ValueForm, candidate: Candidate) -> bool:
 
 
 def _uncovers(form: _ValueForm, candidate: Candidate) -> bool:
-    """Whether the form uncovers a value of the right type, even if that value is not yet valid."""
+    """Whether a cast or an unwrapping gave a value of the right type, even an invalid one."""
     if form.fixes[0].by not in _UNCOVERING or not candidate.place.allows_type(form.value):
         return False
     return form.fixes[0].by == "cast" or is_meant_for(form.value, candidate.place)
@@ -247,7 +247,7 @@ def _flattened(candidate: Candidate, key: str) -> Route:
 
 @dataclass(slots=True)
 class _KeyMove:
-    """Replaces the keys `old` by one new key. There are several if they were a flattened object."""
+    """Replaces the keys in `old` by one key, such as `a.x` and `a.y` by `a`."""
 
     by: str
     old: list[str]
@@ -264,13 +264,13 @@ class _KeyMove:
 
 
 def routes(candidate: Candidate, key: str) -> list[tuple[str, Route]]:
-    """Return each fix by which an unknown key could mean a known one. A declared alias wins."""
+    """Return (fix name, path) for each way to read an unknown key as a known one. Aliases win."""
     found = [(by, route) for by, fix in KEY_FIXES.items() if (route := fix(candidate, key))]
     return found[:1] if found and found[0][0] == KEY_ALIAS else found
 
 
 def _key_moves(candidate: Candidate) -> Iterator[_KeyMove]:
-    """Yield the renames for an object. The new key must be absent, and its source unambiguous."""
+    """Yield an object's key renames. The new key must be absent, and the match unambiguous."""
     holder, place = candidate.value, candidate.place
     claims: dict[str, list[tuple[str, str, Route]]] = defaultdict(list)
     ambiguous: set[str] = set()

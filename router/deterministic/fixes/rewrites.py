@@ -28,18 +28,19 @@ from .values import cast_of, option_of
 _LITERALS = {"true": True, "false": False, "none": None, "null": None}
 _ANYTHING = SchemaIndex({})
 _BRACKETED = re.compile(r"\s*(?:```\w*\s*)?[\[{].*[\]}]\s*(?:```\s*)?", re.DOTALL)
-# Framing drops these from a whole reply, but inside a string value they may be real content.
+# Framing notes which mean that text was dropped. Inside a string value, that text may be content.
 _LEAVES_TEXT_OUT = {"comment", "prose", "reasoning", "repeated_document"}
 _SEPARATOR = re.compile(r"\s*[,;|\n\u060c\u061b\u3001\uff0c\uff1b]\s*")
 _ENTITY = re.compile(r"&#?\w{1,32};")
-# ISO 8601 with optional separators. We require the T, or it could be just a long number.
+# An ISO 8601 date-time with optional separators. Without the T, it could be just a long number.
 _COMPACT = re.compile(
     r"(\d{4})-?(\d\d)-?(\d\d)T(\d\d):?(\d\d)(?::?(\d\d)(\.\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?",
     re.ASCII,
 )
 _MAX_WRITTEN = 200
-# The forms of one name, address or path, where `a` stands for any letter or digit. A slash may
-# mean "or", as in `red/green`, so it needs another sign of a path.
+# Matches a single name, address or path, after each letter and digit has been replaced by `a`. A
+# slash may mean "or", as in `red/green`, so a path must also have a root, a final slash or a
+# suffix.
 _ONE_TOKEN = re.compile(
     r"""
       (?: [@#] | NAME [@:=] )? NAME                     # attic, #news, a@x.com, redis:7, A=1
@@ -183,7 +184,7 @@ def _is_wrapper(candidate: Candidate, key: str) -> bool:
 def wrapper(candidate: Candidate) -> Iterator[Json]:
     """A value inside a needless object: {"arguments": {...}} for {...}.
 
-    An entry of a map is never unwrapped, because its writer may have meant that extra level.
+    An entry of a map is never unwrapped, because the model may have meant that extra level.
     """
     if isinstance(candidate.value, dict) and len(candidate.value) == 1 and not candidate.in_map:
         ((key, inner),) = candidate.value.items()
@@ -192,7 +193,7 @@ def wrapper(candidate: Candidate) -> Iterator[Json]:
 
 
 def list_of_one(candidate: Candidate) -> Iterator[Json]:
-    """A value inside a needless list: [5] for 5. As with `wrapper`, not for an entry of a map."""
+    """A value inside a needless list: [5] for 5. An entry of a map is never unwrapped."""
     if isinstance(candidate.value, list) and len(candidate.value) == 1 and not candidate.in_map:
         (only,) = candidate.value
         if "array" not in candidate.place.types or isinstance(only, list | str):
@@ -218,7 +219,7 @@ def one_for_list(candidate: Candidate) -> Iterator[Json]:
 def _is_one_item(candidate: Candidate) -> bool:
     """Whether the value is surely one item of the list.
 
-    It must already have an item's type, because 3 for a list of names may be how many there are.
+    The value must already have the items' type: 3 for a list of names may be a count, not a name.
     """
     value, item = candidate.value, candidate.place.member("0", [])
     if not item.allows_type(value):
@@ -269,7 +270,7 @@ def bare_list(candidate: Candidate) -> Iterator[Json]:
 
 
 def is_meant_for(value: Json, place: SchemaNode) -> bool:
-    """False for an object that has none of the schema's keys, which fits only by accident."""
+    """False for an object that has none of the schema's keys, and so is valid only by accident."""
     if not (isinstance(value, dict) and place.names):
         return True
     return not set(map(bare, value)).isdisjoint(map(bare, place.names))
@@ -277,9 +278,10 @@ def is_meant_for(value: Json, place: SchemaNode) -> bool:
 
 Rewrite = Callable[[Candidate], Iterator[Json]]
 
-# The search stops at the first rank that gives a valid value. So `lossless` repairs all that the
-# `enums` and `casts` keys would, even if a later rewrite offers another reading. Add new rewrites
-# to the last rank. Stored outcomes contain these names, so never change one.
+# The rewrites in order of priority. The search stops at the first group that gives a valid value,
+# so `lossless` repairs all that the `enums` and `casts` keys would, even if a later rewrite offers
+# another reading. Add new rewrites to the last group. Stored outcomes contain these names, so never
+# change one.
 RANKS: tuple[dict[str, Rewrite], ...] = (
     {"enum_case": enum_case},
     {"cast": cast},

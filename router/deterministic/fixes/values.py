@@ -82,7 +82,7 @@ def aliases(ctx: FixContext) -> Found:
 
 
 def _unresolved(ctx: FixContext, pattern: str) -> Found:
-    """Yield the names that a resolver could not settle, if `settle_names` lets an alias do so."""
+    """Yield the unresolved names that an alias may replace. Requires `settle_names`."""
     if ctx.contract_type.policy.settle_names and covered(ctx.contract_type.resolvers, pattern):
         issues = ctx.case.issues
         doubted = {i.target for i in issues if i.kind != "local" and i.code not in UNRESOLVED}
@@ -141,7 +141,7 @@ def casts(ctx: FixContext) -> Found:
 def cast_of(ctx: FixContext, value: Json, wanted: frozenset[str]) -> Json:
     """Cast a value to one of the `wanted` JSON types.
 
-    Returns MISSING if it already has such a type, or unless exactly one cast is possible.
+    Returns MISSING if the value already has such a type, or if there is no cast or more than one.
     """
     if _fits(value, wanted):
         return MISSING
@@ -202,7 +202,7 @@ def converted(ctx: FixContext) -> Iterator[Fix]:
     contract_type = ctx.contract_type
     for pattern, name in contract_type.policy.convert.items():
         by = f"convert:{name}"
-        # Convert each value only once. A function from cents to euros must not get its own result.
+        # Convert each value only once: a cents-to-euros function run twice would divide by 10,000.
         done = {op["path"] for each in ctx.case.repairs if each.by == by for op in each.patch}
         faulty = (parent(i.target) if i.code in _ABOUT_THE_OBJECT else i.target for i in ctx.issues)
         for path in dict.fromkeys(faulty):
@@ -217,7 +217,7 @@ def converted(ctx: FixContext) -> Iterator[Fix]:
 
 
 def _call_converter(ctx: FixContext, pattern: str, value: Json) -> Json:
-    """Return the function's result. It can decline by returning None or raising ValueError."""
+    """Return the converter's result, or None if it declines (returns None or raises ValueError)."""
     function = ctx.contract_type.converters[pattern]
     try:
         try:

@@ -60,7 +60,7 @@ def frame_yaml(
         return as_yaml if isinstance(as_json, Issue) and as_json.code == "no_document" else as_json
     if isinstance(as_json, Issue):
         return as_yaml
-    # The text can be read both ways, as in `result: {"a": 1}`.
+    # The text is valid both as YAML and as JSON after prose, as in `result: {"a": 1}`.
     cause = "the word before the JSON may announce it, or be a YAML key"
     return FramingError("extra_text", cause, 0).issue(text, yaml=True)
 
@@ -101,8 +101,8 @@ def dropped_text(text: str, index: SchemaIndex, *, yaml: bool = False) -> list[s
 def without_document(text: str, index: SchemaIndex, mark: str) -> str | None:
     """Return a reply's prose, with `mark` in place of the document and no leading reasoning.
 
-    Returns None if the result would mislead a reader, because the document has comments that would
-    be hidden or because the reply already contains `mark`.
+    Returns None if the result would mislead the model that reads it, because the document has
+    comments that would be hidden or because the reply already contains `mark`.
     """
     try:
         reply = scan_reply(text.removeprefix(_BOM), index.types(""))

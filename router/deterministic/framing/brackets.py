@@ -14,16 +14,16 @@ from .errors import FramingError
 from .json_reader import ParsedValue
 
 _MORE_TEXT = re.compile(r"\s*+\S")
-# To keep the search linear, we check only this many members. If they could all move into the
-# container before them, we assume that the remaining members could too.
+# To keep `_closed_early` linear, it checks only this many of the members after a container. If they
+# could all belong inside that container, it assumes that the rest could too.
 _MAX_MEMBERS_CHECKED = 16
 
 
 def check_closing(text: str, parsed: ParsedValue, index: SchemaIndex, *, stopped: bool) -> None:
     """Raise if the reader added closing brackets and the document could have ended another way.
 
-    `stopped` is true if the finish reason says that the model stopped by itself. Without that, the
-    text may have been cut off, so the schema must leave no room for more in any open container.
+    `stopped` is true if the finish reason says that the model stopped by itself. Otherwise the text
+    may have been cut off, so every unclosed container must already be as full as its schema allows.
     """
     here, end = parsed.unclosed, parsed.end
     if here is None:

@@ -1,7 +1,7 @@
 """Decides whether a comment inside a JSON or YAML document can safely be dropped.
 
-Most comments can. The exceptions are a comment that stands in for content which the model left out,
-such as `// and 38 more`, and text that may not be a comment at all, such as `10 // 3`.
+A comment is dropped unless it stands in for content that the model left out, such as
+`// and 38 more`, or may not be a comment at all, such as `10 // 3`.
 """
 
 # ruff: noqa: RUF001
@@ -72,7 +72,8 @@ _EXAMPLES = re.compile(
     r"[^.]{0,200}?(?:\b(?:etc|usw|т\. ?д)\b|\.\.\.|等等?|など)"
 )
 # "Other" and "remaining" in several languages. Next to a key, such a word usually describes that
-# key's value ("remaining days"). It signals an omission only together with a match of `_OF_KEYS`.
+# key's value ("remaining days"). There it signals an omission only if the comment also has a digit
+# or a word such as "field" (`_OF_KEYS`).
 _ADJECTIVES = re.compile(
     r"\b(?:weitere|restliche|übrige|restant|rimanenti|overige|остальн|други|прочие)\w*+"
     r"|其[余餘他它]|更多|剩[余餘下]|その他|残り|나머지|기타",

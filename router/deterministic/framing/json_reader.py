@@ -80,9 +80,10 @@ _VALUE, _ITEM, _KEY, _COLON, _COMMA = _Expected
 class ParsedValue:
     """One value from a reply, rewritten as strict JSON. `start` and `end` are offsets in the reply.
 
-    If closing brackets were missing, `json` has them added, and `unclosed` is the pointer to the
-    innermost container that lacked one. `surplus` records the closing brackets that were skipped:
-    it maps (pointer to the value before the bracket, the bracket) to the bracket's offset.
+    If closing brackets were missing, they have been added to `json`, and `unclosed` is the pointer
+    to the innermost container that was left open. `surplus` records the extra closing brackets that
+    were skipped: it maps (pointer to the value before the bracket, the bracket) to the bracket's
+    offset.
     """
 
     json: str
@@ -209,7 +210,7 @@ class _JsonReader:
         return top.closer == "]" and not usual and not is_english(body)
 
     def _is_surplus(self, previous_end: int, at: int) -> bool:
-        """Whether a bracket repeats the previous one and cannot close the open container."""
+        """Whether a bracket doubles the last one and cannot close the open container: `[{}}`."""
         closer = self.text[at]
         doubled = closer != self.stack[-1].closer and closer == self.text[previous_end - 1]
         return doubled and len(self.surplus) < _MAX_SURPLUS

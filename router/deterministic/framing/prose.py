@@ -26,10 +26,13 @@ from .errors import FramingError
 from .reply import ScannedReply
 
 _OWN_NAME = "@"
-"""In a pattern, this stands for the name of the contract type or of the function being called."""
+"""In a pattern, `@` stands for the name of the contract type or of the function being called."""
 
 _OWN_PURPOSE = "%"
-"""In a pattern, this stands for a phrase made from that name: "to book a flight" (book_flight)."""
+"""In a pattern, `%` stands for a phrase made from the type's or function's name.
+
+For `book_flight`, that could be "to book a flight".
+"""
 
 PURPOSE_VERBS = "build|calculate|compute|create|find|generate|get|make|retrieve"
 PURPOSE_JOINERS = "the|an?|and|of"
@@ -156,7 +159,7 @@ SIGN_OFFS = (
 EXTRA_TEXT = "extra_text"
 """The issue code for a reply that has one whole document, but prose that we cannot drop."""
 
-_MAX_PIECES = 40  # the most marks and sentences that may stand together
+_MAX_PIECES = 40  # the most marks and sentences in one stretch of prose
 _BLANK = re.compile(r"\s*+")
 _ENDINGS = ".!?:\u3002\uff01\uff1f\uff1a"
 # A sentence ends at its punctuation, at the end of the line, or where a mark could begin.

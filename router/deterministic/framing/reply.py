@@ -20,7 +20,7 @@ from .errors import FramingError, line_and_column
 from .json_reader import ParsedValue, read_value
 
 _MAX_BRACKETS = 10_000
-# We look back at most this many characters from a bracket, which keeps the scan linear.
+# How many characters before a bracket are examined. The limit keeps the scan linear.
 _LOOK_BEHIND = 160
 
 # The names of reasoning tags. A tag may have a vendor's prefix, as in <mm:think>.
@@ -42,7 +42,8 @@ _TOKENS = {
     "<|channel>thinking": "<channel|>",
     "<unused94>thought": "<unused95>",
 }
-# `<|end|>` also ends ordinary messages, so it closes a block only after its own opening token.
+# All opening tokens with their closers. `<|end|>` is not in `_TOKENS` because it also ends ordinary
+# messages, so it closes a reasoning block only after its own opening token.
 _CLOSERS = _TOKENS | {"<|channel|>analysis": "<|end|>"}
 
 REASONING_OPEN = (
@@ -125,7 +126,7 @@ def scan_reply(text: str, roots: frozenset[str]) -> ScannedReply:
     copies = [value for value in scan.values if _is_document(text, value)]
     if not copies and scan.broken:
         raise scan.broken
-    # If no value stands apart, accept an array or an empty object within a line: "Sure! [1, 2]".
+    # If no value is clearly a document, accept an array or {} within a line: "Sure! [1, 2]".
     copies = copies or [
         value for value in scan.values if ("array" if value.json[0] == "[" else "object") in roots
     ]
@@ -191,8 +192,8 @@ class _Scanner:
     """Collects the values, reasoning blocks and fences of one reply.
 
     If `scalars` is true, a string, number or literal counts as a value when it fills a fence or the
-    whole reply. `broken` is the error from the first bracket that was placed like data but could
-    not be parsed. It is reported if the reply has no document.
+    whole reply. `broken` is the parse error of the first bracket that starts a line or follows a
+    colon, and so was probably meant as data. It is reported if the reply has no document.
     """
 
     text: str
@@ -262,7 +263,7 @@ class _Scanner:
     def _strict(self, at: int) -> ParsedValue | None:
         """Try the fast native parser, since most replies have strict JSON inside their wrapping.
 
-        An attempt may read the whole text, so we try it only at the first bracket.
+        An attempt may read the whole text, so this is called only for the reply's first bracket.
         """
         end = self.text.rfind("}" if self.text[at] == "{" else "]") + 1
         written = self.text[at:end]
@@ -298,7 +299,7 @@ class _Scanner:
         return start
 
     def _unopened(self, at: int, end: int) -> int:
-        """Handle a closing reasoning tag that has no opening tag, and return where to scan on.
+        """Handle a closing reasoning tag with no opening tag. Return the offset to resume at.
 
         The opening tag was in the prompt, so everything found so far was a draft and is discarded.
         """

@@ -92,8 +92,8 @@ def scan_yaml_reply(text: str, index: SchemaIndex | None, *, stopped: bool) -> S
     """Find and parse the YAML document in a reply, or raise FramingError.
 
     The error code is `no_document` if the reply is not meant as YAML, which includes any JSON
-    reply. Pass no `index` to skip that test for a reply that was accepted before. `stopped` is
-    true if the model stopped by itself. The span of the returned document includes its fences.
+    reply. For a reply that was accepted before, `index=None` skips that check. `stopped` is true if
+    the model stopped by itself. The span of the returned document includes its fences.
     """
     reasoning = _leading_reasoning(text)
     first = start = reasoning[-1][1] if reasoning else 0
@@ -180,8 +180,8 @@ def _check_keys(keys: list[_TopLevelKey], index: SchemaIndex) -> None:
 def _would_pass_as_remark(key: _TopLevelKey, absent: set[str], index: SchemaIndex) -> bool:
     """Whether an unknown key looks like a remark, and validation would let it through.
 
-    Examples are `note: do not send`, and `Notes:` followed by bullets. A key that resembles one of
-    the schema's `absent` keys is taken for a misspelling instead.
+    Examples are `note: do not send`, and `Notes:` followed by bullets. `absent` are the schema's
+    keys that the document lacks. A key that resembles one of them is taken for a misspelling.
     """
     is_heading = key.is_list and not _PLAIN_NAME.fullmatch(key.name)
     if not (key.is_sentence or is_heading) or nearest(key.name, absent, 0.8):
@@ -392,7 +392,7 @@ class _YamlReader:
         decimal = _DECIMAL.fullmatch(value)
         if not decimal and not _OTHER_BASE.fullmatch(value):
             return None
-        # Hexadecimal digits count double, since the number gets longer when written in decimal.
+        # A hex or octal number is counted at twice its length, as it may be longer in decimal.
         if len(decimal[1] + decimal[2] if decimal else value * 2) > MAX_DIGITS:
             raise self._fault("too_large", f"a number passes {MAX_DIGITS:,} digits", at)
         if decimal:

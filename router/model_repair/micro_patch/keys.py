@@ -45,14 +45,15 @@ def other_levels(contract_type: ContractType, contract: Json, path: str) -> dict
             inside = holder != "" and parent(holder) == here
             label = f"{split(holder)[-1]}.{key}" if inside else f"{key}, one level up"
             found[label] = child(holder, key)
-    # Given only some of the places, a model would pick one even if the right one is missing.
+    # If there are too many places, offer none. Given only some, a model would pick one even if the
+    # right one is missing.
     return found if len(found) <= _MOST_PLACES else {}
 
 
 def _holders(contract_type: ContractType, contract: Json, path: str) -> Iterator[str]:
-    """The paths of the objects that could take an unknown key.
+    """The paths of the other objects that an unknown key could move into.
 
-    We look at the object around the key's own, and at the objects beside the key, even absent ones.
+    For `/a/b/key`, we try `/a`, and each object that the schema allows in `/a/b`, even if absent.
     """
     index, here = contract_type.schema_index, parent(path)
     key, value, own = split(path)[-1], get(contract, path), get(contract, here)
@@ -73,7 +74,7 @@ def _holders(contract_type: ContractType, contract: Json, path: str) -> Iterator
 
 
 def _takes(place: SchemaNode, holder: dict[str, Json], key: str, value: Json) -> bool:
-    """Whether the object `holder` has a place for this key and value.
+    """Whether the schema allows this key and value to be added to the object `holder`.
 
     A free map of plain values, such as `env`, would take any stray key, so it does not count.
     """
@@ -115,7 +116,7 @@ def has_remedy(contract_type: ContractType, contract: Json, path: str) -> bool:
 
 
 def surplus_keys(contract_type: ContractType, contract: Json, path: str) -> list[str]:
-    """For an object that fits several branches of a `oneOf`, each key whose removal cures it."""
+    """For an object that matches several `oneOf` branches, each key whose removal cures that."""
     value, place = get(contract, path), contract_type.schema_index.place(path, contract)
     telling = {key for form in place.flat for key in forms.required_keys(form)}
     return [

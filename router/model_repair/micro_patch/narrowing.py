@@ -57,7 +57,7 @@ def narrow(round: Round) -> list[Target]:
     by_target: dict[str, list[Issue]] = {}
     paths = {issue.target for issue in issues}
     for issue in issues:
-        # An issue inside a value that is wrong as a whole goes with that value.
+        # An issue inside a value that is wrong as a whole shares that value's target.
         outermost = min(paths.intersection(lineage(issue.target)), key=len)
         by_target.setdefault(outermost, []).append(issue)
     targets: dict[str, Target] = {}
@@ -113,7 +113,7 @@ def _for_value(
 
 
 def _for_key(contract_type: ContractType, contract: Json, bare: Target) -> Target:
-    """The target for an unknown key. A long value is cut short, since it only moves."""
+    """The target for an unknown key. A long value is cut short, as the model only renames it."""
     path, value = bare.path, get(contract, bare.path)
     if size_of(value) > _MAX_MOVED:
         value = cut(value if isinstance(value, str) else dumps(value).decode(), _MAX_MOVED)
@@ -132,7 +132,7 @@ def entries(index: SchemaIndex, contract: Json, path: str) -> dict[str, Json]:
     """Facts that name the map entries around `path`, such as `{"entry of jobs": "deploy"}`.
 
     They are given only for a value with options from `choices` or a rule, where the entry's key is
-    often the one hint at which option was meant.
+    often the only hint at which option was meant.
     """
     if not index.offered(path, contract):
         return {}
@@ -193,7 +193,7 @@ def _description(index: SchemaIndex, contract: Json, path: str, schema: Json = N
 
 
 def _request_to_show(contract_type: ContractType, request: str, target: Target) -> str:
-    """The user's request as the prompt should show it. It is empty if a fact already has it.
+    """The user's request for the prompt, or "" if one of the target's facts is the same text.
 
     Under the `planted_text` guard, lines that read as instructions to the model are left out.
     """
@@ -207,7 +207,7 @@ def _request_to_show(contract_type: ContractType, request: str, target: Target) 
 
 
 def _title(index: SchemaIndex, contract: Json, path: str) -> str:
-    """The schema title of a tuple's member, to stand in for the key that it lacks. Otherwise ""."""
+    """The schema's `title` for a tuple member, which has no key to name it by. Otherwise ""."""
     if not (path and isinstance(get(contract, parent(path)), list)):
         return ""
     if not index.place(parent(path), contract).keywords("prefixItems"):
@@ -253,7 +253,7 @@ def scalars(item: Json) -> dict[str, Json]:
 
 
 def _neighbours(references: References, contract: Json, path: str) -> Iterator[tuple[str, Json]]:
-    """Labelled facts on the items that the item around `path` refers to, or is referred to by."""
+    """Labelled facts about the items linked by a reference to or from the item holding `path`."""
     named = references.item_at(path)
     home = named[0] if named else None
     seen: set[str] = set()
@@ -272,7 +272,7 @@ def _referrer(item: Json, name: Json) -> Mapping[str, Json]:
     return {key: "(this item)" if v == name else v for key, v in scalars(item).items()}
 
 
-# The size limit
+# Shrinking a target so that it fits in tier 2's prompt
 
 _FOR_FACTS = 400  # bytes that a large schema must leave for the facts
 _FOR_ISSUES = 300
@@ -299,7 +299,7 @@ def _within_limit(target: Target, needed: Sequence[str]) -> Target | None:
 
 
 def _fits_whole(schema: Schema, value: Json) -> bool:
-    """Whether a value fits the size limit together with every key of its schema."""
+    """Whether a value fits in `MAX_TARGET_BYTES` with a schema that still has all its keys."""
     return size_of(_without_notes(schema, _SHORT_ENUM)) + size_of(value) <= MAX_TARGET_BYTES
 
 
@@ -347,7 +347,7 @@ def _is_union(schema: Schema) -> bool:
 def _facts_that_fit(
     needed: Mapping[str, Json], facts: Mapping[str, Json], room: int
 ) -> dict[str, Json]:
-    """Fill `room` bytes with the needed facts, then other whole facts, then cut texts."""
+    """Fill `room` bytes with the needed facts, then other facts that fit, then shortened texts."""
     kept = dict(needed)
     for name, value in facts.items():
         if name not in kept and size_of(kept | {name: value}) <= room:
@@ -361,7 +361,7 @@ def _facts_that_fit(
 
 
 def _without_notes(schema: Schema, longest_enum: int | None) -> Schema:
-    """A schema without annotations, or any list of options over `longest_enum` bytes."""
+    """The schema with its annotations removed, and also each enum over `longest_enum` bytes."""
     return rewrite(schema, lambda each: _shortened(each, longest_enum))
 
 
@@ -386,7 +386,8 @@ def _shortened(schema: SchemaObject, longest_enum: int | None) -> SchemaObject:
 def _shortened_issues(issues: Sequence[Issue]) -> tuple[Issue, ...]:
     """The issues with their messages cut to size.
 
-    Once the space is used up, further issues repeat the first message, which the prompt shows once.
+    Once `_FOR_ISSUES` bytes are used, further issues get a copy of the first issue's message. That
+    takes no space, because the prompt shows equal messages only once.
     """
     said: set[str] = set()
     brief: list[Issue] = []

@@ -71,7 +71,8 @@ def _by_name(contract: Json, targets: Sequence[Target], given: dict[str, Json]) 
     """Key a reply by target name.
 
     For an unknown key we ask for `{"field_for_qty": "quantity"}`. Models also reply with
-    `{"qty": "quantity"}`, or with `{"quantity": 3}`, the value under the new key. All are taken.
+    `{"qty": "quantity"}`, or with `{"quantity": 3}`, the value under the new key. All three forms
+    are accepted.
     """
     names = {reply_key(target): target.name for target in targets}
     if len(renamed := {names.get(key, key): value for key, value in given.items()}) == len(given):
@@ -94,7 +95,7 @@ def _fits(round: Round, target: Target, answer: Json) -> bool:
         if not isinstance(answer, dict):
             return False
         if any(key in present and not same(present[key], new) for key, new in answer.items()):
-            return False  # it may repeat a member, but not change one
+            return False  # the answer may repeat an existing member, but not change it
         answer = present | answer
     return round.contract_type.schema_index.accepts(target.path, answer, round.case.contract)
 

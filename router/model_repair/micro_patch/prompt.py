@@ -28,7 +28,7 @@ SYSTEM = (
 )
 DROP = "(drop)"
 """The answer with which a model asks for a key to be removed."""
-# This leaves room in 2 KB for the rest of the HTTP body, such as the model's name.
+# The largest request. It leaves room in 2 KB for the rest of the HTTP body.
 MAX_BYTES = 1750
 # The bytes that are set aside for each part of a prompt.
 _FOR_FEEDBACK = 240
@@ -39,13 +39,13 @@ _FOR_SUBJECT = 80
 _REPLY_TOKENS = 200
 _REQUEST = "Request: "
 _ANY = {"type": "object"}
-# Messages with these codes are not shown. They say no more than the "Reply as" sketch does, and
-# they repeat the rejected value, which a model tends to copy.
+# Issues with these codes have their messages left out of the prompt. The "Reply as" line already
+# says as much, and the messages repeat the rejected value, which a model tends to copy.
 _SKETCHED = frozenset({"required", "type", "enum", "const", "min_length", "format"})
 
 
 def reply_key(target: Target) -> str:
-    """An unknown key is asked about as `field_for_KEY`. Under `KEY`, models write a value."""
+    """The reply's key. An unknown key gets `field_for_KEY`, or models would give KEY's value."""
     return f"field_for_{target.name}" if target.unknown else target.name
 
 
@@ -55,7 +55,7 @@ def key_options(target: Target) -> list[Json]:
 
 
 def answer_in(patch: Sequence[Operation], target: Target, before: Json, after: Json) -> Json:
-    """The answer for a target that a patch amounts to, or MISSING if it left the target alone.
+    """Work out from a patch what was answered for a target. MISSING if the target is untouched.
 
     The guards use this, so that they can check the patch of a user's own patcher too.
     """
@@ -95,7 +95,7 @@ class Prompt:
         heading = self._heading()
         around = len(_REQUEST) + size_of(heading)
         wanted = min(around + sent_size(said), _FOR_REQUEST) if said else 0
-        # If space is short, drop the reply's schema, since the prompt sketches it too.
+        # If space is short, drop the reply's schema, since the prompt also describes the reply.
         schema = typed if _size(prompt, typed) + wanted <= MAX_BYTES else _ANY
         room = MAX_BYTES - _size(prompt, schema)
         if room < 0 or (schema is _ANY and len(self.targets) > 1):
@@ -203,7 +203,7 @@ class Prompt:
 
 
 def _size(prompt: str, schema: Json) -> int:
-    # The schema counts one and a half times, since a provider's dialect can make it longer.
+    # The schema counts one and a half times, since converting it for a provider can lengthen it.
     return len(dumps([SYSTEM, prompt])) + (3 * len(dumps(schema)) + 1) // 2
 
 
@@ -231,21 +231,23 @@ def one_line(text: str, size: int) -> str:
     return " ".join(cut(text, size).split())
 
 
-# Showing a schema
+# Describing a schema in a prompt
 
 NOTES = (*ANNOTATIONS, "$comment")
 """The keywords that are left out of a schema to save space. They constrain nothing."""
 
 _FORMATS = {"date": '"YYYY-MM-DD"', "date-time": '"YYYY-MM-DDThh:mm:ssZ"'}
 _WORD = re.compile(r"\w+")
-# A small model follows quoted options better, but in a long list the quotes cost too much.
+# The most options that are shown in quotes. A small model follows quoted options better, but in a
+# long list the quotes cost too many tokens.
 _MOST_QUOTED = 8
 
 
 def sketch(schema: Schema, *, reverse: bool = False) -> str:
     """A schema in few tokens, such as `{"qty": integer, "unit": "kg" | "each"}`.
 
-    The prompt needs it, because a local server enforces a schema but does not show it to the model.
+    The prompt needs this summary, because a local server enforces a schema but does not show it to
+    the model.
     """
     schema = _without_null(schema)
     if isinstance(schema, bool):
@@ -303,14 +305,15 @@ def _without_null(schema: Schema) -> Schema:
     return rest[0] if len(rest) == 1 else {"anyOf": rest or schema["anyOf"]}
 
 
-# Showing the user's request
+# Fitting the user's request into a prompt
 
 _GAP = " ... "
-_LONGEST = 220  # bytes in a passage
-_STEM = 5  # words are compared by this many first letters
+_LONGEST = 220  # the most bytes in one passage of the request
+_STEM = 5  # words match if this many of their first letters do
 _SENTENCE = re.compile(r"(?<=[.!?;؟।])\s+|(?<=[。\uff01\uff1f\uff1b\n])")
 _CLAUSE = re.compile(r"(?<=[,:،]\s)|(?<=[、\uff0c])")
-# This differs slightly from `words.UNSPACED`. Changing it would change recorded prompts.
+# Scripts in which words are not reliably separated by spaces. The list differs slightly from
+# `words.UNSPACED`, but changing it would change prompts and so break users' recordings.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af"
 _RUN = re.compile(rf"(?P<unspaced>[{_UNSPACED}]+)|\d+|[^\W\d_{_UNSPACED}]+")
 _FIGURE = "0"
@@ -343,8 +346,8 @@ def excerpt(text: str, clues: Iterable[tuple[str, float]], room: int, shapes: st
     """Cut a text to `room` bytes, keeping the passages that best match the weighted `clues`.
 
     A passage scores for each term that it shares with a clue, and rare terms score more. This works
-    in any language. If the answers' sketches in `shapes` have a number or a date, passages with
-    digits are favoured.
+    in any language. `shapes` describes the expected answers. If it has a number or a date, passages
+    with digits are favoured.
     """
     if sent_size(text) <= room:
         return text

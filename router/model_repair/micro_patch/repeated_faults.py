@@ -5,8 +5,9 @@ when the answer follows from the mistake itself. A missing quantity, a 0 or "a f
 something else on every line.
 
 So the shared question shows only facts that hold in every place, and afterwards we check that
-nothing in the request or the contract points to another answer. If code cannot see the answer in
-the mistake, a few places are also asked about with their own facts, and must agree.
+nothing in the request or the contract points to another answer. If the answer is not evident from
+the wrong value, as `kg` is from "kilo", a few places are also asked about one by one, and must
+agree.
 """
 
 import re
@@ -31,13 +32,13 @@ from ..dialogue import Round, cut
 from .keys import absent_keys, is_removable, moved, other_levels
 from .narrowing import entries, scalars
 
-# Two faults fit in one call anyway, where each is shown with its own facts.
+# The fewest repeats that share a question. Two faults fit in one call with their own facts.
 _FEWEST = 3
 _EXAMPLES = 3
 # An option of up to this many letters may be an abbreviation, or occur in a word by chance.
 _SHORT = 3
 _FOR_EXAMPLE = 80
-# A text that stands where one of these types belongs may be right but for its form.
+# Where one of these types is expected, a string may be the right value in the wrong form.
 _RESHAPED = frozenset({"array", "boolean", "object"})
 # Text with letters, an email address and a URL.
 _KINDS_OF_TEXT = tuple(map(re.compile, (r"[^\W\d]", r"\w@\w", r"^\w+://")))
@@ -60,7 +61,8 @@ def repeated_faults(contract_type: ContractType, case: Case, issues: Sequence[Is
         path = issue.target
         alone = at[path] == 1 and path not in holding and at.keys().isdisjoint(lineage(path)[1:])
         if alone and (mistake := _signature(contract_type, case, issue)):
-            # An unknown key most likely means one that its own object lacks.
+            # An unknown key most likely means a required key that its object lacks, so group by the
+            # missing keys too.
             wanted = lacking.get(parent(path), ()) if issue.unknown_key else ()
             groups.setdefault((mistake, *wanted), []).append(path)
     return {
@@ -84,7 +86,7 @@ def _signature(contract_type: ContractType, case: Case, issue: Issue) -> Hashabl
         parent(path) if issue.unknown_key else path, case.contract
     )
     if issue.unknown_key:
-        # The sort of value matters: `contact` may mean `email` in one place and `phone` in another.
+        # The kind of text matters: `contact` may mean `email` in one place and `phone` in another.
         sort = (
             [bool(each.search(value)) for each in _KINDS_OF_TEXT] if isinstance(value, str) else []
         )
@@ -106,7 +108,7 @@ def _says_something(value: Json, key: str, locale: str | None) -> bool:
 
 
 def shared_target(round: Round, target: Target, others: Sequence[str]) -> Target:
-    """The target with only the facts that also hold at each of the `others`."""
+    """The target with only the facts that are also true at each of the paths in `others`."""
     contract = round.case.contract
     if target.unknown:
         values = (get(contract, path) for path in others)
@@ -129,7 +131,7 @@ def shared_target(round: Round, target: Target, others: Sequence[str]) -> Target
 def copy_operations(
     round: Round, patch: Sequence[Operation], repeats: Repeats
 ) -> list[Operation] | None:
-    """Copy the shared answers to their other places. None if one may not hold everywhere."""
+    """Copy each answer to the other paths with the same fault. None if that may be wrong."""
     made: list[Operation] = []
     for operation, mistake in _shared(round, patch, repeats):
         if not mistake.is_answered_by(_answer(operation)):
@@ -143,16 +145,17 @@ def copy_operations(
 
 
 def is_evident(round: Round, patch: Sequence[Operation], repeats: Repeats) -> bool:
-    """Whether code can see each shared answer in its mistake, so no second question is needed."""
+    """Whether each shared answer is evident from its wrong value, so needs no spot checks."""
     return all(mistake.shows(_answer(each)) for each, mistake in _shared(round, patch, repeats))
 
 
 def confirmed_rest(
     shared: Sequence[Operation], own: Sequence[Operation], repeats: Repeats
 ) -> Iterator[Operation]:
-    """Yield the `shared` operations for the places that were not asked about on their own.
+    """Yield the `shared` operations for the paths that were not asked about individually.
 
-    A group's are yielded only if at least two of its places got their `own` answer, and all agree.
+    `own` has the individual answers. A group's operations are yielded only if at least two of its
+    paths have such an answer, and those all equal the shared answer.
     """
     expected, given = ({_subject(each): each for each in patch} for patch in (shared, own))
     for first, others in repeats.items():
@@ -195,7 +198,7 @@ def _for_keys(round: Round, operation: Operation, others: Sequence[str]) -> Iter
         return beside | other_levels(contract_type, contract, path)
 
     answers = [label for label, to in places(operation["from"]).items() if to == operation["path"]]
-    # Keys from several items of a list may all move up to one place, which only one can have.
+    # Keys in several list items may all move up to the same path. Only the first one does.
     taken = {operation["path"]}
     for path in others:
         if (to := places(path).get(answers[0])) and to not in taken:
@@ -220,7 +223,8 @@ class _Mistake:
     def may_have_one_answer(self) -> bool:
         """Whether a shared question is worth asking.
 
-        It is not for "db" with the options "db-a" and "db-b", since each place may mean either.
+        It is not for the wrong value "db" with the options "db-a" and "db-b", since each occurrence
+        may mean either.
         """
         if self._options:
             spelled = self._spelled()
@@ -231,10 +235,10 @@ class _Mistake:
         )
 
     def is_answered_by(self, answer: Json) -> bool:
-        """Whether the model's answer can be taken for every place.
+        """Whether the model's answer can be applied at every path that has this mistake.
 
-        An option can, unless the request or the contract points to another. Any other value must be
-        stated by the wrong value itself, as 3 is by "three nights".
+        An enum's option can, unless the request or the contract points to another option. Any other
+        value must be stated by the wrong value itself, as 3 is by "three nights".
         """
         if isinstance(answer, bool):
             about_key = self._states(self._read(self._request), key_of(self._paths[0]))
@@ -252,7 +256,7 @@ class _Mistake:
         return not several and all(self._states(own, leaf) for _, leaf in leaves(answer))
 
     def shows(self, answer: Json) -> bool:
-        """Whether the answer is visible in the mistake, as the option `kg` is in "kilo"."""
+        """Whether the answer is evident from the wrong value, as the option `kg` is from "kilo"."""
         if not self._options:
             return not isinstance(answer, bool)
         start = bare(str(self._wrong))[:1]
@@ -260,7 +264,7 @@ class _Mistake:
         return self._spelled() == [answer] or (alike == [answer] and len(str(answer)) <= _SHORT)
 
     def _spelled(self) -> list[Json]:
-        """The options that contain the wrong name or are part of it, or else are close to it."""
+        """The options that contain the wrong value or are part of it, or else resemble it."""
         name, options = bare(str(self._wrong)), [(bare(str(o)), o) for o in self._options]
         parts = [o for own, o in options if name in own or (len(own) >= _SHORT and own in name)]
         close = [] if parts else near(name, (own for own, _ in options), cutoff=0.8)
@@ -273,7 +277,7 @@ class _Mistake:
         return [option for option in self._options if self._states(facts, option)]
 
     def _is_told_apart(self) -> bool:
-        """Whether the request singles out some of the places, so they may differ."""
+        """Whether the request names only some of the faulty items, so their answers may differ."""
         request = self._read(self._request)
         if not self._request or self._states(request, self._wrong):
             return False

@@ -70,7 +70,7 @@ def _dialogue(contract_type: ContractType, case: Case, has_second: bool) -> Dial
                 return shared
     elif not (isinstance(answer, Abstained) and _all_shared(answer, repeats)):
         return answer
-    # The shared answer may not hold in every place, so ask again with each place's own facts.
+    # The shared answer may not hold at every path, so ask again with each path's own facts.
     own = yield from _ask(contract_type, case, issues, {}, has_second)
     return [*own, *confirmed_rest(shared, own, repeats)] if isinstance(own, list) else own
 
@@ -130,7 +130,7 @@ def _ask_targets(round: Round, repeats: Repeats, has_second: bool) -> Dialogue:
 
 
 def _has_default_parts(contract_type: ContractType) -> bool:
-    """A user's own narrowing or patcher must see every issue, so it gets no shortcuts."""
+    """Whether narrowing and patcher are the defaults. Custom ones must be given every issue."""
     loop = loop_of(contract_type)
     return loop.narrowing is Loop.narrowing and loop.patcher is Loop.patcher
 
@@ -147,7 +147,7 @@ def _keys_first(issues: Sequence[Issue]) -> list[Issue]:
 def _without_repeats(issues: Sequence[Issue], repeats: Repeats) -> list[Issue]:
     """Drop the issues that a shared answer will cure.
 
-    That includes missing keys beside a repeated unknown key, since renaming it may fill them.
+    That includes missing keys beside a repeated unknown key, since a rename may supply them.
     """
     others = {path for paths in repeats.values() for path in paths}
     holders = {parent(i.path) for i in issues if i.unknown_key and i.path in others}
@@ -160,9 +160,9 @@ def _without_repeats(issues: Sequence[Issue], repeats: Repeats) -> list[Issue]:
 
 
 def _all_shared(abstained: Abstained, repeats: Repeats) -> bool:
-    """Whether the attempt gave up only on shared questions, for lack of facts or of space.
+    """Whether the attempt abstained only on repeated faults, for lack of facts or of space.
 
-    Those are worth asking again place by place. An answer that a guard stopped is not.
+    Those are worth asking again path by path. An answer that a guard stopped is not.
     """
     shared = all(issue.target in repeats and not issue.unknown_key for issue in abstained.issues)
     return shared and abstained.why in (None, _NO_TARGET)
@@ -182,7 +182,7 @@ def _patched_by(patcher: Patcher, round: Round, targets: Sequence[Target]) -> Di
 
 
 def _batch(issues: Sequence[Issue], most: int | None) -> list[Issue]:
-    """The issues of the first `most` causes, with every issue that each of those causes has."""
+    """Take the issues of the first `most` faulty paths, keeping each path's issues together."""
     causes: list[str] = []
     batch = []
     for issue in issues:
@@ -194,7 +194,7 @@ def _batch(issues: Sequence[Issue], most: int | None) -> list[Issue]:
     return batch
 
 
-# Wrong names inside a text
+# Repairing a wrong name inside a longer text, such as a template
 
 _AROUND = 80  # characters that are shown on each side of the name
 _FOR_MESSAGE = 300
@@ -221,7 +221,7 @@ def _wrong_names(round: Round) -> dict[str, WrongNames]:
 
 
 def _part(issue: Issue, text: str) -> TextPart | None:
-    """The name in `text` that an issue is about. None if there is none, or if it touches a mask."""
+    """The name in `text` that an issue is about. None if absent, or if it overlaps a mask."""
     part = None
     if issue.part:
         part = find_part(text, issue.part)
