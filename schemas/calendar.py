@@ -34,7 +34,7 @@ def _zone(name: object) -> ZoneInfo:
 
 
 class Calendar(BaseModel):
-    """A type's calendar settings. A submission's context may override each under the same key."""
+    """A contract type's calendar settings. A context key of the same name overrides a setting."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -70,7 +70,10 @@ class Calendar(BaseModel):
         return now.astimezone(_zone(zone)).date()
 
     def window(self, scope: str, context: Context) -> tuple[date, date] | None:
-        """The first and last day of a scope, or None if the scope or the date is unknown."""
+        """The first and last day of a scope such as LAST_MONTH.
+
+        Returns None if the scope is not recognized, or if the context does not give today's date.
+        """
         today = self.today(context)
         if today is None:
             return None

@@ -35,7 +35,11 @@ TIER_OF = {
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """The changes that a tier asks for. If framing made JSON of the input, `text` is that JSON."""
+    """The changes that a tier asks for.
+
+    `text` is set if tier 1 had to turn the input into strict JSON, for example by removing a code
+    fence. It is the resulting JSON.
+    """
 
     tier: Tier
     repairs: tuple[Repair, ...]
@@ -57,7 +61,7 @@ class Stop:
 class Case:
     """All that is known about one repair, so that any worker can take the next step.
 
-    Stages share a case, so never edit one. `but` gives a changed copy.
+    Stages share the same Case object, so never edit it. Call `but` to get a changed copy.
     """
 
     stage: Stage  # the stage that must handle the case next
@@ -78,10 +82,12 @@ class Case:
     escalated: str | None = None  # why the case was last escalated
     check: Check | None = None  # a check for the micro-patch stage to run instead of patching
     seconds: Mapping[str, float] = field(default_factory=dict)
-    # `Outcome` explains these two. In a case they are set only if the type has private values.
+    # The patterns of the private values, and the keys that the schema names. Both are set only if
+    # the type has private values.
     private: tuple[str, ...] = ()
     known_keys: tuple[str, ...] | None = None
-    # If this case is a masked copy for a model, this is the original. It is never stored.
+    # If this case is a copy with its private values masked for a model, `unmasked` is the original
+    # case. The field is never stored.
     unmasked: Json = field(default=None, compare=False)
     # The cache for `contract`, as [text, value]. Copies of the case share it. It is never stored.
     parsed: list[Json] = field(default_factory=list, compare=False, repr=False)
@@ -92,7 +98,7 @@ class Case:
 
     @property
     def text(self) -> bytes:
-        """The contract as it stands. It is strict JSON whenever `readable` is true."""
+        """The contract's text with the repairs so far. It is strict JSON if `readable` is true."""
         return self.repaired or self.input.raw or b""
 
     @property
@@ -157,6 +163,7 @@ class Case:
         return build(cls, read_versioned(data, "a repair message", VERSION), "a repair message")
 
 
+# `to_json` writes the first four of these fields only when they are set, and never the last two.
 _NOT_ALWAYS = ("check", "readings", "private", "known_keys", "unmasked", "parsed")
 _STORED = [each.name for each in fields(Case) if each.name not in _NOT_ALWAYS]
 _stored_values = attrgetter(*_STORED)
@@ -167,10 +174,10 @@ class Signal(StrEnum):
 
     VALID = auto()
     INVALID = auto()
-    FOR_CODE = auto()  # tier 1 can read the text, or has a fix
+    FOR_CODE = auto()  # tier 1 can turn the text into JSON, or has a fix for an issue
     FOR_MICRO_PATCH = auto()
     FOR_ESCALATION = auto()
-    FOR_READER = auto()  # a model must run the case's `check`
+    FOR_READER = auto()  # a model must run the check that `Case.check` names
     PROPOSED = auto()
     NO_PROPOSAL = auto()
     HOPELESS = auto()  # the contract fails closed

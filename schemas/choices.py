@@ -1,4 +1,4 @@
-"""Options that differ by contract or by request, as a type's `choices` declares them.
+"""A type's `choices`: lists of allowed values that differ by contract or by request.
 
 `/jobs/*/needs: /jobs/*` takes its options from the contract, and `/**/field: context:/columns/*`
 takes them from the context. What has to be one of the options depends on the value that the pattern
@@ -11,9 +11,9 @@ names:
 - For `/needs/*`, if the schema also allows `"needs": "a"` in place of a list, that value must be.
   Otherwise a repair could escape the options by unwrapping a list of one.
 
-Fixes, prompts and guards all ask the schema index what may stand at a place. `IndexWithOptions`
+Fixes, prompts and guards all ask the schema index which values a path allows. `IndexWithOptions`
 answers as if the schema had an `enum` wherever `choices` or a rule's `candidates` give options, so
-none of them needs to know where a list of options came from.
+that code does not need to know where a list of options came from.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -54,7 +54,10 @@ class OptionSource:
 
     @property
     def container(self) -> str:
-        """The pattern without a final `/*`. It names the options' list or object, or one option."""
+        """The path of the list or object that holds the options: `/jobs` for `/jobs/*`.
+
+        A pattern without a final `/*`, such as `/nodes/*/id`, is returned unchanged.
+        """
         return parent(self.pattern) if self.pattern.endswith("/*") else self.pattern
 
     def read(self, contract: Json, context: Context) -> list[Json]:
@@ -80,7 +83,7 @@ class OptionSource:
 
 
 def is_option(value: Json) -> bool:
-    """Whether a value could be an option. Null cannot: only the schema may allow or refuse it."""
+    """Whether a value can be an option: a string, number or boolean. Null is up to the schema."""
     return not isinstance(value, dict | list | None)
 
 
@@ -106,13 +109,13 @@ class Choice:
         return value in self.texts if isinstance(value, str) else forms.among(value, self.options)
 
     def has_all_texts(self, value: Json) -> bool:
-        """A fast path: true if the value is a string option, or a list of only those."""
+        """A fast path: true if the value is a string among the options, or a list of those."""
         items = value if isinstance(value, list) else (value,)
         return all(isinstance(item, str) and item in self.texts for item in items)
 
 
 def read_choices(declared: Mapping[str, str], contract: Json, context: Context) -> Iterator[Choice]:
-    """Each entry of `choices`, with its options. A missing or empty source gives none."""
+    """Each entry of `choices`, with its options. A missing or empty source gives no options."""
     read: dict[OptionSource, list[Json]] = {}
     for pattern, text in declared.items():
         if (source := OptionSource.of(text)) not in read:
@@ -121,7 +124,7 @@ def read_choices(declared: Mapping[str, str], contract: Json, context: Context) 
 
 
 class Violation(NamedTuple):
-    """A value or key that is not among its options. For a key, `path` is that of its entry."""
+    """A value or key that `choices` does not allow. For a key, `path` ends in that key."""
 
     choice: Choice
     path: str
@@ -151,7 +154,11 @@ class IndexWithOptions(SchemaIndex):
         self.root = NodeWithOptions(self, declared.root, "", contract)
 
     def offered(self, pointer: str, document: Json = MISSING) -> list[Json]:
-        """The options for the key at `pointer`, or else for its value, or else for its items."""
+        """The options that apply at `pointer`.
+
+        These are the options for its last key if `choices` limits that key. Otherwise they are the
+        options for the value there or, failing that, for the items of that value.
+        """
         place = self.root.below(pointer, document)
         holder = place.holder
         if holder and holder.keys and pointers.split(pointer)[-1] not in holder.names:
@@ -167,8 +174,8 @@ class IndexWithOptions(SchemaIndex):
 class NodeWithOptions(SchemaNode):
     """What is allowed at one path of the contract: the schema's node, narrowed to the options.
 
-    `own` is the schema's node, `value` is what the contract has at that path, and `holder` is the
-    node of its container.
+    `own` is the node from the schema alone, `value` is what the contract has at this path, and
+    `holder` is the node of the list or object that contains the value.
     """
 
     def __init__(
@@ -181,7 +188,7 @@ class NodeWithOptions(SchemaNode):
         *,
         is_item: bool = False,
     ) -> None:
-        # Share what the schema's own node has cached, except for the answers that we override.
+        # Reuse the cached properties of `own`, except for those that this class overrides.
         vars(self).update({k: v for k, v in vars(own).items() if k not in vars(NodeWithOptions)})
         self._index, self._own, self._path, self._value = index, own, path, value
         self.holder, self._is_item = holder, is_item
@@ -200,7 +207,7 @@ class NodeWithOptions(SchemaNode):
 
     @cached_property
     def offered(self) -> list[Json] | None:
-        """The options for this value that the schema also accepts, or None if none apply."""
+        """The options for this value that the schema accepts too. None if it has no option list."""
         lists = [choice.options for choice in self._for_value]
         lists += [self._candidates] if self._candidates else []
         if not lists:
@@ -210,13 +217,13 @@ class NodeWithOptions(SchemaNode):
 
     @cached_property
     def keys(self) -> list[str]:
-        """The options for the keys of the object here."""
+        """The keys that `choices` allows in the object at this path."""
         choices = list(filter(self._limits_keys, self._index.all_choices))
         first = choices[0].texts if choices else ()
         return [key for key in first if all(key in choice.texts for choice in choices)]
 
     def _limits_keys(self, choice: Choice) -> bool:
-        """Whether the object here has a key that must be one of the choice's options."""
+        """Whether `choice` restricts any of the keys that the object at this path has."""
         present = self._value if isinstance(self._value, dict) else {}
         if choice.names_members:
             return pointers.names(pointers.parent(choice.pattern), self._path) and any(
@@ -226,7 +233,8 @@ class NodeWithOptions(SchemaNode):
 
     @cached_property
     def choices(self) -> list[Json]:
-        # If the schema takes one name or a list of names, repair a list as a list.
+        # The schema may allow either a name or a list of names. If the contract has a list, do not
+        # offer single names as its replacement.
         is_container = isinstance(self._value, dict | list) and self._own.allows_type(self._value)
         if not self.offered or (is_container and not self._candidates):
             return self._own.choices
@@ -260,7 +268,7 @@ class NodeWithOptions(SchemaNode):
         return self._own.accepts(value) and not any(self.violations(value))
 
     def violations(self, value: Json) -> Iterator[Violation]:
-        """The values and keys inside `value` that `choices` would not allow if it stood here."""
+        """The values and keys in `value` that `choices` would refuse if it were at this path."""
         for choice in self._index.all_choices:
             if choice.names_members:
                 yield from self._violations_outside_lists(choice, value)
@@ -271,7 +279,7 @@ class NodeWithOptions(SchemaNode):
                         yield from place._violations_of(choice, found, with_key=bool(inner))
 
     def with_enums(self, schema: Schema) -> Schema:
-        """Add the options, as enums, to the schema that `SchemaIndex.at` gave for this place."""
+        """Add the options, as enums, to the schema that `SchemaIndex.at` gave for this path."""
         if not isinstance(schema, dict):
             return schema
         if self.choices is not self._own.choices:
@@ -297,7 +305,7 @@ class NodeWithOptions(SchemaNode):
         return new
 
     def _violations_of(self, choice: Choice, value: Json, *, with_key: bool) -> Iterator[Violation]:
-        """The violations in the value here, given that the choice's pattern names this place."""
+        """The keys and values in `value` that `choice` refuses. Its pattern matches this path."""
         if self._is_key_of(choice):
             if with_key and (key := pointers.split(self._path)[-1]) not in choice.texts:
                 yield Violation(choice, self._path, key, is_key=True)
@@ -313,7 +321,7 @@ class NodeWithOptions(SchemaNode):
             yield Violation(choice, self._path, value)
 
     def _violations_outside_lists(self, choice: Choice, value: Json) -> Iterator[Violation]:
-        """The violations by single values that stand where the pattern expects a list."""
+        """Check single values that are given in place of a list, as in `"needs": "a"`."""
         for rest in pointers.rests(pointers.parent(choice.pattern), self._path):
             for inner, found in pointers.find(value, rest):
                 if is_option(found) and not choice.has(found):
@@ -327,7 +335,10 @@ class NodeWithOptions(SchemaNode):
         return "array" in self._own.types and any(types & {"string", "integer"} for types in free)
 
     def _is_key_of(self, choice: Choice) -> bool:
-        """Whether this is a map entry whose key must be an option, since its value cannot be."""
+        """Whether `choice` restricts this entry's key, and not its value.
+
+        That is so for an entry of a map whose values cannot be options, such as a map of objects.
+        """
         if not choice.names_members or self._is_item or self.holder is None:
             return False
         if not self.holder.is_entry(pointers.split(self._path)[-1]):
@@ -343,7 +354,7 @@ class NodeWithOptions(SchemaNode):
 
     @cached_property
     def _for_value(self) -> list[Choice]:
-        """The choices that apply if the value here is a scalar."""
+        """The entries of `choices` that restrict a string, number or boolean at this path."""
         named = self._named_by + (self.holder._named_by if self.holder and self._is_item else [])
         named += [
             choice
@@ -356,7 +367,10 @@ class NodeWithOptions(SchemaNode):
 
     @cached_property
     def _candidates(self) -> list[Json]:
-        """The rules' candidates for this value, or the matching parts of its container's."""
+        """The values that the rules' `candidates` allow at this path.
+
+        Candidates for a parent count too: `{"unit": "kg"}` for /size gives "kg" for /size/unit.
+        """
         if self._path in self._index.candidates or self.holder is None:
             return self._index.candidates.get(self._path, [])
         key = pointers.split(self._path)[-1]

@@ -61,10 +61,10 @@ class Shape(Protocol):
 class ContractType:
     """Everything that the gate needs to validate and repair one kind of contract.
 
-    `spec` is what the type's file declares. If loading added patterns to it, such as a field's
-    aliases, `written` is the spec as its author wrote it. `rules` is keyed by each rule's name in
-    the file, and the other functions by their pattern. `loop` holds any custom parts of the model
-    repair loop, which only the router reads.
+    `spec` is what the type's file declares. If loading added patterns to the spec, such as a
+    field's aliases, `written` is the spec without them. `rules` is keyed by each rule's name in the
+    file. `derived`, `resolvers` and `converters` are keyed by path pattern. `loop` holds any custom
+    parts of the model repair loop, and only the router reads it.
     """
 
     spec: TypeSpec
@@ -95,7 +95,7 @@ class ContractType:
 
     @cached_property
     def checks_keys(self) -> bool:
-        """Whether `key_check` runs. It does for tools, pydantic models and types with repairs."""
+        """Whether to look for unknown keys: yes for tools, pydantic models and repairable types."""
         repairs = self.policy.enabled and self.policy != RepairPolicy()
         return repairs or self.is_tool or self.spec.model is not None
 
@@ -106,7 +106,7 @@ class ContractType:
 
     @cached_property
     def privacy(self) -> Privacy | None:
-        """The places of the type's private values, or None if it has none."""
+        """The finder of this type's private values, or None if the type has no private values."""
         return Privacy(self.schema_index, self.spec.private) or None
 
     @property
@@ -114,7 +114,7 @@ class ContractType:
         return self.schema_index.known_keys
 
     def locale(self, context: Context) -> str | None:
-        """The context's locale, or the type's if it gives none. An unknown locale gives None."""
+        """The context's locale, or else the type's. None if the context names an unknown locale."""
         given = context.get("locale")
         if given is None:
             return self.spec.locale
@@ -122,7 +122,7 @@ class ContractType:
 
     @cached_property
     def computed(self) -> tuple[str, ...]:
-        """The patterns of the derived fields, and of the dates of the time windows."""
+        """The patterns of the values that code computes: derived fields and time windows' dates."""
         windows = self.policy.time_windows.items()
         dates = (child(pattern, key) for pattern, keys in windows for key in (keys.start, keys.end))
         return (*self.policy.derived, *dates)
@@ -142,8 +142,9 @@ class ContractType:
         unhashed["repair"] = {"composed"}
         declared = (self.written or self.spec).model_dump(exclude_defaults=True, exclude=unhashed)
         if tier := self.policy.reconsider:
-            # Stored hashes leave out `guards: []` and `failing_only: false`, the defaults of
-            # 0.1.0, and include any guards that the file lists.
+            # Keep the hash equal to those in stored outcomes. Release 0.1.0 left out its defaults,
+            # `guards: []` and `failing_only: false`, and hashed any other list of guards that the
+            # file gave.
             hashed = declared["repair"]["reconsider"]
             hashed["guards"] = tier.guards if "guards" in tier.model_fields_set else ()
             for key in ("guards", "failing_only"):
@@ -152,7 +153,7 @@ class ContractType:
         return digest(declared)
 
 
-# Checking a type against its own schema
+# Checking that a contract type's patterns and fixes fit its schema
 
 _MAX_PLACES = 10_000
 _FIXES = (
@@ -192,7 +193,7 @@ def model_tiers(policy: RepairPolicy) -> dict[str, ModelTier]:
 
 
 def fixes(policy: RepairPolicy) -> Iterator[tuple[str, str]]:
-    """The policy key of each declared fix, with the pattern of the values that it writes."""
+    """Yield (policy key, pattern of the values that the fix may write) for each declared fix."""
     for key in _FIXES:
         for pattern in getattr(policy, key):
             if key == "time_windows":
@@ -208,7 +209,7 @@ def fixes(policy: RepairPolicy) -> Iterator[tuple[str, str]]:
 
 
 def patterns_of(contract_type: ContractType) -> Iterator[tuple[str, str]]:
-    """Every pattern that the type declares, as (the key that it is under, the pattern)."""
+    """Yield (key in the type's file, pattern) for every pattern that the type declares."""
     policy = contract_type.policy
     for key in ("locked", "private", "confirm", "closed"):
         yield from ((key, pattern) for pattern in getattr(contract_type.spec, key))
@@ -246,7 +247,7 @@ def _unconfirmable(contract_type: ContractType) -> Iterator[str]:
 
 
 def _overruled(policy: RepairPolicy, locked: tuple[str, ...]) -> Iterator[str]:
-    """Faults for permissions that can never be used, because a lock or a fix overrules them."""
+    """Report permissions that can never be used, as the path is locked or only code may set it."""
     locks = dict.fromkeys(locked, "locked")
     code_only = {
         pattern: f"repair.{key}"
@@ -254,7 +255,8 @@ def _overruled(policy: RepairPolicy, locked: tuple[str, ...]) -> Iterator[str]:
         if key in ("derived", "resolvers", "time_windows")
     }
     wanted = [(f"repair.{key}", pattern, locks) for key, pattern in fixes(policy)]
-    if "" in policy.lossless:  # this means "wherever allowed", which no lock contradicts
+    # `lossless: [""]` means "wherever nothing is locked", so it never conflicts with a lock.
+    if "" in policy.lossless:
         wanted.remove(("repair.lossless", "", locks))
     for name, tier in model_tiers(policy).items():
         blockers = code_only | dict.fromkeys(tier.locked, f"repair.{name}.locked") | locks
@@ -274,6 +276,7 @@ def _overruled(policy: RepairPolicy, locked: tuple[str, ...]) -> Iterator[str]:
 
 
 def _unreachable(policy: RepairPolicy) -> Iterator[str]:
+    """Report each `remove` pattern that lies outside its tier's `allow`, and so has no effect."""
     for name, tier in model_tiers(policy).items():
         for pattern in tier.remove:
             if not any(pointers.meet(pattern, allowed) for allowed in tier.allow):
@@ -295,7 +298,7 @@ def _no_such_key(key: str, pattern: str, known: list[str]) -> str:
 
 
 def has_options(contract_type: ContractType, place: str) -> bool:
-    """Whether the schema or `choices` lists values at or below a place."""
+    """Whether an `enum`, a `const` or `choices` limits any value at or below the path `place`."""
     chosen = any(pointers.meet(pattern, place) for pattern in contract_type.spec.choices)
     return chosen or has_enum(contract_type.schema_index, place)
 
@@ -315,7 +318,7 @@ def _choice_faults(contract_type: ContractType) -> Iterator[str]:
 
 
 def _name_one_value(choice: str, other: str) -> bool:
-    """Whether two patterns can name the same value. A `choice` also names a list's items."""
+    """Whether two patterns can match the same value. `choice` also matches the items of a list."""
     if pointers.ANY_DEPTH in choice + other:
         pairs = [(own, other) for own in (choice, f"{choice}/*")]
         return any(
@@ -335,7 +338,7 @@ def _enum_faults(contract_type: ContractType) -> Iterator[str]:
 
 
 def _rejected(index: SchemaIndex, places: list[str], value: Json) -> str | None:
-    """A message saying why the schema rejects `value`, or None if one of the places accepts it."""
+    """A message saying why the schema rejects `value`, or None if any of `places` accepts it."""
     if any(index.accepts(place, value) for place in places):
         return None
     if choices := index.choices(places[0]):
@@ -358,7 +361,7 @@ def _default_faults(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
 
 def _alias_faults(index: SchemaIndex, policy: RepairPolicy) -> Iterator[str]:
     for pattern, aliases in policy.aliases.items():
-        # An alias replaces a scalar anywhere under its pattern.
+        # An alias may replace any scalar below its pattern, so try its value in all those fields.
         named = _places(index, pattern)
         below = (field for place in named for field, leaf in fields(index, place) if leaf)
         places = [*islice(below, _MAX_PLACES), *named]
@@ -399,7 +402,7 @@ def _time_window_faults(index: SchemaIndex, policy: RepairPolicy) -> Iterator[st
 
 
 def _item_faults(contract_type: ContractType) -> Iterator[str]:
-    """Faults in the keys that are about a list's items: `references`, `restore` and `drop`."""
+    """Faults in the type's `references`, `restore` and `drop`, which all point at items."""
     index, policy = contract_type.schema_index, contract_type.policy
 
     collections = {f"repair.restore[{items}]": items for items in policy.restore}

@@ -1,4 +1,7 @@
-"""Our exceptions, split by whose fault they are. A bad contract raises none: it fails closed."""
+"""Our exceptions, split by whose fault they are.
+
+An invalid contract does not raise an exception. It gets a failed outcome.
+"""
 
 import sysconfig
 from traceback import walk_tb
@@ -9,11 +12,11 @@ class MicropatchError(Exception):
 
 
 class ContractTypeError(MicropatchError):
-    """A contract type, or a file that it names, is wrong."""
+    """A contract type's file, or a file that it refers to, has a mistake."""
 
 
 class FormatError(MicropatchError):
-    """A stored record is damaged, or is not one of ours."""
+    """A stored record is damaged, or was not written by micropatch."""
 
 
 class VersionError(FormatError):
@@ -29,7 +32,7 @@ class RequestRefused(ModelUnavailable):
 
 
 class NoAnswer(ModelUnavailable):
-    """The call timed out."""
+    """A call to a model timed out."""
 
 
 class Postponed(ModelUnavailable):
@@ -41,14 +44,15 @@ class Postponed(ModelUnavailable):
 
 
 class BadResult(TypeError):
-    """A user's function returned the wrong type. The message holds no data, so it may be shown."""
+    """A user's function returned the wrong type. The message quotes no data, so is safe to show."""
 
 
 def describe_error(error: BaseException) -> str:
     """An exception's class and location, such as "KeyError (checks.py, line 3)".
 
     The exception's message is left out, since it may quote a contract or a password. The location
-    is the innermost frame in the user's code, or the innermost of all if no frame is the user's.
+    is the innermost frame in the user's code. If the traceback has no such frame, it is the
+    innermost frame of all.
     """
     name = type(error).__name__
     if isinstance(error, BadResult):

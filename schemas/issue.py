@@ -10,26 +10,26 @@ MAX_ISSUES = 1000
 """A contract with more issues than this fails closed, with no attempt at repair."""
 
 UNRESOLVED = ("ambiguous_identity", "unknown_identity")
-"""The codes for a name that a resolver matches to several identities, or to none."""
+"""The issue codes for a name that a resolver matches to several identities, or to none."""
 
 UNCONFIRMED = "unconfirmed"
-"""The code for a valid value at a `confirm` path that no model or person has confirmed."""
+"""The issue code for a valid value at a `confirm` path that nobody has confirmed yet."""
 
 
 @dataclass(frozen=True, slots=True)
 class Issue:
-    """What the validator found, or what a rule reports.
+    """One fault in a contract, found by the validator or reported by a rule.
 
     `path` is the JSON Pointer of the symptom. A rule may also give:
 
     - `cause`: the pointer of the value that should change, where that is not `path`.
-    - `kind`: `local` for one value; `semantic` where a patch would hide a wrong decision, which
-      goes straight to tier 3; `identity` for what only a person can settle.
+    - `kind`: `local` if one value is wrong. `semantic` if a decision is wrong and a small patch
+      would only hide that, so tier 3 gets the issue. `identity` if only a person can settle it.
     - `evidence`: labelled facts that a model or a person needs, such as the user's own words.
     - `question`: what to ask the model or the person.
-    - `candidates`: the values that the constraints leave for the cause.
-    - `suspects`: pointers, any one of which may be the cause. The path finder works out which.
-    - `part`: the name that is wrong, where the value is a longer text. Only that is replaced.
+    - `candidates`: the only values that would be valid at `cause` (or else at `path`).
+    - `suspects`: pointers, any one of which may be the cause. The router works out which.
+    - `part`: the wrong name inside a longer text, such as a template. Only that name is replaced.
     - `replacements`: the names that could stand in the place of `part`.
     """
 

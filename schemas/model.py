@@ -10,7 +10,7 @@ from .json.values import Json
 
 @dataclass(frozen=True, slots=True)
 class Price:
-    """US dollars for a million tokens."""
+    """A model's price, in US dollars per million tokens."""
 
     input: float
     output: float
@@ -27,8 +27,8 @@ class ModelRequest:
     - `timeout`: the seconds that this call may take, including its retries.
     - `logprobs`: whether to ask for the log-probability of each token.
     - `thinking_tokens`: the part of `max_tokens` that the gate added for thinking.
-    - `spare_seconds`: the budget's time beyond `timeout`, usable if a provider asks us to wait.
-    - `for_second`: send it to the second model, if there is one, instead of the tier's own.
+    - `spare_seconds`: the time budget left after `timeout`, used only if a provider says to wait.
+    - `for_second`: whether to ask the second model, if there is one, instead of the tier's model.
     """
 
     system: str
@@ -68,28 +68,28 @@ class Model(Protocol):
 
     @property
     def price(self) -> Price | None:
-        """The highest price that a call can have, or None if that is unknown."""
+        """The price per token (the highest, if it varies), or None if it is unknown."""
 
     async def complete(self, request: ModelRequest, /) -> ModelReply:
         """Answer one request, retrying network errors. Raise ModelUnavailable to give up."""
 
 
 CLOSEST = "closest options"
-"""The name of the fact that lists the closest options, when there are too many to show all."""
+"""The key in `Target.facts` that lists the closest options, when there are too many to show all."""
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A value that tier 2 asks for. The model sees its `name`, and never its `path`.
+    """One value that tier 2 asks its model for. The model sees its `name`, and never its `path`.
 
     - `choices`: every value that the schema lists, or none if that would be too long.
     - `facts`: the evidence or the neighbouring values to show, by name.
     - `request`, `description`: the user's request, and the field's description.
     - `removable`: whether the key may be removed instead.
     - `absent`: for an unknown key, the keys that it could become, with their descriptions.
-    - `elsewhere`: for an unknown key, the pointers one level up or down that could take it.
-    - `surplus`: for a large object that fits several branches of a union, the keys that could go.
-    - `gains`: set for a large object that fits no branch. `schema` then describes only what to add.
+    - `elsewhere`: for an unknown key, the paths one level up or down that its value could move to.
+    - `surplus`: for a large object that fits several union branches, the keys that may be removed.
+    - `gains`: true for a large object that fits no branch. `schema` then describes the keys to add.
     """
 
     name: str

@@ -64,7 +64,8 @@ MAX_LINES = 12
 CUT_OFF = "The JSON was cut off, so it was not used. Send all of it again."
 NOT_FINISHED = "The JSON was cut off, malformed or withdrawn, so it was not used."
 NOT_CHECKED = "The JSON could not be checked, so it was not used. The fault is on our side."
-# The messages of these issues contain the correct value, so feedback uses these words instead.
+# The messages of these issues contain the correct value, which a model would just copy. So feedback
+# uses these words instead.
 _COMPUTED = {
     "derived": "this must agree with the other fields",
     "time_window": "this must agree with the time scope",
@@ -85,7 +86,7 @@ class TypeLink(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class _StoredFeedback:
-    """The TypeLink of an outcome that was read from storage, where no type is available."""
+    """Stands in for the contract type of an outcome that was read from storage."""
 
     stored: str
 
@@ -111,17 +112,18 @@ class _FromGate:
 
 @dataclass(slots=True, kw_only=True, repr=False)
 class Outcome(_FromGate, Generic[Value]):
-    """An accepted contract with its receipt, or a fail-closed record.
+    """The verdict on one input: an accepted contract with its repairs, or the reason for failure.
 
     - `text` is the accepted contract's JSON. If nothing was repaired, it is the input's own bytes.
-    - `issues` are all that were found if it was accepted, and the remaining ones if it failed.
-    - `detail` puts the `reason` in words, and `escalated` says why it was escalated, if it was.
+    - `issues` are every issue that was found (if accepted), or those that remain (if failed).
+    - `detail` puts the `reason` in words. `escalated` says why the contract was escalated, if so.
     - `usage` is the sum of what the `attempts` and the `readings` consumed.
     - `seconds` is the working time of each tier, without any time spent waiting on a topic.
     - `time` is when the verdict was reached.
     - `private` has the patterns of the private values, so that they can be masked without the type.
-    - `known_keys` are the keys in the issues' paths that the schema names. For a type with private
-      values, it also has such keys from the contract. It is None if the type was not available.
+    - `known_keys` are the keys in the issues' paths that the schema names, and so are safe to show.
+      For a type with private values, the contract's schema-named keys are included too. It is None
+      if the type was not available.
     """
 
     id: str
@@ -164,7 +166,7 @@ class Outcome(_FromGate, Generic[Value]):
         return None if self.text is None else parse_trusted(self.text)
 
     def unwrap(self) -> Value:
-        """The pydantic model's instance, or plain data for a schema. Raises FailedClosed."""
+        """The contract as a pydantic instance or plain data. A failure raises FailedClosed."""
         if self.text is None:
             raise FailedClosed(self)
         known = getattr(self, "_type", None)
@@ -247,7 +249,7 @@ class FailedClosed(MicropatchError):
         return f"{self.outcome.type} failed closed as {self.outcome.reason}: {self.outcome.detail}"
 
 
-# Feedback for a model
+# Writing the feedback that tells a model why its contract failed
 
 
 def describe_issues(issues: Sequence[Issue], index: SchemaIndex | None, contract: Json) -> str:
@@ -283,7 +285,10 @@ def _feedback_line(issue: Issue, index: SchemaIndex | None, contract: Json) -> s
 
 
 def _keys_beside(index: SchemaIndex, path: str, contract: Json) -> list[str]:
-    """The keys allowed beside the unknown key at `path`, in the branch that refused that key."""
+    """The keys allowed in the object that has the unknown key at `path`.
+
+    In a union, only the branches that refuse that key and best match the object are used.
+    """
     place, key = index.place(pointers.parent(path), contract), pointers.split(path)[-1:]
     holder = pointers.get(contract, pointers.parent(path))
     if not (key and isinstance(holder, dict)):
@@ -309,7 +314,7 @@ def _allowed(index: SchemaIndex, issue: Issue, contract: Json) -> str:
     return f"{types} with {', '.join(limits)}" if limits else types
 
 
-# Events
+# Events that report on a contract's progress
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,8 +28,9 @@ class Tier(StrEnum):
 class Repair:
     """A change to a contract. `by` names the fix, model or person that made it.
 
-    Framing turns text into a document, so its `patch` is empty and `notes` lists what it removed or
-    corrected. On a model's repair, `notes` names any guard that could not run.
+    Framing, which turns text into JSON (by removing a code fence, say), has an empty `patch`, and
+    its `notes` list what it removed or corrected. On a model's repair, `notes` names any guard that
+    could not run.
     """
 
     tier: Tier
@@ -44,7 +45,7 @@ class Repair:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What model calls consumed. `cost_usd` is None once any price is unknown."""
+    """The calls, tokens and money spent on models. `cost_usd` is None if any price is unknown."""
 
     calls: int = 0
     input_tokens: int = 0
@@ -68,7 +69,7 @@ class Result(StrEnum):
     """What became of one attempt."""
 
     APPLIED = "applied"
-    REFUSED = "refused"  # malformed, or outside its authority
+    REFUSED = "refused"  # the patch was malformed, or changed a path that the tier may not change
     STILL_INVALID = "still_invalid"  # applied, failed revalidation, and was undone
     ABSTAINED = "abstained"
     INTERRUPTED = "interrupted"  # the budget or the provider ended it before there was an answer
@@ -76,7 +77,7 @@ class Result(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One try by one tier. `codes` are the issues that it took on, and `faults` why it failed."""
+    """One try by one tier. `codes` are the issues to fix, and `faults` say why the try failed."""
 
     tier: Tier
     by: str
@@ -91,14 +92,15 @@ class Check(StrEnum):
 
     SECOND_QUESTION = "second_question"  # whether another model's repair is right
     CONFIRM = "confirm"  # whether the valid values at the type's `confirm` paths are right
-    FINAL_ANSWER = "final_answer"  # whether the prose around a document takes the document back
+    FINAL_ANSWER = "final_answer"  # whether the prose around a JSON document retracts that document
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     """The record of one check by a model. A check changes no value, so it is not an Attempt.
 
-    `passed` is None for a second question, because the attempt that it checked has the result.
+    `passed` is None for the `second_question` check, whose result is recorded in the Attempt that
+    it checked.
     """
 
     check: Check

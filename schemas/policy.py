@@ -61,9 +61,9 @@ Guard: TypeAlias = Literal["planted_text", "evidence", "confidence", "second_que
 class ModelTier(Section):
     """What one model tier may change.
 
-    `locked` adds to the type's own locks, and `remove` permits losing content. `guards` hold back
-    an answer that is valid but may be wrong. `min_confidence` is the `confidence` guard's
-    threshold.
+    `locked` adds to the type's own locks, and `remove` lists the paths where content may be
+    deleted. `guards` hold back an answer that is valid but may be wrong. `min_confidence` is the
+    `confidence` guard's threshold.
     """
 
     allow: tuple[Pattern, ...]
@@ -85,7 +85,7 @@ class Reconsider(ModelTier):
     """Tier 3's permissions. `failing_only` says how much of `allow` one answer may change.
 
     True permits changes only at or below the paths that the issues name, and False permits all of
-    `allow`. If it is left out, a valid value may change only to resolve a semantic issue.
+    `allow`. By default, a valid value may change only to resolve a semantic issue.
     """
 
     max_attempts: Count = 1
@@ -100,7 +100,7 @@ class Budget(Section):
 
 
 class TimeWindow(Section):
-    """The keys under which an object has a time scope, such as LAST_WEEK, and its two dates."""
+    """The names of the keys that hold a time scope, such as LAST_WEEK, and its start and end."""
 
     scope: str = "canonical_scope"
     start: str = "start_date"
@@ -143,7 +143,7 @@ class RepairPolicy(Section):
 
 
 class TypeSpec(Section):
-    """The whole file."""
+    """The top-level keys of a contract type's file."""
 
     version: Literal[1] = 1
     name: Annotated[str, Field(min_length=1)]

@@ -1,4 +1,4 @@
-"""Names in a contract that must refer to something: an item of the contract, or an identity.
+"""Checks names that must refer to an item in the contract, or to an identity outside it.
 
 A type's `references` declares names of items. `/edges/*/subject: /entities/*` refers to an item by
 its key in an object, and `/lines/*/sku: /products/*/sku` to an item of a list by one of its fields.
@@ -25,7 +25,7 @@ _MAX_CACHED_NAME = 500
 
 @dataclass(frozen=True, slots=True)
 class Collection:
-    """The items that can be referred to. Each is named by its `field`, or else by its key."""
+    """The list or object that references point into. An item's name is its `field` or its key."""
 
     path: str
     field: str | None = None
@@ -90,7 +90,7 @@ class References:
                     yield path, name, collection
 
     def _all_resolve(self) -> bool:
-        """A fast path: true if every reference is certainly sound, and false if unsure.
+        """A fast path: true if every reference certainly names exactly one item, false if unsure.
 
         It runs on every valid contract, so it avoids building pointers, which is most of the cost.
         """
@@ -119,7 +119,7 @@ class References:
         return found
 
     def item_at(self, path: str) -> tuple[str, Key] | None:
-        """The pointer and name of the item that contains `path`, if it can be referred to."""
+        """The pointer and name of the item that contains `path`, or None if no named item does."""
         for collection, places in self._places.items():
             if path.startswith(collection.path + "/"):
                 key = split(path)[len(split(collection.path))]
@@ -151,14 +151,17 @@ class References:
 
 @dataclass(frozen=True, slots=True)
 class Matches:
-    """A resolver's result. `exact` identities are what the name means; `near` ones are hints."""
+    """A resolver's result: `exact` has the identities that match, and `near` has suggestions."""
 
     exact: Sequence[str] = ()
     near: Sequence[str] = ()
 
 
 class Resolver(Protocol):
-    """Looks up a name. An identity must resolve to itself. A plain list counts as exact matches."""
+    """Finds the identities that a name may mean.
+
+    Looking up an identity must return that identity. A plain list counts as exact matches.
+    """
 
     def __call__(self, name: str, context: Context, /) -> Matches | Sequence[str]: ...
 
@@ -178,7 +181,8 @@ class Table:
                 if self._by_name.setdefault(name, [])[-1:] != [identity]:
                     self._by_name[name].append(identity)
         self._names = list(self._by_name)
-        # A cache of fuzzy searches. Each reads the whole table, and every round repeats them.
+        # Cache the fuzzy searches. Each one scans the whole table, and every round of repair
+        # repeats the same searches.
         self._searched: dict[str, Matches] = {}
 
     def __call__(self, name: str, context: Context, /) -> Matches:

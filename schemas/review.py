@@ -44,7 +44,7 @@ class Dismissal:
 
 @dataclass(frozen=True, slots=True)
 class Filters:
-    """The accepted repairs that a sample is drawn from. An empty filter lets everything through."""
+    """Which accepted repairs an audit samples from. An empty filter lets every repair through."""
 
     types: tuple[str, ...] = ()
     tiers: tuple[Tier, ...] = ()
@@ -58,7 +58,7 @@ class Filters:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Drawn:
-    """One accepted repair was drawn into a sample.
+    """The record that one accepted repair was chosen for an audit's sample.
 
     The repair's type, authors and time are copied here, so that `report` can still count its mark
     after the outcome has expired.
@@ -95,7 +95,7 @@ class Mark:
     time: AwareDatetime = field(default_factory=partial(datetime.now, UTC))
 
     def replaces(self, other: "Mark | None") -> bool:
-        """Whether this mark counts in place of another mark on the same repair."""
+        """Whether this mark supersedes `other`, a mark on the same repair. The later mark wins."""
         return other is None or self.time >= other.time
 
 

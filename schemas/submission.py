@@ -1,4 +1,4 @@
-"""What a producer hands in: a model's text, and what is known about it.
+"""The input to the gate: a model's text, and what its producer knows about that text.
 
 `Submission` is the main class. It may carry an `Envelope`, which is the rest of the record that the
 text came in, and a `Resubmission`, which links it to an earlier failure. The functions at the end
@@ -32,8 +32,8 @@ _CONFIRMED = "confirmed"
 class Envelope:
     """The bytes around a model's text in its record, kept so that the record can be rebuilt.
 
-    A record consists of its binary `framing` (stored as hex) and then an event. The event is
-    `before`, the contract, and `after`. `form` says how the contract appears in it:
+    A record consists of a binary prefix, `framing` (stored as hex), and then an event. The event is
+    `before`, the contract, and `after`. `form` says how the contract appears in the event:
 
     - `value`: as plain JSON.
     - `text`: as a JSON string. `spelling` is the original string, if its escapes differ from ours.
@@ -62,7 +62,8 @@ UNREAD = Envelope("unread")
 class Resubmission:
     """Links a new submission to the fail-closed record that it follows up.
 
-    `of` is the fingerprint of the submission that failed, and `source` locates the very first one.
+    `of` is the fingerprint of the submission that failed, and `source` says where the original
+    input came from.
 
     `repairs` is empty unless a person has answered. Then it holds every change up to the last
     answer, so that the answer is applied to the same contract that the person saw. The gate does
@@ -116,7 +117,7 @@ class Submission:
     - `resubmission` is set only by the `answer` and `redrive` commands.
     - `envelope` is the rest of the record, if the record held more than the text.
     - `parsed` says that an SDK had already parsed the text, and that we wrote `raw` from its data.
-    - `found_in` names the form in which a tool call was found, if it did not arrive as a call.
+    - `found_in` is set for a tool call that we extracted, and names its form, such as `xml`.
     """
 
     raw: bytes | None
@@ -137,11 +138,11 @@ class Submission:
         return not (self.parsed or (event and event.form == "value" and event.before))
 
     def event(self, text: bytes) -> bytes:
-        """The original event with `text` as its contract. Every other byte is kept."""
+        """The original event, with the contract replaced by `text`. Every other byte is kept."""
         return self.envelope.event(text, changed=text != self.raw) if self.envelope else text
 
     def record(self, text: bytes) -> bytes:
-        """`event` with the record's framing before it. For `raw`, this is the original record."""
+        """The whole original record, binary prefix included, with `text` as its contract."""
         return bytes.fromhex(self.envelope.framing) + self.event(text) if self.envelope else text
 
     def to_dict(self) -> dict[str, Json]:
@@ -175,7 +176,7 @@ _BY_ITSELF = re.compile(
     "(?:stop|end|endturn|endofturn|endoftext|eos|eostoken|eot|completed?|finished|done"
     "|toolcalls?|tooluse|functioncall)+"
 )
-# This ending is not an error, but the stop sequence may have occurred inside the document.
+# Stopping at a stop sequence is not an error, but the sequence may have been inside the document.
 _STOP_SEQUENCE = re.compile("(?:stopsequence)+")
 _TOKEN_LIMIT = re.compile(
     "(?:length|modellength|max(?:output|completion)?tokens|tokenlimit|modelcontextwindowexceeded)+"
@@ -189,7 +190,7 @@ def _reason_name(finish_reason: str) -> str:
 
 
 def is_cut_off(finish_reason: str | None) -> bool:
-    """Whether the producer gave a finish reason that is not one of the known good endings."""
+    """Whether the reply may be incomplete: it has a finish reason other than a normal stop."""
     if not finish_reason or finish_reason.isspace():
         return False
     name = _reason_name(finish_reason)
@@ -202,5 +203,5 @@ def stopped_by_itself(finish_reason: str | None) -> bool:
 
 
 def hit_token_limit(finish_reason: str | None) -> bool:
-    """Whether the reply ran out of tokens. Unlike a refusal, that spoils only the reply's end."""
+    """Whether the reply ran out of tokens. If so, unlike after a refusal, its start is usable."""
     return bool(finish_reason and _TOKEN_LIMIT.fullmatch(_reason_name(finish_reason)))

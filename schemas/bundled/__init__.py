@@ -1,1 +1,1 @@
-"""The contract types that ship with micropatch, a folder each."""
+"""The contract types that ship with micropatch, each in its own folder."""

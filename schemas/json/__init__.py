@@ -1,1 +1,1 @@
-"""JSON itself. `values.py` parses, compares and writes it; `pointer.py` finds places in it."""
+"""Plain JSON. `values.py` parses, compares and writes it, and `pointer.py` handles paths."""

@@ -16,7 +16,10 @@ from .values import MISSING, Json
 ANY_DEPTH = "**"
 
 Tails: TypeAlias = frozenset[tuple[str, ...]]
-"""The keys of some patterns that are still to be matched, partway down a document."""
+"""What is left to match of some patterns, partway down a document.
+
+For example, at /a the pattern /a/*/b has the tail ("*", "b").
+"""
 
 _POINTER = re.compile(r"(?:/(?:[^/~]|~[01])*+)*+")
 _ANY_INDEX = re.compile(r"(?<=/)[0-9]+(?=/|\Z)")
@@ -29,7 +32,7 @@ def is_pointer(text: str) -> bool:
 
 
 def index_of(key: str) -> int | None:
-    """The list index that a key spells, or None unless it is ASCII digits with no leading zero."""
+    """The list index that a key stands for: "12" gives 12, but "012", "-1" and "a" give None."""
     return index if key.isdecimal() and len(key) < 19 and str(index := int(key)) == key else None
 
 
@@ -83,7 +86,7 @@ def related(a: str, b: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def spread(tails: Tails) -> Tails:
-    """The tails, plus each tail without its leading `**`, since that may match no key at all."""
+    """Add the ways in which a leading `**` can match no key: the tail ("**", "a") adds ("a",)."""
     found = set(tails)
     for tail in tails:
         while tail[:1] == (ANY_DEPTH,):
@@ -92,9 +95,10 @@ def spread(tails: Tails) -> Tails:
 
 
 def advance(tails: Tails, key: str | None, *, star: bool = True) -> Tails:
-    """The tails that remain after matching one more key. None stands for a key in no pattern.
+    """Match one key against each tail, and return what is left of the tails that match.
 
-    If `star` is false, `*` does not match this key.
+    A `key` of None stands for any key that no pattern mentions. If `star` is false, `*` does not
+    match the key.
     """
     heads = (key, "*") if star else (key,)
     return frozenset(
@@ -117,7 +121,7 @@ def rests(pattern: str, pointer: str) -> list[str]:
 
 
 def overlaps(pattern: str, pointer: str) -> bool:
-    """Whether the pattern names `pointer`, something above it or something below it."""
+    """Whether the pattern matches `pointer`, one of its ancestors or one of its descendants."""
     for wanted, part in zip(pattern.split("/"), pointer.split("/"), strict=False):
         if wanted == ANY_DEPTH:
             return True
@@ -127,7 +131,7 @@ def overlaps(pattern: str, pointer: str) -> bool:
 
 
 def covers(pattern: str, pointer: str) -> bool:
-    """Whether the pattern names `pointer` or one of its ancestors."""
+    """Whether the pattern matches `pointer` or one of its ancestors."""
     if "*" not in pattern:
         return pointer == pattern or pointer.startswith(pattern + "/")  # `within`, but faster
     if ANY_DEPTH in pattern:
@@ -143,16 +147,16 @@ def names(pattern: str, pointer: str) -> bool:
 
 
 def includes(pattern: str, other: str, *, below: bool = True) -> bool:
-    """Whether `pattern` certainly covers every value that the pattern `other` names.
+    """Whether `pattern` certainly covers all that the pattern `other` matches: /a covers /a/*/b.
 
-    If `below` is false, `pattern` must name those values itself, and not just an ancestor of them.
+    If `below` is false, `pattern` must match those values exactly, and not just their ancestors.
     """
     pattern = child(pattern, ANY_DEPTH) if below else pattern
     return () in spread(_tails_at(pattern, other, is_pattern=True))
 
 
 def meet(one: str, other: str) -> bool:
-    """Whether some value could be covered by both patterns."""
+    """Whether two patterns can overlap, as /a/*/b and /a/0 do."""
     for pair in zip(one.split("/"), other.split("/"), strict=False):
         if ANY_DEPTH in pair:
             return True
@@ -162,7 +166,7 @@ def meet(one: str, other: str) -> bool:
 
 
 def covered(patterns: Iterable[str], pointer: str) -> bool:
-    """Whether any of the patterns covers the pointer."""
+    """Whether any of the patterns matches the pointer or one of its ancestors."""
     for pattern in patterns:  # noqa: SIM110 - a generator costs more than the test, on a hot path
         if not pattern or covers(pattern, pointer):
             return True
@@ -197,7 +201,7 @@ def members(value: Json) -> Iterable[tuple[str | int, Json]]:
 
 
 def find(document: Json, pattern: str) -> Iterator[tuple[str, Json]]:
-    """Each pointer that the pattern names in the document, with its value."""
+    """Yield (pointer, value) for each value in the document that the pattern matches."""
     if ANY_DEPTH in pattern:
         return _find_at_any_depth(document, frozenset([split(pattern)]), "")
     return _find(document, _runs(pattern), "")
@@ -215,14 +219,14 @@ def _find_at_any_depth(value: Json, tails: Tails, here: str) -> Iterator[tuple[s
 
 @lru_cache(maxsize=1024)
 def _next_steps(tails: Tails) -> tuple[dict[str, Tails], Tails]:
-    """The result of `advance` for each key that the tails name, and for any other key."""
+    """Precompute `advance`: its result for each key that starts a tail, and for all other keys."""
     heads = {tail[0] for tail in spread(tails) if tail}
     return {key: advance(tails, key) for key in heads}, advance(tails, None)
 
 
 @lru_cache(maxsize=1024)
 def _runs(pattern: str) -> tuple[tuple[tuple[str, ...], str], ...]:
-    """The pattern cut at each `*`. Each piece is given both as its keys and as text."""
+    """Split a pattern at each `*`: /a/b/*/c gives (("a", "b"), "/a/b") and (("c",), "/c")."""
     return tuple((split(run), run) for run in re.split(r"/\*(?=/|\Z)", pattern))
 
 
@@ -243,7 +247,8 @@ def _find(
 def slots(document: Json, pattern: str) -> Iterator[tuple[str, Json]]:
     """Like `find`, but also yields MISSING for each object that lacks the pattern's last key.
 
-    Directly after `**` that would match every object, so there the key must be present.
+    A pattern such as /**/id is the exception. Every object in the document would qualify, so only
+    keys that are present are yielded.
     """
     if not pattern or pattern.endswith(("/*", "/**")) or parent(pattern).endswith("/**"):
         yield from find(document, pattern)
@@ -282,7 +287,7 @@ def span(text: bytes, pointer: str) -> tuple[int, int]:
     has a value at `pointer`.
     """
     # Latin-1 gives one character for each byte, so that offsets are in bytes. This is safe because
-    # JSON's punctuation is ASCII, and no byte of a longer UTF-8 character is.
+    # JSON's punctuation is ASCII, and a multi-byte UTF-8 character contains no ASCII bytes.
     letters = text.decode("latin-1")
 
     def after_gap(at: int) -> int:

@@ -31,7 +31,7 @@ _SPACE = b" \t\r\n"
 
 
 class Missing(enum.Enum):
-    """The type of MISSING, which marks an absent value. None cannot, since it is JSON's null."""
+    """The type of MISSING, which marks an absent value. None is taken: it means JSON's null."""
 
     MISSING = enum.auto()
 
@@ -40,7 +40,7 @@ MISSING = Missing.MISSING
 
 
 class Number(float):
-    """A float that remembers how it was written, so that no digit is lost on the way out."""
+    """A float that keeps its original text, so that writing it back as JSON loses no digit."""
 
     __slots__ = ("text",)
     text: str
@@ -53,11 +53,11 @@ class Number(float):
 
 
 def parse(text: bytes) -> Json:
-    """Parse strict JSON quickly, with plain floats. Use it to look at a document, not to edit it.
+    """Parse strict JSON quickly. Floats may lose digits, so do not write the result back.
 
     Raises ValueError on bad syntax, duplicate keys, NaN, lone surrogates and deep nesting.
     """
-    # Keys repeat from one contract to the next. Most values do not, and would only churn the cache.
+    # Cache only the keys, which repeat from one contract to the next. Most values do not repeat.
     return jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
 
 
@@ -110,7 +110,7 @@ def _integer(text: str) -> int | Number:
 
 
 _DECODER = json.JSONDecoder(parse_float=Number, parse_constant=_refuse)
-# -0 is the only integer that `int` respells. A hook for integers is slow, so look for -0 first.
+# `int` would turn -0 into 0. A custom integer parser is slow, so use it only if the text has -0.
 _MINUS_ZERO = re.compile(r"-0(?![0-9.])")
 _WITH_MINUS_ZERO = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=_refuse)
 
@@ -127,9 +127,10 @@ def dumps(value: Json) -> bytes:
 
 
 def dumps_checked(value: Json) -> bytes:
-    """A faster `dumps` for a value that cannot contain NaN, which this would write as null.
+    """A faster `dumps` that does not check for NaN, and would write a NaN as null.
 
-    That holds for the results of `parse_trusted` and `as_json`, and for our records of such values.
+    It is safe for the results of `parse_trusted` and `as_json`, and for dataclasses that hold only
+    such values.
     """
     try:
         return orjson.dumps(value, _one_level, orjson.OPT_PASSTHROUGH_DATACLASS)
@@ -206,7 +207,7 @@ def exactly(number: float) -> Decimal:
 
 
 def same(a: Json, b: Json, *, loose_numbers: bool = False) -> bool:
-    """Equality for JSON values. Unlike `==`, true is never 1, and 1 is 1.0 only if asked for."""
+    """Equality for JSON values. True never equals 1, and 1 equals 1.0 only with `loose_numbers`."""
     if a is b:
         return True
     if isinstance(a, dict):
@@ -250,7 +251,7 @@ def digest(value: Json) -> str:
 
 
 def digest_checked(value: Json) -> str:
-    """A faster `digest` for values that were parsed from JSON, and for our records of them."""
+    """A faster `digest` for values that were parsed from JSON, or dataclasses that hold those."""
     return "sha256:" + hashlib.sha256(canonical(value).encode()).hexdigest()
 
 
@@ -260,13 +261,13 @@ canonical = json.JSONEncoder(
 """Writes a value as compact JSON with sorted keys, so that equal values give equal text."""
 
 
-# Reading back a stored record, whose version is checked first
+# Reading stored records and checking their format version
 
 T = TypeVar("T")
 
 
 def read_versioned(data: bytes | str, what: str, version: int) -> dict[str, Json]:
-    """The fields of one stored record. `what` names it in errors, as in "an outcome"."""
+    """Parse a stored record and check its version. `what` names it in errors: "an outcome"."""
     try:
         fields = parse_trusted(data)
     except ValueError as error:

@@ -37,9 +37,10 @@ def close(schema: NormalSchema, patterns: Iterable[str]) -> SchemaObject:
 def closed_for_hash(
     schema: NormalSchema, patterns: Iterable[str], closed: SchemaObject
 ) -> SchemaObject:
-    """The schema whose hash outcomes record, given that `close` returned `closed`.
+    """The closed schema to hash for `schema_hash`. `closed` is what `close` returned.
 
-    Stored outcomes have the hash of a schema in which `additionalProperties: true` is closed too.
+    Unlike `close`, this also closes objects that have `additionalProperties: true`. Stored outcomes
+    were hashed that way, and their hashes must keep matching.
     """
     if any(node.get(key) in (True, {}) for node in schema.everything for key in _FOR_KEYS):
         return _Closer(schema, closable=(False, True, {})).run(patterns)
@@ -47,7 +48,7 @@ def closed_for_hash(
 
 
 class _Closer:
-    """One rewrite. It closes an object whose `additionalProperties` is absent or `closable`."""
+    """Closes one schema: each object whose `additionalProperties` is absent or in `closable`."""
 
     def __init__(self, schema: NormalSchema, closable: tuple[Schema, ...]) -> None:
         self._schema, self._closable = schema, closable
@@ -64,13 +65,14 @@ class _Closer:
         return {**root, "$defs": self._definitions} if self._definitions else {**root}
 
     def rewrite(self, node: Schema, peers: list[SchemaObject], tails: Tails) -> Schema:
-        """The closed copy of one schema. `peers` are the others that may apply to its value."""
+        """A closed copy of `node`. `peers` are the other schemas that may apply to its value."""
         if isinstance(node, bool):
             return node
         if not tails:
             new = map_subschemas(node, lambda inner: self.rewrite(inner, [], tails))
             return new | ({"$ref": self._define(node["$ref"], [], tails)} if "$ref" in node else {})
-        # The schemas under these keywords stay open. Closing one under `not` would allow more.
+        # Do not close the subschemas of these keywords. Closing the schema under `not`, for
+        # example, would let more values through.
         left_open: SchemaObject = {
             k: node[k] for k in ("if", "not", "contains", "propertyNames") if k in node
         }
@@ -106,7 +108,7 @@ class _Closer:
     def _properties(
         self, node: SchemaObject, applying: list[SchemaObject], tails: Tails
     ) -> SchemaObject:
-        """The rewritten keywords about an object's members. `applying` is `node` and its peers."""
+        """Rewrite the subschemas for an object's values. `applying` is all the object's schemas."""
         listed = node.get("properties", {})
         # If a pattern names one key of a map, that key needs its own entry under `properties`.
         wild = {forms.ANY_OTHER, pointers.ANY_DEPTH}
@@ -135,7 +137,7 @@ class _Closer:
     def _items(
         self, node: SchemaObject, applying: list[SchemaObject], tails: Tails
     ) -> SchemaObject:
-        """The rewritten keywords about a list's items. `applying` is `node` and its peers."""
+        """Rewrite the subschemas for a list's items. `applying` is all the list's schemas."""
         fixed = list(node.get("prefixItems", ()))
         if isinstance(node.get("items"), dict):
             heads = (rest[0] for rest in tails if rest and rest[0].isdigit())
@@ -166,14 +168,14 @@ class _Closer:
         return self.rewrite(node, peers, _CLOSED_HERE if () in tails else tails)
 
     def _applicable(self, nodes: Iterable[Schema]) -> list[SchemaObject]:
-        """The schemas that constrain members, among `nodes` and all that may apply with them."""
+        """The schemas that constrain keys or items, among `nodes`, their branches and `$ref`s."""
         return _about_members(self._schema.applicable(nodes, with_if=True))
 
     def _define(self, reference: str, peers: list[SchemaObject], tails: Tails) -> str:
-        """Return a reference to a rewritten copy of the target, and queue that copy if it is new.
+        """Return a `$ref` to a closed copy of a definition, and queue that copy if it is new.
 
-        How a definition is closed depends on its peers and on the patterns, so each combination
-        of those gets its own copy.
+        How a definition is closed depends on the other schemas that apply with it (`peers`) and on
+        the patterns (`tails`), so each combination of those gets its own copy.
         """
         stem, defined = reference.removeprefix(DEFS), self._definitions
         distinct = {id(node): node for node in peers}
@@ -205,17 +207,17 @@ def _matching(listed: dict[str, Schema], pattern: str) -> Iterator[Schema]:
 
 
 def _lists_its_keys(node: SchemaObject) -> bool:
-    """Whether a schema lists its properties and is not closed yet.
+    """Whether a schema lists its properties, but does not yet refuse other keys.
 
-    Generators write a free-form object as empty `properties` beside `additionalProperties`.
-    That does not count as listing them.
+    Schema generators write a free-form object as `"properties": {}` beside `additionalProperties`.
+    That does not count as listing properties.
     """
     given = node.get("additionalProperties")
     return given is not False and "properties" in node and bool(node["properties"] or given is None)
 
 
 def _with_other_keys_refused(new: SchemaObject, applying: list[SchemaObject]) -> SchemaObject:
-    """Add `additionalProperties: false`, and list the keys of all the peers so that they pass."""
+    """Add `additionalProperties: false`, but allow every key that a schema in `applying` names."""
     keys = forms.named_keys(tuple(applying))
     for node in applying:
         needs = node.get("dependentRequired", {})

@@ -1,4 +1,4 @@
-"""Rewrites a schema, as a user wrote it, into the form that `normal_form.py` describes.
+"""Rewrites a user's schema to the normal form: draft 2020-12, with all `$defs` at the root.
 
 This takes two passes. The first replaces the non-standard spellings of OpenAPI, Gemini and
 JavaScript tools with standard ones, and keeps the draft and the references as they are. The
@@ -38,7 +38,7 @@ _DRAFTS = {
     rs.Draft7Validator: rs.Draft7,
     rs.Draft201909Validator: rs.Draft201909,
 }
-# The first pass looks below every keyword but these, whose values are data.
+# The values of these keywords are data and not schemas, so they are never rewritten.
 _DATA = {"const", "default", "dependentRequired", "enum", "example", "examples"}
 _BY_NAME = {
     *("$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties"),
@@ -55,7 +55,7 @@ def normalize(schema: Schema) -> NormalSchema:
 
 
 def draft_of(schema: Schema) -> int:
-    """The engine's number for the draft that `$schema` names. The default is 2020-12."""
+    """The jsonschema-rs constant for the draft that `$schema` names. The default is 2020-12."""
     named = {k: v for k, v in schema.items() if k == "$schema"} if isinstance(schema, dict) else {}
     return _DRAFTS.get(rs.validator_cls_for(for_engine(named)), rs.Draft202012)
 
@@ -65,7 +65,7 @@ def refuse_retrieval(uri: str) -> Json:
 
 
 class Sources:
-    """The schema at `uri` and the `others` that it refers to, after the first pass.
+    """The schema at `uri` and the `others` that it refers to, respelled as standard JSON Schema.
 
     Other files are read only through `retrieve`. With `as_written`, non-standard keywords are kept.
     """
@@ -91,7 +91,10 @@ class Sources:
         self.registry = rs.Registry([(uri, self.for_engine)], self.draft, load)
 
     def normalized(self) -> NormalSchema:
-        """The schema in the normal form. A `$dynamicRef` is bound where it is first reached."""
+        """The schema in the normal form.
+
+        A `$dynamicRef` becomes a plain `$ref` to the target that it has when it is first reached.
+        """
         normalizer = _Normalizer(dict(_key_orders([self.schema, *self.others])))
         root = normalizer.rewrite(self.schema, self.registry.resolver(self.uri), self.draft)
         while normalizer.pending:
@@ -107,7 +110,8 @@ class Sources:
 def _key_orders(value: Json) -> Iterator[tuple[frozenset[str], list[str]]]:
     """Each set of property names in a document, with the order in which they were written.
 
-    The engine's registry sorts keys. We restore the order, since a model writes its keys in it.
+    The jsonschema-rs registry sorts keys. We restore the original order, because a model writes its
+    keys in the order in which the schema lists them.
     """
     if isinstance(value, dict) and isinstance(properties := value.get("properties"), dict):
         yield frozenset(properties), list(properties)
@@ -116,7 +120,10 @@ def _key_orders(value: Json) -> Iterator[tuple[frozenset[str], list[str]]]:
 
 
 class _Normalizer:
-    """The second pass. `pending` holds the targets of references that are still to be rewritten."""
+    """Translates a schema to draft 2020-12, and moves the target of each `$ref` into `defs`.
+
+    `pending` holds the targets that are still to be translated.
+    """
 
     def __init__(self, orders: dict[frozenset[str], list[str]]) -> None:
         self.defs: dict[str, Schema] = {}
@@ -127,11 +134,12 @@ class _Normalizer:
     def rewrite(
         self, node: Schema, resolver: rs.Resolver, draft: int, *, entered: bool = False
     ) -> Schema:
-        """`entered` means that `resolver` has already taken the node's own `$id` into account."""
+        """Translate one schema. `entered` means that `resolver` already accounts for its `$id`."""
         if not isinstance(node, dict):
             return node is not False
         if draft <= rs.Draft7 and "$ref" in node:
-            # Old drafts ignore the keywords beside a `$ref`. We keep any mark of a private value.
+            # Drafts up to 7 ignore the keywords beside a `$ref`. We still keep `writeOnly` and
+            # `format: password`, because they mark a value as private.
             node = node | {"writeOnly": True} if node.get("format") == "password" else node
             node = {key: node[key] for key in ("$ref", "description", "writeOnly") if key in node}
         own_id = node.get("id" if draft == rs.Draft4 else "$id")
@@ -166,7 +174,7 @@ class _Normalizer:
 
 
 def _modernized(node: SchemaObject, draft: int) -> SchemaObject:
-    """Translate the keywords of an older draft to those of 2020-12, in this one schema."""
+    """Translate the keywords of an older draft to 2020-12. Subschemas are left as they are."""
     if draft <= rs.Draft7:
         node = {key: value for key, value in node.items() if key not in _SINCE_2019}
     rest = node.pop("additionalItems", True)
@@ -211,7 +219,7 @@ def _encode_references(node: SchemaObject) -> SchemaObject:
 
 
 def _standardize(node: SchemaObject) -> SchemaObject:
-    """Replace the non-standard spellings in this one schema."""
+    """Replace non-standard keywords, such as `nullable`. Subschemas are left as they are."""
     if isinstance(node.get("pattern"), str):
         node["pattern"] = regex_for_engine(node["pattern"])
     if isinstance(patterned := node.get("patternProperties"), dict):
@@ -260,7 +268,10 @@ def _list_required(node: SchemaObject) -> None:
 
 
 def _allow_null(node: SchemaObject) -> None:
-    """Translate `nullable: true`. Other keywords stay put, since a `$ref` may point into them."""
+    """Translate OpenAPI's `nullable: true` to standard JSON Schema.
+
+    Keywords such as `properties` are not moved, since a `$ref` may point into them.
+    """
     del node["nullable"]
     types = [node["type"]] if isinstance(node.get("type"), str) else node.get("type")
     if isinstance(types, list) and "null" not in types:

@@ -36,13 +36,13 @@ _DURATION = re.compile(
 
 
 def for_engine(value: Json) -> Json:
-    """The value with its fractions as Decimals, so that the engine rounds no number or bound."""
+    """The value with its floats as Decimals, so that jsonschema-rs rounds no number or bound."""
     return value if is_plain(value) else jiter.from_json(dumps(value), float_mode="decimal")
 
 
 @cache
 def formats(draft: int = rs.Draft202012) -> dict[str, Callable[..., bool]]:
-    """The format checks to add to a draft's own: those of later drafts, and pydantic's types."""
+    """Extra `format` checks for a draft: the formats of later drafts, and ours for pydantic."""
     later = set(rs.known_formats(rs.Draft202012)) - set(rs.known_formats(draft))
     return {
         **{n: rs.validator_for({"format": n}, validate_formats=True).is_valid for n in later},
@@ -66,7 +66,7 @@ def _has_digits(limit: int, number: float | Decimal) -> bool:
 
 
 class _OpenReferences(threading.local):
-    """The lazy references that this thread is now checking, each with the `id` of its value."""
+    """The `$ref`s that this thread is now checking, each as (reference, id of the value)."""
 
     def __init__(self) -> None:
         self.references: set[tuple[str, int]] = set()
@@ -97,7 +97,8 @@ class Validators:
     def compile(self, form: tuple[Schema, ...], *, lazily: bool = True) -> rs.Validator:
         """A new validator for a value that must fit all of these schemas."""
         keywords = {key for schema in form for inner in subschemas(schema) for key in inner}
-        # The `unevaluated` keywords must see into references, to know what those evaluated.
+        # `unevaluatedProperties` and `unevaluatedItems` need to know which members a `$ref`
+        # checked, so their references cannot be compiled lazily.
         looks_inside = keywords & {"unevaluatedProperties", "unevaluatedItems"}
         lazily = lazily and "$ref" in keywords and self._is_large and not looks_inside
         parts = [rewrite(schema, _with_lazy_reference) for schema in form] if lazily else form
@@ -112,7 +113,7 @@ class Validators:
         )
 
     def _holds(self, reference: str, value: Json) -> bool:
-        """Whether a value fits the target of a lazy reference."""
+        """Whether a value fits the target of a `$ref`. The target is compiled on first use."""
         target, inside = self._schema.target(reference), self._open.references
         if (step := (reference, id(value))) in inside:
             return True  # a circular reference adds no constraint
@@ -132,7 +133,7 @@ class Validators:
 
     @cached_property
     def _keyword(self) -> Json:
-        """The class through which the engine calls back for each lazy reference."""
+        """The custom keyword class that jsonschema-rs calls for each lazily compiled `$ref`."""
         holds = self._holds
 
         class LazyReference:
@@ -178,7 +179,7 @@ def regex_for_engine(pattern: str) -> str:
     respelling helps. Syntax that other languages read differently, such as `\\Z` or `a{,2}`, is
     left for the engine to refuse.
     """
-    # The engine takes `\<` and `\>` for the edges of a word.
+    # jsonschema-rs reads `\<` and `\>` as word boundaries, but JavaScript reads plain < and >.
     is_read_right = _compiles(pattern) and not re.search(r"\\[<>]", pattern)
     if is_read_right or _NOT_JAVASCRIPT.search(pattern):
         return pattern
@@ -208,13 +209,13 @@ def _member(found: re.Match[str]) -> str:
     first, last = found["first"], found["last"]
     if last is None:
         return _atom(first)
-    # A set such as `\w` cannot bound a range, so the hyphen beside it is a hyphen.
+    # A class such as `\w` cannot be the end of a range, so the hyphen in `[\w-.]` is literal.
     hyphen = r"\-" if _SET.match(first) or _SET.match(last) else "-"
     return _atom(first) + hyphen + _atom(last)
 
 
 def _atom(written: str) -> str:
-    """Respell one character or escape, with a backslash only where the engine needs one."""
+    """Respell one character or escape, with a backslash only where jsonschema-rs needs one."""
     if written.startswith("\\u") and written[6:8] == "\\u":
         return bytes.fromhex(written.replace("\\u", "")).decode("utf-16-be")
     if len(written) > 2 or (written[-1].isascii() and written[-1].isalnum()):

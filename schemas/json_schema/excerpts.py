@@ -36,7 +36,10 @@ _MAX_DESCRIPTION = 200
 
 
 def excerpt(walker: Walker, alternatives: Sequence[Form]) -> SchemaObject:
-    """The alternatives as one schema without references. A recursive part keeps only its type."""
+    """Combine the alternatives in one schema, with each `$ref` inlined.
+
+    Where the schema is recursive, the repeated part keeps only its type and description.
+    """
     left = MAX_REFERENCES
 
     def inline(node: Schema, trail: tuple[str, ...]) -> Schema:
@@ -74,7 +77,8 @@ def abridged(walker: Walker, pointer: str, document: Json, limit: int, depth: in
     value = get(document, pointer)
     flat = walker.flatten(walker.reach(pointer, document))
     flat = walker.conditioned(walker.by_tag(flat, value), value)
-    tries: list[tuple[int, int, int | None]]  # detail, notes and the most options
+    # `detail`, `notes` and `most_options` for `_Abridger`, from the longest result to the shortest.
+    tries: list[tuple[int, int, int | None]]
     tries = [(2 * levels, notes, None) for levels in range(depth, 0, -1) for notes in (2, 1)]
     tries += [(2, 0, _SOME_OPTIONS), (1, 1, None), (1, 0, _SOME_OPTIONS), (0, 0, _SOME_OPTIONS)]
     for detail, notes, most_options in tries:
@@ -106,7 +110,7 @@ class _Abridger:
     left: int
 
     def forms(self, flat: Sequence[Flat], detail: int, notes: int) -> SchemaObject:
-        """Write the keywords that all the forms share once, and the rest under `anyOf`."""
+        """Write the alternatives as one schema: shared parts once, and the rest in `anyOf`."""
         if not flat:
             return {"not": {}}
         shared = set.intersection(*({id(node) for node in form} for form in flat))

@@ -31,10 +31,13 @@ from .normal_form import ANNOTATIONS, Schema, SchemaObject
 
 Question: TypeAlias = tuple[Schema, Json, str]
 Inquiry: TypeAlias = Generator[Question, Sequence[Mismatch], Sequence[Mismatch]]
-"""One step of the descent. It yields questions, is sent their faults, and returns its own."""
+"""A generator that checks one value and returns its faults.
+
+It yields each (schema, value, path) that it needs checked, and is sent the faults found there.
+"""
 
 _Kind = rs.ValidationErrorKind
-# We follow these keywords ourselves. The engine checks all the others.
+# `Explainer` handles these keywords itself, and leaves all the others to jsonschema-rs.
 _DESCENDED = {
     *("$ref", "additionalProperties", "allOf", "anyOf", "dependentSchemas", "else", "if", "items"),
     *("oneOf", "patternProperties", "prefixItems", "properties", "propertyNames", "required"),
@@ -45,8 +48,8 @@ _OF_EACH_MEMBER = {
 }
 _SHARED = {"patternProperties", "prefixItems", "propertyNames"}
 _IN_PLACE = {"$ref", "allOf", "anyOf", "dependentSchemas", "if", "oneOf"}
-_BLOCKS = 32  # a longer container is searched in about this many blocks
-# `only_issue` lets the engine list its errors only within these limits.
+_BLOCKS = 32  # a list or object with more members than this is checked in about this many blocks
+# Listing errors can be slow in jsonschema-rs, so `only_issue` does it only within these limits.
 _SHORT = 4000  # bytes
 _MAX_LISTED = 10_000
 _Member: TypeAlias = tuple[str | int, Json]
@@ -83,7 +86,10 @@ class Explainer:
         self._keywords: dict[int, _Keywords] = {}
 
     def only_issue(self, validator: rs.JsonTextValidator, text: bytes, value: Json) -> Issue | None:
-        """The only issue, if the engine finds just one and its path can be trusted. Else None."""
+        """A fast path: the issue, if jsonschema-rs finds just one `type` or `enum` error.
+
+        Returns None in every other case, and if the error's path cannot be trusted.
+        """
         if len(text) > _SHORT or (text.count(b",") + 1) * self._checks > _MAX_LISTED:
             return None
         try:
@@ -103,7 +109,7 @@ class Explainer:
 
     @cached_property
     def _checks(self) -> int:
-        """An upper bound on the errors that one value could have. Counting stops at the limit."""
+        """An upper bound on the errors that one value could have, counted up to `_MAX_LISTED`."""
         count, pending = 0, list[Schema]([self._walker.root])
         while pending and count <= _MAX_LISTED:
             count += 1
@@ -116,7 +122,7 @@ class Explainer:
         return count
 
     def issues(self, document: Json) -> list[Issue]:
-        """All the issues of a document. Its fractions must be Decimals, so that none is rounded."""
+        """All the issues of a document. Pass its floats as Decimals, so that they stay exact."""
         answers: dict[tuple[int, str], Sequence[Mismatch]] = {}
         root = self._walker.root
         stack = [((id(root), ""), self._inquire(root, document, ""))]
@@ -130,7 +136,8 @@ class Explainer:
                 stack.pop()
                 continue
             if (answer := answers.get((id(node), path))) is None:
-                answers[id(node), path] = ()  # a circular reference to this question finds nothing
+                # A circular `$ref` that comes back to this schema and path finds no faults.
+                answers[id(node), path] = ()
                 stack.append(((id(node), path), self._inquire(node, value, path)))
         return [fault.issue for fault in answer]
 
@@ -140,7 +147,7 @@ class Explainer:
         )
 
     def _may_fail(self, node: Schema, value: Json) -> bool:
-        """Whether to search a value for faults. A very long one is searched without a pre-check."""
+        """Whether a value may have faults. A huge list or object is assumed to, to save a pass."""
         if isinstance(value, (dict, list)) and len(value) > _BLOCKS**2:
             return True
         return not self._holds(node, value)
@@ -169,7 +176,8 @@ class Explainer:
                 continue
             if len(found) > MAX_ISSUES:
                 break
-        # These keywords come last, since any member with another fault also counts as unevaluated.
+        # Check the `unevaluated` keywords only if nothing else failed. A member with any other
+        # fault also counts as unevaluated, and would be reported twice.
         if not found and ("unevaluatedItems" in node or "unevaluatedProperties" in node):
             found += faults_from(
                 self._walker.validators.of((node,)).iter_errors(value), value, path
@@ -179,7 +187,7 @@ class Explainer:
         return list({fault.issue.key: fault for fault in found}.values())[: MAX_ISSUES + 1]
 
     def _member(self, node: SchemaObject, key: str | int, value: Json, holder: str) -> Inquiry:
-        """The faults of a member to which no schema, or more than one schema, applies."""
+        """The faults of one member of a list or object, under every schema that applies to it."""
         found, path = [], pointers.child(holder, key)
         for inner in forms.own_member(node, key):
             if inner is False:
@@ -210,7 +218,7 @@ class Explainer:
         return ((n, value[n]) for n in chain(range(fixed), suspects))
 
     def _in_place(self, node: SchemaObject, value: Json, path: str) -> Inquiry:
-        """The faults under the other schemas that apply to this same value."""
+        """The faults under keywords that check the value as a whole: `$ref`, `allOf`, `if`, etc."""
         found: list[Mismatch] = []
         if "anyOf" in node:
             found += yield from self._union("any_of", node["anyOf"], value, path)
@@ -228,7 +236,10 @@ class Explainer:
         return found
 
     def _union(self, code: str, options: list[Schema], value: Json, path: str) -> Inquiry:
-        """The faults under an `anyOf` or a `oneOf`. Only branches whose tags fit are searched."""
+        """The faults under an `anyOf` or a `oneOf`.
+
+        If a key such as `"kind": "circle"` selects some of the branches, only those are searched.
+        """
         fitting = sum(self._holds(option, value) for option in options)
         if fitting > 1 and code == "one_of":
             message = f"{messages.quote(value)} fits {fitting} of the allowed forms, not just one"
@@ -261,7 +272,7 @@ def _own_faults(own: rs.Validator, value: Json, path: str) -> list[Mismatch]:
 
 
 def _failing_positions(span: range, all_hold: Callable[[int, int], bool]) -> Iterator[int]:
-    """The positions that remain after skipping each block for which `all_hold` is true."""
+    """Yield the positions that may have a fault, skipping each block that passes `all_hold`."""
     if len(span) <= _BLOCKS:
         yield from span
         return
@@ -284,7 +295,7 @@ def _code(kind: str) -> str:
 
 
 def faults_from(errors: Iterable[rs.ValidationError], value: Json, path: str) -> Iterator[Mismatch]:
-    """Convert the engine's errors about `value`, which is at `path`, to faults."""
+    """Convert jsonschema-rs's errors about `value`, which is at `path`, to `Mismatch` objects."""
     for error in errors:
         kind = error.kind
         match kind:

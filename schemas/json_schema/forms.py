@@ -1,4 +1,4 @@
-"""What one value may be, worked out from references, unions and conditions.
+"""Works out which schemas apply to one value, by following references, unions and conditions.
 
 Several schemas often apply to one value, and unions give it alternatives. We describe that as a
 list of *forms*. A form is a tuple of schemas that all apply at once, and a value must fit one form
@@ -31,7 +31,7 @@ TYPES = frozenset({"array", "boolean", "integer", "null", "number", "object", "s
 ANY_OTHER = "*"
 """Stands for any item of a list, or for any key that the schema does not name."""
 MAX_FORMS = 512
-"""Unions inside `allOf` multiply. Past this many forms a union is ignored, which allows more."""
+"""The most combinations of union branches to track. Further unions count as allowing anything."""
 
 _TYPE_NAMES: dict[type, str] = {dict: "object", list: "array", str: "string", type(None): "null"}
 _TYPE_NAMES |= {bool: "boolean", int: "integer"}
@@ -43,7 +43,7 @@ def type_of(value: Json) -> str:
 
 
 def types(form: Flat) -> frozenset[str]:
-    """The JSON types that a form allows, with `integer` wherever there is `number`."""
+    """The JSON types that all the schemas allow. `integer` is included wherever `number` is."""
     allowed = TYPES
     for node in form:
         named = node.get("type", TYPES)
@@ -63,7 +63,7 @@ def values(form: Flat) -> list[Json] | None:
 
 
 def all_values(alternatives: Iterable[Flat]) -> list[Json]:
-    """Every value that the forms allow, or an empty list if any form does not list its values."""
+    """Every value that the alternatives list. Empty if any of them allows unlisted values too."""
     found: list[Json] = []
     for form in alternatives:
         allowed = types(form)
@@ -79,7 +79,7 @@ def distinct(options: Iterable[Json]) -> list[Json]:
 
 
 def cache_key(alternatives: Iterable[Form]) -> tuple[tuple[int, ...], ...]:
-    """A hashable key that is equal for lists of forms made of the very same schema objects."""
+    """A cache key for a list of forms, made from the `id` of each schema in them."""
     return tuple(tuple(map(id, form)) for form in alternatives)
 
 
@@ -91,7 +91,10 @@ def among(value: Json, options: Iterable[Json]) -> bool:
 
 
 def tell_apart(lists: Iterable[list[Json]]) -> bool:
-    """Whether the lists are not all equal, and any two unequal ones have no value in common."""
+    """Whether the lists of values can tell branches apart, as ["circle"] and ["square"] do.
+
+    At least two lists must differ, and lists that differ must have no value in common.
+    """
     sets = {frozenset(map(dumps, each)) for each in lists}
     return len(sets) > 1 and sum(map(len, sets)) == len(frozenset().union(*sets))
 
@@ -115,7 +118,7 @@ def named_keys(form: Flat) -> list[str]:
 
 
 def own_member(node: SchemaObject, key: str | int) -> list[Schema]:
-    """The schemas that one schema's own keywords apply to a key or a list index."""
+    """The subschemas of `node` for one key or index. `$ref` and unions are not followed."""
     if isinstance(key, int):
         return node.get("prefixItems", [])[key : key + 1] or _given(node, "items")
     own = [node["properties"][key]] if key in node.get("properties", ()) else []
@@ -125,13 +128,13 @@ def own_member(node: SchemaObject, key: str | int) -> list[Schema]:
 
 
 def of_property(form: Flat, key: str) -> Form:
-    """The form of the value under one key of an object. It is empty if no schema covers the key."""
+    """The schemas that apply to the value under one key of an object. There may be none."""
     found = [inner for node in form for inner in own_member(node, key)]
     return tuple(found or _unevaluated(form, "unevaluatedProperties"))
 
 
 def of_other_properties(form: Flat) -> list[Form]:
-    """The forms of the values under keys that `properties` does not name."""
+    """The alternative schemas for the values under keys that `properties` does not name."""
     patterned = [(inner,) for node in form for inner in node.get("patternProperties", {}).values()]
     rest = tuple(inner for node in form for inner in _given(node, "additionalProperties"))
     return [*patterned, rest or tuple(_unevaluated(form, "unevaluatedProperties"))]
@@ -142,7 +145,7 @@ def is_index(key: str) -> bool:
 
 
 def of_item(form: Flat, key: str) -> Form:
-    """The form of the item at one index. `*` and `-` mean an item after the `prefixItems`."""
+    """The schemas that apply to one list item. `*` and `-` mean an item after the `prefixItems`."""
     index = int(key) if key.isdigit() else fixed_items(form)
     if any(index >= node.get("maxItems", index + 1) for node in form):
         return (False,)
@@ -156,7 +159,7 @@ def fixed_items(form: Flat) -> int:
 
 
 def is_full(form: Flat, container: Json) -> bool:
-    """Whether the form certainly refuses any further member."""
+    """Whether the schemas certainly forbid adding another key or item to `container`."""
     if isinstance(container, list):
         return False in of_item(form, str(len(container)))
     if any(len(container) >= node.get("maxProperties", len(container) + 1) for node in form):
@@ -170,7 +173,8 @@ def _given(node: SchemaObject, keyword: str) -> list[Schema]:
 
 
 def _unevaluated(form: Flat, keyword: str) -> list[Schema]:
-    # With these keywords, a schema outside the form may evaluate the member, so we cannot tell.
+    # With one of these keywords, another subschema may already cover the member. We then cannot
+    # tell whether the `unevaluated` keyword applies, so we ignore it.
     if any(key in node for node in form for key in ("anyOf", "contains", "dependentSchemas", "if")):
         return []
     return [inner for node in form for inner in _given(node, keyword)]
@@ -178,12 +182,12 @@ def _unevaluated(form: Flat, keyword: str) -> list[Schema]:
 
 @lru_cache(maxsize=1024)
 def _matcher(pattern: str) -> rs.Validator:
-    """A matcher that uses the engine's regular expressions, which are JavaScript's."""
+    """A validator that tests a string against a pattern, by JSON Schema's regex rules."""
     return rs.validator_for({"pattern": pattern})
 
 
 class Walker:
-    """Computes the forms at each place in one schema.
+    """Finds the schemas that apply at each path, as forms (tuples of schemas that all apply).
 
     Results are cached by `id`, so a caller must keep alive any schema that it passes in.
     """
@@ -198,7 +202,10 @@ class Walker:
         return self.validators.of(form).is_valid(for_engine(value))
 
     def flatten(self, alternatives: Iterable[Form], trail: tuple[int, ...] = ()) -> list[Flat]:
-        """The flat forms of the alternatives. `trail` has the ids of the enclosing schemas."""
+        """Expand each `$ref`, `allOf`, `anyOf` and `oneOf`, giving one form per choice of branches.
+
+        `trail` has the ids of the schemas that are being expanded, to detect circular references.
+        """
         return _without_repeats(
             flat for form in alternatives for flat in self._flatten_form(form, trail)
         )
@@ -226,7 +233,7 @@ class Walker:
         return self._flat[id(node)]
 
     def reach(self, pointer: str, document: Json, *, certain: bool = False) -> list[Form]:
-        """The forms of the value at `pointer`.
+        """The schemas that apply to the value at `pointer`, with one form for each alternative.
 
         By default this makes two guesses. A branch that declares a key wins over a branch that does
         not mention it, and `if` conditions are decided from the document as it stands. `certain`
@@ -241,7 +248,11 @@ class Walker:
     def step(
         self, here: list[Form], key: str, container: Json, *, certain: bool = False
     ) -> list[Form]:
-        """The forms of one member of a container whose forms are `here`. See `reach`."""
+        """Go down one key: from a container's forms, `here`, to the forms of its member `key`.
+
+        Unless `certain` is set, branches that describe the key win over those that do not, and `if`
+        conditions are decided from `container`.
+        """
         flat = self.by_tag(self.flatten(here), container, but=key)
         if not certain:
             flat = [new for form in flat for new in self._conditioned(form, container, key)]
@@ -252,7 +263,10 @@ class Walker:
         return found if certain else [form for form in found if form] or found
 
     def by_tag(self, alternatives: list[Flat], value: Json, but: str | None = None) -> list[Flat]:
-        """The alternatives that an object's tags select. The key `but` is not used to select."""
+        """The union branches that an object selects by a tag, such as `"kind": "circle"`.
+
+        The key `but` is not used to select a branch.
+        """
         if len(alternatives) < 2 or not isinstance(value, dict):
             return alternatives
         left = [form for form in alternatives if "object" in types(form)]
@@ -261,7 +275,7 @@ class Walker:
         return left or alternatives
 
     def _narrowed(self, left: list[Flat], value: dict[str, Json], but: str | None) -> list[Flat]:
-        """The forms that remain after one round of selecting by tags.
+        """Drop the branches that the object's tags (such as `"kind": "circle"`) rule out.
 
         If a tag is wrong, is missing or contradicts another tag, no other key may select a form,
         because that would also decide what the tag's value should be.
@@ -283,7 +297,7 @@ class Walker:
         return [left[n] for n in kept]
 
     def listed(self, alternatives: Sequence[Form]) -> list[Json]:
-        """The cached `all_values` of the alternatives, which need not be flat."""
+        """The values that the alternatives list, or [] if they allow other values too. Cached."""
         key = cache_key(alternatives)
         if key not in self._listed:
             self._listed[key] = all_values(self.flatten(alternatives))
@@ -316,23 +330,26 @@ class Walker:
         return [form + more for more in added]
 
     def _reads(self, condition: Schema, key: str) -> bool:
-        """Whether a condition may depend on the key. One with a reference is assumed to."""
+        """Whether an `if` schema may depend on the key. Any schema with a `$ref` is assumed to."""
         return any(
             "$ref" in node or key in node.get("properties", ()) or key in node.get("required", ())
             for node in subschemas(condition)
         )
 
     def possible(self, alternatives: Iterable[Form]) -> list[Flat]:
-        """The flat forms of the alternatives, with every outcome of their conditions."""
+        """Like `flatten`, but with a separate form for each way that an `if` could turn out."""
         return self.conditioned(self.flatten(alternatives), MISSING)
 
     def conditioned(self, flat: Iterable[Flat], value: Json) -> list[Flat]:
-        """The forms with their conditions decided for a value. MISSING gives every outcome."""
+        """Add the schemas that `if` and `dependentSchemas` switch on for a value.
+
+        If the value is MISSING, there is a separate form for each possible outcome.
+        """
         return [new for form in flat for new in self._conditioned(form, value, ANY_OTHER)]
 
 
 def of_member(form: Flat, key: str, container: Json) -> Iterator[Form]:
-    """The forms of one member. If `container` is MISSING, the key `*` means any unnamed key."""
+    """The schemas for one key or index. If `container` is MISSING, `*` means any unnamed key."""
     allowed = types(form)
     if "object" in allowed and not isinstance(container, list):
         if key == ANY_OTHER and container is MISSING:
@@ -344,7 +361,7 @@ def of_member(form: Flat, key: str, container: Json) -> Iterator[Form]:
 
 
 def _read_by(condition: Schema, value: Json) -> Json:
-    """The keys of a value that a simple condition reads, which saves converting the rest."""
+    """The object with only the keys that a simple `if` schema tests, so that less is converted."""
     if not (isinstance(condition, dict) and isinstance(value, dict)):
         return value
     if condition.keys() - {"properties", "required", "type"}:
@@ -353,7 +370,7 @@ def _read_by(condition: Schema, value: Json) -> Json:
 
 
 def _both(left: list[Flat], right: list[Flat]) -> list[Flat]:
-    """Every combination of a form from `left` with a form from `right`, up to MAX_FORMS."""
+    """Join each form in `left` with each in `right`. Past MAX_FORMS, `right` is ignored."""
     if min(len(left), len(right)) > 1 and len(left) * len(right) > MAX_FORMS:
         return left
     return [a + b for a in left for b in right]

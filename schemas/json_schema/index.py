@@ -1,4 +1,4 @@
-"""Answers questions about one place in a contract: its types, its options, its keys.
+"""Answers what the schema allows at one path of a contract: which types, options and keys.
 
     index.place("/lines/0/unit", contract).choices  # ["kg", "g"]
 
@@ -28,7 +28,7 @@ _FLATTENED = ("$ref", *COMBINATORS)
 
 
 class SchemaIndex:
-    """The index of one JSON Schema. Unless it is normalized, it must not refer to other files."""
+    """Looks up what a JSON Schema allows at a path. A plain schema may not refer to other files."""
 
     def __init__(self, schema: Schema | NormalSchema) -> None:
         self.schema = schema if isinstance(schema, NormalSchema) else normalize(schema)
@@ -58,7 +58,7 @@ class SchemaIndex:
     def offered(self, pointer: str, document: Json = MISSING) -> list[Json]:
         """The options at `pointer` that come from a type's `choices` or a rule's `candidates`.
 
-        A schema alone has none. See `choices.IndexWithOptions`.
+        A plain schema has no such options. `IndexWithOptions` overrides this method.
         """
         return []
 
@@ -84,7 +84,7 @@ class SchemaIndex:
         return set(self.place(pointer, document).names)
 
     def masked(self, pointer: str, document: Json) -> str:
-        """The pointer with `*` for each key that the schema does not name, as it may be data."""
+        """The pointer with `*` for each key that the schema does not name, which may be data."""
         place, masked = self.root, ""
         for key in pointers.split(pointer):
             if isinstance(document, dict | list):
@@ -108,10 +108,10 @@ class SchemaIndex:
 
 
 class SchemaNode:
-    """What the schema allows at one place. Each answer is computed once.
+    """What the schema allows at one path. Each property is computed once and cached.
 
-    Start from `SchemaIndex.root` and go down with `member`. Places with the same forms share one
-    node, through the `cache` that all the nodes of an index have in common.
+    Start from `SchemaIndex.root` and go down with `member`. Paths to which the same schemas apply
+    share one node, through the `cache` that all the nodes of an index have in common.
     """
 
     def __init__(
@@ -140,7 +140,7 @@ class SchemaNode:
 
     @cached_property
     def options(self) -> list[str]:
-        """The strings that any branch lists here, even if another branch allows any string."""
+        """The strings in any branch's `enum` or `const`, even if another allows any string."""
         listed = (value for form in self.flat for value in forms.values(form) or ())
         return list(dict.fromkeys(value for value in listed if isinstance(value, str)))
 
@@ -152,13 +152,13 @@ class SchemaNode:
 
     @cached_property
     def titles(self) -> set[str]:
-        """The titles that all the forms share, not counting a form that allows only null."""
+        """Each `title` that all the branches share, not counting a branch that allows only null."""
         full = (form for form in self.flat if forms.types(form) != {"null"})
         each = [{str(node["title"]) for node in form if "title" in node} for form in full]
         return set.intersection(*each) if each else set()
 
     def keywords(self, name: str) -> list[Json]:
-        """Every value that the forms give to one keyword, such as `format`."""
+        """Every value that the schemas at this path give to one keyword, such as `format`."""
         return [node[name] for form in self.flat for node in form if name in node]
 
     def allows_type(self, value: Json) -> bool:
@@ -175,7 +175,7 @@ class SchemaNode:
         return False
 
     def requires(self, key: str, holder: dict[str, Json]) -> bool:
-        """Whether `key` is required in every form that the tags of the object `holder` select."""
+        """Whether `key` is required in every union branch that the object `holder` may fit."""
         return all(forms.requires(form, key) for form in self.walker.by_tag(self.objects, holder))
 
     def is_entry(self, key: str) -> bool:
@@ -189,8 +189,8 @@ class SchemaNode:
         return any(n not in (True, {}) for form in self.member(key, holder).forms for n in form)
 
     def member(self, key: str, container: Json = MISSING) -> "SchemaNode":
-        """The node for one key or index. The container's tags select the branch of a union."""
-        slot: str | int | None = None  # members with the same slot have the same node
+        """The node for one key or index. In a union, `container` is used to select the branch."""
+        slot: str | int | None = None  # the cache key, shared by members that have the same schemas
         if isinstance(container, dict):
             slot = key if key in self.names else None
         elif isinstance(container, list) and (index := pointers.index_of(key)) is not None:
@@ -205,7 +205,7 @@ class SchemaNode:
 
     @cached_property
     def objects(self) -> list[Flat]:
-        """The flat forms that allow an object."""
+        """The branches in `flat` that allow an object."""
         return [form for form in self.flat if "object" in forms.types(form)]
 
     @cached_property
@@ -240,7 +240,7 @@ class NoMatch:
 
 
 def matching(index: SchemaIndex, pattern: str) -> list[str] | NoMatch:
-    """The places in the schema that a pattern names. Each has `*` for list items and unnamed keys.
+    """The paths in the schema that a pattern matches, with `*` for list items and unnamed keys.
 
     An object that lists properties is assumed to have no others, although JSON Schema allows them.
     Otherwise a misspelled key could never be caught.
@@ -253,7 +253,8 @@ def matching(index: SchemaIndex, pattern: str) -> list[str] | NoMatch:
             continue
         known = _names([form for flat in places.values() for form in flat])
         if keys[depth - 1 : depth] == (pointers.ANY_DEPTH,) and key != ANY_OTHER:
-            # After `**`, some free-form object would accept any key. Still report a misspelling.
+            # After `**`, any key would match in some free-form object. So prefer the objects that
+            # name the key, and report a key that looks like a typo.
             if key in known:
                 places = {place: flat for place, flat in places.items() if key in _names(flat)}
             elif nearest(key, known, cutoff=0.8):
@@ -271,7 +272,7 @@ def matching(index: SchemaIndex, pattern: str) -> list[str] | NoMatch:
 
 
 def _at_any_depth(walker: Walker, places: dict[str, list[Flat]]) -> dict[str, list[Flat]]:
-    """The places and all places below them. A recurring part of the schema is listed only once."""
+    """The given paths and every path below them. A repeated subschema is listed only once."""
     found, seen = {}, set[int]()
     pending = list(places.items())
     for place, flat in pending:
@@ -286,9 +287,9 @@ def _at_any_depth(walker: Walker, places: dict[str, list[Flat]]) -> dict[str, li
 
 
 def fields(index: SchemaIndex, place: str = "") -> Iterator[tuple[str, bool]]:
-    """Each declared place at or below `place`, with whether it is a leaf.
+    """Yield (path, is a leaf) for each field that the schema declares at or below `place`.
 
-    Where the schema recurses, the repeated place counts as a leaf.
+    In a recursive schema, the path at which the recursion starts again counts as a leaf.
     """
     walker = index.walker
 
@@ -328,7 +329,7 @@ def _has(node: dict[str, object], keywords: tuple[str, ...]) -> bool:
 
 
 def _container_ids(flat: list[Flat]) -> frozenset[int]:
-    """The ids of the schemas that describe members. Meeting the same ids again means recursion."""
+    """The ids of the schemas that describe keys or items. Callers use them to detect recursion."""
     return frozenset(id(n) for form in flat for n in form if _has(n, _ABOUT_KEYS + _ABOUT_ITEMS))
 
 
@@ -337,7 +338,7 @@ def _declared_members(walker: Walker, flat: list[Flat]) -> dict[str, list[Flat]]
 
 
 def _names(flat: list[Flat]) -> list[str]:
-    """The keys and fixed indexes that the forms name, and `*` if they describe other members."""
+    """The keys and list indexes that the schemas name, plus `*` if other members have a schema."""
     names: list[str] = []
     for form in flat:
         names += forms.named_keys(form)
@@ -349,7 +350,10 @@ def _names(flat: list[Flat]) -> list[str]:
 
 
 def _declared(walker: Walker, flat: list[Flat], key: str) -> list[Flat]:
-    """The forms of one member, leaving out the forms of the container that merely tolerate it."""
+    """The schemas that are declared for one key or index.
+
+    A branch that lists other keys, and accepts this one only because it is open, adds nothing.
+    """
     listed = [name for name in _names(flat) if name != ANY_OTHER]
     misspelled = key not in listed and nearest(key, listed, cutoff=0.8) is not None
     found: list[Form] = []
@@ -381,7 +385,8 @@ def _no_match(
     To suggest a valid pattern, we try respelling that key, and putting a forgotten `*` before it.
     """
     head, key, tail = keys[:depth], keys[depth], keys[depth + 1 :]
-    # This leaves out keys that the schema names only to refuse them. Trying one would never end.
+    # Leave out keys whose schema is `false`. Suggesting such a key would fail to match again, and
+    # recurse forever.
     members = (_declared_members(index.walker, flat) for flat in places.values())
     known = list(dict.fromkeys(name for each in members for name in each))
     tries = [(*head, close, *tail)] if (close := nearest(key, known)) else []

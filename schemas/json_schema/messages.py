@@ -44,7 +44,7 @@ _EXPECTED = {
 
 
 def quote(value: Json, limit: int = 80) -> str:
-    """A value as short JSON for a message. Unlike `show`, it reads only the value's start."""
+    """A value as short JSON for a message. Unlike `show`, it skips most of a large value."""
     if isinstance(value, str):
         return show(value[:limit], limit)
     left = limit
@@ -95,7 +95,10 @@ class Mismatch:
 
 @dataclass(frozen=True, slots=True)
 class Branch:
-    """How a value failed one branch of a union. `keys` counts its keys that the branch names."""
+    """How a value failed one branch of a union.
+
+    `keys` is the number of the value's keys that the branch names.
+    """
 
     faults: Sequence[Mismatch]
     keys: int = 0
@@ -117,7 +120,7 @@ def not_listed(code: str, path: str, value: Json, options: Sequence[Json]) -> Mi
 def union_faults(
     code: str, path: str, value: Json, branches: Sequence[Branch]
 ) -> Sequence[Mismatch]:
-    """The faults of the branch that was clearly meant, or else one for the union as a whole."""
+    """The faults of the union branch that was clearly meant, or else one for the whole union."""
     found = _of_one_branch(code, path, value, branches)
     if len(found) != 1 or found[0].issue.path != path or isinstance(value, dict | list):
         return found
@@ -142,7 +145,10 @@ def _with_other_types(fault: Mismatch, branches: Sequence[Branch]) -> Mismatch:
 def _of_one_branch(
     code: str, path: str, value: Json, branches: Sequence[Branch]
 ) -> Sequence[Mismatch]:
-    """Rule out branches by type, then by listed values, then by how well their keys match."""
+    """Find the union branch that the value was meant to fit, and return that branch's faults.
+
+    Branches are ruled out by type, then by `enum` and `const`, then by how well their keys match.
+    """
     left = [branch for branch in branches if not branch.at(path, "type", "false_schema")]
     if not left and (types := [t for b in branches for f in b.at(path, "type") for t in f.types]):
         return [wrong_type(path, value, list(dict.fromkeys(types)))]
@@ -181,7 +187,7 @@ def _best(branches: Sequence[Branch], score: Callable[[Branch], int]) -> list[Br
 
 
 def _unlisted(branches: Sequence[Branch], path: str, value: Json) -> list[Mismatch]:
-    """One `enum` fault if every branch lists values for `path` and none of them lists `value`."""
+    """If `value` fails an `enum` or `const` in every branch, one fault listing all the options."""
     options: list[Json] = []
     for branch in branches:
         if not (found := branch.at(path, "enum", "const")):

@@ -135,7 +135,7 @@ class NormalSchema:
     def applicable(self, schemas: Iterable[Schema], *, with_if: bool = False) -> list[SchemaObject]:
         """The given schemas and all others that may apply to the same value, in any branch.
 
-        The schema under `if` is a test, not a constraint, so it is left out unless `with_if`.
+        The schema under `if` is a test, not a constraint, so it is included only with `with_if`.
         """
         pending, found = list(schemas), {}
         for schema in pending:
@@ -148,7 +148,7 @@ class NormalSchema:
         return list(found.values())
 
     def containing(self, is_wanted: Callable[[SchemaObject], bool]) -> set[int]:
-        """The `id` of each schema that is wanted, or from which a wanted one can be reached."""
+        """The `id` of each schema that passes `is_wanted`, and of each schema that leads to one."""
         pending = list(filter(is_wanted, self.everything))
         found: set[int] = set()
         while pending:

@@ -25,7 +25,7 @@ from .normal_form import SchemaObject, rewrite, subschemas
 _REGEX = {"format": "regex"}
 # Our own keyword. It lists schemas that refuse a field under a name that pydantic would ignore.
 _IGNORED_KEYS = "micropatch-ignored-keys"
-# Our own keyword. For each field that has several names, it lists the path of each name.
+# Our own keyword. For each field that pydantic reads under several aliases, it lists those aliases.
 _SAME_FIELD = "micropatch-same-field"
 
 
@@ -57,7 +57,7 @@ class ModelSchemas:
 
 
 def _every_name(place: SchemaNode, keys: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """Every spelling of the path `keys` below `place`, with any alias in place of a key."""
+    """Every way to write the path `keys` below `place`, using the fields' aliases."""
     if not keys:
         return [()]
     if keys[0] == ANY_DEPTH:
@@ -92,14 +92,18 @@ def _without_our_keywords(schema: SchemaObject) -> SchemaObject:
 
 
 def _enforced(schema: SchemaObject) -> SchemaObject:
-    """Drop the keywords that pydantic checks by its own rules, and add our stricter checks."""
+    """Make the schema that contracts are checked against, from the one that pydantic generated.
+
+    We drop `pattern` and most formats, which pydantic checks itself, and add our stricter checks.
+    """
     if rules := schema.pop(_IGNORED_KEYS, None):
         schema["allOf"] = [*schema.get("allOf", ()), *rules]
     schema.pop(_SAME_FIELD, None)
     schema.pop("pattern", None)
     if schema.get("format") != "date" and schema.get("format") not in formats():
         schema.pop("format", None)
-    # Branches may overlap, since a discriminator function can still tell them apart.
+    # Use `anyOf`, since a value may fit several branches if a discriminator function chooses
+    # between them.
     if "oneOf" in schema and "anyOf" not in schema:
         schema["anyOf"] = schema.pop("oneOf")
     if schema.get("type") == "integer":
@@ -116,7 +120,8 @@ class _Generator(GenerateJsonSchema):
         return value
 
     def normalize_name(self, name: str) -> str:
-        # A type's folder is imported under a name that differs by machine. Keep it out of the hash.
+        # A type's folder is imported under a module name that differs by machine. Strip that name,
+        # so that the schema's hash is the same everywhere.
         return super().normalize_name(re.sub(r"_micropatch_\w+\.", "", name))
 
     def generate_inner(self, schema: Json) -> JsonSchemaValue:
@@ -128,7 +133,8 @@ class _Generator(GenerateJsonSchema):
         if isinstance(result.get("required"), bool):
             del result["required"]  # it comes from Field(required=True), which does nothing
         if not rs.is_valid(_REGEX, result.get("pattern", ""), validate_formats=True):
-            del result["pattern"]  # not valid in JSON Schema, but pydantic still enforces it
+            # JSON Schema cannot read this regex, but pydantic still enforces it.
+            del result["pattern"]
         return result
 
     def dict_schema(self, schema: core.DictSchema) -> JsonSchemaValue:
@@ -150,7 +156,7 @@ class _Generator(GenerateJsonSchema):
         return {}
 
     def datetime_schema(self, schema: core.DatetimeSchema) -> JsonSchemaValue:
-        # JSON Schema's `date-time` needs a UTC offset, and pydantic's does not.
+        # JSON Schema's `date-time` requires a UTC offset, but pydantic's `datetime` does not.
         return {"type": "string", "format": "iso-date-time"}
 
     def time_schema(self, schema: core.TimeSchema) -> JsonSchemaValue:
@@ -177,7 +183,7 @@ class _Generator(GenerateJsonSchema):
         return self._with_other_names(super().dataclass_args_schema(schema), fields)
 
     def _with_other_names(self, result: JsonSchemaValue, fields: Json) -> JsonSchemaValue:
-        """Declare each field under every name that the model reads it by."""
+        """Add each field to the schema under every name and alias that pydantic accepts for it."""
         by_name = self._config.validate_by_name or self._config.populate_by_name
         properties, read_as = result["properties"], {}
         for name, field in fields.items():
@@ -214,7 +220,7 @@ class _Generator(GenerateJsonSchema):
         """Schemas that refuse a field under a name that pydantic would silently ignore.
 
         pydantic reads the first of a field's aliases that is present, and ignores its other names.
-        A key that another field reads is not ignored, so it stays allowed.
+        If another field uses one of those names, the key is not ignored, so it stays allowed.
         """
         readers = Counter(key for name in fields for key in read_as.get(name, [name]))
         for name, keys in read_as.items():
@@ -236,7 +242,7 @@ class _GeneratorWithSecrets(_Generator):
 
 
 def _nested(path: Sequence[str | int], schema: Json, required: bool) -> Json:
-    """The schema of a container that has `schema` at `path`, as an `AliasPath` describes it."""
+    """Wrap `schema` in the objects and lists that an `AliasPath` such as ("a", 0) goes through."""
     for key in reversed(path):
         if isinstance(key, str):
             schema = {"properties": {key: schema}, "required": [key] if required else []}

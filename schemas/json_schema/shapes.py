@@ -64,7 +64,7 @@ _KEY = "[key]"
 
 
 class JsonSchemaShape:
-    """A shape that validates the JSON text itself, so that no number is rounded before a check.
+    """Checks contracts against a JSON Schema. It reads the JSON text, so no number is rounded.
 
     `uri` is the schema's location, and `retrieve` loads the files that its references name.
     """
@@ -89,7 +89,7 @@ class JsonSchemaShape:
             }
             self._for_text = rs.JsonTextValidator(**self._options)
             self.index = SchemaIndex(sources.normalized())
-            # We hash the schema as its author wrote it, so that our respelling changes no hash.
+            # Hash the schema as its author wrote it, so that our rewriting never affects the hash.
             self.schema: Json = as_json(schema)
             if sources.others:
                 self.schema = (
@@ -106,8 +106,8 @@ class JsonSchemaShape:
         """A copy of this shape in which objects at and below the patterns refuse unlisted keys."""
         shape = JsonSchemaShape(close(self.index.schema, patterns))
         shape.hashed = closed_for_hash(self.index.schema, patterns, shape.schema)
-        # Closing could accept more, for example by ruling out one of two matching `oneOf` branches.
-        # Where that is possible, a contract has to pass the original schema too.
+        # Closing objects can make a schema accept more: a value that matched two `oneOf` branches
+        # may now match just one. In such a schema, a contract must pass the original too.
         written = dumps([self.schema, self.index.schema.whole])
         if self._draft == rs.Draft4 or any(keyword in written for keyword in _NOT_MONOTONE):
             shape._original = self
@@ -116,13 +116,13 @@ class JsonSchemaShape:
     def check(self, text: bytes, value: Json, /) -> list[Issue]:
         try:
             is_valid: bool | None = self._for_text.is_valid(text)
-        except ValueError:  # the engine's parser has a lower depth limit than ours
+        except ValueError:  # jsonschema-rs cannot parse text that is nested as deeply as we allow
             is_valid = None
         issues = [] if is_valid else self._issues(text, value, refused=is_valid is False)
         return issues if issues or self._original is None else self._original.check(text, value)
 
     def _issues(self, text: bytes, value: Json, *, refused: bool) -> list[Issue]:
-        """The issues of a text that the engine `refused`, or that it could not parse."""
+        """The issues of a text that jsonschema-rs found invalid (`refused`) or could not parse."""
         if refused and (issue := self._explainer.only_issue(self._for_text, text, value)):
             return [issue]
         try:
@@ -138,9 +138,10 @@ class JsonSchemaShape:
         return rs.validator_for(**self._options)
 
     def _engines_issue(self, document: Json) -> Issue:
-        """An issue for a document that the engine refuses although the explainer finds no fault.
+        """The fallback issue, for when jsonschema-rs refuses a document but `Explainer` finds none.
 
-        The normal form can differ slightly from the original schema, and the original decides.
+        That can happen because `Explainer` reads our normalized copy of the schema, which may
+        differ slightly from the original. The original decides.
         """
         for error in self._for_values.iter_errors(document):
             path = pointers.join(error.instance_path)
@@ -158,7 +159,7 @@ def _schema_fault(error: Exception) -> str:
 
 
 class ModelShape:
-    """A shape whose contracts must have the declared types, and must also pass the model."""
+    """Checks contracts against a pydantic model. Values must have the declared types already."""
 
     def __init__(self, model: type[BaseModel]) -> None:
         try:
@@ -197,7 +198,7 @@ class ModelShape:
         return list(_validators(self._core))
 
     def instance(self, text: bytes) -> Json:
-        """The model's instance for text that has passed `check`."""
+        """The pydantic model's instance for text that has passed `check`."""
         return self._validate(text, strict=self._strict)
 
     def check(self, text: bytes, value: Json, /) -> list[Issue]:
@@ -214,7 +215,7 @@ class ModelShape:
 
 
 def _is_reported(issue: Issue, known: set[str]) -> bool:
-    """Whether the schema check, whose issues are at the `known` paths, already covers this one."""
+    """Whether pydantic's `issue` repeats a JSON Schema issue at one of the `known` paths."""
     if known and issue.code == "required":
         return True
     if not known.isdisjoint(pointers.lineage(issue.path)):
@@ -232,7 +233,8 @@ def _core_parts(part: object, field: str) -> Iterator[tuple[dict[str, Json], str
     yield part, field
     for key, inner in part.items():
         if key in ("fields", "choices") and isinstance(inner, dict):
-            # These keys are the user's field names and tags, so `default` is no keyword here.
+            # These keys are the user's field names and union tags, so do not skip one that happens
+            # to be called `default`.
             for name, member in inner.items():
                 yield from _core_parts(member, name if key == "fields" else field)
         elif key not in ("default", "serialization", "metadata"):
@@ -264,12 +266,12 @@ def _validates_python_values(core: object) -> bool:
     )
 
 
-# From pydantic's errors to issues
+# Converting pydantic's errors to issues
 
 
 @dataclass(frozen=True, slots=True)
 class _Located:
-    """An issue, with each union on the way to it: the union's pointer and the branch's label."""
+    """An issue from pydantic, with (pointer, branch label) for each union that its path crosses."""
 
     issue: Issue
     branches: tuple[tuple[str, str | int], ...]
@@ -282,7 +284,7 @@ def _issues_from(error: ValidationError, document: Json) -> list[Issue]:
 
 
 def _of_meant_branches(located: Sequence[_Located], depth: int, document: Json) -> Iterator[Issue]:
-    """pydantic reports the errors of every branch of a union. Keep the branch that was meant."""
+    """pydantic reports errors for every branch of a union. Keep those of the likeliest branch."""
 
     def union(item: _Located) -> str | None:
         return item.branches[depth][0] if depth < len(item.branches) else None
@@ -341,8 +343,8 @@ def _follow(
     """Turn pydantic's `loc` into a pointer and the unions on the way to it.
 
     A `loc` mixes keys with the labels of union branches, and a label may be spelled like a key, as
-    in {"type": "text", "text": ...}. So we follow every reading of it, and take the one that ends
-    at `culprit`, the value that pydantic refused.
+    in {"type": "text", "text": ...}. So we try each step both as a key and as a label, and take the
+    path that ends at `culprit`, the value that pydantic refused.
     """
     readings: dict[str, tuple[Json, tuple[tuple[str, str | int], ...]]] = {"": (document, ())}
     for step in steps:

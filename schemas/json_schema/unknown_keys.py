@@ -49,7 +49,7 @@ _NONE_KNOWN = "this property is not allowed in an object that has none of the kn
 
 
 class KeyCheck:
-    """The check for one contract type. `aliases` are the type's `key_aliases`."""
+    """Finds misspelled and misplaced keys for a contract type. `aliases` are its `key_aliases`."""
 
     def __init__(self, walker: Walker, aliases: Mapping[str, Mapping[str, str]]) -> None:
         self.walker, self._aliases = walker, aliases
@@ -70,11 +70,11 @@ class KeyCheck:
         return [Issue("additional_properties", *each) for each in found.items()] if found else []
 
     def known(self, alternatives: Sequence[Form], holder: dict[str, Json]) -> "KnownKeys":
-        """The known keys of the object `holder`, at a place that has these forms."""
+        """The known keys of the object `holder`, given the schemas that apply at its path."""
         return self.node(alternatives).known(holder)
 
     def node(self, alternatives: Iterable[Form]) -> "_KeyNode":
-        # As in `Walker.step`, a branch that describes a member wins over one that does not.
+        # Drop the branches that give this value no schema or that forbid it, as `Walker.step` does.
         found = {tuple(map(id, form)): form for form in alternatives if form and False not in form}
         if (key := tuple(found)) not in self._nodes:
             self._nodes[key] = _KeyNode(self, list(found.values()))
@@ -84,9 +84,10 @@ class KeyCheck:
 class KnownKeys:
     """The keys that the schema knows for one object.
 
-    `meant` are the forms that the object's tags and keys select, and their keys count as known.
-    `candidates` are the forms that its tags alone select. One of those may have been ruled out only
-    because the object misspells a required key, so unknown keys are compared with theirs too.
+    In a union, `candidates` are the branches that the object's tags (such as `"kind": "circle"`)
+    select. `meant` are the candidates whose required keys the object has, and only their keys count
+    as known. A candidate may have been ruled out just because a required key is misspelled, so
+    unknown keys are compared with the keys of all the candidates.
     """
 
     def __init__(self, check: KeyCheck, meant: list[Flat], candidates: list[Flat]) -> None:
@@ -101,35 +102,38 @@ class KnownKeys:
         self._members: dict[str | None, _KeyNode] = {}
 
     def hidden_by(self, key: str, holder: dict[str, Json]) -> Route | None:
-        """The known key that an unknown `key` may stand for, unless it has that value already.
+        """The path of the known key that an unknown `key` may stand for, or None.
 
-        The comments give an example of an unknown key for each case.
+        An unknown key that only repeats the known key's value is harmless, and gives None.
         """
         value, name = holder[key], bare(key)
-        for route in self._routes.get(name, ()):  # `dryRun`, or `options.dry_run`
+        for route in self._routes.get(name, ()):  # `dryRun`, or the flattened `options.dry_run`
             if not same(value, _at(holder, route)):
                 return route
         if name in self._routes:
             return None  # the key only repeats the known key's value
-        for route in self._inner_keys.get(name, ()):  # `dry_run`, outside its `options`
+        for route in self._inner_keys.get(name, ()):  # such as `dry_run` outside its `options`
             if _at(holder, route) in (MISSING, None):
                 return route
         head, *steps = _BETWEEN_STEPS.split(key)
-        for route in self._routes.get(bare(head), ()) if steps else ():  # `stops[0].town`
+        # A path used as a key, such as `stops[0].town`.
+        for route in self._routes.get(bare(head), ()) if steps else ():
             is_container = self.member(route[0]).types & {"array", "object"}
             if is_container and not same(value, _at(holder, (*route, *filter(None, steps)))):
                 return route
         for inner, given in chain(zip(steps, repeat(value)), _keys_inside(value)):
-            for route in self._routes.get(bare(inner), ()):  # `{"arguments": {"dry_run": true}}`
+            # A known key inside a wrapper, such as `{"arguments": {"dry_run": true}}`.
+            for route in self._routes.get(bare(inner), ()):
                 found = _at(holder, route)
                 is_absent = found in (MISSING, None)
                 if is_absent or (name in _BARE_WRAPPERS and not same(given, found)):
                     return route
-            for joined in (name + bare(inner), bare(inner) + name):  # `{"price": {"min": 5}}`
+            # A known key split in two, such as `{"price": {"min": 5}}` for `min_price`.
+            for joined in (name + bare(inner), bare(inner) + name):
                 for route in self._routes.get(joined, ()):
                     if _at(holder, route) in (MISSING, None):
                         return route
-        for typo in typos(name):  # `dry_rn`
+        for typo in typos(name):  # a typo, such as `dry_rn`
             for known in self._by_typo.get(typo, ()):
                 if holder.get(known) is None:
                     return (known,)
@@ -139,11 +143,13 @@ class KnownKeys:
         """Each unknown key of the object that should be reported, with its message."""
         unknown, hidden = [], {}
         for key in filterfalse(self.names.__contains__, holder) if self._lists_keys else ():
-            if not self.member(key).is_described:  # an entry of a map is not unknown
+            # A key that has a schema in `additionalProperties` or `patternProperties` is known.
+            if not self.member(key).is_described:
                 unknown.append(key)
                 if route := self.hidden_by(key, holder):
                     hidden[key] = route
-        # Report every key if none is known, unless a missing required key will be reported anyway.
+        # If the object has no known key at all, report all its keys. Skip that if they resemble no
+        # known key and the schema will report a missing required key anyway.
         none_known = len(unknown) == len(holder) and (hidden or not self._requires_any)
         for key in unknown if none_known else hidden:
             yield key, _stands_for_message(hidden[key]) if key in hidden else _NONE_KNOWN
@@ -168,12 +174,15 @@ class KnownKeys:
 
     @cached_property
     def plain(self) -> frozenset[str]:
-        """The known keys that are not in `below`. An object with only these keys passes."""
+        """The known keys whose values need no further check. An object with only these passes."""
         return self.names.difference(self.below)
 
     @cached_property
     def _routes(self) -> dict[str, list[Route]]:
-        """The known keys by bare spelling. Flattened ones, such as `optionsdryrun`, count too."""
+        """The paths of the known keys, indexed by their letters and digits: `dryrun` for `dry_run`.
+
+        A nested key is indexed with its parent, as in `optionsdryrun`.
+        """
         found: dict[str, list[Route]] = defaultdict(list)
         for name in self._order:
             found[bare(name)].append((name,))
@@ -192,7 +201,7 @@ class KnownKeys:
 
     @cached_property
     def _inner_keys(self) -> dict[str, list[Route]]:
-        """The keys that are known one level further down, by their bare spelling."""
+        """The paths of the known keys one level down, indexed by their letters and digits."""
         found: dict[str, list[Route]] = defaultdict(list)
         for name in self._order:
             for inner in self.member(name).object_keys:
@@ -201,7 +210,7 @@ class KnownKeys:
 
 
 class _KeyNode(SchemaNode):
-    """One place in the schema, with what the key check has cached about it."""
+    """The schemas at one path, with the cached results of the unknown-key check there."""
 
     def __init__(self, check: KeyCheck, alternatives: list[Form]) -> None:
         super().__init__(check.walker, alternatives, {})
@@ -232,13 +241,14 @@ class _KeyNode(SchemaNode):
                     node.check(inner, [*route, index], found)
 
     def _are_plain(self, items: list[Json]) -> bool:
-        """A fast path: true if the items are objects that certainly have only `plain` keys."""
+        """A fast path: true if all items are objects with only known keys that need no check."""
         try:
             if not self.is_checked or set().union(*items) <= self._always_plain:
                 return True
             if not self._tags or self.has_conditions:
                 return False
-            # Objects with the same keys and tags select the same forms, so check one of each.
+            # Objects with the same keys and tag values select the same union branches, so it is
+            # enough to check one object of each kind.
             tags = [map(dict.get, items, repeat(tag)) for tag in self._tags]
             signatures = zip(map(tuple, items), *tags, strict=True)
             distinct = dict(zip(signatures, items, strict=True)).values()
@@ -290,7 +300,7 @@ class _KeyNode(SchemaNode):
 
     @cached_property
     def _always_plain(self) -> frozenset[str]:
-        """The keys that are `plain` in every form that an object here can have."""
+        """The keys that every union branch knows, and whose values need no further check."""
         if self.has_conditions or not self.objects:
             return frozenset()
         each = [KnownKeys(self._check, [form], []) for form in self.objects]
@@ -332,7 +342,7 @@ def _at(holder: dict[str, Json], route: Route) -> Json:
 
 
 def _keys_inside(value: Json) -> Iterator[tuple[str, Json]]:
-    """Every key at any depth, with its value. A key in quoted JSON comes with the whole string."""
+    """Yield (key, value) at any depth. For a key inside a JSON string, the value is that string."""
     for each in pointers.walk(value):
         if isinstance(each, dict):
             yield from each.items()

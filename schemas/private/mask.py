@@ -32,7 +32,7 @@ from .recurrences import Recurrences, is_findable, reduce
 
 REDACTED = "<redacted>"
 ANY_MASK = re.compile(r"(<redacted(?:-zz[a-z]+|#[0-9]+)?>)")
-"""Matches a plain mask, a labelled mask for a model, or the numbered mask of a key."""
+"""Matches any mask: `<redacted>`, `<redacted-zza>` in a prompt, or `<redacted#2>` for a key."""
 
 _MASKED_KEY = re.compile(r"<redacted#([0-9]{1,9})>")
 _WORD = re.compile(r"[^\W_]+")
@@ -43,14 +43,14 @@ _FROM_A_VALIDATOR = ("value_error", "assertion_error")
 
 
 class Mask:
-    """The private values of one document. An instance is false if there are none.
+    """Masks the private values of one document. An instance is false if there are none.
 
     - `paths` are the patterns or pointers of the private values.
     - `document` is the contract. If it is MISSING because the text could not be parsed, everything
       counts as private.
     - `known_keys` are the keys that the schema names, which are never masked.
     - `also` are more private values to hide, such as those that a repair replaced.
-    - `schema` is the text of the schema, whose words are public.
+    - `schema` is the text of the schema. Its words are public, so `own_text` does not mask them.
     - `issues` are the contract's issues.
     """
 
@@ -95,7 +95,8 @@ class Mask:
         if at is not None and self.covers(at):
             return self._mask_at(at)
         if self.covers("") or (at is None and self._has_faulty_value):
-            # We do not know the private values, so we cannot search for them. Hide everything.
+            # We do not know the real private values (the text was unparsable, or a value is wrong
+            # or missing), so we cannot search for them. Hide everything.
             return dict.fromkeys(value, REDACTED) if isinstance(value, dict) else value and REDACTED
         return self._masked(value, at, "")
 
@@ -119,8 +120,9 @@ class Mask:
     def own_text(self, text: str) -> str:
         """Like `text`, for a prompt or a message that we built from parts that are already masked.
 
-        In such a text, a short plain word or a word from the schema is ours, even if it equals a
-        private value. It is kept, because masking it would spoil the text and give the value away.
+        In such a text, a short plain word or a word from the schema is part of our own wording. It
+        is kept even if it equals a private value, because masking it would spoil the text and let a
+        reader guess the value.
         """
         return self._replaced(text, ours=True)
 
@@ -160,7 +162,7 @@ class Mask:
         )
 
     def issue_with_masked_paths(self, issue: Issue) -> Issue:
-        """The issue with its paths masked, and without any candidate that would need a mask."""
+        """The issue with its paths masked, and with no candidate that contains a private value."""
         if not self:
             return issue
         offered = () if any(map(self.covers, issue.causes)) else issue.candidates
@@ -174,7 +176,7 @@ class Mask:
         )
 
     def operation(self, operation: Operation) -> Operation:
-        """A masked patch operation. Its value is shown only if the contract still has it there."""
+        """Mask a patch operation. Its value is hidden if the contract now has a different one."""
         if not self:
             return operation
         path = operation["path"]
@@ -233,12 +235,12 @@ class Mask:
 
     @cached_property
     def _has_faulty_value(self) -> bool:
-        """Whether a private value is wrong or missing. If so, the request may have the real one."""
+        """Whether a private value is wrong or missing, so that we do not know the real value."""
         return any(self.covers(path) for issue in self._issues for path in issue.causes)
 
     @cached_property
     def _also(self) -> list[Json]:
-        """The values of `also`. It may be a slow generator, so it is read only when needed."""
+        """The extra private values, read on first use because `also` may be a slow generator."""
         return list(self._further)
 
     @cached_property
@@ -267,7 +269,7 @@ class Mask:
     @cached_property
     def _recurrences(self) -> Recurrences:
         texts = list(self._texts(self.values()))
-        # A value too short to look for is still found after its key, as in `pin=12`.
+        # A value such as 12 is too short to search for alone, so add its key, as in `pin=12`.
         short = (pair for pair in self._pairs if len(pair[1]) < 9 and pair[1] != b"null")
         pairs = [(key, text.decode().strip('"')) for key, text in short]
         texts += (f"{k} {text}" for k, text in pairs if reduce(text) and not is_findable(text))
@@ -292,12 +294,13 @@ class LabelledMask(Mask):
     """A mask for a model's prompt, which lets us put the real values back into the answer.
 
     Each private value gets its own label, so that a model cannot swap two of them unnoticed. Labels
-    are made of letters, because the evidence guard would take a digit for a number in the request.
+    are made of letters, as in `<redacted-zza>`, because the evidence guard would mistake a digit
+    for a number that the request states.
     """
 
     @cached_property
     def recurrences(self) -> dict[str, Json]:
-        """The real value behind each label that was used outside the private paths."""
+        """Maps each label that masks a copy of a private value to the text that it replaced."""
         return {}
 
     @cached_property
@@ -318,7 +321,7 @@ class LabelledMask(Mask):
 
 
 def real_path(pointer: str, document: Json) -> str:
-    """The pointer with the real key for each masked one that the document has."""
+    """Undo `Mask.path`. A masked key such as `<redacted#2>` becomes the object's second key."""
     if "<redacted#" not in pointer:
         return pointer
     real = ""

@@ -28,7 +28,7 @@ from .mask import Mask
 from .recurrences import reduce
 
 _NEAR = 0.8  # how similar two keys must be, from 0 to 1, to count as spellings of one key
-_ITEM = -1  # stands for any item of a list that has no schema or pattern of its own
+_ITEM = -1  # the index that stands for any list item that no schema or pattern singles out
 _WILD = ("*", ANY_DEPTH)
 _KEY_IN_TEXT = re.compile(r"""[{,"'\s]([\w.-]{1,64}+)[\\"'\s]*+:""")
 _PUBLIC_KEYWORDS = (
@@ -45,13 +45,14 @@ def _last_key(pattern: str) -> str:
 
 
 class Privacy:
-    """The private places of one contract type. An instance is false if there are none."""
+    """Knows which paths are private in one contract type. An instance is false if none are."""
 
     def __init__(self, index: SchemaIndex, patterns: Sequence[str]) -> None:
         self.index, self._patterns = index, patterns
         # The ids of the schemas that are marked as private, or that contain such a schema.
         self.marked = index.schema.containing(_is_marked)
-        # A `**` pattern may match anywhere. These schemas contain the key that it ends in.
+        # A pattern such as /**/ssn may match anywhere. `expecting` has the ids of the schemas that
+        # declare its last key, at any depth.
         sought = {_last_key(pattern) for pattern in patterns if ANY_DEPTH in split(pattern)}
         self.expecting = index.schema.containing(
             lambda node: bool(sought and sought.intersection(forms.named_keys((node,))))
@@ -74,7 +75,7 @@ class Privacy:
         also: Iterable[Json] = (),
         kind: type[Mask] = Mask,
     ) -> Mask:
-        """The mask for one contract. It also covers absent private values that issues name."""
+        """The mask for one contract. It also covers missing private values that `issues` name."""
         if document is MISSING:
             return kind([""], MISSING)
         named = {path: None for issue in issues for path in (issue.path, *issue.causes)}
@@ -100,7 +101,10 @@ class Privacy:
         return [path for path in search.found if path not in unknown] + search.unknown
 
     def pattern(self, pointer: str, document: Json) -> str:
-        """The pointer, cut off at the private value, with `*` for each index or key of a map."""
+        """Turn a private value's pointer into a pattern: /people/0/ssn gives /people/*/ssn.
+
+        List indexes and the keys of maps become `*`. Keys inside the private value are dropped.
+        """
         place, pattern = self._root, ""
         for key in split(pointer):
             if place.is_private:
@@ -120,7 +124,7 @@ class Privacy:
         return len(core) < 40 and nearest(core, self._names, _NEAR) is not None
 
     def place(self, schemas: Iterable[Schema], tails: Iterable[tuple[str, ...]]) -> "_Place":
-        """The cached place at which these schemas apply and these pattern tails remain."""
+        """The cached `_Place` for these schemas and these unmatched ends of `private` patterns."""
         nodes = self.index.schema.applicable(schemas)
         identity = frozenset(map(id, nodes)), frozenset(tails)
         if identity not in self._places:
@@ -128,7 +132,7 @@ class Privacy:
         return self._places[identity]
 
     def _at(self, pointer: str) -> set["_Place"]:
-        """The places at a pointer. A number in it may be a key or an index, so we follow both."""
+        """The `_Place` objects for a pointer. A number may be a key or an index, so we try both."""
         places = {self._root}
         for key in split(pointer):
             steps: list[str | int] = [key]
@@ -145,7 +149,7 @@ class Privacy:
 
     @cached_property
     def _names(self) -> set[str]:
-        """The keys under which private values stand, reduced to their letters and digits."""
+        """The keys that hold private values, reduced to their letters and digits."""
         names = set(map(_last_key, self._patterns))
         for node in self.index.schema.everything:
             for key, inner in node.get("properties", {}).items():
@@ -182,7 +186,7 @@ class _Place:
         self._members: dict[str | int | None, _Place] = {}
 
     def member(self, key: str | int) -> "_Place":
-        """The place of one member. All members that nothing singles out share one place."""
+        """The `_Place` of one key or item. Members that no schema or pattern names share one."""
         is_named = str(key) in self.keys or str(key) in self.sought
         slot: str | int | None = key
         if isinstance(key, int):
@@ -215,8 +219,9 @@ class _Place:
 class _PrivateValueSearch:
     """One pass over a contract, which collects the pointers of its private values in `found`.
 
-    `unknown` has the values under unknown keys. They count as private only if `lacks_one` is true,
-    which means that some private value is absent from its proper place.
+    `unknown` has the pointers of the values under unknown keys. If a private value is missing from
+    its proper path, `lacks_one` is true. Those values then count as private too, since one of them
+    may be the missing value.
     """
 
     def __init__(self, privacy: Privacy, document: Json) -> None:
@@ -267,7 +272,8 @@ class _PrivateValueSearch:
             return False
         expected = self._privacy.index.place(here, self._document)
         if not expected.types & {"object", "array"}:
-            return False  # a pattern's `*` matched, but the schema allows only a scalar here
+            # A pattern such as /*/ssn reached this path, but the schema allows only a scalar here.
+            return False
         if {"object", "array", "string", "null"} <= expected.types:  # the schema gives no type
             if isinstance(value, list):
                 return not place.member(0).expects_private
@@ -278,7 +284,8 @@ class _PrivateValueSearch:
 def _is_table(place: _Place, items: list[Json]) -> bool:
     """A fast path: true if a list holds only public objects that have only known keys.
 
-    With one opening brace for each item, no item can contain another object or a string of JSON.
+    If the list's JSON has exactly one `{` per item, no item contains another object, not even as a
+    string of JSON.
     """
     if not place.is_public or place.fixed_items or set(map(type, items)) != {dict}:
         return False
@@ -290,5 +297,5 @@ def _is_table(place: _Place, items: list[Json]) -> bool:
 
 
 def _holds_no_object(value: Json) -> bool:
-    """Whether the value is a scalar that cannot be a string of JSON with an object in it."""
+    """Whether the value is a scalar with no `{` in it, and so cannot hide an object in a string."""
     return "{" not in value if isinstance(value, str) else not isinstance(value, (dict, list))

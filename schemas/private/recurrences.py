@@ -19,8 +19,8 @@ from ..text.words import Span
 
 _SHORTEST = 3
 _INSIDE_WORDS = 6  # a value this long is found even inside another word
-_PART = 16  # this many characters of a longer value are enough for a match
-_DIGITS_PART = 9  # and this many digits of a longer number
+_PART = 16  # this many consecutive characters of a longer value are enough for a match
+_DIGITS_PART = 9  # this many consecutive digits of a longer number are enough for a match
 _LONG_VALUE = 4096  # a longer value is cut into parts that do not overlap, to save memory
 _COMMON = frozenset({"true", "false", "null", "none"})
 
@@ -66,7 +66,7 @@ def is_findable(text: str) -> bool:
 
 
 class Recurrences:
-    """Searches for many values at once, in a time that depends only on the text's length."""
+    """Searches a text for many private values at once. More values hardly slow the search."""
 
     def __init__(self, values: Iterable[str]) -> None:
         self._wanted: set[str] = set()
@@ -74,7 +74,7 @@ class Recurrences:
         self._edges: set[str] = set()  # the punctuation at the ends of values
         self._dates: set[tuple[int, ...]] = set()
         starts = set()
-        # We decode escapes in the searched text, so look for each value in its decoded form too.
+        # The search decodes escapes such as \n and %20, so look for each value decoded too.
         for value in {form for each in values for form in (each, _ESCAPE.sub(_decoded, each))}:
             if is_findable(value):
                 self._wanted.update(_parts(value))
@@ -89,7 +89,7 @@ class Recurrences:
             self._lengths[part[:2]].add(len(part))
 
     def spans(self, text: str) -> list[Span]:
-        """Where the values stand in the text, in order and without overlaps."""
+        """The (start, end) of each private value in the text, in order and without overlaps."""
         found = list(self._search(text, decode=False))
         if _ESCAPE.search(text):  # "\n" may be an escape, or part of C:\new
             found += self._search(text, decode=True)
@@ -107,7 +107,7 @@ class Recurrences:
         return merged
 
     def _search(self, text: str, *, decode: bool) -> Iterator[Span]:
-        """Find the values in the reduced text. With `decode`, escapes are decoded first."""
+        """Find the values by their letters and digits. With `decode`, escapes are decoded first."""
         core = reduce(_ESCAPE.sub(_decoded, text) if decode else text)
         lengths, wanted = self._lengths, self._wanted
         hits = [
@@ -164,7 +164,7 @@ class Recurrences:
 
 
 def _parts(value: str) -> Iterator[str]:
-    """The pieces to look for: overlapping stretches of the value, and the long numbers in it."""
+    """The substrings to search for: overlapping pieces of the value and of long numbers in it."""
     is_long = len(value) > _LONG_VALUE
     yield from _stretches(reduce(value), _PART, _PART if is_long else 1)
     for number in () if is_long else _NUMBER.findall(value):
@@ -186,7 +186,7 @@ def _stretches(core: str, size: int, step: int) -> Iterator[str]:
 
 
 def _edges(value: str) -> set[str]:
-    """The punctuation at a value's ends, except for marks that the surrounding JSON needs."""
+    """The punctuation at a value's start and end, except JSON's own quotes, brackets and commas."""
     ends = (re.match(r"[\W_]*", each) for each in (value, value[::-1]))
     return {c for end in ends if end for c in end[0] if not c.isspace() and c not in "\"'\\{}[],:"}
 
@@ -200,7 +200,7 @@ def _decoded(escape: re.Match[str]) -> str:
 
 
 def _origins(text: str, decode: bool) -> list[Span]:
-    """For each character of the reduced text, where in the text it came from."""
+    """For each character of `reduce(text)`, the (start, end) in `text` that it came from."""
     origins: list[Span] = []
     done = 0
     for escape in [*(_ESCAPE.finditer(text) if decode else ()), None]:

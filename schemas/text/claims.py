@@ -8,7 +8,8 @@ numbers in the request the contract accounts for.
 `agrees` compares two values that may be written differently, for the second question and `confirm`.
 
 The last part of the file recognizes text that states no value at all, such as "N/A", "<name>" or
-"unchanged". Its lists need not be complete, because a text that nothing supports is refused anyway.
+"unchanged". Those word lists need not be complete, because the guards also refuse any text that
+they cannot find in the request.
 """
 
 import re
@@ -46,15 +47,16 @@ _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": 
 _LINK = re.compile(r"https?://(?:www\.)?(\S{4,2000}?)/?")
 _TIME_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/(\w+)")
 _LONGEST_AMOUNT = 60
-# A sign that a word is a number, an address or a path, which must be stated exactly.
+# Matches a word that is a number, an address or a path. The request must have such a word in full.
 _MUST_BE_EXACT = re.compile(r"[\d@/\\]|\w\.\w\w|^[.~*]|\*$")
 _UNSPACED_PAIR = re.compile(f"(?=([{UNSPACED}{HANGUL}]{{2}}))")
-# The USD in `USDétat`, where `name_words` takes the D for the start of the next word.
+# Matches the USD in `USDétat`, which `name_words` would split into `us` and `détat`.
 _CODE_BEFORE_WORD = re.compile(r"(?<![A-Z])[A-Z]{3}(?=[^\0-\x7f])")
 _NOT_UNITS = {*WORDS["ordinary_words"]["in_keys"], *WORDS["ordinary_words"]["anywhere"]}
 _UNIT_AND_JOINER = re.compile(r"[ \u00a0]?[^\W\d]{1,12},?(?:[ \u00a0][^\W\d]{1,3})?[ \u00a0]?")
 
-# Signs of a path, an address, a number or a formula, in which every mark and capital may matter.
+# Matches text that looks like a path, an address, a number or a formula. Such text is compared
+# exactly, since every punctuation mark and capital may matter.
 _EXACT_TEXT = re.compile(r"[/\\@*^=<>~+#%$|\u2212]|(?<!\w)[-.]\w|\d[-.,:]\d|\w\.\w\w|\w-(?!\w)")
 _CODE = re.compile(r"(?=.*[\d_-])[!-~]+")  # ASCII without spaces, with a digit, _ or -
 _MAX_PLACEHOLDER_WORDS = 6
@@ -74,6 +76,8 @@ _Amount = tuple[Mention, frozenset[str]]  # a number, and the units that may fol
 
 
 class ValueClaim(NamedTuple):
+    """A value to look for in a text. `found_in` returns the spans at which a passage states it."""
+
     kind: str
     """One of "number", "date", "time", "month" and "text"."""
     fact: Hashable
@@ -84,7 +88,7 @@ class ValueClaim(NamedTuple):
 def claim_of(
     value: Json, read: Callable[[str], Passage], *, sure: bool = False
 ) -> ValueClaim | None:
-    """Return the claim that a number or a string makes, or None for any other value.
+    """Return a `ValueClaim` that finds this number or string in a text. None for other values.
 
     `read` makes a `Passage` of a string. With `sure`, words that may not be numbers at all, such as
     French "un", do not count as stating a number.
@@ -130,7 +134,7 @@ def _not_in_codes(spans: list[Span], passage: Passage) -> list[Span]:
 
 
 def _date_or_time_claim(own: Passage) -> ValueClaim | None:
-    """Return the claim of a value that is a date, a time or both, and otherwise None.
+    """Return a `ValueClaim` if the value `own` is a date, a time or both, and otherwise None.
 
     If the value has an offset from UTC, a passage must state that offset too.
     """
@@ -163,9 +167,10 @@ def _date_or_time_claim(own: Passage) -> ValueClaim | None:
 
 
 def _find_text(passage: Passage, own: Passage) -> list[Span]:
-    """Find a string, another spelling of it, or else each of its parts between commas.
+    """Find the string `own` in a passage, as it is written or in another spelling.
 
-    The last is how "Paris, France" is found in "Paris in France".
+    Failing that, look for each of its comma-separated parts, so that "Paris, France" is found in
+    "Paris in France".
     """
     if spans := passage.quotes(own):
         return spans
@@ -206,13 +211,13 @@ def _find_name_or_sign(passage: Passage, name: Passage) -> list[Span]:
 
 
 def is_partly_stated(own: Passage, passage: Passage) -> bool:
-    """Whether the passage states enough of the text `own`: "in Boston" does for "Boston, MA".
+    """Whether the passage states enough of the text `own`: "in Boston" is enough for "Boston, MA".
 
     The passage must have the part before the first comma, or a third of the letters. It must also
     have every number, address and path of the text in full.
     """
     text, read = own.text.cased, own.read
-    if days := date_parts(text, None):  # 06-01-2023 has two readings, and either will do
+    if days := date_parts(text, None):  # 06-01-2023 may be 6 January or June 1, and either will do
         claims = (claim_of(str(day.in_year(day.year)), read) for day in days if day.year)
         return any(claim and claim.kind == "date" and claim.found_in(passage) for claim in claims)
     if is_currency(text):
@@ -232,10 +237,10 @@ def is_partly_stated(own: Passage, passage: Passage) -> bool:
 
 
 def in_unit_of(claim: ValueClaim, field: str, locale: str | None) -> ValueClaim:
-    """Adjust a number's claim to the unit or currency that the words in `field` name.
+    """Make the search for a number respect the unit or currency in its field's name.
 
-    For a field `minutes`, "2 hours" states 120 and not 2. For a field `amount_usd`, "5000 yen"
-    states nothing.
+    For a field `minutes`, "2 hours" states 120 and not 2. For a field `amount_usd`, "5000 yen" does
+    not state 5000.
     """
     words = name_words(re.sub(r"\d", " ", field))
     words += map(str.lower, _CODE_BEFORE_WORD.findall(field))
@@ -323,7 +328,10 @@ def agrees(value: Json, reading: Json, choices: Sequence[Json] = ()) -> bool:
 
 
 def _same_words(one: str, other: str) -> bool:
-    """Compare two texts. One may omit the other's accents or spaces, but may not change them."""
+    """Whether two texts have the same words, ignoring case and punctuation.
+
+    Either text may leave out accents or spaces that the other has, but may not use different ones.
+    """
     plain = one.isascii() or other.isascii()
     words = [_comparable_words(each, plain=plain) for each in (one, other)]
     ends = sorted((set(accumulate(map(len, each))) for each in words), key=len)
@@ -360,7 +368,7 @@ def says_nothing(text: Passage) -> bool:
 
 
 def is_elision(new: Passage, old: str) -> bool:
-    """Whether the new text only refers to the old one, as "..." and "(unchanged)" do."""
+    """Whether the new text is only a stand-in for the old text, such as "..." or "(unchanged)"."""
     folded = new.text.folded.strip()
     if _ELLIPSIS.search(folded) and not _ELLIPSIS.search(old):
         return True
@@ -387,6 +395,6 @@ def _word_for_unknown(language: str) -> str | None:
 
 @cache
 def _wordings(name: str) -> re.Pattern[str]:
-    """Compile a list of wordings from `word_lists.toml`, which explains their syntax."""
+    """Compile one of the phrase lists in `word_lists.toml` to a regular expression."""
     choices = "|".join(Text.of(WORDS[name]).folded.splitlines())
     return re.compile(f"(?<![a-z])(?:{choices})".replace("~", "[^ ]* (?:[^ ]+ )?"))

@@ -21,7 +21,7 @@ _MILLISECONDS = {"millisecond": 1, "second": 1000, "minute": 60_000, "hour": 3_6
 _MILLISECONDS |= {"day": _DAY, "night": _DAY, "week": 7 * _DAY, "fortnight": 14 * _DAY}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12, "decade": 120}
 _NEXT_WORD = re.compile(rf"[ \u00a0-]?(°?(?:{LETTER}|[{UNSPACED}]){{1,20}}(?:/{LETTER}{{1,3}})?)")
-# Units in which one capital matters: bits or bytes, milli or mega. The groups capture that letter.
+# Units in which one letter's case matters: Mb or MB, mW or MW. The groups capture that letter.
 _SYMBOL = re.compile(
     r"(?:(?<=\d)[ -]?|^)[kmgtpe]i?(b)(?:ps)?\b|(?<=\d)[ -]?(m)(?:[wvajΩ]|wh|hz|pa)\b", re.IGNORECASE
 )
@@ -117,7 +117,7 @@ def other_names(name: str, languages: tuple[str, ...]) -> frozenset[str]:
 def names_another(name: str, code: str, languages: tuple[str, ...]) -> bool:
     """Whether `name` clearly means a different unit, currency or country than `code` does.
 
-    For example, "yen" names another currency than USD.
+    For example, this is true for the name "yen" and the code USD.
     """
     if units_differ(units_named(name, languages), units_named(code, ("en", *languages))):
         return True
@@ -171,14 +171,15 @@ def _currency_names(locale: Any) -> Iterator[tuple[str, str]]:
     starts = {get_currency_name(code, locale=locale).split()[0] for code in ("AUD", "CAD")}
     order = 1 if len(starts) == 1 else -1
     split = [(fold(name.partition(" (")[0]).split()[::order], code) for name, code in names]
-    # A word that comes before another currency's noun is an adjective, as in "nuevo dólar".
+    # In "nuevo dólar", the first word is an adjective. We can tell because the second word is the
+    # noun of another currency.
     outer = {words[0] for words, _ in split}
     adjectives = {words[0] for words, _ in split if outer.intersection(words[1:2])}
     for words, code in split:
         noun = words[1] if words[1:] and words[0] in adjectives else words[0]
         yield noun, code
         if locale.language == "ar":
-            yield f"\u0627\u0644{noun}", code  # the article is written as part of the word
+            yield f"\u0627\u0644{noun}", code  # Arabic writes "the" as part of the noun
     for code in in_use:
         sign = locale.currency_symbols.get(code, code)
         yield from ((code, code), (sign, code))
@@ -201,7 +202,8 @@ def currency_beside(text: Text, start: int, end: int) -> set[str]:
     ISO's code for an unknown currency. Very short words such as "to" are ignored.
     """
     near = Text(text.cased[end : end + 40], text.folded[end : end + 40], text.locale)
-    # The added "a" brings in the languages of the Latin script, since codes such as USD use it.
+    # Add an "a" so that languages in the Latin script are always tried, since codes such as USD
+    # appear in text of any script.
     known = _currencies_by_name(languages_of(near._replace(folded=f"a{near.folded}")))
     skipped = _AFTER_AMOUNT.match(near.folded)
     after = near.folded[skipped.end() if skipped else 0 :]
@@ -256,7 +258,7 @@ def _codes_by_name(kind: str, language: str) -> dict[str, set[str]]:
 
 @cache
 def _english_index() -> dict[str, list[tuple[str, str]]]:
-    """Map each code and each folded English name to its (kind, code) pairs."""
+    """Map each code, and each English name in lower case, to its (kind, code) pairs."""
     english: Any = load("en")
     found: dict[str, list[tuple[str, str]]] = {}
     for kind, (table, *_) in _TABLES.items():

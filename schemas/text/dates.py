@@ -1,8 +1,8 @@
 """Dates of the Gregorian calendar, written in digits or with the month's name.
 
-`read_date` is the strict reader for a text that is one date. It accepts a text only if a single
-language accounts for every word in it, and only if that leaves one possible day. The locale can
-choose between readings ("03/04/2027"), but it never adds one.
+`read_date` is the strict reader for a text that is one date. It accepts a text only if all its
+words belong to one language, and only if they can mean just one day. The locale can decide an
+ambiguous date such as "03/04/2027", but it never makes an invalid date valid.
 
 `find_dates` searches running text. It looks for dates in digits and for month names, and gives the
 words around each of them to the same parser.
@@ -23,7 +23,7 @@ from .words import LETTER, WORDS, Mention, Span, Text, only, plain, plain_value,
 
 # A year outside this range is probably from another calendar: 1405 in Iran, 2570 in Thailand.
 _YEARS = range(1583, 2400)
-# Amharic and Nepali dates may be in calendars whose years are too close to ours to tell apart.
+# Amharic and Nepali dates may use local calendars, whose years look like Gregorian years.
 _OWN_CALENDAR = {"am", "ne"}
 _IN_DIGITS = re.compile(
     r"(?:(?P<year>\d{4})(?P<a>[-/]|\.\s?)\d\d?(?P=a)\d\d?|\d\d?(?P<b>[-/]|\.\s?)\d\d?(?P=b)\d{4})"
@@ -59,7 +59,7 @@ class Meaning(NamedTuple):
 
     kind: Literal["month", "weekday", "half", "filler"]
     value: int = 0
-    """The month (January is 1), the weekday (Monday is 0), or the hour when the half day begins."""
+    """The month (January is 1), the weekday (Monday is 0), or 0 for "a.m." and 12 for "p.m."."""
 
 
 _FILLER = Meaning("filler")
@@ -84,7 +84,7 @@ class DateParts(NamedTuple):
 
 
 def read_date(text: str, locale: str | None) -> date | None:
-    """Read a text that is exactly one date. Return None unless it has a single reading."""
+    """Parse a text that is exactly one date. Return None if it is invalid or ambiguous."""
     return only(date_readings(plain_value(text), locale))
 
 
@@ -100,7 +100,7 @@ def date_readings(text: str, locale: str | None) -> set[date]:
 
 
 def date_parts(text: str, locale: str | None) -> set[DateParts]:
-    """Like `date_readings`, but also return readings that have no year or do not exist."""
+    """Like `date_readings`, but also return dates with no year, and impossible ones (30 Feb)."""
     digits = _IN_DIGITS.search(text)
     if digits is None:
         return {
@@ -128,7 +128,7 @@ def _from_digits(found: re.Match[str], locale: str | None) -> set[DateParts]:
     by_order = {"dMy": DateParts(third, second, first), "Mdy": DateParts(third, first, second)}
     readings = {parts for parts in by_order.values() if parts.month <= 12}
     order = only(date_orders(locale)) if len(readings) > 1 else None
-    # People who put the month first do not write dots, so their locale cannot decide 03.04.2027.
+    # Month-first locales such as en_US do not use dots, so they cannot decide 03.04.2027.
     if order == "dMy" or (order == "Mdy" and "." not in found[0]):
         return {by_order[order]}
     return readings
@@ -146,11 +146,11 @@ def _from_month_name(meanings: tuple[Meaning, ...], numbers: tuple[str, ...]) ->
 
 
 _Parse = tuple[tuple[Meaning, ...], tuple[str, ...]]
-"""The meanings of a date's words (without fillers), and its numbers."""
+"""The meanings of a date's words, without fillers such as "of", and the date's numbers."""
 
 
 def _parses(text: str, locale: str | None, *, with_month: bool) -> set[_Parse]:
-    """Return each reading in which a single language accounts for every word of the text."""
+    """Return each way to parse the text as a date whose words all belong to one language."""
     found = _DATE_TOKEN.findall(text)
     if not 0 < len(found) <= _MOST_WORDS or all(word.isdigit() for word in found):
         return set()
@@ -169,9 +169,9 @@ def _parses(text: str, locale: str | None, *, with_month: bool) -> set[_Parse]:
 def _without_rare(parses: list[tuple[_Parse, set[str]]]) -> set[_Parse]:
     """Drop a reading if over ten times as many languages read the same words differently.
 
-    "Jan" is June in Sesotho, and "May" is October in Duala. If those readings counted, no English
-    date would be unambiguous, so they need their locale. Only widely written languages are counted,
-    which are those with two-letter codes.
+    "Jan" is June in Sesotho, and "May" is October in Duala. If such meanings always counted,
+    English dates would be ambiguous, so they count only under their own locale. Only widely written
+    languages are counted, which are those with two-letter codes.
     """
     counted = [
         (parse, [meaning.kind for meaning in parse[0]], sum(len(code) == 2 for code in languages))
@@ -215,7 +215,8 @@ def _parses_from(
 def find_dates(text: Text) -> Iterator[Mention]:
     """Find the dates in a text, as mentions whose values are `DateParts`.
 
-    A date's year is also reported as a number, and the other end of a range as a date.
+    A date's year is also reported as a number. In a range such as "5 to 9 March", the 5 is reported
+    as a date too.
     """
     if not re.search(r"\d", text.cased):
         return
@@ -246,7 +247,7 @@ def find_dates(text: Text) -> Iterator[Mention]:
 
 
 def _mention(start: int, end: int, readings: set[DateParts]) -> Mention:
-    """Make a date's mention. It gets no value if it has several readings, like 03/04/2027."""
+    """Make the `Mention` of a date. An ambiguous date, like 03/04/2027, gets no value."""
     real = {p for p in readings if (p.year or 2000) in _YEARS and p.in_year(p.year or 2000)}
     return Mention("date", start, end, frozenset(real if len(real) == 1 else ()))
 
@@ -330,7 +331,7 @@ def date_phrase(text: str) -> tuple[str, ...]:
 
 @cache
 def date_words() -> dict[tuple[str, ...], dict[Meaning, set[str]]]:
-    """Map each phrase of a date, in any language, to its meanings and the languages of each."""
+    """Map each date word or phrase, in any language, to {meaning: languages that use it so}."""
     from babel import localedata
 
     found: dict[tuple[str, ...], dict[Meaning, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -377,7 +378,7 @@ def _date_names(data: dict[str, Any]) -> Iterator[tuple[str, Meaning]]:
 
 
 def _full_and_short_names(table: dict[str, Any] | None) -> Iterator[tuple[Any, str]]:
-    # An entry that is not a dict or a string is an alias of another entry, so it adds nothing.
+    # Skip entries that are neither dicts nor strings. They are aliases of other entries.
     for widths in (table or {}).values():
         for width in ("wide", "abbreviated"):
             if isinstance(widths, dict) and isinstance(names := widths.get(width), dict):

@@ -43,7 +43,7 @@ def locale_fault(name: str) -> str | None:
 
 
 def load(name: str | None) -> "Locale | None":
-    # Check the name's form first: it may come from a message, and Babel uses it as a file name.
+    # Check the name first. It may come from untrusted input, and Babel uses it as a file name.
     return _load(name) if name and _NAME.fullmatch(name) else None
 
 
@@ -97,7 +97,7 @@ def own_language(locale: str | None) -> str:
 
 
 def languages_of(text: Text) -> tuple[str, ...]:
-    """Return the languages that a text may be in: its locale's first, then those of its scripts."""
+    """Return the languages that a text may be in: the locale's, then others with its alphabet."""
     found = (
         names for script, names in _LANGUAGES_BY_SCRIPT.items() if re.search(script, text.folded)
     )

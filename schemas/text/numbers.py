@@ -82,13 +82,13 @@ _PRONOUN = re.compile(r"\b(?:no|any|some|every|this|that|which|the|new|another) 
 _JUST_ONE = re.compile(r"[つ個名枚台泊]| (?:seule?|sol[oa]|unic[oa]|einzige[nrs]?)\b")
 # Chinese "kilogram" and similar units, which begin with the character for a thousand.
 _KILO_UNIT = re.compile("千[克米瓦卡]")
-_LONGEST_RUN = 24  # tokens
-# Larger numbers are read as combinations of these, such as "two hundred" + "three".
+_LONGEST_RUN = 24  # the most words and groups of digits in one number
+# We look up the words for these numbers. Others are combinations, such as "two hundred three".
 _SPELLED_NUMBERS = (*range(101), *range(200, 1001, 100), 2000, 10**6)
 
 
 def read_number(text: str, locale: str | None) -> Decimal | None:
-    """Read a text that is exactly one number. Return None unless it has a single reading."""
+    """Parse a text that is exactly one number. Return None if it is invalid or ambiguous."""
     text = plain_value(text)
     if _NOT_AN_AMOUNT.fullmatch(text):
         return None
@@ -128,7 +128,7 @@ def _with_decimal_mark(digits: str, mark: str) -> str | None:
 
 
 class _NumberWords(NamedTuple):
-    """The number words of several languages together. All words are folded."""
+    """The number words of several languages together, in lower case and without accents."""
 
     numbers: dict[str, int]
     scales: dict[str, int]
@@ -233,8 +233,8 @@ def _in_digits(found: re.Match[str], text: Text) -> frozenset[Decimal]:
 def _total(run: list[_NumberToken], words: _NumberWords) -> frozenset[Decimal] | None:
     """Add up a run of tokens. Return None if they cannot be one number, as in "three four".
 
-    A scale word multiplies the smaller parts before it. Digits may have two readings, so the run is
-    added up once with the lower ones and once with the higher.
+    A word such as "thousand" multiplies the smaller parts before it. Digits such as "1.250" may
+    have two values, so the run is added up once with the lower values and once with the higher.
     """
     if len(run) == 1:
         return run[0].values
@@ -269,7 +269,7 @@ def _has_room(before: Decimal, value: Decimal, token: _NumberToken, first: _Numb
 
 
 def _mentions_in(text: Text, run: list[_NumberToken], words: _NumberWords) -> Iterator[Mention]:
-    """Turn a run of tokens into a mention, taking the text around the run into account."""
+    """Turn a run of number tokens into a `Mention`, applying nearby text such as "minus" or "%"."""
     start, end, folded = run[0].start, run[-1].end, text.folded
     written, before = folded[start:end], folded[max(start - 24, 0) : start]
     lone_word = run[0].word if len(run) == 1 else ""
@@ -299,8 +299,8 @@ def _mentions_in(text: Text, run: list[_NumberToken], words: _NumberWords) -> It
     elif unclear or _UNCLEAR_AFTER.match(text.cased, end) or _VAGUE_BEFORE.search(before):
         values = frozenset()
 
-    # In most languages, the word for one is also the indefinite article. English "one" and "once"
-    # do state a count, except that "once" is eleven in Spanish.
+    # In most languages, the word for 1 is also the article "a", so it may not be a number. English
+    # "one" and "once" are numbers, unless the locale is Spanish, where "once" is 11.
     counts = lone_word in ("one", "once") and own_language(text.locale) != "es"
     counts = counts or bool(_JUST_ONE.match(folded, end))
     is_article = values == {1} and not (counts and not _PRONOUN.search(before))
@@ -332,9 +332,9 @@ def _with_sign_and_suffix(
 
 
 def _is_beside_a_scale(before: str, after: str, words: _NumberWords) -> bool:
-    """Whether digits have a scale that we cannot apply.
+    """Whether digits are next to a word for "million" or the like that we cannot apply to them.
 
-    It may come first, as in Swahili's "milioni 2", or be abbreviated, as in "3 mill.".
+    The word may come first, as in Swahili's "milioni 2", or be abbreviated, as in "3 mill.".
     """
     word = before[:-1].rpartition(" ")[2] if before.endswith(" ") else ""
     if words.scales.get(word, 0) >= 1000 and (len(word) > 4 or word not in words.foreign):
@@ -400,7 +400,7 @@ def _spell(language: str, numbers: Iterable[int], purpose: str = "CARDINAL") -> 
     if (engine := _spelling_engine(language)) is None:
         return found
     for number in numbers:
-        # The library cannot follow some languages' rules. We go without those words.
+        # unicode_rbnf fails on some languages' rules. We skip the words that it cannot spell.
         with suppress(Exception):
             spellings = engine.format_number(number, FormatPurpose[purpose]).text_by_ruleset
             for word in map(fold, spellings.values()):

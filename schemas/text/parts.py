@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .words import Span
 
-# In bytes. A rule that quotes one word of a text this short may still mean the whole text.
+# If a text has at most this many bytes, a rule that quotes one word may mean the whole text.
 _SHORT = 200
 
 # A slot in a template: {name}, {{ name }}, ${name}, {{#name#}}, %(name)s.
@@ -79,7 +79,7 @@ def spliced(text: str, changes: Iterable[tuple[TextPart, str]]) -> str:
 
 
 def _references(text: str) -> Iterator[re.Match[str]]:
-    """Yield the first name in each slot. Braces around a colon are JSON or code, not a slot."""
+    """Yield the first name in each template slot. Braces with a colon inside are JSON or code."""
     for slot in _SLOT.finditer(text):
         if ":" not in slot[0] and (reference := _DOTTED.search(text, *slot.span())):
             yield reference

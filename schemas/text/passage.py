@@ -37,7 +37,7 @@ _PATH_RUN = re.compile(
     rf"(?:https?://|\b[A-Za-z]:(?=[/\\]))?(?:[^\W{UNSPACED}{HANGUL}]|[./\\~$*-]"
     rf"|(?<=[/\\])[{UNSPACED}{HANGUL}]++(?=[/\\.]))++"
 )
-# These can continue a path but cannot start one: a query, a sign in a name, a Chinese file name.
+# What can continue a path but not start it: a query, a sign such as @ or +, a Chinese file name.
 _PATH_REST = re.compile(rf"(?:[@+%=&#?](?:{_PATH_RUN.pattern})|(?<=[/\\])[{UNSPACED}{HANGUL}]++)*")
 _PATH = re.compile(
     r"(?=.*[^\W\d])(?:(?:\.\.?|~|[A-Za-z]:)?[/\\]|\.[^\W\d]|[^/\\]*[/\\].+[/\\]"
@@ -78,6 +78,8 @@ def passage_cache(locale: str | None) -> Callable[[str], "Passage"]:
 
 
 class Passage:
+    """A text in which numbers, dates, times and names can be looked up. Results are cached."""
+
     def __init__(self, text: str, locale: str | None) -> None:
         self.text = Text.of(text, locale)
         self._known: dict[Hashable, Any] = {}
@@ -151,7 +153,7 @@ class Passage:
         return {value for mention in self.of_kind(*kinds) for value in mention.values}
 
     def states_day(self, mention: Mention, day: date) -> bool:
-        """Whether the mention is this day. A missing year must be stated elsewhere in the text."""
+        """Whether `mention` is the date `day`. A missing year must be elsewhere in the text."""
         return any(
             isinstance(parts, DateParts)
             and parts.in_year(day.year) == day
@@ -171,7 +173,10 @@ class Passage:
 
     @cached_property
     def _word_starts(self) -> dict[int, int]:
-        """Map each position in `letters` where a word begins (and its end) to the word's index."""
+        """Map each offset in `letters` at which a word begins to that word's index.
+
+        The end of `letters` is included, as if one more word began there.
+        """
         return {at: n for n, at in enumerate(accumulate(map(len, self.words), initial=0))}
 
     def _exact_matches(self, name: "Passage") -> Iterator[Span]:
@@ -217,7 +222,8 @@ class Passage:
         if symbols_differ(self.text.cased[start:end], name.text.cased):
             return False
         if not WORD.search(folded, 0, start) and not WORD.search(folded, end):
-            # The match is the text's only words, so count the signs around it as a part of it.
+            # The text has no words outside the match, so count the punctuation around the match as
+            # part of it.
             start, end = span = 0, len(folded)
         if self.is_prose and re.fullmatch("[A-Z]{2}", name.text.cased):  # "it" is not the code IT
             return self.text.cased[start:end].isupper()
@@ -225,7 +231,7 @@ class Passage:
             return "@" not in (folded[start - 1 : start], folded[end : end + 1])
         if _CODE_BEFORE.search(folded[max(start - 2, 0) : start]) or _CODE_AFTER.match(folded, end):
             return False
-        # A decimal mark in only one of the two makes them different numbers: 1.5 is not 15.
+        # If only the match or only the name has a decimal mark, they differ: 1.5 is not 15.
         marks = [
             re.findall(r"\d[.,](?=\d)", text) for text in (folded[start:end], name.text.folded)
         ]
@@ -301,9 +307,9 @@ def _without(text: Text, taken: Iterable[Mention]) -> Text:
 
 
 class _TextInDigits:
-    """A copy of a text with small number words as digits, and years of other eras converted.
+    """A copy of a text with number words below 60 as digits, and with years as Gregorian years.
 
-    For example, `text` has "3 pm" for "three pm". It is None if there was nothing to replace.
+    For example, `text` has "3 pm" for "three pm". `text` is None if there was nothing to replace.
     """
 
     def __init__(self, text: Text, numbers: Iterable[Mention]) -> None:

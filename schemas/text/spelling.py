@@ -2,7 +2,7 @@
 
 There are three questions, from the loosest to the strictest:
 
-- `near`: which known names are close to this one? Use that for hints and for refusing.
+- `near`: which known names are close to this one? Use it to suggest names or to refuse input.
 - `words.bare`: might two names be the same one? That is enough to raise an issue.
 - `respells`: are they surely the same? Only then may code replace one with the other.
 
@@ -24,7 +24,7 @@ from .words import MAX_NAME, NARROW, bare
 
 T = TypeVar("T")
 
-_MAX_TYPED = 50  # nobody types a longer name by hand, so we do not look for typos in one
+_MAX_TYPED = 50  # longer names are not checked for typos, since nobody types them by hand
 # Anything but a space, a digit or ASCII punctuation. `\w` would miss the Indic vowel signs.
 _LETTER = r"[^\s\d!-@\[-`{-~]"
 # What separates two words. A mark between digits belongs to a number, and a hyphen or dot at either
@@ -42,7 +42,7 @@ _TURKISH = re.compile("[\u0130\u0131ĞğŞş]")
 
 
 def typos(name: str) -> list[str]:
-    """Return a bare name together with each variant of it that lacks one letter.
+    """Return a name and each variant of it that lacks one letter. The name must come from `bare`.
 
     Two names have an entry in common if one letter was added, dropped, changed or moved. Short
     names get no variants, because `date` and `data` are different words. Digits are never left out,
@@ -55,7 +55,7 @@ def typos(name: str) -> list[str]:
 
 
 def only_name(text: str, names: Collection[str]) -> str | None:
-    """Return the one name that `text` respells, or None if it could mean several or none."""
+    """Return the name that differs from `text` only in style, or None if several or none do."""
     if text in names:
         return text
     wanted = bare(text)
@@ -94,7 +94,7 @@ class _Name:
     """A name split into words.
 
     `text` is the name without its separators. `cuts` are the positions in `text` where a word
-    begins or ends. `humps` are the cuts that are marked only by a capital letter.
+    begins or ends. `humps` are the cuts that are marked only by a capital letter, as in camelCase.
     """
 
     text: str
@@ -110,7 +110,7 @@ class _Name:
     def explains_capitals(self, start: int, end: int) -> bool:
         """Whether the capitals in one word follow from ALL_CAPS, camelCase or Title Case."""
         if end - start == 1 and end in self.humps:
-            return False  # a prefix, as in `MOhm`
+            return False  # the letter is a unit's prefix, such as the M (mega) in `MOhm`
         titled = start in self.humps or not any(self.text[at].islower() for at in self.cuts[:-1])
         return self.has_ordinary_word and (
             self.text.isupper() or (titled and self.text[start:end].istitle())
@@ -147,9 +147,9 @@ def _camel_words(run: str) -> list[str]:
 def _shared_cuts(one: _Name, other: _Name) -> tuple[int, ...] | None:
     """Return the word boundaries if both names agree on them: `not able` is not `notable`.
 
-    One name may have a boundary that the other lacks if it is just a capital between two longer
-    parts, as in `PayPal` and `paypal`. That does not hold next to a negation, so `NotAble` is not
-    `notable` either.
+    One name may have an extra boundary if only a capital marks it and both parts have at least two
+    letters, as in `PayPal` and `paypal`. That is not allowed next to a negation, so `NotAble` is
+    not `notable` either.
     """
     if one.cuts == other.cuts:
         return one.cuts
@@ -161,7 +161,7 @@ def _shared_cuts(one: _Name, other: _Name) -> tuple[int, ...] | None:
 
 
 def _is_only_style(one: _Name, other: _Name, start: int, end: int, among: Collection[str]) -> bool:
-    """Whether the word from `start` to `end` means the same in both names' letter case."""
+    """Whether the word at `start:end` keeps its meaning, if the names capitalize it differently."""
     a, b = one.text[start:end], other.text[start:end]
     if a == b:
         return True
@@ -172,7 +172,9 @@ def _is_only_style(one: _Name, other: _Name, start: int, end: int, among: Collec
     if one.text[:start][-1:].isdigit():
         return False  # a unit, as in `1M`
     one_is_small = a.islower() or b.islower()
-    if len(a) == 2 and _has_vowel(a):  # `No` matches `NO` beside `YES`; `Co` is not `CO`
+    # A two-letter word. `No` matches `NO` if another option is an ordinary word such as `YES`.
+    # Otherwise it may be a symbol, and `Co` (cobalt) is not `CO`.
+    if len(a) == 2 and _has_vowel(a):
         return (
             one_is_small
             or one.has_ordinary_word

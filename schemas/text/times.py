@@ -43,7 +43,7 @@ _BEFORE_HOUR, _AFTER_HOUR = WORDS["before_hour"], WORDS["after_hour"]
 _LEADING = re.compile(rf"\b(?:({'|'.join(_BEFORE_HOUR)})|half|\d\d? (?:past|vor|nach)) \Z")
 _TRAILING = re.compile(rf" (?:({'|'.join(_AFTER_HOUR)})|moins|menos|meno)\b")
 _AT = re.compile(r"\b(?:at|um|om|las|alle|ore|kl\.?|klo|saat|jam|pukul) \Z")
-# The end of a range, such as "-4" in "2-4pm".
+# The end of a time range, such as "-4" in "2-4pm".
 _UNTIL = re.compile(rf"(?: ?[-\u2013] ?| {LETTER}{{1,3}} )(\d\d?)(?::\d\d)?")
 _OFFSET = re.compile(
     r"\b(?:utc|gmt)\b(?: ?(?P<named>[-+\u2013] ?\d\d?(?::?\d\d)?))?|(?<=:\d\d)z\b|(?<=\.\d{3})z\b"
@@ -70,7 +70,7 @@ def read_datetime(text: str, locale: str | None) -> str | None:
 
 
 def _half_day_starts(word: str) -> set[int]:
-    """Return the hours (0 or 12) at which the half day named by a word such as "p.m." may begin."""
+    """Return the meanings of a word in any language: 0 for "a.m.", and 12 for "p.m."."""
     if (latin := re.sub(r"[.\s]", "", word.lower())) in ("am", "pm"):
         return {12 * (latin == "pm")}
     senses = date_words().get(date_phrase(word), {})
@@ -86,7 +86,7 @@ def _rfc3339_time(found: re.Match[str]) -> str | None:
         start = only(_half_day_starts(said[0]))
         if start is None or len(said) > 1 or not 1 <= hour <= 12:
             return None
-        # 午前12時 is noon to some and midnight to others.
+        # 午前12時 ("12 a.m.") means noon to some Japanese speakers and midnight to others.
         if hour == 12 and found["before"]:
             return None
         hour = hour % 12 + start
@@ -100,7 +100,8 @@ def _rfc3339_offset(found: re.Match[str]) -> str | None:
     written = found["named"] or found["bare"]
     if not written:
         return "Z"
-    # 09:00-10:00 is probably a range. It is an offset only with seconds, a T or the form " -0500".
+    # 09:00-10:00 is probably a time range. The "-10:00" counts as an offset only if the time has
+    # seconds or follows a T, or if the offset is written like " -0500".
     no_range = found["second"] or found["iso"] or re.search(r"\s-\d{4}$", found[0])
     if found["bare"] and written[0] == "-" and not no_range:
         return None
@@ -207,7 +208,8 @@ def _day_periods(
                 if period not in _NAMED_HOURS and (len(word) > 4 or not word.isascii()):
                     periods.setdefault(word, period)
     every = sorted(periods, key=len, reverse=True)
-    # South and East Asian languages put the phrase first. The pattern must not be empty.
+    # South and East Asian languages put a phrase such as "p.m." before the time. The fallback word
+    # keeps the pattern from being empty, which would match everywhere.
     leading = [word for word in every if word > "\u0900"] or ["午後"]
     return (
         re.compile(rf"[ \u00a0]?({'|'.join(map(re.escape, every))})(?!{LETTER})"),

@@ -1,4 +1,4 @@
-"""Normalizing text and splitting it into words. Use these functions, and do not write another.
+"""Normalizes text and splits it into words. Reuse these functions instead of adding new ones.
 
 The normalizers are listed from the one that changes least to the one that changes most:
 
@@ -68,8 +68,8 @@ WORD = re.compile(
 )
 """Matches a run of letters or a run of digits. In Korean and in scripts without spaces, it matches
 each character."""
-# One word of a name, where "A" stands for a capital, "a" for a small letter, "0" for a digit, and
-# "x" for a mark or a letter of a script that has no capitals.
+# Matches one word of a name, after `_character_class` has replaced each character: "A" for a
+# capital, "a" for a small letter, "0" for a digit, and "x" for a mark or a caseless letter.
 _NAME_WORD = re.compile(r"0*x[x0]*|A?[a0]+|A+(?![a0])")
 _CLASSES = {"Lu": "A", "Ll": "a", "N": "0", "L": "x", "M": "x"}  # by Unicode's category
 HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -110,7 +110,7 @@ def unaccented(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Return a word or phrase as `Text.folded` would spell it, with hyphens turned into spaces."""
+    """Return a word or phrase without capitals or accents, and with hyphens turned into spaces."""
     return " ".join(Text.of(text).folded.replace("-", " ").split())
 
 
@@ -158,7 +158,7 @@ def _character_class(char: str) -> str:
 
 
 def is_negated(folded: str) -> bool:
-    """Whether a folded text contains a word such as "not" or "without"."""
+    """Whether a text, given without capitals or accents, has a word such as "not" or "without"."""
     return bool(_NEGATION.search(folded))
 
 
@@ -174,9 +174,9 @@ class Mention(NamedTuple):
     start: int
     end: int
     values: frozenset[Hashable]
-    """The values that it may stand for. This is empty if it is too unclear to support any."""
+    """The values that the mention may stand for. Empty if it is too vague, like "a few hundred"."""
     weak: bool = False
-    """True if it may be something else altogether, as French "un" may be the article."""
+    """True if the text may not be a number or time at all: French "un" may be the article "a"."""
     shared: bool = False
     """True if the same characters may be another mention too: "15h" is a time or 15 hours."""
 

@@ -55,7 +55,8 @@ def start_is_not_after_end(contract: Json, context: Context) -> Iterator[Issue]:
             "start_after_end",
             f"{TIME}/start_date",
             f"the window starts on {start}, after its end on {end}",
-            # A scope settles both dates. Without one, nothing says which of them is wrong.
+            # With a scope such as LAST_WEEK, code can recompute both dates. Without a scope, only a
+            # person can say which date is wrong.
             kind="local" if time.get("canonical_scope") else "identity",
             evidence={"phrase": time["current_phrase"]},
             question="On which day does the window start?",

@@ -31,7 +31,7 @@ def entities_match_the_source(graph: Json, context: Context) -> Iterator[Issue]:
 
 
 def entities_are_distinct(graph: Json, context: Context) -> Iterator[Issue]:
-    """Two entities may share a name only if the source has both."""
+    """Report duplicate or unknown entities. Two may share a label only if the source lists both."""
     source = Source(context)
     alike: dict[tuple[str, str], list[str]] = {}
     for key, entity in graph["entities"].items():
@@ -75,7 +75,10 @@ def edges_are_distinct(graph: Json) -> Iterator[Issue]:
 
 
 def edges_fit_their_ends(graph: Json, context: Context) -> Iterator[Issue]:
-    """An edge must join the right types. Its predicate or either type may be the real fault."""
+    """Report each edge whose ends have the wrong types, such as a Film that `directed` a Person.
+
+    The real fault may be the predicate or the type of either end, so all three are suspects.
+    """
     entities, mentions = graph["entities"], None
     for index, edge in enumerate(graph["edges"]):
         subject, target = edge["subject"], edge["object"]
@@ -102,10 +105,10 @@ def edges_fit_their_ends(graph: Json, context: Context) -> Iterator[Issue]:
 
 
 def loose_edges_have_support(graph: Json, context: Context) -> Iterator[Issue]:
-    """Report an edge to a missing entity as made up, unless it may be real with a mistyped end.
+    """Report an edge to a missing entity as made up, unless the entity's id may just be mistyped.
 
-    It counts as made up only if other edges already cover all that the source says about its other
-    end.
+    The edge counts as made up only if other edges already cover everything that the source says
+    about the entity at its known end.
     """
     entities, edges = graph["entities"], graph["edges"]
     loose = [
@@ -124,14 +127,15 @@ def loose_edges_have_support(graph: Json, context: Context) -> Iterator[Issue]:
 
 
 def _accounted_for(entity: str, edges: list[Json], mentions: "Mentions") -> bool:
-    """Whether the entity has an edge for everyone who is named with it in a passage."""
+    """Whether the entity already has an edge to each entity that a passage names along with it."""
     linked: Counter[str | None] = Counter(
         mentions.label(other)
         for edge in edges
         for one, other in ((edge["subject"], edge["object"]), (edge["object"], edge["subject"]))
         if one == entity and mentions.knows(other)
     )
-    # A passage that names nobody else may still mean somebody, as "her next film" does.
+    # A passage that names no other entity may still refer to one, as in "her next film". Count it
+    # under None, which no edge matches.
     stated: Counter[str | None] = Counter(
         other
         for _, named in mentions.naming(entity)
@@ -140,7 +144,7 @@ def _accounted_for(entity: str, edges: list[Json], mentions: "Mentions") -> bool
     return bool(stated) and stated <= linked
 
 
-# What a graph was extracted from, as the producer gives it in the context's `source`
+# The context's `source`: the records and passages that the graph was extracted from
 
 _FORM = {
     "entities": (dict, "an object of {label, type} records by id"),
@@ -150,10 +154,10 @@ _FORM = {
 
 
 class Source:
-    """`records` are the entities of a catalogue, and `passages` are the texts that state the edges.
+    """The material that a graph was extracted from.
 
-    `complete` is the producer's promise that the catalogue has every entity that the graph may
-    hold.
+    `records` are the entities of a catalogue, and `passages` are the texts that state the edges.
+    `complete` is the producer's promise that the catalogue lists every entity allowed in the graph.
     """
 
     def __init__(self, context: Context) -> None:

@@ -1,1 +1,1 @@
-"""A trip plan that only its own model may correct."""
+"""A trip plan that only the model that wrote it may correct (tier 3)."""

@@ -12,7 +12,8 @@ OUTPUTS = {"fetch": ["title", "body"], "summarize": ["text"], "translate": ["tex
 def inputs_are_offered(workflow: Json) -> Iterator[Issue]:
     """A step may read only an output that its source step has.
 
-    The options depend on that step's action, so they are `candidates` here and not `choices`.
+    The valid outputs depend on the source step's action. A type's `choices` cannot express that, so
+    this rule lists them as the issue's `candidates`.
     """
     steps = workflow["steps"]
     for name, step in steps.items():
