@@ -53,7 +53,7 @@ class End(Enum):
 TRANSITIONS: Mapping[Stage, Mapping[Signal, Stage | End]] = {
     Stage.VALIDATOR: {
         Signal.VALID: End.ACCEPTED,
-        Signal.FOR_READER: Stage.MICRO_PATCH,  # valid, but `confirm` has values to check
+        Signal.NEEDS_CHECK: Stage.MICRO_PATCH,  # valid, but `confirm` has values to check
         Signal.INVALID: Stage.ROUTER,
         Signal.FOR_ESCALATION: Stage.ESCALATION,  # a person's answer was refused
         Signal.HOPELESS: End.FAILED,
@@ -65,7 +65,7 @@ TRANSITIONS: Mapping[Stage, Mapping[Signal, Stage | End]] = {
         Signal.HOPELESS: End.FAILED,
     },
     Stage.DETERMINISTIC: {
-        Signal.FOR_READER: Stage.MICRO_PATCH,  # a model must check the prose around the JSON
+        Signal.NEEDS_CHECK: Stage.MICRO_PATCH,  # a model must check the prose around the JSON
         Signal.PROPOSED: Stage.APPLIER,
         Signal.HOPELESS: End.FAILED,
     },
@@ -82,7 +82,7 @@ TRANSITIONS: Mapping[Stage, Mapping[Signal, Stage | End]] = {
     },
     Stage.APPLIER: {
         Signal.VALID: End.ACCEPTED,
-        Signal.FOR_READER: Stage.MICRO_PATCH,  # valid, but `confirm` has values to check
+        Signal.NEEDS_CHECK: Stage.MICRO_PATCH,  # valid, but `confirm` has values to check
         Signal.INVALID: Stage.ROUTER,
         Signal.HOPELESS: End.FAILED,
     },
@@ -125,7 +125,7 @@ def _review_users_patch(
 def _to_confirm(contract_type: ContractType, case: Case) -> Conclusion:
     """Send a valid contract to the second model if it has `confirm` values left to check."""
     if issues := unconfirmed(contract_type, case):
-        return Conclusion(Signal.FOR_READER, case.but(issues=issues, check=Check.CONFIRM))
+        return Conclusion(Signal.NEEDS_CHECK, case.but(issues=issues, check=Check.CONFIRM))
     return Conclusion(Signal.VALID, case)
 
 

@@ -177,7 +177,7 @@ class Signal(StrEnum):
     FOR_CODE = auto()  # tier 1 can turn the text into JSON, or has a fix for an issue
     FOR_MICRO_PATCH = auto()
     FOR_ESCALATION = auto()
-    FOR_READER = auto()  # a model must run the check that `Case.check` names
+    NEEDS_CHECK = auto()  # a model must run the check that `Case.check` names
     PROPOSED = auto()
     NO_PROPOSAL = auto()
     HOPELESS = auto()  # the contract fails closed

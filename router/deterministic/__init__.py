@@ -34,7 +34,7 @@ def deterministic(contract_type: ContractType, case: Case) -> Conclusion:
     if isinstance(proposal, Issue):
         case = case.but(issues=(proposal,))
         if proposal.code == EXTRA_TEXT and prose_to_read(contract_type, case):
-            return Conclusion(Signal.FOR_READER, case.but(check=Check.FINAL_ANSWER))
+            return Conclusion(Signal.NEEDS_CHECK, case.but(check=Check.FINAL_ANSWER))
         return hopeless(case, Reason.UNREADABLE, proposal.message)
     return Conclusion(Signal.PROPOSED, case.but(proposal=proposal))
 

@@ -13,7 +13,7 @@ from ..schemas.errors import MicropatchError
 from ..schemas.json.values import Json, show
 from ..schemas.outcome import Outcome, Reason
 from ..schemas.submission import Submission
-from .grouping import Likeness, Sharing, issues_in_group, sharing
+from .grouping import Sharing, SharingFacts, issues_in_group, sharing
 from .questions import Question, questions_of
 from .resubmit import answered, fingerprint, obstacle, redriven
 from .store import Listing, Member, NotOpen, Settled, Store, Take, Warn, load_in_order
@@ -61,7 +61,7 @@ def check_answer(
     store: Store, members: Sequence[Member], values: Values, group_key: bytes | None
 ) -> Sharing:
     """Raise MicropatchError unless `values` answers each failure, and one answer may serve all."""
-    ids: dict[Likeness, str] = {}
+    ids: dict[SharingFacts, str] = {}
 
     def check(failed: Outcome) -> None:
         if not (questions := questions_of(failed, group_key)):
@@ -69,14 +69,14 @@ def check_answer(
             raise MicropatchError(f"{show(failed.id)} cannot be answered: {why}")
         values(questions)
         issues = issues_in_group(group_key, failed) if group_key else ()
-        ids.setdefault(Likeness.of(failed, issues), show(failed.id))
+        ids.setdefault(SharingFacts.of(failed, issues), show(failed.id))
 
     store.load(members, check)
-    likenesses = list(ids)
-    if (allowed := sharing(likenesses)) is not Sharing.NEVER:
+    kinds = list(ids)
+    if (allowed := sharing(kinds)) is not Sharing.NEVER:
         return allowed
-    first = likenesses[0]
-    other = next(each for each in likenesses if sharing([first, each]) is Sharing.NEVER)
+    first = kinds[0]
+    other = next(each for each in kinds if sharing([first, each]) is Sharing.NEVER)
     if other.repeats and not other.word:
         problem = f"{ids[other]} has this fault in several places, which may need different values"
     elif first.word and other.word:

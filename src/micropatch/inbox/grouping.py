@@ -100,7 +100,7 @@ class Sharing(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Likeness:
+class SharingFacts:
     """The facts about a failure that decide whether it may share an answer with others.
 
     `content` is a hash of the contract and its context. `word` is the faulty value, if that is a
@@ -113,7 +113,7 @@ class Likeness:
     repeats: bool
 
     @classmethod
-    def of(cls, failed: Outcome, issues: Sequence[Issue]) -> "Likeness":
+    def of(cls, failed: Outcome, issues: Sequence[Issue]) -> "SharingFacts":
         """`issues` are those that put the failure in its group."""
         document = last_document(failed)
         contract = failed.input.raw if document is MISSING else canonical(document)
@@ -129,7 +129,7 @@ class Likeness:
         return cls(_hash(contract, origin), word, len(issues) > 1)
 
 
-def sharing(failures: Sequence[Likeness]) -> Sharing:
+def sharing(failures: Sequence[SharingFacts]) -> Sharing:
     repeats = any(each.repeats for each in failures)
     if len({each.content for each in failures}) <= 1 and not repeats:
         return Sharing.IDENTICAL

@@ -16,7 +16,7 @@ from ...schemas.outcome import Outcome, Reason
 from ...schemas.review import Dismissal
 from ...schemas.submission import PERSON, is_answer
 from ...schemas.text.words import caseless
-from ..grouping import Likeness, Sharing, issues_in_group, sharing
+from ..grouping import Sharing, SharingFacts, issues_in_group, sharing
 from ..questions import answer_fields, questions_of, why_unanswerable
 from ..resubmit import fingerprint
 from ..store import Group, Listing, Member, NotOpen, Queue, Scope, load_in_order
@@ -99,7 +99,7 @@ class _Row:
     failed: Outcome
     request: Json
     found: list[Json]
-    likeness: Likeness
+    facts: SharingFacts
     unanswerable: str | None
     refusal: Issue | None
 
@@ -119,12 +119,12 @@ def group_page(request: Request, status: int = 200) -> Reply:
         raise NotOpen("these records have expired")
 
     answerable = [row for row in rows if not row.unanswerable]
-    words = Counter(row.likeness.word for row in answerable if row.likeness.word)
+    words = Counter(row.facts.word for row in answerable if row.facts.word)
     shared_words = [word for word, times in words.most_common() if times > 1]
     fields, contract = {}, None
     if not answerable:
         mode = "unanswerable"
-    elif sharing([row.likeness for row in rows]) is Sharing.IDENTICAL:
+    elif sharing([row.facts for row in rows]) is Sharing.IDENTICAL:
         mode = "identical"
     else:
         mode = "same word" if shared_words else "one by one"
@@ -164,7 +164,7 @@ def _row(request: Request, queue: Queue, group: Group, member: Member, failed: O
         failed=failed,
         request=masked_request(failed),
         found=[mask.at(path) for path in paths[:3]],
-        likeness=Likeness.of(failed, issues),
+        facts=SharingFacts.of(failed, issues),
         unanswerable=why_unanswerable(failed, request.site.type_of(failed)),
         refusal=refusal_of(failed),
     )

@@ -60,7 +60,7 @@ def with_declarations(base: ContractType, declarations: Iterable[Declaration]) -
             policy[each.key] = {**held, each.pattern: table}
     spec = base.spec.model_copy(update={"repair": base.policy.model_copy(update=policy)})
     tried = replace(base, spec=spec)
-    vars(tried).update(index=base.schema_index, schema_hash=base.schema_hash)  # reuse the caches
+    vars(tried)["schema_hash"] = base.schema_hash  # cached, and slow for a large schema
     return tried
 
 
