@@ -332,7 +332,8 @@ def read_outcome(record: bytes, place: str) -> Outcome | Damaged:
         # The strict parser refuses duplicate keys, which two readers might resolve differently.
         fields = parse(record)
     except ValueError as error:
-        # A contract may be nested to the parser's limit, and the outcome adds one more level.
+        # Too deep a nesting is not damage: a contract may use the parser's whole depth, and the
+        # outcome around it adds one level.
         if "recursion limit" not in str(error):
             return Damaged(place, f"not an outcome: not strict JSON ({error})")
         return outcome

@@ -198,7 +198,8 @@ class ModelChange:
     def was_looked_up(self, fact: Json) -> bool:
         """Whether a fact in the prompt comes from neither the contract nor the request."""
         texts = (text for _, leaf in leaves(fact) if (text := _as_text(leaf)))
-        # A text that was shortened with "..." for the prompt may be the contract's, so is excluded.
+        # A text that ends in "..." may be a shortened copy of the contract's own, so it does not
+        # count as looked up.
         return not any(text in self._own_texts or text.endswith("...") for text in texts)
 
     def issues_at(self, path: str) -> list[Issue]:

@@ -188,7 +188,10 @@ class Support:
         return stay + self._answered[holder][-NEAREST:]
 
     def _times_used(self, path: str, value: Json, fact: Hashable) -> int:
-        """Count the other values that state `fact`: beside `path`, or under its key elsewhere."""
+        """Count the other values that already rely on `fact`.
+
+        We look at the sibling fields of `path`, and at fields of the same name in other objects.
+        """
         key = key_of(path)
         beside = (each for at, each in self._beside(path, value) if key_of(at) != key)
         return self._under_key[key][fact] + sum(fact in self._facts(each) for each in beside)

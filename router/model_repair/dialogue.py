@@ -31,7 +31,7 @@ _MAX_LINES, _MAX_LINE = 2, 140
 
 
 class Round:
-    """A contract under repair, as a user's code sees it: the parts of a `Loop`, and a `store`.
+    """A contract under repair, as it is passed to the parts of a user's `Loop` and to a `store`.
 
     `contract` and `context` are copies, so editing them changes nothing. `issues` are the issues
     that the calling part should deal with. `attempts` are those made so far; a convergence policy

@@ -160,7 +160,8 @@ class ProcessPool:
             self._limit_total_memory()
             if self._reaper and self._reaper.poll() is not None:
                 self._tell_reaper()
-            # A running task may now count as slow, so tasks waiting for its child can move on.
+            # A task may have become slow since the last check. If so, the tasks that were waiting
+            # for the same child process can now go to another.
             self._dispatch()
 
     def _limit_total_memory(self) -> None:

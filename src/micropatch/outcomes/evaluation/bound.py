@@ -32,7 +32,8 @@ class Wrong:
 
     def shows(self, limit: float, risk: float = RISK) -> bool:
         """Whether the true error rate is below `limit`, with a confidence of 1 - `risk`."""
-        # `_at_most` needs a count below the mean. A higher count could not pass the test anyway.
+        # `of * limit` is the number of errors expected at the limit. With that many or more, the
+        # test cannot pass, and `_at_most` only works for fewer.
         return self.count < self.of * limit and _at_most(self.count, self.of, limit) <= risk
 
     def exceeds(self, limit: float, risk: float = RISK) -> bool:
